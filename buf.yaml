@@ -1,0 +1,12 @@
+version: v2
+modules:
+  - path: protos
+lint:
+  use:
+    - STANDARD
+    - COMMENT_FIELD
+    - COMMENT_MESSAGE
+    - COMMENT_RPC
+breaking:
+  use:
+    - FILE

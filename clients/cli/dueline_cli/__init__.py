@@ -1,0 +1,1 @@
+"""The `dueline` command, the command runner and the app host."""

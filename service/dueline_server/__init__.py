@@ -1,0 +1,1 @@
+"""The Dueline server. Only the gRPC API and the `dueline` command are public."""

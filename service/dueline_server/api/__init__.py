@@ -1,0 +1,1 @@
+"""The gRPC face of the server: handlers by topic, access control and error mapping."""

@@ -1,0 +1,66 @@
+"""The ways in which a request is refused. Each names a gRPC status code."""
+
+from collections.abc import Sequence
+from typing import ClassVar, NamedTuple
+
+
+class Refusal(Exception):
+    """The request changed nothing; the message tells the caller why."""
+
+    code: ClassVar[str]
+
+
+class Fault(NamedTuple):
+    field: str
+    cause: str
+
+
+class Invalid(Refusal):
+    code = "INVALID_ARGUMENT"
+
+    def __init__(self, field: str, cause: str, *, more: Sequence[Fault] = ()) -> None:
+        self.faults = [Fault(field, cause), *more]
+        super().__init__("; ".join(f"{field}: {cause}" for field, cause in self.faults))
+
+    @classmethod
+    def of(cls, faults: Sequence[Fault]) -> "Invalid":
+        return cls(*faults[0], more=faults[1:])
+
+    def under(self, prefix: str) -> "Invalid":
+        """The same faults, as fields of the message at `prefix`."""
+        return self.of([Fault(f"{prefix}.{field}", cause) for field, cause in self.faults])
+
+
+class NotFound(Refusal):
+    code = "NOT_FOUND"
+
+
+class AlreadyExists(Refusal):
+    code = "ALREADY_EXISTS"
+
+
+class Aborted(Refusal):
+    code = "ABORTED"
+
+
+class FailedPrecondition(Refusal):
+    code = "FAILED_PRECONDITION"
+
+
+class Unauthenticated(Refusal):
+    code = "UNAUTHENTICATED"
+
+
+class PermissionDenied(Refusal):
+    code = "PERMISSION_DENIED"
+
+
+class Unavailable(Refusal):
+    """Try again later. Unlike the others, the request may have taken effect."""
+
+    code = "UNAVAILABLE"
+
+
+def quoted(text: str) -> str:
+    """A caller's text, made short and printable for a message."""
+    return repr(text if len(text) <= 80 else text[:77] + "...")
