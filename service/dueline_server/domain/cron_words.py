@@ -1,0 +1,113 @@
+"""Says in plain English when a schedule fires.
+
+cron-descriptor is given the values that an expression matches, written out afresh, and not the
+text as typed: it would call `*/35` "every 35 minutes", which that is not.
+"""
+
+from collections.abc import Sequence
+from itertools import product
+
+from cron_descriptor import Options, get_description
+
+from dueline_server.domain.cron_grammar import (
+    DAY,
+    HOUR,
+    LAST,
+    MINUTE,
+    MONTH,
+    SECOND,
+    WEEKDAY,
+    Field,
+    Interval,
+    Pattern,
+)
+
+# Up to this many times of day read better as a list than as a rule.
+_MAX_LISTED_TIMES = 6
+_SHORTEST_MONTH_DAYS = 28
+_UNIT_SECONDS = {"day": 86_400, "hour": 3_600, "minute": 60, "second": 1}
+_OPTIONS = Options(
+    locale_code="en_US", use_24hour_time_format=True, six_field_expression_has_seconds=True
+)
+
+
+def describe(rule: Pattern | Interval, timezone: str) -> str:
+    if isinstance(rule, Interval):
+        aside = "" if timezone == "UTC" else f", whatever the clocks in {timezone} show"
+        return f"Every {_duration(rule.seconds)}, counted from 1970-01-01 00:00 UTC{aside}"
+    words = f"{_time_of_day(rule)}{_dates(rule)} ({timezone})"
+    if max(rule.nearest_workdays, default=0) > _SHORTEST_MONTH_DAYS:
+        words += "; in a month too short for that day, the weekday nearest its last day"
+    return words
+
+
+def _duration(seconds: int) -> str:
+    parts = []
+    for unit, length in _UNIT_SECONDS.items():
+        count, seconds = divmod(seconds, length)
+        if count:
+            parts.append(f"{count} {unit}{'s' if count > 1 else ''}")
+    return parts[0].removeprefix("1 ") if len(parts) == 1 else _joined(parts)
+
+
+def _time_of_day(rule: Pattern) -> str:
+    if len(rule.hours) * len(rule.minutes) * len(rule.seconds) <= _MAX_LISTED_TIMES:
+        form = "{:02}:{:02}" if rule.seconds == (0,) else "{:02}:{:02}:{:02}"
+        times = product(rule.hours, rule.minutes, rule.seconds)
+        return "At " + _joined([form.format(*time) for time in times])
+    clock = f"{_stepped(SECOND, rule.seconds)} {_stepped(MINUTE, rule.minutes)}"
+    hours = _stepped(HOUR, rule.hours)
+    if hours == "*" or (hours.startswith("*/") and clock == "0 0"):
+        return get_description(f"{clock} {hours} * * *", _OPTIONS)
+    # For a list of hours cron-descriptor says "at 09:00", whichever minutes fire.
+    spans = [f"from {first:02}:00 to {last:02}:59" for first, last in _runs(HOUR, rule.hours)]
+    return f"{get_description(f'{clock} * * * *', _OPTIONS)}, {_joined(spans)}"
+
+
+def _dates(rule: Pattern) -> str:
+    days = [_ranges(DAY, [day for day in rule.days if day != LAST], wrap=False)]
+    days += ["L"] * (LAST in rule.days) + [f"{day}W" for day in rule.nearest_workdays]
+    weekdays = [_ranges(WEEKDAY, rule.weekdays)]
+    weekdays += [f"{day}L" if n == LAST else f"{day}#{n}" for day, n in rule.nth_weekdays]
+    day, weekday = ("*" if "*" in t else ",".join(filter(None, t)) for t in (days, weekdays))
+    if rule.either_day and "*" in (day, weekday):
+        day = weekday = "*"
+    by_day, by_weekday = _clause(f"{day} * *"), _clause(f"* * {weekday}")
+    if by_day and by_weekday:
+        link = ", and also " if rule.either_day else ", but only "
+        by_weekday = link + by_weekday.removeprefix(", ").removeprefix("only ")
+    return by_day + by_weekday + _clause(f"* {_ranges(MONTH, rule.months)} *")
+
+
+def _clause(date_fields: str) -> str:
+    return get_description(f"0 0 0 {date_fields}", _OPTIONS).removeprefix("At 00:00")
+
+
+def _stepped(field: Field, values: Sequence[int]) -> str:
+    """`*/n` if the values truly come every n, else their ranges."""
+    step = field.size // len(values)
+    if 1 < step < field.size == step * len(values) and tuple(range(0, field.size, step)) == values:
+        return f"*/{step}"
+    return _ranges(field, values, wrap=False)
+
+
+def _ranges(field: Field, values: Sequence[int], *, wrap: bool = True) -> str:
+    if len(values) == field.size:
+        return "*"
+    return ",".join(
+        str(first) if first == last else f"{first}{',' if last == first + 1 else '-'}{last}"
+        for first, last in _runs(field, values, wrap=wrap)
+    )
+
+
+def _runs(field: Field, values: Sequence[int], *, wrap: bool = True) -> list[tuple[int, int]]:
+    """The first and last of each stretch of neighbouring values."""
+    firsts = [value for value in values if value - 1 not in values]
+    lasts = [value for value in values if value + 1 not in values]
+    if wrap and len(firsts) > 1 and (firsts[0], lasts[-1]) == (field.low, field.high):
+        firsts, lasts = firsts[1:], [*lasts[1:-1], lasts[0]]
+    return list(zip(firsts, lasts, strict=True))
+
+
+def _joined(items: Sequence[str]) -> str:
+    return items[0] if len(items) == 1 else f"{', '.join(items[:-1])} and {items[-1]}"

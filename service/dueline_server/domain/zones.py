@@ -1,0 +1,109 @@
+"""IANA time zones, read from the tzdata package so that every host agrees.
+
+Times here are whole seconds. An *instant* counts from the Unix epoch; a *wall time* is what
+a clock in the zone shows, counted as if that were UTC.
+"""
+
+import re
+from datetime import UTC, datetime, timedelta
+from difflib import get_close_matches
+from functools import cache
+from importlib.resources import files
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+from dueline_server.domain.errors import Invalid, quoted
+
+# Twice the longest IANA name. Comparing more of a wrong name only costs time.
+_COMPARED_CHARACTERS = 64
+# No zone has been this far from UTC, and none has moved its clocks twice in double this.
+_WIDEST_OFFSET_SECONDS = 16 * 3600
+# Offsets are looked up between these, since datetime cannot leave the years 1 to 9999.
+_EARLIEST = int(datetime(1, 1, 2, tzinfo=UTC).timestamp())
+_LATEST = int(datetime(9999, 12, 31, tzinfo=UTC).timestamp())
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_SECOND = timedelta(seconds=1)
+_OFFSET = re.compile(r"(utc|gmt)? ?[+-][0-9:]+")
+
+
+class Change(NamedTuple):
+    """The instant at which the clocks move, with the UTC offsets on either side."""
+
+    at: int
+    before: int
+    after: int
+
+    @property
+    def start(self) -> int:
+        """The first wall time that is skipped or repeated."""
+        return self.at + min(self.before, self.after)
+
+    @property
+    def end(self) -> int:
+        """The first wall time past those that are skipped or repeated."""
+        return self.at + max(self.before, self.after)
+
+    def skips(self, wall: int) -> bool:
+        return self.at + self.before <= wall < self.at + self.after
+
+    def repeats(self, wall: int) -> bool:
+        return self.at + self.after <= wall < self.at + self.before
+
+    def first_instant(self, wall: int) -> int:
+        """When the clock first shows a wall time that is not skipped."""
+        return wall - (self.before if wall < self.end else self.after)
+
+
+class Zone:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        # ZoneInfo(name) would prefer the system's files, which differ between hosts.
+        with files("tzdata").joinpath(f"zoneinfo/{name}").open("rb") as file:
+            self._rules = ZoneInfo.from_file(file, key=name)
+
+    def offset_at(self, instant: int) -> int:
+        utc = _EPOCH + _SECOND * min(max(instant, _EARLIEST), _LATEST)
+        return (utc.astimezone(self._rules).replace(tzinfo=UTC) - utc) // _SECOND
+
+    def change_near(self, wall: int) -> Change:
+        """The change that bears on a wall time; with none near, one that moves nothing."""
+        low, high = wall - _WIDEST_OFFSET_SECONDS, wall + _WIDEST_OFFSET_SECONDS
+        before, after = self.offset_at(low), self.offset_at(high)
+        # zoneinfo does not list its transitions, so bisect for this one.
+        while before != after and high - low > 1:
+            middle = (low + high) // 2
+            if self.offset_at(middle) == before:
+                low = middle
+            else:
+                high = middle
+        return Change(high, before, after)
+
+
+def find_zone(text: str) -> Zone:
+    """The zone with this name in any case, UTC if it is empty. One object per zone."""
+    typed = text.strip()
+    folded = typed[:_COMPARED_CHARACTERS].lower() or "utc"
+    if folded in _names():
+        return _load(_names()[folded])
+    raise Invalid("timezone", f"{quoted(typed)} is not an IANA time zone; {_advice(folded)}")
+
+
+@cache
+def _load(name: str) -> Zone:
+    return Zone(name)
+
+
+@cache
+def _names() -> dict[str, str]:
+    listed = files("tzdata").joinpath("zones").read_text(encoding="utf-8").split()
+    return {name.lower(): name for name in listed}
+
+
+def _advice(folded: str) -> str:
+    # The nearest spelling to UTC+2 is Etc/GMT+2, which is two hours *behind* UTC.
+    if _OFFSET.fullmatch(folded):
+        return "name a place, such as Europe/Berlin, rather than an offset"
+    spellings = {name.rpartition("/")[2].lower(): name for name in _names().values()} | _names()
+    (nearest,) = get_close_matches(folded.replace(" ", "_"), spellings, n=1, cutoff=0)
+    return f"the nearest name is {spellings[nearest]}"
