@@ -4,10 +4,11 @@ cron-descriptor is given the values that an expression matches, written out afre
 text as typed: it would call `*/35` "every 35 minutes", which that is not.
 """
 
+import re
 from collections.abc import Sequence
 from itertools import product
 
-from cron_descriptor import Options, get_description
+from cron_descriptor import Options, get_description  # type: ignore[import-untyped]
 
 from dueline_server.domain.cron_grammar import (
     DAY,
@@ -24,6 +25,8 @@ from dueline_server.domain.cron_grammar import (
 
 # Up to this many times of day read better as a list than as a rule.
 _MAX_LISTED_TIMES = 6
+# Past this many stretches of hours, their numbers read better than their bounds.
+_MAX_LISTED_SPANS = 3
 _SHORTEST_MONTH_DAYS = 28
 _UNIT_SECONDS = {"day": 86_400, "hour": 3_600, "minute": 60, "second": 1}
 _OPTIONS = Options(
@@ -51,17 +54,22 @@ def _duration(seconds: int) -> str:
 
 
 def _time_of_day(rule: Pattern) -> str:
-    if len(rule.hours) * len(rule.minutes) * len(rule.seconds) <= _MAX_LISTED_TIMES:
-        form = "{:02}:{:02}" if rule.seconds == (0,) else "{:02}:{:02}:{:02}"
-        times = product(rule.hours, rule.minutes, rule.seconds)
-        return "At " + _joined([form.format(*time) for time in times])
     clock = f"{_stepped(SECOND, rule.seconds)} {_stepped(MINUTE, rule.minutes)}"
     hours = _stepped(HOUR, rule.hours)
     if hours == "*" or (hours.startswith("*/") and clock == "0 0"):
-        return get_description(f"{clock} {hours} * * *", _OPTIONS)
+        return _library_words(f"{clock} {hours} * * *")
+    spans = _runs(HOUR, rule.hours)
+    count = len(rule.hours) * len(rule.minutes) * len(rule.seconds)
+    if count <= max(_MAX_LISTED_TIMES, len(spans)):
+        form = "{:02}:{:02}" if rule.seconds == (0,) else "{:02}:{:02}:{:02}"
+        times = product(rule.hours, rule.minutes, rule.seconds)
+        return "At " + _joined([form.format(*time) for time in times])
     # For a list of hours cron-descriptor says "at 09:00", whichever minutes fire.
-    spans = [f"from {first:02}:00 to {last:02}:59" for first, last in _runs(HOUR, rule.hours)]
-    return f"{get_description(f'{clock} * * * *', _OPTIONS)}, {_joined(spans)}"
+    if len(spans) > _MAX_LISTED_SPANS:
+        when = "in the hours " + _joined([f"{hour:02}" for hour in rule.hours])
+    else:
+        when = _joined([f"from {first:02}:00 to {last:02}:59" for first, last in spans])
+    return f"{_library_words(f'{clock} * * * *')}, {when}"
 
 
 def _dates(rule: Pattern) -> str:
@@ -80,13 +88,17 @@ def _dates(rule: Pattern) -> str:
 
 
 def _clause(date_fields: str) -> str:
-    return get_description(f"0 0 0 {date_fields}", _OPTIONS).removeprefix("At 00:00")
+    return _library_words(f"0 0 0 {date_fields}").removeprefix("At 00:00")
 
 
-def _stepped(field: Field, values: Sequence[int]) -> str:
+def _library_words(six_fields: str) -> str:
+    return re.sub(r"\b([Aa]t 1 (?:second|minute))s", r"\1", get_description(six_fields, _OPTIONS))
+
+
+def _stepped(field: Field, values: tuple[int, ...]) -> str:
     """`*/n` if the values truly come every n, else their ranges."""
-    step = field.size // len(values)
-    if 1 < step < field.size == step * len(values) and tuple(range(0, field.size, step)) == values:
+    step, uneven = divmod(field.size, len(values))
+    if not uneven and 1 < step < field.size and values == tuple(range(0, field.size, step)):
         return f"*/{step}"
     return _ranges(field, values, wrap=False)
 
@@ -95,7 +107,7 @@ def _ranges(field: Field, values: Sequence[int], *, wrap: bool = True) -> str:
     if len(values) == field.size:
         return "*"
     return ",".join(
-        str(first) if first == last else f"{first}{',' if last == first + 1 else '-'}{last}"
+        {0: f"{first}", 1: f"{first},{last}"}.get((last - first) % field.size, f"{first}-{last}")
         for first, last in _runs(field, values, wrap=wrap)
     )
 
