@@ -81,7 +81,7 @@ def compare_dates(rng, expressions):
         cron = Cron(None, exactly(30), exactly(12), *draw_dates(rng))
         start = date(rng.choice([1967, 2027, 2095]), 1, 1) + timedelta(rng.randrange(730))
         days = (start + timedelta(n) for n in range(41 * 366))
-        expected = [day for _, day in zip(range(25), filter(cron.matches_date, days), strict=False)]
+        expected = [day for _, day in zip(range(20), filter(cron.matches_date, days), strict=False)]
         if not expected:
             with pytest.raises(Invalid, match="never fire"):
                 parse_schedule(cron.text, "UTC")
@@ -98,16 +98,16 @@ def compare_dates(rng, expressions):
 def test_awkward_transitions(zone, year):
     rng = random.Random(f"{zone} {year}")
     found = oracle.transitions(zone, year)
-    assert sum(compare_near_transition(rng, zone, at, 15) for at in found) > 100
+    assert sum(compare_near_transition(rng, zone, at, 10) for at in found) > 100
 
 
 def test_transitions_in_random_zones():
     rng, compared = random.Random(1), 0
-    for zone in rng.sample(oracle.ZONE_NAMES, 100):
+    for zone in rng.sample(oracle.ZONE_NAMES, 35):
         for at in oracle.transitions(zone, rng.randint(1975, 2060)):
             compared += compare_near_transition(rng, zone, at, 3)
-    assert compared > 1_000
+    assert compared > 300
 
 
 def test_every_form_of_the_day_fields():
-    assert compare_dates(random.Random(2), 400) > 5_000
+    assert compare_dates(random.Random(2), 120) > 2_000

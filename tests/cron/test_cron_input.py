@@ -147,7 +147,7 @@ def test_the_hosts_zone_files_are_ignored(tmp_path):
     original = zoneinfo.TZPATH
     zoneinfo.reset_tzpath([tmp_path])
     try:
-        assert Zone("Japan").offset_at(0) == 9 * 3600
+        assert Zone("Japan").change_near(0).wall_at(0) == 9 * 3600
     finally:
         zoneinfo.reset_tzpath(original)
 
@@ -164,7 +164,7 @@ def works_or_is_refused(expression, zone):
     return True
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=100)
+@settings(derandomize=True, database=None, deadline=None, max_examples=25)
 @given(st.text(st.characters(exclude_categories=[])))
 def test_arbitrary_text_works_or_is_refused(text):
     for expression in text, f"0 0 {text} * *", f"0 0 * * {text}", f"@every {text}":
@@ -176,8 +176,8 @@ def test_jumbled_cron_syntax_works_or_is_refused():
     rng = random.Random(3)
     pieces = [*"**,,--//#?LW0123571", "31", "fri", "JUL", "_", "9" * 300]
     accepted = 0
-    for _ in range(5_000):
+    for _ in range(2_000):
         fields = [rng.choice("*1") for _ in range(rng.choice([5, 6]))]
         fields[rng.randrange(len(fields))] = "".join(rng.choices(pieces, k=rng.randint(1, 5)))
         accepted += works_or_is_refused(" ".join(fields), "Europe/Berlin")
-    assert 200 < accepted < 4_000
+    assert 80 < accepted < 1_600

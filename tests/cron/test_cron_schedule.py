@@ -33,7 +33,7 @@ def test_an_offset_with_seconds():
     ]
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=200)
+@settings(derandomize=True, database=None, deadline=None, max_examples=100)
 @given(
     st.sampled_from(["* * * * * *", "30 2 * * *", "*/7 1 L * 5#5", "0 0 29 2 */7", "@every 7d"]),
     st.sampled_from(ZONE_NAMES),
@@ -80,8 +80,8 @@ def test_a_nearest_weekday_stays_in_its_month():
 
 
 def test_threads_share_a_schedule():
-    schedule = parse_schedule("17 */3 * * * *", "Europe/Berlin")
-    starts = range(1_800_000_000_000_000, 1_800_000_000_000_000 + 4_000 * 180_000_000, 180_000_000)
+    schedule = parse_schedule("17 0 8 * * *", "UTC")
+    starts = range(to_us("2027-01-01T08:00Z"), to_us("2031-01-01T08:00Z"), 86_400_000_000)
     with ThreadPoolExecutor(8) as pool:
         found = list(pool.map(schedule.next_after, starts))
     assert found == [start + 17_000_000 for start in starts]

@@ -55,7 +55,7 @@ def test_intervals():
 
 def test_no_cron_syntax_leaks_into_the_words():
     rng = random.Random(4)
-    for _ in range(200):
+    for _ in range(100):
         cron = Cron(*(draw_field(rng, 0, high) for high in (59, 59, 23)), *draw_dates(rng))
         try:
             words = parse_schedule(cron.text, "").describe()

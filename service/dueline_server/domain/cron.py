@@ -1,11 +1,13 @@
 """When a cron expression fires in a time zone.
 
-croniter finds the matching wall times and knows nothing of zones; `Schedule` turns them into
-instants. If neither the minute nor the hour starts with `*`, a time that the clocks skip fires
-once at the end of the gap, and one they repeat fires the first time. Other jobs follow real time.
+Matching wall times are found with no thought of zones, then turned into instants. If neither the
+minute nor the hour starts with `*`, a time that the clocks skip fires once at the end of the gap,
+and one they repeat fires the first time. Other jobs follow real time.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
 from itertools import product
@@ -16,7 +18,7 @@ from croniter import CroniterBadDateError, croniter
 from dueline_server.domain.cron_grammar import LAST, Interval, Pattern, read_expression
 from dueline_server.domain.cron_words import describe
 from dueline_server.domain.errors import Invalid
-from dueline_server.domain.zones import Zone, find_zone
+from dueline_server.domain.zones import DAY_SECONDS, Zone, find_zone
 
 # The published limit: room to list every value of every field.
 _MAX_EXPRESSION_CHARACTERS = 1_000
@@ -25,9 +27,9 @@ _CACHED_SCHEDULES = 16_384
 _CACHED_ANSWERS = 32_768
 # Every kind of year (leap or not, starting on each weekday) comes round within 40.
 _SEARCH_YEARS = 41
-_SEARCH_SECONDS = _SEARCH_YEARS * 366 * 86_400
+_SEARCH_SECONDS = _SEARCH_YEARS * 366 * DAY_SECONDS
 # Dates and weekdays repeat exactly every 400 years.
-_CALENDAR_CYCLE_SECONDS = 146_097 * 86_400
+_CALENDAR_CYCLE_DAYS = 146_097
 
 _US_PER_SECOND = 1_000_000
 _LAST_INSTANT = int(datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC).timestamp())
@@ -101,8 +103,8 @@ class _Matches:
             )
 
     def after(self, instant: int) -> int | None:
-        wall = instant + self._zone.offset_at(instant)
-        change = self._zone.change_near(wall)
+        change = self._zone.change_near(instant)
+        wall = change.wall_at(instant)
         if change.repeats(wall):
             if instant < change.at:
                 if (match := self._wall_times.after(wall)) < change.end:
@@ -127,17 +129,16 @@ class _Matches:
 
 
 class _WallTimes:
-    """The wall times that match a pattern: the earliest from several simpler searches."""
+    """The wall times that match a pattern. Only the dates need croniter, which is the slow part."""
 
     def __init__(self, pattern: Pattern) -> None:
-        clock = " ".join(map(_listed, (pattern.seconds, pattern.minutes, pattern.hours)))
+        self._hours, self._minutes, self._seconds = pattern.hours, pattern.minutes, pattern.seconds
+        self._earliest = self._time_from(0)
+        self._latest = self._hours[-1] * 3600 + self._minutes[-1] * 60 + self._seconds[-1]
         self._searches = []
         for days, weekdays in _day_fields(pattern):
-            try:
-                search = _Search(f"{clock} {days} {_listed(pattern.months)} {weekdays}")
-            except CroniterBadDateError:
-                continue
-            self._searches.append(search)
+            with suppress(CroniterBadDateError):
+                self._searches.append(_DateSearch(days, _listed(pattern.months), weekdays))
         if not self._searches:
             raise Invalid(
                 "cron_expr",
@@ -145,30 +146,50 @@ class _WallTimes:
             )
 
     def after(self, wall: int) -> int:
+        today, time = divmod(wall + 1, DAY_SECONDS)
+        day = self._day_from(today if time <= self._latest else today + 1)
+        return day * DAY_SECONDS + (self._time_from(time) if day == today else self._earliest)
+
+    def _day_from(self, day: int) -> int:
         # Searching within one cycle keeps croniter clear of the ends of datetime's range.
-        within = wall % _CALENDAR_CYCLE_SECONDS
-        return wall - within + min(search.after(within) for search in self._searches)
+        within = day % _CALENDAR_CYCLE_DAYS
+        return day - within + min(search.first_from(within) for search in self._searches)
+
+    def _time_from(self, time: int) -> int:
+        """The first matching second of the day at or after one that is not past the latest."""
+        for hour in self._hours[bisect_left(self._hours, time // 3600) :]:
+            in_hour = time - hour * 3600
+            for minute in self._minutes[bisect_left(self._minutes, in_hour // 60) :]:
+                for second in self._seconds[bisect_left(self._seconds, in_hour - minute * 60) :]:
+                    return hour * 3600 + minute * 60 + second
+        raise ValueError(f"no time of day matches from second {time} on")
 
 
-class _Search:
-    """One croniter and its last answer. Raises CroniterBadDateError if nothing ever matches."""
+class _DateSearch:
+    """One croniter and its last answer, in days since the epoch.
 
-    def __init__(self, expression: str) -> None:
+    Making one raises CroniterBadDateError if no date ever matches.
+    """
+
+    def __init__(self, days: str, months: str, weekdays: str) -> None:
         self._lock = Lock()
-        self._iterator = croniter(
-            expression,
+        self._midnights = croniter(
+            f"0 0 {days} {months} {weekdays}",
             start_time=0,
             day_or=False,
-            second_at_beginning=True,
             max_years_between_matches=_SEARCH_YEARS,
         )
-        self._asked, self._found = 0, int(self._iterator.get_next(float))
+        self._search(0)
 
-    def after(self, wall: int) -> int:
+    def first_from(self, day: int) -> int:
         with self._lock:
-            if not self._asked <= wall < self._found:
-                self._asked, self._found = wall, int(self._iterator.get_next(float, wall))
+            if not self._asked <= day <= self._found:
+                self._search(day)
             return self._found
+
+    def _search(self, day: int) -> None:
+        midnight = self._midnights.get_next(float, day * DAY_SECONDS - 1)
+        self._asked, self._found = day, int(midnight) // DAY_SECONDS
 
 
 def _day_fields(pattern: Pattern) -> Iterable[tuple[str, str]]:

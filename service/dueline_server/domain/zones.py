@@ -7,7 +7,7 @@ a clock in the zone shows, counted as if that were UTC.
 import re
 from datetime import UTC, datetime, timedelta
 from difflib import get_close_matches
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
@@ -16,8 +16,10 @@ from dueline_server.domain.errors import Invalid, quoted
 
 # Twice the longest IANA name. Comparing more of a wrong name only costs time.
 _COMPARED_CHARACTERS = 64
-# No zone has been this far from UTC, and none has moved its clocks twice in double this.
-_WIDEST_OFFSET_SECONDS = 16 * 3600
+# No zone has been a day from UTC, nor moved its clocks twice in three days.
+DAY_SECONDS = 86_400
+# Schedules in one zone ask about the same few days; this is over a year of them.
+_CACHED_DAYS = 512
 # Offsets are looked up between these, since datetime cannot leave the years 1 to 9999.
 _EARLIEST = int(datetime(1, 1, 2, tzinfo=UTC).timestamp())
 _LATEST = int(datetime(9999, 12, 31, tzinfo=UTC).timestamp())
@@ -44,6 +46,9 @@ class Change(NamedTuple):
         """The first wall time past those that are skipped or repeated."""
         return self.at + max(self.before, self.after)
 
+    def wall_at(self, instant: int) -> int:
+        return instant + (self.before if instant < self.at else self.after)
+
     def skips(self, wall: int) -> bool:
         return self.at + self.before <= wall < self.at + self.after
 
@@ -61,23 +66,27 @@ class Zone:
         # ZoneInfo(name) would prefer the system's files, which differ between hosts.
         with files("tzdata").joinpath(f"zoneinfo/{name}").open("rb") as file:
             self._rules = ZoneInfo.from_file(file, key=name)
+        self._change_around = lru_cache(maxsize=_CACHED_DAYS)(self._find_change)
 
-    def offset_at(self, instant: int) -> int:
-        utc = _EPOCH + _SECOND * min(max(instant, _EARLIEST), _LATEST)
-        return (utc.astimezone(self._rules).replace(tzinfo=UTC) - utc) // _SECOND
+    def change_near(self, time: int) -> Change:
+        """The change that bears on an instant or a wall time, or else one that moves nothing."""
+        return self._change_around(time // DAY_SECONDS)
 
-    def change_near(self, wall: int) -> Change:
-        """The change that bears on a wall time; with none near, one that moves nothing."""
-        low, high = wall - _WIDEST_OFFSET_SECONDS, wall + _WIDEST_OFFSET_SECONDS
-        before, after = self.offset_at(low), self.offset_at(high)
+    def _find_change(self, day: int) -> Change:
+        low, high = (day - 1) * DAY_SECONDS, (day + 2) * DAY_SECONDS
+        before, after = self._offset_at(low), self._offset_at(high)
         # zoneinfo does not list its transitions, so bisect for this one.
         while before != after and high - low > 1:
             middle = (low + high) // 2
-            if self.offset_at(middle) == before:
+            if self._offset_at(middle) == before:
                 low = middle
             else:
                 high = middle
         return Change(high, before, after)
+
+    def _offset_at(self, instant: int) -> int:
+        utc = _EPOCH + _SECOND * min(max(instant, _EARLIEST), _LATEST)
+        return (utc.astimezone(self._rules).replace(tzinfo=UTC) - utc) // _SECOND
 
 
 def find_zone(text: str) -> Zone:
