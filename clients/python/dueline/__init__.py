@@ -1,0 +1,92 @@
+"""The Python SDK of Dueline: clients, workers, job builders and manifests."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from dueline._builder import JobBuilder
+    from dueline._client.clients import AsyncClient, Client
+    from dueline._client.endpoint import Tls
+    from dueline._client.handles import AsyncRunHandle, RunHandle
+    from dueline._client.new_run import NewRun
+    from dueline._errors import (
+        AbortedError,
+        AlreadyExistsError,
+        DeadlineExceededError,
+        DuelineError,
+        FailedPreconditionError,
+        InvalidArgumentError,
+        ManifestError,
+        NotFoundError,
+        PermissionDeniedError,
+        ResourceExhaustedError,
+        UnauthenticatedError,
+        UnavailableError,
+    )
+    from dueline._job import Job
+    from dueline._manifest import AppManifest, AppScheduleManifest
+    from dueline._manifest_file import load_manifest
+    from dueline._payload import JobPayload
+    from dueline._policies import MisfirePolicy, RetryPolicy
+    from dueline.v1.status_pb2 import JobState, JobStatus, Outcome
+
+__all__ = [
+    "AbortedError",
+    "AlreadyExistsError",
+    "AppManifest",
+    "AppScheduleManifest",
+    "AsyncClient",
+    "AsyncRunHandle",
+    "Client",
+    "DeadlineExceededError",
+    "DuelineError",
+    "FailedPreconditionError",
+    "InvalidArgumentError",
+    "Job",
+    "JobBuilder",
+    "JobPayload",
+    "JobState",
+    "JobStatus",
+    "ManifestError",
+    "MisfirePolicy",
+    "NewRun",
+    "NotFoundError",
+    "Outcome",
+    "PermissionDeniedError",
+    "ResourceExhaustedError",
+    "RetryPolicy",
+    "RunHandle",
+    "Tls",
+    "UnauthenticatedError",
+    "UnavailableError",
+    "load_manifest",
+]
+
+# Names load on first use: pytest imports this package at every start, and gRPC is slow to import.
+_NAMES_BY_MODULE = {
+    "_builder": ["JobBuilder"],
+    "_client.clients": ["AsyncClient", "Client"],
+    "_client.endpoint": ["Tls"],
+    "_client.handles": ["AsyncRunHandle", "RunHandle"],
+    "_client.new_run": ["NewRun"],
+    "_errors": [name for name in __all__ if name.endswith("Error")],
+    "_job": ["Job"],
+    "_manifest": ["AppManifest", "AppScheduleManifest"],
+    "_manifest_file": ["load_manifest"],
+    "_payload": ["JobPayload"],
+    "_policies": ["MisfirePolicy", "RetryPolicy"],
+    "v1.status_pb2": ["JobState", "JobStatus", "Outcome"],
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for module, names in _NAMES_BY_MODULE.items():
+            if name in names:
+                value = getattr(importlib.import_module(f"dueline.{module}"), name)
+                globals()[name] = value
+                return value
+        raise AttributeError(f"module 'dueline' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,0 +1,133 @@
+"""The fluent way to define a job."""
+
+import copy
+import uuid
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any, Protocol, Self
+
+from dueline._errors import InvalidArgumentError
+from dueline._job import Job
+from dueline._policies import MisfirePolicy, RetryPolicy
+from dueline.v1 import job_pb2
+
+
+class Script(Protocol):
+    """A handler, as far as a job or a run needs to know it."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def sig_hash(self) -> str: ...
+
+
+class JobBuilder:
+    """Defines a job for a handler or a bare script name. Each step returns the builder.
+
+    Choose a schedule with `cron`, `run_once_at` or `manual`, then pass the builder, or the
+    result of `build()`, to `upsert_job`.
+    """
+
+    def __init__(self, script: str | Script, job_name: str = "") -> None:
+        if isinstance(script, str):
+            self._job = Job(job_name, script)
+        else:
+            self._job = Job(job_name, script.name, script_sig_hash=script.sig_hash)
+
+    def _set(self, **fields: Any) -> Self:
+        for name, value in fields.items():
+            setattr(self._job, name, value)
+        return self
+
+    def name(self, job_name: str) -> Self:
+        return self._set(job_name=job_name)
+
+    def cron(self, expr: str, *, timezone: str | None = None) -> Self:
+        """Fires at each tick: five fields, or six with seconds first, or "@every 90s"."""
+        self._set(schedule_kind="cron", cron_expr=expr, run_once_at=None)
+        return self.timezone(timezone) if timezone else self
+
+    def timezone(self, name: str) -> Self:
+        """The IANA zone in which the cron expression is read. Default UTC."""
+        return self._set(timezone=name)
+
+    def between(self, start_at: datetime | None = None, end_at: datetime | None = None) -> Self:
+        """Keeps a cron job's ticks in [start_at, end_at)."""
+        return self._set(start_at=start_at, end_at=end_at)
+
+    def run_once_at(self, moment: datetime) -> Self:
+        return self._set(schedule_kind="run_once", cron_expr=None, run_once_at=moment)
+
+    def manual(self) -> Self:
+        """Fires only through `run_now`."""
+        return self._set(schedule_kind="manual", cron_expr=None, run_once_at=None)
+
+    def params(self, params: Any = None, /, **named: Any) -> Self:
+        """The handler's arguments: a dataclass, or a mapping and keywords."""
+        if named or params is None:
+            params = {**(params or {}), **named}
+        return self._set(params_json=params)
+
+    def actor(self, actor: Any) -> Self:
+        """Any JSON value saying on whose behalf the runs act."""
+        return self._set(actor_json=actor)
+
+    def pool(self, queue: str) -> Self:
+        return self._set(pool=queue)
+
+    def region(self, region: str) -> Self:
+        return self._set(region=region)
+
+    def placement(self, labels: Mapping[str, str]) -> Self:
+        """Labels that a worker must have."""
+        return self._set(placement_json={"labels": dict(labels)})
+
+    def concurrency(self, runs: int) -> Self:
+        return self._set(concurrency=runs)
+
+    def overlap_policy(self, policy: str) -> Self:
+        """One of "buffer_one" (the default), "skip", "buffer_all" and "replace"."""
+        return self._set(overlap_policy=policy)
+
+    def timeout_ms(self, timeout_ms: int) -> Self:
+        return self._set(timeout_ms=timeout_ms)
+
+    def retry_policy(self, policy: RetryPolicy) -> Self:
+        self._job.set_retry_policy(policy)
+        return self
+
+    def misfire_policy(self, policy: MisfirePolicy) -> Self:
+        self._job.set_misfire_policy(policy)
+        return self
+
+    def parent_limits(
+        self, *, max_children: int | None = None, max_depth: int | None = None
+    ) -> Self:
+        return self._set(parent_limits_json={"max_children": max_children, "max_depth": max_depth})
+
+    def priority(self, priority: int) -> Self:
+        return self._set(priority=priority)
+
+    def weight(self, weight: int) -> Self:
+        return self._set(weight=weight)
+
+    def tenant_id(self, tenant_id: int) -> Self:
+        return self._set(tenant_id=tenant_id)
+
+    def jitter_ms(self, jitter_ms: int) -> Self:
+        return self._set(jitter_ms=jitter_ms)
+
+    def disabled(self, disabled: bool = True) -> Self:
+        """Pauses the job, or with False resumes it. Without this step a pause is left as it is."""
+        return self._set(enabled=not disabled)
+
+    def build(self) -> Job:
+        """A new job with an id of its own, so that one builder can serve as a template."""
+        if not self._job.job_name:
+            raise InvalidArgumentError("job_name: is required; call name() on the builder")
+        job = copy.deepcopy(self._job)
+        job.job_id = str(uuid.uuid4())
+        return job
+
+    def to_proto(self) -> job_pb2.Job:
+        return self.build().to_proto()

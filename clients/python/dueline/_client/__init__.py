@@ -1,0 +1,1 @@
+"""Calls to the server, each written once for blocking and async callers."""

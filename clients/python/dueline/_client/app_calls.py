@@ -1,0 +1,47 @@
+"""Calls about apps and their manifests."""
+
+from collections.abc import AsyncIterator
+from typing import Any
+
+from dueline._client.calls import Calls
+from dueline._client.job_calls import json_text
+from dueline._client.styles import dual, dual_iterator
+from dueline._fields import build
+from dueline._manifest import AppManifest
+from dueline.v1 import manifest_pb2, status_pb2
+from dueline.v1 import service_pb2 as pb
+
+
+class AppCalls(Calls):
+    @dual
+    async def apply_manifest(
+        self, manifest: AppManifest | manifest_pb2.AppManifest, *, dry_run: bool = False
+    ) -> pb.ApplyManifestResponse:
+        """Makes an app's jobs match its manifest, all or nothing."""
+        request = build(pb.ApplyManifestRequest, manifest=manifest, dry_run=dry_run)
+        return await self._connection.call(lambda stub: stub.ApplyManifest, request)
+
+    @dual_iterator
+    def list_apps(self, *, page_size: int | None = None) -> AsyncIterator[manifest_pb2.App]:
+        """Iterates over the apps by name."""
+        request = build(pb.ListAppsRequest, page_size=page_size)
+        return self._pages(lambda stub: stub.ListApps, request, lambda page: page.apps)
+
+    @dual
+    async def delete_app(self, name: str) -> list[str]:
+        """Retires an app's jobs and frees its capabilities. Returns the retired schedule ids."""
+        request = build(pb.DeleteAppRequest, name=name)
+        reply = await self._connection.call(lambda stub: stub.DeleteApp, request, repeatable=False)
+        return list(reply.retired)
+
+    @dual
+    async def invoke_capability(self, capability: str, payload: Any = None) -> status_pb2.JobStatus:
+        """Makes a run for the app that provides it. `payload` is a JSON object, or its text."""
+        payload_json = json_text(payload, "payload")
+        request = build(
+            pb.InvokeCapabilityRequest, capability=capability, payload_json=payload_json
+        )
+        reply = await self._connection.call(
+            lambda stub: stub.InvokeCapability, request, repeatable=False
+        )
+        return reply.status

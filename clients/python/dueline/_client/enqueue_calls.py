@@ -1,0 +1,86 @@
+"""Calls that add runs."""
+
+from collections.abc import Iterable
+from typing import Any, Generic, TypeVar, Unpack
+
+from dueline._builder import Script
+from dueline._client.calls import Calls
+from dueline._client.handles import Handle
+from dueline._client.merging import Merger, refusal
+from dueline._client.new_run import NewRun, RunOptions, add_run, from_payload, to_requests
+from dueline._client.styles import dual
+from dueline._errors import DuelineError, InvalidArgumentError
+from dueline._ids import new_id
+from dueline._payload import JobPayload
+from dueline._tracing import current_traceparent
+from dueline.v1 import payload_pb2
+
+H = TypeVar("H", bound=Handle)
+
+
+class EnqueueCalls(Calls, Generic[H]):
+    _merger: Merger
+    _handle_type: type[H]
+
+    @dual
+    async def enqueue(
+        self, job_type: str | Script | JobPayload, data: Any = None, **options: Unpack[RunOptions]
+    ) -> H:
+        """Adds a run, which is on disk when this returns.
+
+        `data` is sent as it is if it is text or bytes, and otherwise as JSON. Calls made at the
+        same time share one request, but each succeeds or fails alone.
+        """
+        if not isinstance(job_type, JobPayload):
+            return await self._enqueue(NewRun(job_type, data, **options))
+        if data is not None:
+            raise InvalidArgumentError("data: a JobPayload brings its own")
+        return await self._enqueue(from_payload(job_type, options))
+
+    async def _enqueue(self, run: NewRun) -> H:
+        chosen_id = new_id()
+        message, size = add_run(payload_pb2.NewRun, run, chosen_id, current_traceparent())
+        answer = await self._merger.enqueue(message, size)
+        # A match on an id chosen just now is this very call, repeated after a lost reply.
+        duplicate = answer.duplicate and answer.id != chosen_id
+        return self._handle_type(self._connection, answer.id, duplicate)
+
+    @dual
+    async def enqueue_many(
+        self, runs: Iterable[NewRun | JobPayload], *, independent: bool = False
+    ) -> list[H]:
+        """Adds runs in batches of up to 10,000 and 16 MiB, and returns their handles in order.
+
+        Each batch is all or nothing. With `independent`, a run that the server refuses gets a
+        handle with `error` set, and the rest are added.
+        """
+        items = [run if isinstance(run, NewRun) else _as_new_run(run) for run in runs]
+        connection, handle_type = self._connection, self._handle_type
+        handles: list[H] = []
+        for request in to_requests(items, current_traceparent(), independent):
+            try:
+                response = await connection.call(lambda stub: stub.Enqueue, request)
+            except DuelineError as error:
+                if handles:
+                    error.add_note(f"The {len(handles):,} runs before this batch were stored.")
+                raise
+            first = len(handles)
+            for answer in response.runs:
+                run_id = answer.id
+                if not run_id:
+                    handles.append(handle_type(connection, "", False, refusal(answer)))
+                    continue
+                duplicate = answer.duplicate and (
+                    bool(items[len(handles)].options.get("id"))
+                    or run_id != request.runs[len(handles) - first].id
+                )
+                handles.append(handle_type(connection, run_id, duplicate))
+        return handles
+
+
+def _as_new_run(run: object) -> NewRun:
+    if not isinstance(run, JobPayload):
+        raise InvalidArgumentError(
+            f"runs: each must be a NewRun or a JobPayload, not a {type(run).__name__}"
+        )
+    return from_payload(run, {})

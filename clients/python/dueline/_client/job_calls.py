@@ -1,0 +1,144 @@
+"""Calls about jobs and their schedules."""
+
+from collections.abc import AsyncIterator, Sequence
+from datetime import datetime
+from typing import Any
+
+from dueline import _json
+from dueline._builder import JobBuilder
+from dueline._client.calls import Calls
+from dueline._client.styles import dual, dual_iterator
+from dueline._fields import build
+from dueline._job import Job
+from dueline.v1 import job_pb2, status_pb2
+from dueline.v1 import service_pb2 as pb
+
+
+def json_text(value: Any, field: str) -> str | None:
+    """A string is taken to be JSON text already, and None to be absent."""
+    return value if isinstance(value, str | None) else _json.encode_exactly(value, field)
+
+
+class JobCalls(Calls):
+    @dual
+    async def upsert_job(
+        self, job: Job | JobBuilder | job_pb2.Job, *, expected_revision: int | None = None
+    ) -> pb.UpsertJobResponse:
+        """Creates a job or replaces its definition. The reply has `job`, `changed`, `warnings`."""
+        request = build(pb.UpsertJobRequest, job=job, expected_revision=expected_revision)
+        return await self._connection.call(
+            lambda stub: stub.UpsertJob, request, repeatable=expected_revision is None
+        )
+
+    @dual
+    async def get_job(self, job_name: str) -> job_pb2.Job:
+        """Reads one job."""
+        request = build(pb.GetJobRequest, job_name=job_name)
+        return (await self._connection.call(lambda stub: stub.GetJob, request)).job
+
+    @dual_iterator
+    def list_jobs(
+        self,
+        *,
+        name_prefix: str | None = None,
+        script_name: str | None = None,
+        pool: str | None = None,
+        schedule_kind: str | int | None = None,
+        enabled: bool | None = None,
+        tenant_id: int | None = None,
+        external_type: str | None = None,
+        page_size: int | None = None,
+    ) -> AsyncIterator[job_pb2.Job]:
+        """Iterates over the matching jobs, by name."""
+        request = build(
+            pb.ListJobsRequest,
+            name_prefix=name_prefix,
+            script_name=script_name,
+            pool=pool,
+            schedule_kind=schedule_kind,
+            enabled=enabled,
+            tenant_id=tenant_id,
+            external_type=external_type,
+            page_size=page_size,
+        )
+        return self._pages(lambda stub: stub.ListJobs, request, lambda page: page.jobs)
+
+    @dual
+    async def delete_job(self, job_name: str) -> job_pb2.Job:
+        """Deletes a job and cancels its pending runs. Its history stays."""
+        request = build(pb.DeleteJobRequest, job_name=job_name)
+        reply = await self._connection.call(lambda stub: stub.DeleteJob, request, repeatable=False)
+        return reply.job
+
+    @dual
+    async def pause_job(self, job_name: str) -> job_pb2.Job:
+        """Stops a job's ticks from making runs."""
+        request = build(pb.PauseJobRequest, job_name=job_name)
+        return (await self._connection.call(lambda stub: stub.PauseJob, request)).job
+
+    @dual
+    async def resume_job(self, job_name: str) -> job_pb2.Job:
+        """Goes on from now."""
+        request = build(pb.ResumeJobRequest, job_name=job_name)
+        return (await self._connection.call(lambda stub: stub.ResumeJob, request)).job
+
+    @dual_iterator
+    def list_revisions(
+        self, job_name: str, *, page_size: int | None = None
+    ) -> AsyncIterator[job_pb2.JobRevision]:
+        """Iterates over the definitions that a job has had, newest first."""
+        request = build(pb.ListRevisionsRequest, job_name=job_name, page_size=page_size)
+        return self._pages(lambda stub: stub.ListRevisions, request, lambda page: page.revisions)
+
+    @dual
+    async def claim_due(
+        self, coordinator_id: str = "", *, limit: int | None = None, partitions: Sequence[int] = ()
+    ) -> pb.ClaimDueResponse:
+        """One coordinator tick. The reply has `claims` and `skips`."""
+        request = build(
+            pb.ClaimDueRequest, coordinator_id=coordinator_id, limit=limit, partitions=partitions
+        )
+        return await self._connection.call(lambda stub: stub.ClaimDue, request)
+
+    @dual
+    async def run_now(self, job_name: str, params: Any = None) -> status_pb2.JobStatus:
+        """Makes a run of any job. `params`, a JSON value or JSON text, replaces the job's."""
+        params_json = json_text(params, "params")
+        request = build(pb.RunNowRequest, job_name=job_name, params_json=params_json)
+        reply = await self._connection.call(lambda stub: stub.RunNow, request, repeatable=False)
+        return reply.status
+
+    @dual
+    async def backfill(
+        self, job_name: str, start: datetime, end: datetime, *, force: bool = False
+    ) -> list[str]:
+        """Makes a run for each past tick in [start, end) that has none, and returns their ids."""
+        request = build(pb.BackfillRequest, job_name=job_name, start=start, end=end, force=force)
+        return list((await self._connection.call(lambda stub: stub.Backfill, request)).run_ids)
+
+    @dual_iterator
+    def list_skips(
+        self, job_name: str, *, page_size: int | None = None
+    ) -> AsyncIterator[job_pb2.Skip]:
+        """Iterates over the ticks that made no run, newest first."""
+        request = build(pb.ListSkipsRequest, job_name=job_name, page_size=page_size)
+        return self._pages(lambda stub: stub.ListSkips, request, lambda page: page.skips)
+
+    @dual
+    async def preview_schedule(
+        self,
+        cron_expr: str,
+        *,
+        timezone: str | None = None,
+        after: datetime | None = None,
+        count: int | None = None,
+    ) -> pb.PreviewScheduleResponse:
+        """Says when an expression fires. The reply has `times` and `description`."""
+        request = build(
+            pb.PreviewScheduleRequest,
+            cron_expr=cron_expr,
+            timezone=timezone,
+            after=after,
+            count=count,
+        )
+        return await self._connection.call(lambda stub: stub.PreviewSchedule, request)

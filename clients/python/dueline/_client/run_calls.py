@@ -1,0 +1,141 @@
+"""Calls that read and steer runs and queues."""
+
+from collections.abc import AsyncIterator
+from datetime import datetime
+from typing import Any, Literal, TypedDict, Unpack
+
+from dueline._client import handles
+from dueline._client.calls import Calls
+from dueline._client.new_run import body_field
+from dueline._client.styles import dual, dual_iterator
+from dueline._fields import build
+from dueline.v1 import queue_pb2, status_pb2
+from dueline.v1 import service_pb2 as pb
+
+
+class RunFilter(TypedDict, total=False):
+    """The keywords that select runs. `start` and `end` bound the time when a run was added."""
+
+    job_name: str | None
+    queue: str | None
+    job_type: str | None
+    state: str | int | None
+    tenant_id: int | None
+    parent_run_id: str | None
+    concurrency_key: str | None
+    start: datetime | None
+    end: datetime | None
+
+
+class RunCalls(Calls):
+    @dual
+    async def get_run(self, run_id: str, *, wait_ms: int = 0) -> status_pb2.JobStatus:
+        """Reads one run, after waiting up to `wait_ms` (at most 60 s) for it to finish."""
+        return await handles.get_run(self._connection, run_id, wait_ms)
+
+    @dual
+    async def wait_for_run(self, run_id: str, timeout: float | None = None) -> status_pb2.JobStatus:
+        """The run once it has finished. Raises DeadlineExceededError after `timeout` seconds."""
+        return await handles.wait_for_run(self._connection, run_id, timeout)
+
+    @dual_iterator
+    def list_runs(
+        self,
+        *,
+        omit_payload: bool = False,
+        page_size: int | None = None,
+        **filters: Unpack[RunFilter],
+    ) -> AsyncIterator[status_pb2.JobStatus]:
+        """Iterates over the matching runs, newest first."""
+        request = build(
+            pb.ListRunsRequest, omit_payload=omit_payload, page_size=page_size, **filters
+        )
+        return self._pages(lambda stub: stub.ListRuns, request, lambda page: page.runs)
+
+    @dual
+    async def update_run(
+        self,
+        run_id: str,
+        *,
+        run_at: datetime | None = None,
+        priority: int | None = None,
+        weight: int | None = None,
+        data: Any = None,
+    ) -> status_pb2.JobStatus:
+        """Changes a pending run. What is not given stays."""
+        request = build(
+            pb.UpdateRunRequest,
+            run_id=run_id,
+            run_at=run_at,
+            priority=priority,
+            weight=weight,
+            **({} if data is None else body_field(data)),
+        )
+        return (await self._connection.call(lambda stub: stub.UpdateRun, request)).status
+
+    @dual
+    async def cancel_run(self, run_id: str) -> status_pb2.JobStatus:
+        """Cancels a run and all runs below it. A running one ends when its handler does."""
+        request = build(pb.CancelRunRequest, run_id=run_id)
+        return (await self._connection.call(lambda stub: stub.CancelRun, request)).status
+
+    @dual
+    async def retry_run(self, run_id: str) -> status_pb2.JobStatus:
+        """Makes a failed or cancelled run pending again, with fresh retries."""
+        request = build(pb.RetryRunRequest, run_id=run_id)
+        reply = await self._connection.call(lambda stub: stub.RetryRun, request, repeatable=False)
+        return reply.status
+
+    @dual
+    async def cancel_runs(self, *, dry_run: bool = False, **filters: Unpack[RunFilter]) -> int:
+        """Cancels the unfinished runs that match, and returns how many. Needs a filter."""
+        request = build(pb.CancelRunsRequest, dry_run=dry_run, **filters)
+        reply = await self._connection.call(
+            lambda stub: stub.CancelRuns, request, repeatable=dry_run
+        )
+        return reply.count
+
+    @dual
+    async def retry_runs(self, *, dry_run: bool = False, **filters: Unpack[RunFilter]) -> int:
+        """Retries the failed and cancelled runs that match; returns how many. Needs a filter."""
+        request = build(pb.RetryRunsRequest, dry_run=dry_run, **filters)
+        reply = await self._connection.call(
+            lambda stub: stub.RetryRuns, request, repeatable=dry_run
+        )
+        return reply.count
+
+    @dual
+    async def explain(
+        self, *, run_id: str | None = None, job_name: str | None = None
+    ) -> list[status_pb2.Reason]:
+        """Why a run or a job is not running, and what would let it."""
+        request = build(pb.ExplainRequest, run_id=run_id, job_name=job_name)
+        return list((await self._connection.call(lambda stub: stub.Explain, request)).reasons)
+
+    @dual
+    async def update_queue(
+        self,
+        name: str,
+        *,
+        paused: bool | None = None,
+        concurrency_limit: int | None = None,
+        rate_limit: tuple[int, int] | Literal[0] | None = None,
+        fair_tenants: bool | None = None,
+    ) -> queue_pb2.Queue:
+        """Changes what is given. `rate_limit` is (runs, per_ms). A limit of 0 lifts it."""
+        rate = rate_limit and build(queue_pb2.RateLimit, runs=rate_limit[0], per_ms=rate_limit[1])
+        request = build(
+            pb.UpdateQueueRequest,
+            name=name,
+            paused=paused,
+            concurrency_limit=concurrency_limit,
+            rate_limit=queue_pb2.RateLimit() if rate == 0 else rate,
+            fair_tenants=fair_tenants,
+        )
+        return (await self._connection.call(lambda stub: stub.UpdateQueue, request)).queue
+
+    @dual_iterator
+    def list_queues(self, *, page_size: int | None = None) -> AsyncIterator[queue_pb2.Queue]:
+        """Iterates over the queues by name, with their settings and counts."""
+        request = build(pb.ListQueuesRequest, page_size=page_size)
+        return self._pages(lambda stub: stub.ListQueues, request, lambda page: page.queues)

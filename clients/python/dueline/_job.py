@@ -1,0 +1,234 @@
+"""A job's definition, and its forms as a message and as chronon's JSON."""
+
+import dataclasses
+import math
+import uuid
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field, replace
+from datetime import UTC, datetime
+from typing import Any, Self
+
+from dueline import _json
+from dueline._errors import InvalidArgumentError
+from dueline._fields import build, enum_number, enum_word, format_time, parse_time, time_in
+from dueline._policies import MisfirePolicy, RetryPolicy, read_policy, set_fields
+from dueline.v1 import job_pb2
+
+# The server's security bounds.
+_MAX_CONCURRENCY = 1_000
+_MAX_RETRIES = 100
+_MAX_SPAN_MS = 86_400_000
+
+_MESSAGE_FIELDS = job_pb2.Job.DESCRIPTOR.fields_by_name
+
+
+class _TrueUntilSet:
+    """Reads as True until it is assigned, and remembers whether it was."""
+
+    def __get__(self, job: "Job | None", owner: type) -> bool:
+        if job is None:
+            return None  # type: ignore[return-value]  # How a dataclass asks for the default.
+        return vars(job)["enabled"] is not False
+
+    def __set__(self, job: "Job", value: bool | None) -> None:
+        vars(job)["enabled"] = value
+
+
+def _now() -> datetime:
+    return datetime.now(UTC)
+
+
+def _retry_policy_json(policy: RetryPolicy) -> dict[str, Any]:
+    # Fields that chronon lacks are written only when they say something.
+    extra = ("backoff_randomization", "max_redeliveries")
+    values = {
+        name: value
+        for name, value in vars(policy).items()
+        if name not in extra or value != getattr(RetryPolicy, name)
+    }
+    return {"max_attempts": values.pop("max_retries") or 0, **values}
+
+
+def _misfire_policy_json(policy: MisfirePolicy) -> dict[str, Any]:
+    values = dict(vars(policy))
+    if policy.max_catch_up == MisfirePolicy.max_catch_up:
+        del values["max_catch_up"]
+    return values
+
+
+@dataclass
+class Job:
+    """What runs and when. `JobBuilder` is the short way to make one.
+
+    Fields are named as in job.proto, which gives their rules, except that `*_json` fields hold
+    JSON values and not text. `enabled` is sent only if you set it, so that upserting a job again
+    never undoes a pause.
+    """
+
+    job_name: str
+    script_name: str
+    _: KW_ONLY
+    job_id: str = field(default_factory=lambda: str(uuid.uuid4()))
+    script_sig_hash: str = ""
+    enabled: _TrueUntilSet = _TrueUntilSet()
+    schedule_kind: str = "cron"
+    cron_expr: str | None = None
+    timezone: str | None = None
+    start_at: datetime | None = None
+    end_at: datetime | None = None
+    run_once_at: datetime | None = None
+    pool: str | None = None
+    region: str | None = None
+    placement_json: Any = None
+    actor_json: Any = None
+    params_json: Any = field(default_factory=dict)
+    concurrency: int = 1
+    overlap_policy: str = "buffer_one"
+    timeout_ms: int | None = None
+    retry_policy_json: Any = field(default_factory=lambda: _retry_policy_json(RetryPolicy()))
+    misfire_policy_json: Any = field(default_factory=lambda: _misfire_policy_json(MisfirePolicy()))
+    parent_limits_json: Any = None
+    priority: int = 0
+    weight: int = 1
+    tenant_id: int | None = None
+    jitter_ms: int = 0
+
+    # The server sets the rest, and ignores them on input.
+    next_run_at: datetime | None = None
+    last_success_at: datetime | None = None
+    current_revision: int = 1
+    created_at: datetime = field(default_factory=_now)
+    updated_at: datetime = field(default_factory=_now)
+    partition_hash: int | None = None
+    claim_lease_id: str | None = None
+    claim_lease_until: datetime | None = None
+    run_once_claimed_at: datetime | None = None
+    run_once_claimed_by: str | None = None
+    run_once_claim_expires_at: datetime | None = None
+    run_once_completed_at: datetime | None = None
+    external_type: str | None = None
+    external_id: str | None = None
+    schedule_error: str | None = None
+
+    def retry_policy(self) -> RetryPolicy:
+        """The policy in `retry_policy_json`; if that is null or invalid, the default."""
+        found = self.retry_policy_json
+        if isinstance(found, Mapping) and "max_attempts" in found:
+            found = {**found, "max_retries": found["max_attempts"]}
+        policy, faults = read_policy(RetryPolicy, found)
+        if faults:
+            policy = RetryPolicy()
+        return replace(policy, max_retries=policy.max_retries or 0)
+
+    def misfire_policy(self) -> MisfirePolicy:
+        """The policy in `misfire_policy_json`; if that is null or invalid, the default."""
+        policy, faults = read_policy(MisfirePolicy, self.misfire_policy_json)
+        return MisfirePolicy() if faults else policy
+
+    def set_retry_policy(self, policy: RetryPolicy) -> None:
+        self.retry_policy_json = _retry_policy_json(_without_faults(policy, "retry_policy"))
+
+    def set_misfire_policy(self, policy: MisfirePolicy) -> None:
+        self.misfire_policy_json = _misfire_policy_json(_without_faults(policy, "misfire_policy"))
+
+    def clamp_security_bounds(self) -> None:
+        """Brings concurrency, timeout and retries within the bounds that the server clamps to."""
+        self.concurrency = min(max(self.concurrency, 1), _MAX_CONCURRENCY)
+        if self.timeout_ms is not None:
+            self.timeout_ms = None if self.timeout_ms < 0 else min(self.timeout_ms, _MAX_SPAN_MS)
+        policy = self.retry_policy()
+        multiplier, randomization = policy.backoff_multiplier, policy.backoff_randomization
+        clamped = RetryPolicy(
+            max_retries=min(policy.max_retries or 0, _MAX_RETRIES),
+            base_delay_ms=min(policy.base_delay_ms, _MAX_SPAN_MS),
+            backoff_multiplier=multiplier if 1 <= multiplier < math.inf else 1.0,
+            backoff_randomization=randomization if 0 <= randomization < math.inf else 0.0,
+            max_delay_ms=min(policy.max_delay_ms, _MAX_SPAN_MS),
+            max_redeliveries=min(policy.max_redeliveries, _MAX_RETRIES),
+        )
+        self.set_retry_policy(clamped)
+
+    def to_json(self) -> str:
+        """The job in chronon's shape."""
+        values = {name: getattr(self, name) for name in _FIELD_NAMES}
+        for name in _TIME_FIELDS:
+            values[name] = values[name] and format_time(values[name], name)
+        return _json.encode_exactly(values, "job")
+
+    @classmethod
+    def from_json(cls, document: str | bytes | Mapping[str, Any]) -> Self:
+        """Reads chronon's shape. Only `job_name` and `script_name` are required."""
+        found = _json.decode_object(document, "job")
+        values = {}
+        for name, value in found.items():
+            if name not in _FIELD_NAMES:
+                raise InvalidArgumentError(f"{name}: a job has no such field")
+            if value is not None or name.endswith("_json"):
+                values[name] = _from_json_value(name, value)
+        for name in ("job_name", "script_name"):
+            if name not in values:
+                raise InvalidArgumentError(f"{name}: is required")
+        return cls(**values)
+
+    def to_proto(self) -> job_pb2.Job:
+        values = {name: getattr(self, name) for name in _FIELD_NAMES if name in _MESSAGE_FIELDS}
+        placement = self.placement_json
+        if isinstance(placement, Mapping) and not isinstance(placement.get("labels"), Mapping):
+            placement = {"labels": placement}
+        values.update(
+            enabled=vars(self)["enabled"],
+            actor_json=_json.encode_exactly(self.actor_json, "actor_json"),
+            params_json=_json.encode_exactly(self.params_json, "params_json"),
+            placement=placement or None,
+            retry_policy=self.retry_policy(),
+            misfire_policy=self.misfire_policy(),
+            parent_limits=self.parent_limits_json,
+        )
+        return build(job_pb2.Job, **values)
+
+    @classmethod
+    def from_proto(cls, message: job_pb2.Job) -> Self:
+        """The job in a reply, to edit and upsert again or to export."""
+        values: dict[str, Any] = {}
+        for descriptor, value in message.ListFields():
+            name = descriptor.name
+            if name in _TIME_FIELDS:
+                values[name] = time_in(message, name)
+            elif descriptor.enum_type:
+                values[name] = enum_word(descriptor.enum_type, value)
+            elif name.endswith("_json"):
+                values[name] = _json.decode_exactly(value, strict=False)
+            elif name in _FIELD_NAMES:
+                values[name] = value
+        job = cls(**{"job_name": "", "script_name": "", **values})
+        if message.placement.labels:
+            job.placement_json = {"labels": dict(message.placement.labels)}
+        job.parent_limits_json = set_fields(message.parent_limits) or None
+        job.set_retry_policy(RetryPolicy(**set_fields(message.retry_policy)))
+        job.set_misfire_policy(MisfirePolicy(**set_fields(message.misfire_policy)))
+        return job
+
+
+_FIELD_NAMES = [each.name for each in dataclasses.fields(Job)]
+_TIME_FIELDS = [name for name in _FIELD_NAMES if name.endswith(("_at", "_until"))]
+
+
+def _without_faults(policy: Any, name: str) -> Any:
+    """A stored invalid policy would read as the default, so it is refused on the way in."""
+    _, faults = read_policy(type(policy), vars(policy))
+    if faults:
+        raise InvalidArgumentError(f"{name}: {'; '.join(faults)}")
+    return policy
+
+
+def _from_json_value(name: str, value: Any) -> Any:
+    if name.endswith("_json"):
+        return value
+    if name in _TIME_FIELDS:
+        return parse_time(value, name)
+    if enum := _MESSAGE_FIELDS[name].enum_type:
+        return enum_word(enum, enum_number(enum, str(value), name))
+    expected = type(_MESSAGE_FIELDS[name].default_value)
+    if type(value) is not expected:
+        raise InvalidArgumentError(f"{name}: must be of type {expected.__name__}, not {value!r}")
+    return value

@@ -1,0 +1,1 @@
+"""Takes runs from the server and hands them to handlers."""
