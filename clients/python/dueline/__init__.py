@@ -28,6 +28,10 @@ if TYPE_CHECKING:
     from dueline._manifest_file import load_manifest
     from dueline._payload import JobPayload
     from dueline._policies import MisfirePolicy, RetryPolicy
+    from dueline._worker.context import AsyncContext, Context
+    from dueline._worker.endings import Cancelled, Failure, PermanentFailure, Snooze
+    from dueline._worker.handler import Handler
+    from dueline._worker.worker import Worker
     from dueline.v1.status_pb2 import JobState, JobStatus, Outcome
 
 __all__ = [
@@ -36,11 +40,16 @@ __all__ = [
     "AppManifest",
     "AppScheduleManifest",
     "AsyncClient",
+    "AsyncContext",
     "AsyncRunHandle",
+    "Cancelled",
     "Client",
+    "Context",
     "DeadlineExceededError",
     "DuelineError",
     "FailedPreconditionError",
+    "Failure",
+    "Handler",
     "InvalidArgumentError",
     "Job",
     "JobBuilder",
@@ -52,13 +61,16 @@ __all__ = [
     "NewRun",
     "NotFoundError",
     "Outcome",
+    "PermanentFailure",
     "PermissionDeniedError",
     "ResourceExhaustedError",
     "RetryPolicy",
     "RunHandle",
+    "Snooze",
     "Tls",
     "UnauthenticatedError",
     "UnavailableError",
+    "Worker",
     "load_manifest",
 ]
 
@@ -75,6 +87,10 @@ _NAMES_BY_MODULE = {
     "_manifest_file": ["load_manifest"],
     "_payload": ["JobPayload"],
     "_policies": ["MisfirePolicy", "RetryPolicy"],
+    "_worker.context": ["AsyncContext", "Context"],
+    "_worker.endings": ["Cancelled", "Failure", "PermanentFailure", "Snooze"],
+    "_worker.handler": ["Handler"],
+    "_worker.worker": ["Worker"],
     "v1.status_pb2": ["JobState", "JobStatus", "Outcome"],
 }
 

@@ -4,11 +4,12 @@ OpenTelemetry is never imported first from here: a program that has not imported
 """
 
 import sys
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from opentelemetry.trace import Span, Tracer
+    from opentelemetry.trace import Tracer
 
     from dueline.v1 import payload_pb2
 
@@ -37,12 +38,15 @@ def active_tracer() -> "Tracer | None":
     return provider.get_tracer("dueline")
 
 
-def handler_span(tracer: "Tracer", run: "payload_pb2.JobPayload") -> AbstractContextManager["Span"]:
+@contextmanager
+def handler_span(
+    tracer: "Tracer", run: "payload_pb2.JobPayload", harmless: type[BaseException]
+) -> Iterator[None]:
     """The span of one try, below the enqueue or the tick that made the run."""
-    from opentelemetry.trace import SpanKind
+    from opentelemetry.trace import SpanKind, StatusCode
     from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-    return tracer.start_as_current_span(
+    with tracer.start_as_current_span(
         f"process {run.job_type}",
         context=TraceContextTextMapPropagator().extract({"traceparent": run.traceparent}),
         kind=SpanKind.CONSUMER,
@@ -54,4 +58,13 @@ def handler_span(tracer: "Tracer", run: "payload_pb2.JobPayload") -> AbstractCon
             "dueline.job_type": run.job_type,
             "dueline.attempts": run.attempts,
         },
-    )
+        record_exception=False,
+        set_status_on_exception=False,
+    ) as span:
+        try:
+            yield
+        except BaseException as error:
+            if not isinstance(error, harmless):
+                span.record_exception(error)
+                span.set_status(StatusCode.ERROR, type(error).__name__)
+            raise

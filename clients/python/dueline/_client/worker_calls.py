@@ -39,5 +39,8 @@ class WorkerCalls(Calls):
     @dual
     async def heartbeat(self, leases: Iterable[worker_pb2.Lease]) -> list[worker_pb2.LeaseStatus]:
         """Renews leases and stores checkpoints, and returns where each lease stands."""
-        request = build(pb.HeartbeatRequest, leases=list(leases))
+        return await self._heartbeat(list(leases))
+
+    async def _heartbeat(self, leases: list[worker_pb2.Lease]) -> list[worker_pb2.LeaseStatus]:
+        request = build(pb.HeartbeatRequest, leases=leases)
         return list((await self._connection.call(lambda stub: stub.Heartbeat, request)).leases)

@@ -1,0 +1,143 @@
+"""The ways in which a try ends, and the result that each one reports."""
+
+import traceback
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Any
+
+from dueline import _json
+from dueline._fields import as_timedelta
+from dueline.v1.status_pb2 import (
+    OUTCOME_FAILED,
+    OUTCOME_FAILED_PERMANENTLY,
+    OUTCOME_RELEASED,
+    OUTCOME_SUCCEEDED,
+    Outcome,
+)
+
+# The server's limits. It would cut a longer failure short, which would break its JSON.
+_MAX_RESULT_BYTES = 256 * 1024
+_MAX_FAILURE_BYTES = 8 * 1024
+_MAX_DELAY = timedelta(days=36_500)
+
+Ending = tuple[Outcome.ValueType, str, int | None]
+"""A result's outcome, info and delay_ms."""
+
+
+def _delay_ms(delay: float | timedelta) -> int:
+    return min(max(as_timedelta(delay), timedelta()), _MAX_DELAY) // timedelta(milliseconds=1)
+
+
+class Failure(Exception):
+    """Raise it to fail the try with no traceback. Any other exception fails it too.
+
+    Args:
+        message: The "message" of the try's info.
+        info: More keys for that info; or text, to be stored in place of it.
+        retry_in: A timedelta or seconds, in place of the retry policy's delay.
+    """
+
+    # Defaults, for subclasses whose constructors do not call this one.
+    _info: Mapping[str, Any] | str | None = None
+    _delay_ms: int | None = None
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        info: Mapping[str, Any] | str | None = None,
+        retry_in: float | timedelta | None = None,
+    ) -> None:
+        super().__init__(message)
+        self._info = info
+        self._delay_ms = None if retry_in is None else _delay_ms(retry_in)
+
+
+class PermanentFailure(Failure):
+    """Raise it to fail the run, whatever retries are left."""
+
+
+class Snooze(Exception):
+    """Raise it to run again after `delay` (a timedelta or seconds). It spends no retry."""
+
+    def __init__(self, delay: float | timedelta) -> None:
+        super().__init__(delay)
+        self._delay_ms = _delay_ms(delay)
+
+
+class Cancelled(BaseException):
+    """Raised by `ctx` once the try should stop. `except Exception` lets it pass."""
+
+
+def message_info(message: str) -> str:
+    return _failure_info({"message": message})
+
+
+def after_return(value: Any) -> Ending:
+    """A value that cannot be stored fails the run for good: a retry would only repeat the work."""
+    if value is None:
+        return OUTCOME_SUCCEEDED, "null", None
+    try:
+        return _success(_json.encode(value))
+    except Exception as error:
+        return _unstorable(f"cannot be encoded as JSON: {error}")
+
+
+def after_raw_return(text: Any) -> Ending:
+    if not isinstance(text, str | None):
+        return _unstorable(f"must be text or None, not {type(text).__name__}")
+    return _success(_json.sendable(text or ""))
+
+
+def _success(info: str) -> Ending:
+    size = len(info) if info.isascii() else len(info.encode())
+    if size > _MAX_RESULT_BYTES:
+        return _unstorable(f"is {size:,} bytes, over the limit of 256 KiB")
+    return OUTCOME_SUCCEEDED, info, None
+
+
+def _unstorable(cause: str) -> Ending:
+    return OUTCOME_FAILED_PERMANENTLY, message_info(f"the handler's result {cause}"), None
+
+
+def after_raise(error: BaseException) -> Ending:
+    if isinstance(error, Snooze):
+        return OUTCOME_RELEASED, message_info("snoozed"), error._delay_ms
+    text = _text_of(error)
+    if not isinstance(error, Failure):
+        kind = type(error).__name__
+        details = {
+            "message": f"{kind}: {text}" if text else kind,
+            "type": kind,
+            "traceback": "".join(traceback.format_exception(error)),
+        }
+        return OUTCOME_FAILED, _failure_info(details), None
+    if isinstance(error._info, str):
+        info = _json.sendable(error._info[:_MAX_FAILURE_BYTES])
+    else:
+        try:
+            info = _failure_info({"message": text, **(error._info or {})})
+        except Exception as fault:
+            info = message_info(f"{text} (its info cannot be encoded as JSON: {fault})")
+    outcome = OUTCOME_FAILED_PERMANENTLY if isinstance(error, PermanentFailure) else OUTCOME_FAILED
+    return outcome, info, error._delay_ms
+
+
+def _text_of(error: BaseException) -> str:
+    try:
+        return str(error)
+    except Exception:
+        return "(its __str__ raised)"
+
+
+def _failure_info(details: dict[str, Any]) -> str:
+    """JSON within the limit. The longest text loses its middle, as both ends tend to matter."""
+    while len((info := _json.encode(details)).encode()) > _MAX_FAILURE_BYTES:
+        key = max(details, key=lambda each: len(_json.encode(details[each])))
+        value = details[key]
+        if isinstance(value, str) and len(value) > 64:
+            kept = min(len(value) * 2 // 5, _MAX_FAILURE_BYTES // 2)
+            details[key] = f"{value[:kept]} [...] {value[-kept:]}"
+        else:
+            details = {"message": str(details["message"]), "omitted": "the info was over 8 KiB"}
+    return info

@@ -1,0 +1,78 @@
+"""What a worker has yet to send, or to hear acknowledged."""
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import Iterable
+
+from dueline._fields import MAX_BATCH_ITEMS, MAX_REQUEST_BYTES
+from dueline._worker.attempt import Attempt
+from dueline._worker.endings import Ending
+from dueline.v1 import service_pb2, worker_pb2
+
+log = logging.getLogger("dueline.worker")
+
+# At four bytes a character, this leaves a quarter of a request for ids, tokens and one more info.
+_INFO_CHARS_PER_MESSAGE = MAX_REQUEST_BYTES * 3 // 16 - 256 * 1024
+
+# The run's id, the lease token and the ending. It does not keep the run's data alive.
+_Result = tuple[str, str, Ending]
+
+
+class Outbox:
+    """Outlives any one stream. Whatever is waiting goes in one message, with no timer."""
+
+    def __init__(self) -> None:
+        self.has_news = asyncio.Event()
+        self.all_acknowledged = asyncio.Event()
+        self.all_acknowledged.set()
+        self.unacknowledged: dict[str, _Result] = {}
+        self._results: deque[_Result] = deque()
+        self._leases: deque[Attempt] = deque()
+
+    def add_result(self, attempt: Attempt, ending: Ending) -> None:
+        if not self._results:
+            self.has_news.set()
+            self.all_acknowledged.clear()
+        token = attempt.token
+        self.unacknowledged[token] = result = (attempt.run.id, token, ending)
+        self._results.append(result)
+
+    def renew(self, attempts: Iterable[Attempt]) -> None:
+        """Heartbeats for these tries, in place of any that are still unsent."""
+        self._leases = deque(attempts)
+        if self._leases:
+            self.has_news.set()
+
+    def resend(self) -> None:
+        self._results = deque(self.unacknowledged.values())
+
+    def acknowledge(self, acks: Iterable[worker_pb2.ResultAck]) -> None:
+        forget = self.unacknowledged.pop
+        for ack in acks:
+            forget(ack.lease_token, None)
+            if not ack.accepted:
+                log.warning("The result of run %s was not accepted: %s", ack.run_id, ack.reason)
+        if not self.unacknowledged:
+            self.all_acknowledged.set()
+
+    def __bool__(self) -> bool:
+        return bool(self._results or self._leases)
+
+    def take(self) -> service_pb2.SubscribeRequest:
+        """As much as one message may hold."""
+        request = service_pb2.SubscribeRequest()
+        for _ in range(min(len(self._leases), MAX_BATCH_ITEMS)):
+            attempt = self._leases.popleft()
+            request.leases.add(run_id=attempt.run.id, lease_token=attempt.token)
+        add, following = request.results.add, self._results.popleft
+        room = _INFO_CHARS_PER_MESSAGE
+        for _ in range(min(len(self._results), MAX_BATCH_ITEMS - len(request.leases))):
+            run_id, token, (outcome, info, delay_ms) = following()
+            result = add(run_id=run_id, lease_token=token, outcome=outcome, info=info)
+            if delay_ms is not None:
+                result.delay_ms = delay_ms
+            room -= len(info)
+            if room < 0:
+                break
+        return request

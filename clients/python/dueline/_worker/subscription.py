@@ -1,0 +1,179 @@
+"""The worker's one stream: kept alive, watched, and opened again whenever it breaks."""
+
+import asyncio
+import contextlib
+import itertools
+import logging
+import time
+from typing import Any, NoReturn
+
+import grpc
+
+from dueline._client.connection import pause_after
+from dueline._client.endpoint import Endpoint, translate
+from dueline._errors import (
+    DuelineError,
+    InvalidArgumentError,
+    PermissionDeniedError,
+    UnauthenticatedError,
+    UnavailableError,
+)
+from dueline._worker.outbox import Outbox
+from dueline._worker.runner import Runner
+from dueline.v1 import service_pb2, worker_pb2
+
+log = logging.getLogger("dueline.worker")
+
+# Another stream would be refused in the same way.
+_FATAL = (UnauthenticatedError, PermissionDeniedError, InvalidArgumentError)
+
+# Two heartbeats in a row may go missing without losing a lease.
+_HEARTBEATS_PER_LEASE = 3
+# However short the keepalive, a busy server gets this long to answer.
+_LEAST_PATIENCE_S = 2.0
+# A stream that breaks sooner counts as another failure, so that pauses keep growing.
+_STEADY_AFTER_S = 1.0
+
+
+class Subscription:
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        spec: worker_pb2.Worker,
+        keepalive_s: float,
+        runner: Runner,
+        outbox: Outbox,
+    ) -> None:
+        self._endpoint = endpoint
+        self._spec = spec
+        self._keepalive_s = keepalive_s
+        self._runner = runner
+        self._outbox = outbox
+        self._connected_at: float | None = None
+        self._heard_at = 0.0
+        self._probe_due = False
+        self._drain_sent = False
+        self._probe_answered = asyncio.Event()
+
+    async def keep_open(self) -> NoReturn:
+        """Runs until it is cancelled, or raises the error with which a server refused it."""
+        addresses = self._endpoint.addresses
+        failures = 0
+        for address in itertools.cycle(addresses):
+            error = await self._stream_from(address)
+            connected_at, self._connected_at = self._connected_at, None
+            self._probe_answered.set()
+            if isinstance(error, _FATAL):
+                raise type(error)(f"{address} refused this worker: {error}")
+            if connected_at and time.monotonic() - connected_at > _STEADY_AFTER_S:
+                failures = 0
+            failures += 1
+            # One warning for each address is enough for an outage.
+            level = logging.WARNING if failures <= len(addresses) else logging.DEBUG
+            log.log(level, "No stream, and trying again: %s", error)
+            await asyncio.sleep(pause_after(failures, len(addresses)))
+        raise AssertionError("an endpoint has at least one address")
+
+    def drain(self) -> None:
+        self._runner.draining = True
+        self._outbox.has_news.set()
+
+    async def flush(self) -> None:
+        """Returns when every run sent before the drain has arrived and every result is stored."""
+        if self._connected_at:
+            self._probe_answered.clear()
+            self._probe()
+            await self._probe_answered.wait()
+        await self._outbox.all_acknowledged.wait()
+
+    def _probe(self) -> None:
+        self._probe_due = True
+        self._outbox.has_news.set()
+
+    async def _stream_from(self, address: str) -> DuelineError:
+        """Serves one stream, on a connection of its own, and returns why it ended."""
+        channel, stub = self._endpoint.open(grpc.aio, address)
+        call = stub.Subscribe()
+        parts = (self._read(call, address), self._watch(address), self._write(call), self._beat())
+        tasks = [asyncio.create_task(part) for part in parts]
+        try:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            return done.pop().result()
+        finally:
+            for task in tasks:
+                task.cancel()
+            await channel.close()
+
+    async def _read(self, call: Any, address: str) -> DuelineError:
+        try:
+            while (response := await call.read()) is not grpc.aio.EOF:
+                self._heard_at = time.monotonic()
+                if self._connected_at is None:
+                    self._connected_at = self._heard_at
+                    log.info("Worker %s is connected to %s", self._spec.worker_id, address)
+                self._receive(response)
+        except grpc.RpcError as error:
+            return translate(error, address)
+        return UnavailableError(f"{address}: the server ended the stream")
+
+    def _receive(self, response: service_pb2.SubscribeResponse) -> None:
+        runs, acks, leases = response.runs, response.acks, response.leases
+        if runs:
+            self._runner.start(runs)
+        if acks:
+            self._outbox.acknowledge(acks)
+        if leases:
+            self._runner.heed(leases)
+            if not all(lease.held for lease in leases):
+                # After a lease runs out, the server sends no runs until it hears from the worker.
+                self._probe()
+        if not (runs or acks or leases):
+            self._probe_answered.set()
+
+    async def _write(self, call: Any) -> NoReturn:
+        outbox = self._outbox
+        outbox.resend()
+        outbox.renew(self._runner.held.values())
+        self._drain_sent = False
+        first = self._next_request()
+        first.worker.CopyFrom(self._spec)
+        # A write fails when the stream has ended, and the reader learns why.
+        with contextlib.suppress(grpc.RpcError, asyncio.InvalidStateError):
+            await call.write(first)
+            while True:
+                if outbox or self._runner.draining != self._drain_sent:
+                    await call.write(self._next_request())
+                elif self._probe_due:
+                    self._probe_due = False
+                    await call.write(service_pb2.SubscribeRequest())
+                else:
+                    outbox.has_news.clear()
+                    await outbox.has_news.wait()
+        while True:
+            await asyncio.Event().wait()
+
+    def _next_request(self) -> service_pb2.SubscribeRequest:
+        request = self._outbox.take()
+        request.drain = self._drain_sent = self._runner.draining
+        return request
+
+    async def _beat(self) -> NoReturn:
+        while True:
+            await asyncio.sleep(self._spec.lease_ms / 1000 / _HEARTBEATS_PER_LEASE)
+            self._outbox.renew(self._runner.held.values())
+
+    async def _watch(self, address: str) -> DuelineError:
+        """Probes a quiet stream, which keeps proxies from cutting it and shows up a dead one."""
+        patience_s = max(self._keepalive_s, _LEAST_PATIENCE_S)
+        asked_at = time.monotonic()  # The first message is answered too.
+        while True:
+            now = time.monotonic()
+            if self._heard_at < asked_at:
+                if now - asked_at >= patience_s:
+                    return UnavailableError(f"{address}: no answer in {patience_s:g} s")
+                await asyncio.sleep(min(self._keepalive_s, asked_at + patience_s - now))
+            elif now - self._heard_at >= self._keepalive_s:
+                asked_at = now
+                self._probe()
+            else:
+                await asyncio.sleep(self._heard_at + self._keepalive_s - now)
