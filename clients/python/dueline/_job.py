@@ -229,6 +229,7 @@ def _from_json_value(name: str, value: Any) -> Any:
     if enum := _MESSAGE_FIELDS[name].enum_type:
         return enum_word(enum, enum_number(enum, str(value), name))
     expected = type(_MESSAGE_FIELDS[name].default_value)
+    value = _json.as_whole(value)
     if type(value) is not expected:
         raise InvalidArgumentError(f"{name}: must be of type {expected.__name__}, not {value!r}")
     return value

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from _json import encode_basestring, make_encoder
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NoReturn, Self
@@ -19,9 +20,18 @@ def _as_object(value: Any) -> dict[str, Any]:
     raise TypeError(f"JSON has no form for a value of type {type(value).__name__}")
 
 
-_encode = json.JSONEncoder(
-    ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_as_object
-).encode
+# What json.dumps builds anew for every value, which is two thirds of its cost for a small one.
+_encode_in_parts = make_encoder(
+    markers=None,
+    default=_as_object,
+    encoder=encode_basestring,
+    indent=None,
+    key_separator=":",
+    item_separator=",",
+    sort_keys=False,
+    skipkeys=False,
+    allow_nan=False,
+)
 
 
 def sendable(text: str) -> str:
@@ -31,7 +41,7 @@ def sendable(text: str) -> str:
 
 def encode(value: Any) -> str:
     """Compact JSON; dataclasses become objects. Raises one of ENCODING_ERRORS."""
-    text = _encode(value)
+    text = "".join(_encode_in_parts(value, 0))
     return text if text.isascii() else sendable(text)
 
 
@@ -44,6 +54,11 @@ class _WrittenFloat(float):
         number = super().__new__(cls, text)
         number.text = str(text)
         return number
+
+
+def as_whole(value: Any) -> Any:
+    """2.0 and 6e4 as the ints that they are; anything else as it is."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _refuse_constant(name: str) -> NoReturn:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -33,6 +34,8 @@ def load_manifest(path: str | os.PathLike[str]) -> AppManifest:
         raise ManifestError(source, [f"cannot be read: {error.strerror}"]) from None
     except UnicodeDecodeError as error:
         raise ManifestError(source, [f"is not Unicode text; save it as UTF-8 ({error})"]) from None
+    except json.JSONDecodeError as error:
+        raise ManifestError(source, [_syntax_fault(error)]) from None
     except ValueError as error:
         raise ManifestError(source, [f"is not valid JSON: {error}"]) from None
     if not isinstance(document, dict):
@@ -48,6 +51,18 @@ def load_manifest(path: str | os.PathLike[str]) -> AppManifest:
     return manifest
 
 
+def _syntax_fault(error: json.JSONDecodeError) -> str:
+    if not error.doc.strip():
+        return "is empty"
+    found = error.doc[error.pos :].partition("\n")[0][:30]
+    fault = f"is not valid JSON: {error.msg}: line {error.lineno} column {error.colno}"
+    if found.startswith(("/", "#")):
+        return f"{fault}; JSON allows no comments"
+    if found.startswith(("}", "]")) and error.doc[: error.pos].rstrip().endswith(","):
+        return f"{fault}; JSON allows no comma before {found[0]!r}"
+    return f"{fault}, at {found!r}" if found else fault
+
+
 @dataclasses.dataclass
 class _Object:
     """A JSON object, read key by key. Faults are collected so that all are reported at once."""
@@ -60,7 +75,7 @@ class _Object:
         self.faults.append(f"{self.where}{key}: {cause}")
 
     def get(self, key: str, *types: type) -> Any:
-        value = self.members.get(key)
+        value = _json.as_whole(self.members.get(key))
         if value is None or type(value) in types:
             return value
         wanted = " or ".join(_WORDING[each] for each in types)
@@ -89,12 +104,13 @@ def _read_app(app: _Object) -> AppManifest:
             schedules.append(_read_schedule(_Object(members, where, app.faults)))
         else:
             app.fault(f"schedules[{index}]", "must be an object")
+    auto_start = app.get("auto_start", bool, str)
     return AppManifest(
         name,
         list(dict.fromkeys(provides)),
         schedules,
         entrypoint=app.get("entrypoint", str),
-        auto_start=app.get("auto_start", bool, str),
+        auto_start=auto_start.strip().lower() if isinstance(auto_start, str) else auto_start,
     )
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from dueline._fields import build
+from dueline._json import as_whole
 from dueline.v1 import job_pb2
 
 
@@ -61,7 +62,7 @@ def read_policy(policy_type: type[Policy], found: Any) -> tuple[Policy, list[str
     values: dict[str, Any] = {}
     faults = []
     for field in dataclasses.fields(policy_type):
-        value = found.get(field.name)
+        value = found.get(field.name) if field.type is float else as_whole(found.get(field.name))
         if value is None:
             continue
         types, wording = _KINDS.get(field.type, _WHOLE_NUMBER)

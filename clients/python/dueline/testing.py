@@ -9,7 +9,7 @@ from typing import Any, Generic
 
 from dueline._client.enqueue_calls import H
 from dueline._client.handles import AsyncRunHandle, RunHandle
-from dueline._client.new_run import NewRun, body_field, to_message
+from dueline._client.new_run import NewRun, fill, set_data
 from dueline._fields import build, enum_word
 from dueline._ids import new_id
 from dueline._json import encode_exactly
@@ -92,7 +92,9 @@ def _run_for(job_type: str, data: Any, overrides: dict[str, Any]) -> payload_pb2
         "reserved_at": now,
         "actor_json": encode_exactly(overrides.pop("actor", None), "actor"),
     }
-    return build(payload_pb2.JobPayload, **(defaults | body_field(data) | overrides))
+    run = build(payload_pb2.JobPayload, **(defaults | overrides))
+    set_data(run, data)
+    return run
 
 
 class _Recorder(Generic[H]):
@@ -104,7 +106,9 @@ class _Recorder(Generic[H]):
         self._ids: set[str] = set()
 
     async def _enqueue(self, run: NewRun) -> H:
-        run_id = to_message(run, "", "").id
+        message = payload_pb2.NewRun()
+        fill(message, run, "", "")
+        run_id = message.id
         duplicate = run_id in self._ids
         if not duplicate:
             self._ids.add(run_id)

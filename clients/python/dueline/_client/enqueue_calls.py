@@ -7,7 +7,7 @@ from dueline._builder import Script
 from dueline._client.calls import Calls
 from dueline._client.handles import Handle
 from dueline._client.merging import Merger, refusal
-from dueline._client.new_run import NewRun, RunOptions, add_run, from_payload, to_requests
+from dueline._client.new_run import NewRun, RunOptions, fill, from_payload, to_requests
 from dueline._client.styles import dual
 from dueline._errors import DuelineError, InvalidArgumentError
 from dueline._ids import new_id
@@ -38,8 +38,8 @@ class EnqueueCalls(Calls, Generic[H]):
         return await self._enqueue(from_payload(job_type, options))
 
     async def _enqueue(self, run: NewRun) -> H:
-        chosen_id = new_id()
-        message, size = add_run(payload_pb2.NewRun, run, chosen_id, current_traceparent())
+        chosen_id, message = new_id(), payload_pb2.NewRun()
+        size = fill(message, run, chosen_id, current_traceparent())
         answer = await self._merger.enqueue(message, size)
         # A match on an id chosen just now is this very call, repeated after a lost reply.
         duplicate = answer.duplicate and answer.id != chosen_id

@@ -1,5 +1,6 @@
 """A run to enqueue, and its form as a message."""
 
+import functools
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any, TypedDict, Unpack
@@ -8,14 +9,17 @@ from uuid import UUID
 from dueline import _json
 from dueline._builder import Script
 from dueline._errors import InvalidArgumentError
-from dueline._fields import FIELD_ERRORS, MAX_BATCH_ITEMS, MAX_REQUEST_BYTES, build
+from dueline._fields import FIELD_ERRORS, MAX_BATCH_ITEMS, MAX_REQUEST_BYTES, in_utc
 from dueline._ids import ascending_ids
 from dueline._payload import JobPayload
 from dueline._policies import RetryPolicy
-from dueline.v1 import payload_pb2, service_pb2
+from dueline.v1 import job_pb2, payload_pb2, service_pb2
 
-# What an item costs in a request beyond its own size: a tag, a length and a share of the rest.
-_FRAMING_BYTES = 8
+# Room enough for a run's id, its traceparent, and the tags and lengths around its fields.
+_FRAMING_BYTES = 128
+_MOST_BYTES_PER_CHARACTER = 4
+
+_BINARY = (bytes, bytearray, memoryview)
 
 
 class RunOptions(TypedDict, total=False):
@@ -41,14 +45,9 @@ class RunOptions(TypedDict, total=False):
 
 
 # Options that a message takes as they are.
-_PLAIN_OPTIONS = frozenset(RunOptions.__annotations__) - {
-    "id",
-    "run_at",
-    "retry_policy",
-    "actor",
-    "placement",
-    "traceparent",
-}
+_PLAIN_OPTIONS = frozenset(RunOptions.__annotations__).difference(
+    ["id", "run_at", "retry_policy", "actor", "placement", "parent"]
+)
 
 
 class NewRun:
@@ -84,57 +83,73 @@ def from_payload(payload: JobPayload, overrides: RunOptions) -> NewRun:
     return NewRun(payload.job_type, data, **(options | overrides))
 
 
-def body_field(data: Any) -> dict[str, Any]:
-    """Bytes and text go as they are; anything else as JSON."""
-    if isinstance(data, bytes | bytearray | memoryview):
-        return {"binary_data": bytes(data)}
-    if isinstance(data, str):
-        return {"data": data}
-    return {"data": "{}" if data is None else _json.encode_exactly(data, "data")}
-
-
-def to_message(run: NewRun, run_id: str, traceparent: str) -> payload_pb2.NewRun:
-    """Raises InvalidArgumentError, naming the field at fault."""
-    fields: dict[str, Any] = dict(run.options)
-    if unknown := fields.keys() - RunOptions.__annotations__.keys():
-        raise InvalidArgumentError(f"{min(unknown)}: a run has no such option")
-    fields["id"] = str(fields.get("id") or run_id)
-    fields["traceparent"] = fields.get("traceparent") or traceparent
-    if (actor := fields.pop("actor", None)) is not None:
-        fields["actor_json"] = _json.encode_exactly(actor, "actor")
-    if fields.get("placement") is not None:
-        fields["placement"] = {"labels": fields["placement"]}
-    return build(payload_pb2.NewRun, job_type=run.job_type, **body_field(run.data), **fields)
-
-
-def add_run(
-    make: Any, run: NewRun, run_id: str, traceparent: str
-) -> tuple[payload_pb2.NewRun, int]:
-    """Calls `make` with a run's fields. Returns the message, and the room that it needs.
-
-    The usual run takes a short way. Anything else, faults included, goes through `to_message`.
-    """
-    data, options = run.data, run.options
-    message = None
-    if not options or _PLAIN_OPTIONS.issuperset(options):
+def set_data(message: Any, data: Any) -> int:
+    """Bytes and text go as they are, and anything else as JSON. Returns the size in bytes."""
+    if data is None:
+        text = "{}"
+    elif isinstance(data, _BINARY):
+        message.binary_data = binary = bytes(data)
+        return len(binary)
+    else:
         try:
-            if type(data) is dict:
-                text = _json.encode(data)
-                message = make(id=run_id, job_type=run.job_type, data=text, **options)
-            elif data is None:
-                message = make(id=run_id, job_type=run.job_type, data="{}", **options)
-        except (*FIELD_ERRORS, RecursionError):
-            pass
-    if message is None:
-        full = to_message(run, run_id, traceparent)
-        message = make()
-        message.CopyFrom(full)
-    elif traceparent:
+            text = data if isinstance(data, str) else _json.encode(data)
+        except _json.ENCODING_ERRORS as error:
+            raise InvalidArgumentError(f"data: cannot be encoded as JSON: {error}") from None
+    try:
+        message.data = text
+    except ValueError:
+        raise InvalidArgumentError("data: text cannot hold a lone surrogate; send bytes") from None
+    return len(text) if text.isascii() else len(text.encode())
+
+
+@functools.lru_cache(maxsize=64)
+def _policy_message(policy: RetryPolicy) -> job_pb2.RetryPolicy:
+    return policy.to_proto()
+
+
+def _set_option(message: payload_pb2.NewRun, name: str, value: Any) -> None:
+    if name in _PLAIN_OPTIONS:
+        setattr(message, name, value)
+    elif name == "id":
+        message.id = str(value) or message.id
+    elif name == "run_at":
+        message.run_at.FromDatetime(in_utc(value, name))
+    elif name == "retry_policy":
+        message.retry_policy.CopyFrom(_policy_message(value))
+    elif name == "actor":
+        message.actor_json = _json.encode_exactly(value, name)
+    elif name == "placement":
+        message.placement.labels.update(value)
+    elif name == "parent":
+        message.parent.CopyFrom(value)
+    else:
+        raise InvalidArgumentError(f"{name}: a run has no such option")
+
+
+def fill(message: payload_pb2.NewRun, run: NewRun, run_id: str, traceparent: str) -> int:
+    """Writes a run into an empty message. Returns the most room that it needs in a request."""
+    message.id = run_id
+    if traceparent:
         message.traceparent = traceparent
-    size = message.ByteSize() + _FRAMING_BYTES
+    size = set_data(message, run.data) + _FRAMING_BYTES
+    field = "job_type"
+    try:
+        message.job_type = run.job_type
+        if run.options:
+            for field, value in run.options.items():
+                if value is not None:
+                    _set_option(message, field, value)
+            size = message.ByteSize() + _FRAMING_BYTES
+        else:
+            # Asking the message would cost as much as filling it.
+            size += _MOST_BYTES_PER_CHARACTER * len(run.job_type)
+    except InvalidArgumentError:
+        raise
+    except FIELD_ERRORS as error:
+        raise InvalidArgumentError(f"{field}: {error}") from None
     if size > MAX_REQUEST_BYTES:
         raise InvalidArgumentError(f"data: may be 1 MiB, but the run takes {size:,} bytes")
-    return message, size
+    return size
 
 
 def to_requests(
@@ -145,8 +160,9 @@ def to_requests(
     add = requests[0].runs.add
     count = used = 0
     for index, (run, run_id) in enumerate(zip(runs, ascending_ids(), strict=False)):
+        message = add()
         try:
-            message, size = add_run(add, run, run_id, traceparent)
+            size = fill(message, run, run_id, traceparent)
         except InvalidArgumentError as error:
             raise InvalidArgumentError(f"runs[{index}].{error}") from None
         count += 1

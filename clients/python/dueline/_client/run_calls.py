@@ -6,7 +6,7 @@ from typing import Any, Literal, TypedDict, Unpack
 
 from dueline._client import handles
 from dueline._client.calls import Calls
-from dueline._client.new_run import body_field
+from dueline._client.new_run import set_data
 from dueline._client.styles import dual, dual_iterator
 from dueline._fields import build
 from dueline.v1 import queue_pb2, status_pb2
@@ -64,13 +64,10 @@ class RunCalls(Calls):
     ) -> status_pb2.JobStatus:
         """Changes a pending run. What is not given stays."""
         request = build(
-            pb.UpdateRunRequest,
-            run_id=run_id,
-            run_at=run_at,
-            priority=priority,
-            weight=weight,
-            **({} if data is None else body_field(data)),
+            pb.UpdateRunRequest, run_id=run_id, run_at=run_at, priority=priority, weight=weight
         )
+        if data is not None:
+            set_data(request, data)
         return (await self._connection.call(lambda stub: stub.UpdateRun, request)).status
 
     @dual

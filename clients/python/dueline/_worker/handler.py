@@ -20,7 +20,16 @@ R = TypeVar("R")
 _CALLER = "caller"
 _APP_QUEUES = "app/"
 
-_decode = json.JSONDecoder().decode
+_decode_start = json.JSONDecoder().raw_decode
+
+
+def _decode(text: str) -> Any:
+    """`json.loads`, at half the cost for the usual object with no space around it."""
+    if text[0] == "{":
+        value, end = _decode_start(text)
+        if end == len(text):
+            return value
+    return json.loads(text)
 
 
 class RawHandler:

@@ -89,7 +89,9 @@ class Worker:
     @overload
     def handler(self, name: str, /) -> Callable[[Callable[P, R]], Handler[P, R]]: ...
     @overload
-    def handler(self, *, name: str | None = None) -> Callable[[Callable[P, R]], Handler[P, R]]: ...
+    def handler(
+        self, /, *, name: str | None = None
+    ) -> Callable[[Callable[P, R]], Handler[P, R]]: ...
     def handler(self, function: Any = None, /, *, name: str | None = None) -> Any:
         """Registers a plain or async function, under its own name unless it is given one.
 
