@@ -220,7 +220,7 @@ class Job(_message.Message):
     """Passed to the runs. Absent is system scope; 0 is a tenant."""
     jitter_ms: _builtins.int
     """Delays each run by a stable offset below this, derived from job and tick.
-    Default 0; at most 86,400,000.
+    Default 0; 0 to 100 years.
     """
     current_revision: _builtins.int
     """Set by the server. Starts at 1 and grows with each change of definition."""
@@ -241,11 +241,11 @@ class Job(_message.Message):
     """
     @_builtins.property
     def start_at(self) -> _timestamp_pb2.Timestamp:
-        """A cron job has no ticks before this. Default: no bound."""
+        """A cron job has no ticks before this. Default: no bound. Cron jobs only."""
 
     @_builtins.property
     def end_at(self) -> _timestamp_pb2.Timestamp:
-        """A cron job has no ticks at or after this. Default: no bound."""
+        """A cron job has no ticks at or after this. Default: no bound. Cron jobs only."""
 
     @_builtins.property
     def run_once_at(self) -> _timestamp_pb2.Timestamp:
@@ -439,7 +439,7 @@ class RetryPolicy(_message.Message):
     """Default 0, no cap; 0-86,400,000."""
     max_redeliveries: _builtins.int
     """How often a run is handed out again after its lease ran out, which spends
-    no retry. Default 3; 0 means at most once; 0-100.
+    no retry. Default 3; 0 means at most once.
     """
     def __init__(
         self,
@@ -499,7 +499,8 @@ class MisfirePolicy(_message.Message):
     """
     max_catch_up: _builtins.int
     """Of the missed ticks that may fire, this many of the newest do. Default 1;
-    at most 10,000. Above 1 they queue whatever the overlap policy.
+    at most 10,000, and 64 MiB of params in all. Above 1 they queue whatever
+    the overlap policy.
     """
     def __init__(
         self,

@@ -1,0 +1,3 @@
+from dueline_cli.main import main
+
+main()

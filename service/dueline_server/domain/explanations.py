@@ -1,0 +1,217 @@
+"""Why a run or a job is not running, and what would let it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from dueline.v1 import status_pb2 as codes
+from dueline.v1.status_pb2 import Reason
+from dueline_server.domain import tries
+from dueline_server.domain.jobs import MANUAL, StoredJob
+from dueline_server.domain.queues import QueueSettings
+from dueline_server.domain.runs import Lane, Phase, Run, callers_key
+from dueline_server.domain.times import instant_in_words, span_in_words
+from dueline_server.domain.workers import Profile, Sighting
+
+
+class Surroundings(NamedTuple):
+    """What decides whether a run in `lane` can start."""
+
+    now: int
+    lane: Lane
+    tenant_id: int | None
+    queue: QueueSettings
+    running_on_queue: int
+    workers: Sequence[Sighting]
+    slot_limit: int = 0
+    slots_taken: int = 0
+
+
+def explain_run(run: Run, around: Surroundings) -> list[Reason]:
+    if run.is_finished:
+        return [_finished(run, around.now)]
+    if run.phase == Phase.RUNNING:
+        return [_running(run, around.now)]
+    reasons = [*_own_blockers(run, around), *_shared_blockers(around)]
+    if not reasons:
+        able = len(_able_workers(around))
+        reasons.append(
+            Reason(
+                code=codes.REASON_CODE_WORKERS_BUSY,
+                message=f"It is due, and starts when one of the workers that can take it ({able} "
+                f"connected) has room for weight {around.lane.weight} and the runs ahead of it on "
+                f"`{around.lane.queue}` have started. Add workers, or raise its priority.",
+            )
+        )
+    return reasons
+
+
+def explain_job(
+    job: StoredJob, ticking: bool, around: Surroundings, unfinished: Sequence[list[Reason]]
+) -> list[Reason]:
+    """`unfinished` holds the explanations of its oldest running and pending runs."""
+    of_runs = [reason for reasons in unfinished for reason in reasons]
+    reasons = [*of_runs, *_schedule_blockers(job, ticking, around.now), *_shared_blockers(around)]
+    first_of_each_code = {reason.code: reason for reason in reversed(reasons)}
+    return [reason for reason in reasons if first_of_each_code[reason.code] is reason]
+
+
+def _when(instant: int, now: int) -> str:
+    span = span_in_words(abs(instant - now))
+    return f"{instant_in_words(instant)} ({f'in {span}' if instant > now else f'{span} ago'})"
+
+
+def _finished(run: Run, now: int) -> Reason:
+    assert run.finished_at is not None
+    when = _when(run.finished_at, now)
+    if run.phase == Phase.SUCCEEDED:
+        message = f"It succeeded at {when}."
+    else:
+        verb = "failed" if run.phase == Phase.FAILED else "was cancelled"
+        message = f"It {verb} at {when}. RetryRun (`dueline runs retry`) makes it pending again."
+    return Reason(code=codes.REASON_CODE_FINISHED, message=message)
+
+
+def _running(run: Run, now: int) -> Reason:
+    assert run.started_at is not None and run.expires_at is not None
+    asked = " It has been asked to stop." if run.cancel_requested else ""
+    return Reason(
+        code=codes.REASON_CODE_RUNNING,
+        message=f"Run {run.id} has been running on worker `{run.worker_id}` for "
+        f"{span_in_words(now - run.started_at)}; the try expires at "
+        f"{_when(run.expires_at, now)} unless it is renewed.{asked}",
+    )
+
+
+def _own_blockers(run: Run, around: Surroundings) -> Iterator[Reason]:
+    if run.run_at > around.now:
+        due = f"{_when(run.run_at, around.now)}. UpdateRun (`dueline runs update`) can move it."
+        ended = tries.ended_tries(run)
+        if run.attempts and ended and ended[-1].outcome in (tries.FAILED, tries.TIMED_OUT):
+            how = tries.outcome_in_words(ended[-1].outcome)
+            message = f"Try {run.attempts} {how}, and the next is due at {due}"
+            yield Reason(code=codes.REASON_CODE_BACKING_OFF, message=message)
+        else:
+            yield Reason(code=codes.REASON_CODE_NOT_DUE, message=f"Run {run.id} is due at {due}")
+    if run.phase == Phase.BLOCKED:
+        key = callers_key(run.slot_key)
+        owner = f"concurrency key `{key}`" if key else f"job `{run.job_name}`"
+        yield Reason(
+            code=codes.REASON_CODE_CONCURRENCY,
+            message=f"The {owner} allows {around.slot_limit} at once, and other runs hold "
+            f"{around.slots_taken}. It starts when one of them ends, or if the limit is raised.",
+        )
+
+
+def _shared_blockers(around: Surroundings) -> Iterator[Reason]:
+    queue, now = around.queue, around.now
+    if queue.paused:
+        yield Reason(
+            code=codes.REASON_CODE_QUEUE_PAUSED,
+            message=f"Queue `{queue.name}` is paused. UpdateQueue (`dueline queues resume`) "
+            "resumes it.",
+        )
+    if queue.concurrency_limit and around.running_on_queue >= queue.concurrency_limit:
+        yield Reason(
+            code=codes.REASON_CODE_CONCURRENCY,
+            message=f"Queue `{queue.name}` allows {queue.concurrency_limit} at once and has "
+            f"{around.running_on_queue} running. Wait for one to end, or raise the limit with "
+            "UpdateQueue.",
+        )
+    if queue.rate_runs and not queue.starts_allowed(now):
+        yield Reason(
+            code=codes.REASON_CODE_RATE_LIMIT,
+            message=f"Queue `{queue.name}` has spent its rate limit of {queue.rate_runs} per "
+            f"{queue.rate_per_ms} ms; the next may start in "
+            f"{span_in_words(queue.next_start_at(now) - now)}. UpdateQueue can raise the limit.",
+        )
+    if reason := _worker_blocker(around):
+        yield reason
+
+
+def _workers_of_type(around: Surroundings) -> list[Sighting]:
+    return [
+        worker
+        for worker in around.workers
+        if worker.declaration.profile.takes_type(around.lane)
+        and worker.declaration.profile.tenant_id in (None, around.tenant_id)
+    ]
+
+
+def _able_workers(around: Surroundings) -> list[Profile]:
+    profiles = (w.declaration.profile for w in _workers_of_type(around) if w.connected)
+    return [profile for profile in profiles if profile.serves(around.lane)]
+
+
+def _worker_blocker(around: Surroundings) -> Reason | None:
+    lane = around.lane
+    work = f"`{lane.job_type}` on queue `{lane.queue}`"
+    known = _workers_of_type(around)
+    profiles = [w.declaration.profile for w in known if w.connected and not w.draining]
+    if not profiles:
+        if any(worker.connected for worker in known):
+            past = "those still connected are draining or have stopped answering"
+        elif known:
+            last_seen_at = max(worker.last_seen_at for worker in known)
+            past = f"the last one was seen {span_in_words(around.now - last_seen_at)} ago"
+        else:
+            past = "none has been seen"
+        message = f"No connected worker takes {work}; {past}. Start one."
+        return Reason(code=codes.REASON_CODE_NO_WORKER, message=message)
+
+    needs = [f"region `{lane.region}`"] if lane.region else []
+    needs += [f"label `{key}={value}`" for key, value in lane.labels]
+    hurdles: list[tuple[Callable[[Profile, Lane], bool], codes.ReasonCode.ValueType, str]] = [
+        (
+            Profile.is_placed_for,
+            codes.REASON_CODE_PLACEMENT,
+            f"No worker that takes {work} has {' and '.join(needs)}. Start one that does, or "
+            "change the placement.",
+        ),
+        (
+            Profile.agrees_on_signature,
+            codes.REASON_CODE_SIGNATURE,
+            f"It was written for signature `{lane.sig_hash}`, and every worker that takes {work} "
+            "declares another. Upsert the job from the current handler, or deploy the old one.",
+        ),
+        (
+            Profile.can_carry,
+            codes.REASON_CODE_TOO_HEAVY,
+            f"Its weight of {lane.weight} is above the capacity of every worker that takes "
+            f"{work}. Start a larger worker, or lower the weight.",
+        ),
+    ]
+    for passes, code, message in hurdles:
+        profiles = [profile for profile in profiles if passes(profile, lane)]
+        if not profiles:
+            return Reason(code=code, message=message)
+    return None
+
+
+def _schedule_blockers(stored: StoredJob, ticking: bool, now: int) -> Iterator[Reason]:
+    name = f"Job `{stored.job_name}`"
+    if not stored.enabled:
+        message = f"{name} is paused. ResumeJob (`dueline jobs resume`) goes on from now."
+        yield Reason(code=codes.REASON_CODE_JOB_PAUSED, message=message)
+    if stored.schedule_error:
+        message = (
+            f"{name} is set aside, as its schedule cannot be evaluated ({stored.schedule_error}). "
+            "Upsert it with a schedule that can."
+        )
+        yield Reason(code=codes.REASON_CODE_BROKEN_SCHEDULE, message=message)
+    elif stored.parsed().schedule_kind == MANUAL:
+        message = f"{name} is manual: only RunNow (`dueline run`) starts it."
+        yield Reason(code=codes.REASON_CODE_NOT_DUE, message=message)
+    elif stored.next_run_at is None:
+        message = f"{name} has no more ticks. Upsert it with a later time, or use RunNow."
+        yield Reason(code=codes.REASON_CODE_FINISHED, message=message)
+    elif stored.enabled:
+        tick = _when(stored.next_run_at, now)
+        if not ticking:
+            message = (
+                f"No server runs a ticker and no coordinator is calling ClaimDue, so the tick at "
+                f"{tick} cannot fire. Start a server without --no-ticker."
+            )
+            yield Reason(code=codes.REASON_CODE_NO_TICKER, message=message)
+        if ticking or stored.next_run_at > now:
+            message = f"{name} next fires at {tick}. RunNow (`dueline run`) starts it sooner."
+            yield Reason(code=codes.REASON_CODE_NOT_DUE, message=message)

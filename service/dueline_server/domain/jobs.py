@@ -1,0 +1,210 @@
+"""A job's definition: its checks and defaults, and the runs that it makes."""
+
+from typing import NamedTuple
+
+from dueline.v1 import job_pb2
+from dueline.v1.job_pb2 import Job, MisfirePolicy, ParentLimits, Placement, RetryPolicy
+from dueline_server.domain import limits
+from dueline_server.domain.cron import parse_schedule
+from dueline_server.domain.errors import Invalid
+from dueline_server.domain.retries import Bounds, Retries
+from dueline_server.domain.runs import (
+    DEFAULT_MAX_CHILDREN,
+    DEFAULT_MAX_DEPTH,
+    Blueprint,
+    Lane,
+    Spec,
+    job_slot_key,
+)
+from dueline_server.domain.times import checked_instant, to_timestamp
+
+CRON = job_pb2.SCHEDULE_KIND_CRON
+RUN_ONCE = job_pb2.SCHEDULE_KIND_RUN_ONCE
+MANUAL = job_pb2.SCHEDULE_KIND_MANUAL
+
+MAX_CONCURRENCY = 1_000
+
+
+class StoredJob(NamedTuple):
+    """A job's definition and all that the server keeps about it."""
+
+    job_name: str
+    job_id: str
+    # A serialized Job, as `checked_definition` made it.
+    definition: bytes
+    enabled: bool
+    revision: int
+    created_at: int
+    updated_at: int
+    # The oldest tick not yet settled. It goes on while the job is paused.
+    next_run_at: int | None = None
+    # The newest tick that has been settled.
+    last_tick_at: int | None = None
+    last_success_at: int | None = None
+    claim_lease_id: str | None = None
+    claim_lease_until: int | None = None
+    run_once_claimed_at: int | None = None
+    run_once_claimed_by: str | None = None
+    run_once_completed_at: int | None = None
+    schedule_error: str | None = None
+
+    def parsed(self) -> Job:
+        return Job.FromString(self.definition)
+
+
+def checked_definition(job: Job) -> tuple[Job, list[str]]:
+    """What the caller defined, with every default filled in, and a warning for each clamp.
+
+    Two jobs that mean the same give equal definitions. The id and `enabled` are not part of it.
+    """
+    bounds = Bounds()
+    params_json = limits.check_json("params_json", job.params_json or "{}")
+    actor_json = limits.check_json("actor_json", job.actor_json or "null", limits.MAX_ACTOR_BYTES)
+    labels = limits.check_labels("placement.labels", job.placement.labels)
+    if job.overlap_policy not in job_pb2.OverlapPolicy.values():
+        raise Invalid("overlap_policy", f"{job.overlap_policy} is not an overlap policy")
+    definition = Job(
+        job_name=limits.check_name("job_name", job.job_name, required=True),
+        script_name=limits.check_name("script_name", job.script_name, required=True),
+        script_sig_hash=limits.check_name("script_sig_hash", job.script_sig_hash),
+        pool=limits.check_ordinary_queue("pool", job.pool or limits.DEFAULT_QUEUE),
+        region=limits.check_name("region", job.region),
+        placement=Placement(labels=dict(labels)) if labels else None,
+        actor_json=actor_json,
+        params_json=params_json,
+        concurrency=bounds.clamp("concurrency", job.concurrency or 1, 1, MAX_CONCURRENCY),
+        overlap_policy=job.overlap_policy or job_pb2.OVERLAP_POLICY_BUFFER_ONE,
+        timeout_ms=bounds.timeout_ms(job.timeout_ms),
+        retry_policy=RetryPolicy(**bounds.retries(job.retry_policy, default_retries=0)._asdict()),
+        misfire_policy=_checked_misfire_policy(job.misfire_policy, params_json + actor_json),
+        parent_limits=_checked_parent_limits(job.parent_limits),
+        priority=job.priority,
+        weight=limits.check_weight(job.weight),
+        tenant_id=tenant_of(job),
+        jitter_ms=limits.check_range("jitter_ms", job.jitter_ms, 0, limits.MAX_DELAY_MS),
+    )
+    definition.MergeFrom(_checked_schedule(job))
+    return definition, bounds.warnings
+
+
+def _checked_schedule(job: Job) -> Job:
+    has_cron, has_once = bool(job.cron_expr.strip()), job.HasField("run_once_at")
+    kind = job.schedule_kind or (CRON if has_cron else RUN_ONCE if has_once else MANUAL)
+    kind_name = {CRON: "cron", RUN_ONCE: "run-once", MANUAL: "manual"}.get(kind)
+    if kind_name is None:
+        raise Invalid("schedule_kind", f"{kind} is not a schedule kind")
+    for field, given, wanted in (
+        ("cron_expr", has_cron, kind == CRON),
+        ("run_once_at", has_once, kind == RUN_ONCE),
+    ):
+        if given != wanted:
+            verdict = "is required for" if wanted else "cannot be set on"
+            raise Invalid(field, f"{verdict} a {kind_name} job")
+
+    times = {
+        field: checked_instant(field, getattr(job, field))
+        for field in ("start_at", "end_at", "run_once_at")
+        if job.HasField(field)
+    }
+    for field in ("start_at", "end_at"):
+        if field in times and kind != CRON:
+            raise Invalid(field, f"bounds only cron jobs, and this is a {kind_name} job")
+    if "start_at" in times and "end_at" in times and times["end_at"] <= times["start_at"]:
+        raise Invalid("end_at", "must be after start_at")
+
+    # Any expression will do to check the zone of a job that has none.
+    schedule = parse_schedule(job.cron_expr if has_cron else "@daily", job.timezone)
+    return Job(
+        schedule_kind=kind,
+        cron_expr=schedule.expression if has_cron else "",
+        timezone=schedule.timezone,
+        start_at=to_timestamp(times.get("start_at")),
+        end_at=to_timestamp(times.get("end_at")),
+        run_once_at=to_timestamp(times.get("run_once_at")),
+    )
+
+
+def _checked_misfire_policy(policy: MisfirePolicy, params_json: str) -> MisfirePolicy:
+    field = "misfire_policy.max_catch_up"
+    max_catch_up = limits.check_range(field, policy.max_catch_up or 1, 1, limits.MAX_BATCH_ITEMS)
+    check_copied_params(field, max_catch_up, params_json)
+    return MisfirePolicy(
+        run_immediately=policy.run_immediately,
+        max_misfire_window_secs=limits.check_range(
+            "misfire_policy.max_misfire_window_secs", policy.max_misfire_window_secs, 0
+        ),
+        max_catch_up=max_catch_up,
+    )
+
+
+def check_copied_params(field: str, runs: int, params_json: str) -> None:
+    if runs * len(params_json.encode()) > limits.MAX_COPIED_PARAMS_BYTES:
+        most = limits.size_in_words(limits.MAX_COPIED_PARAMS_BYTES)
+        raise Invalid(field, f"{runs:,} runs with these params pass the limit of {most} in all")
+
+
+def _checked_parent_limits(given: ParentLimits) -> ParentLimits:
+    filled = ParentLimits(max_children=DEFAULT_MAX_CHILDREN, max_depth=DEFAULT_MAX_DEPTH)
+    filled.MergeFrom(given)
+    return ParentLimits(
+        max_children=limits.check_range("parent_limits.max_children", filled.max_children, 0),
+        max_depth=limits.check_range("parent_limits.max_depth", filled.max_depth, 0),
+    )
+
+
+def tenant_of(job: Job) -> int | None:
+    return job.tenant_id if job.HasField("tenant_id") else None
+
+
+def same_schedule(one: Job, other: Job) -> bool:
+    if RUN_ONCE in (one.schedule_kind, other.schedule_kind):
+        return (one.schedule_kind, one.run_once_at) == (other.schedule_kind, other.run_once_at)
+    fields = ("cron_expr", "timezone", "start_at", "end_at")
+    return all(getattr(one, field) == getattr(other, field) for field in fields)
+
+
+def lane_of(job: Job) -> Lane:
+    labels = tuple(sorted(job.placement.labels.items())) if job.HasField("placement") else ()
+    return Lane(
+        job.pool,
+        job.script_name,
+        job.region,
+        labels,
+        job.script_sig_hash,
+        job.weight,
+        job.HasField("tenant_id"),
+    )
+
+
+def rerouted(lane: Lane, job: Job) -> Lane:
+    """A pending run's lane after an edit: where it may go changes, and nothing else does."""
+    return lane_of(job)._replace(weight=lane.weight, tenanted=lane.tenanted, suspect=lane.suspect)
+
+
+def run_blueprint(job: Job, revision: int, traceparent: str = "") -> Blueprint:
+    """The snapshot that each run takes of its job."""
+    policy, family = job.retry_policy, job.parent_limits
+    spec = Spec(
+        Retries(
+            policy.max_retries,
+            policy.base_delay_ms,
+            policy.backoff_multiplier,
+            policy.backoff_randomization,
+            policy.max_delay_ms,
+            policy.max_redeliveries,
+        ),
+        actor_json=job.actor_json,
+        traceparent=traceparent,
+        job_revision=revision,
+        max_children=family.max_children,
+        max_depth=family.max_depth,
+    )
+    return Blueprint(
+        lane=lane_of(job),
+        spec=spec.encode(),
+        priority=job.priority,
+        timeout_ms=job.timeout_ms,
+        tenant_id=tenant_of(job),
+        slot_key=job_slot_key(job.job_name),
+        job_name=job.job_name,
+    )

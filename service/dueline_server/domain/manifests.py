@@ -1,0 +1,148 @@
+"""An app's manifest: its checks, and the jobs that its schedules become."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from dueline.v1.job_pb2 import Job
+from dueline.v1.manifest_pb2 import AppManifest, AppScheduleManifest
+from dueline_server.domain import limits
+from dueline_server.domain.cron import parse_schedule
+from dueline_server.domain.errors import Fault, Invalid, quoted
+from dueline_server.domain.jobs import checked_definition
+
+# An app is applied in one transaction and listed in one message.
+MAX_SCHEDULES = 1_000
+MAX_MANIFEST_BYTES = 3 * limits.MIB
+
+_APP_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*")
+_MAX_APP_NAME_CHARS = limits.MAX_NAME_CHARS - len(limits.APP_QUEUE_PREFIX)
+_JSON_SPACE = " \t\r\n"
+_skip_punctuation = re.compile(r"[ \t\r\n,:{]*").match
+_skip_colon = re.compile(r"[ \t\r\n]*:[ \t\r\n]*").match
+_MEMBER_DECODER = json.JSONDecoder(parse_int=str, parse_float=str)
+
+
+class CheckedManifest(NamedTuple):
+    """A manifest with the faults that can be found without the database."""
+
+    manifest: AppManifest
+    # Job definitions by schedule id.
+    jobs: dict[str, Job]
+    warnings: list[str]
+    faults: list[Fault]
+
+
+def app_queue(app: str) -> str:
+    return limits.APP_QUEUE_PREFIX + app
+
+
+def check_manifest(given: AppManifest) -> CheckedManifest:
+    limits.check_count("manifest.schedules", given.schedules, MAX_SCHEDULES)
+    limits.check_count("manifest.provides", given.provides)
+    limits.check_size("manifest", given.SerializeToString(), MAX_MANIFEST_BYTES)
+    manifest = AppManifest(
+        name=given.name, provides=sorted(set(given.provides)), schedules=given.schedules
+    )
+    checked = CheckedManifest(manifest, {}, [], [])
+    with _collecting(checked.faults, "manifest"):
+        if not _APP_NAME.fullmatch(manifest.name):
+            raise Invalid("name", f"{quoted(manifest.name)} does not match {_APP_NAME.pattern}")
+        if len(manifest.name) > _MAX_APP_NAME_CHARS:
+            raise Invalid("name", f"is longer than the limit of {_MAX_APP_NAME_CHARS} characters")
+    # A bad name would otherwise be reported again in each job's name.
+    app = "app" if checked.faults else manifest.name
+    for capability in manifest.provides:
+        with _collecting(checked.faults, "manifest"):
+            limits.check_name("provides", capability, required=True)
+
+    provided, seen_ids = set(manifest.provides), set[str]()
+    for position, schedule in enumerate(manifest.schedules):
+        faults = _schedule_faults(app, schedule, provided, seen_ids)
+        if not faults:
+            try:
+                checked.jobs[schedule.id], warnings = _job_of(app, schedule)
+                checked.warnings.extend(f"schedule {quoted(schedule.id)}: {w}" for w in warnings)
+            except Invalid as invalid:
+                faults = invalid.faults
+        checked.faults.extend(schedule_fault(position, schedule.id, fault) for fault in faults)
+        seen_ids.add(schedule.id)
+    return checked
+
+
+def schedule_fault(position: int, schedule_id: str, fault: Fault) -> Fault:
+    field = f"manifest.schedules[{position}].{fault.field}"
+    return Fault(field, f"{fault.cause} (schedule {quoted(schedule_id)})")
+
+
+@contextmanager
+def _collecting(faults: list[Fault], prefix: str = "") -> Iterator[None]:
+    try:
+        yield
+    except Invalid as invalid:
+        faults.extend((invalid.under(prefix) if prefix else invalid).faults)
+
+
+def _schedule_faults(
+    app: str, schedule: AppScheduleManifest, provided: set[str], seen_ids: set[str]
+) -> list[Fault]:
+    faults: list[Fault] = []
+    with _collecting(faults):
+        limits.check_name("id", schedule.id, required=True)
+        if schedule.id in seen_ids:
+            raise Invalid("id", "is repeated")
+        if len(f"{app}/{schedule.id}") > limits.MAX_NAME_CHARS:
+            raise Invalid("id", f"makes a job name over the limit of {limits.MAX_NAME_CHARS}")
+    with _collecting(faults):
+        if (count := len(schedule.cron.split())) != 6:
+            raise Invalid("cron_expr", f"must have six fields, seconds first, and has {count}")
+        parse_schedule(schedule.cron, schedule.timezone)
+    if schedule.capability not in provided:
+        cause = f"{quoted(schedule.capability)} is not provided by this app"
+        faults.append(Fault("capability", cause))
+    with _collecting(faults):
+        stamped_payload(schedule.payload_json, app)
+    return [Fault("cron", f.cause) if f.field == "cron_expr" else f for f in faults]
+
+
+def _job_of(app: str, schedule: AppScheduleManifest) -> tuple[Job, list[str]]:
+    job, warnings = checked_definition(
+        Job(
+            job_name=f"{app}/{schedule.id}",
+            script_name=schedule.capability,
+            cron_expr=schedule.cron,
+            timezone=schedule.timezone,
+            params_json=stamped_payload(schedule.payload_json, app),
+            timeout_ms=schedule.timeout_ms,
+            concurrency=schedule.concurrency,
+            overlap_policy=schedule.overlap_policy,
+            retry_policy=schedule.retry_policy,
+            misfire_policy=schedule.misfire_policy,
+        )
+    )
+    job.pool, job.external_type, job.external_id = app_queue(app), app, schedule.id
+    return job, warnings
+
+
+def stamped_payload(payload_json: str, caller: str) -> str:
+    """The payload with `caller` set over any given. The other members keep their exact text."""
+    text = limits.check_json("payload_json", payload_json or "{}").strip(_JSON_SPACE)
+    if not text.startswith("{"):
+        raise Invalid("payload_json", "must be a JSON object")
+    members = [member for key, member in _members(text) if key != "caller"]
+    stamped = "{" + ", ".join([*members, f'"caller": {json.dumps(caller)}']) + "}"
+    limits.check_size("payload_json", stamped.encode())
+    return stamped
+
+
+def _members(valid_object: str) -> Iterator[tuple[str, str]]:
+    """Each top-level key of a JSON object, with the text of its whole member."""
+    end = 0
+    while (gap := _skip_punctuation(valid_object, end)) and valid_object[gap.end()] != "}":
+        key, key_end = _MEMBER_DECODER.raw_decode(valid_object, gap.end())
+        colon = _skip_colon(valid_object, key_end)
+        assert colon is not None
+        _, end = _MEMBER_DECODER.raw_decode(valid_object, colon.end())
+        yield key, valid_object[gap.end() : end]

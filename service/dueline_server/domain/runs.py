@@ -1,0 +1,199 @@
+"""What a run is made of."""
+
+import json
+from enum import IntEnum
+from functools import lru_cache
+from typing import NamedTuple
+
+from dueline.v1 import status_pb2
+from dueline_server.domain.ids import digest
+from dueline_server.domain.retries import Retries
+
+DEFAULT_MAX_CHILDREN = 1_000
+DEFAULT_MAX_DEPTH = 10
+
+# Joins the parts of a scoped key. Names cannot contain it.
+KEY_SEPARATOR = "\x1f"
+
+
+class Phase(IntEnum):
+    """A run's state, with pending split by what it waits for. The numbers are stored."""
+
+    SCHEDULED = 0  # waits for its time
+    BLOCKED = 1  # due; waits for a concurrency slot
+    READY = 2  # due, and holds its slot if it needs one; waits for a worker
+    RUNNING = 3
+    SUCCEEDED = 4
+    FAILED = 5
+    CANCELLED = 6
+
+
+STATE_OF_PHASE: dict[int, status_pb2.JobState.ValueType] = {
+    Phase.SCHEDULED: status_pb2.JOB_STATE_PENDING,
+    Phase.BLOCKED: status_pb2.JOB_STATE_PENDING,
+    Phase.READY: status_pb2.JOB_STATE_PENDING,
+    Phase.RUNNING: status_pb2.JOB_STATE_RUNNING,
+    Phase.SUCCEEDED: status_pb2.JOB_STATE_SUCCEEDED,
+    Phase.FAILED: status_pb2.JOB_STATE_FAILED,
+    Phase.CANCELLED: status_pb2.JOB_STATE_CANCELLED,
+}
+
+
+def pending_phase(run_at: int, now: int, slot_key: str | None) -> Phase:
+    if run_at > now:
+        return Phase.SCHEDULED
+    return Phase.READY if slot_key is None else Phase.BLOCKED
+
+
+class Lane(NamedTuple):
+    """Everything that decides which workers may take a run.
+
+    Runs share a lane, so matching is done per lane and runs that nobody serves are never read.
+    """
+
+    queue: str
+    job_type: str
+    region: str = ""
+    labels: tuple[tuple[str, str], ...] = ()
+    sig_hash: str = ""
+    weight: int = 1
+    # Its runs belong to tenants, rather than to system scope.
+    tenanted: bool = False
+    # Its runs have been lost twice, so they may be what kills their workers.
+    suspect: bool = False
+
+    @property
+    def id(self) -> int:
+        return _lane_id(self)
+
+
+@lru_cache(maxsize=4_096)
+def _lane_id(lane: Lane) -> int:
+    # A hash, so that every server knows a lane's id without asking the database.
+    return int.from_bytes(digest(json.dumps(lane))) >> 1
+
+
+class Spec(NamedTuple):
+    """The settings copied onto a run that no query needs.
+
+    Stored as JSON that leaves out defaults, so the defaults are part of the stored format.
+    """
+
+    retries: Retries = Retries()
+    binary: bool = False
+    actor_json: str = "null"
+    traceparent: str = ""
+    # Applies again if the run is retried after its slot has been pruned.
+    concurrency_limit: int = 1
+    job_revision: int = 0
+    root_run_id: str = ""
+    depth: int = 0
+    max_children: int = DEFAULT_MAX_CHILDREN
+    max_depth: int = DEFAULT_MAX_DEPTH
+
+    def encode(self) -> bytes:
+        fields = {**_without_defaults(self.retries), **_without_defaults(self)}
+        fields.pop("retries", None)
+        return _COMPACT_JSON.encode(fields).encode()
+
+    @staticmethod
+    @lru_cache(maxsize=256)
+    def decode(stored: bytes) -> "Spec":
+        fields = json.loads(stored)
+        retries = Retries(**{name: fields.pop(name) for name in Retries._fields if name in fields})
+        return Spec(retries, **fields)
+
+
+_COMPACT_JSON = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False)
+
+
+def _without_defaults(record: Spec | Retries) -> dict[str, object]:
+    return {
+        name: value
+        for (name, default), value in zip(record._field_defaults.items(), record, strict=True)
+        if value != default
+    }
+
+
+class Blueprint(NamedTuple):
+    """A run about to be stored, but for its id and data. The runs of a batch often share one."""
+
+    lane: Lane
+    spec: bytes
+    priority: int = 0
+    # None: `delay_us` after the moment it is stored.
+    run_at: int | None = None
+    delay_us: int = 0
+    timeout_ms: int = 0
+    tenant_id: int | None = None
+    unique_key: str | None = None
+    slot_key: str | None = None
+    slot_limit: int = 0
+    parent_id: str | None = None
+    job_name: str | None = None
+    scheduled_for: int | None = None
+    # Made by the ticker, and so counted by the overlap policy.
+    from_tick: bool = False
+
+
+class Run(NamedTuple):
+    """A stored run, without its data and checkpoint."""
+
+    seq: int
+    id: str
+    lane_id: int
+    phase: int
+    priority: int
+    run_at: int
+    orig_run_at: int
+    added_at: int
+    spec: bytes
+    timeout_ms: int
+    tenant_id: int | None
+    job_name: str | None
+    scheduled_for: int | None
+    parent_id: str | None
+    slot_key: str | None
+    unique_key: str | None
+    attempts: int
+    redeliveries: int
+    children: int
+    # Every ended try but a success, which stays in the columns below.
+    tries: bytes | None
+    worker_id: str | None
+    lease_token: int | None
+    started_at: int | None
+    expires_at: int | None
+    cancel_requested: int
+    finished_at: int | None
+    info: bytes | None
+
+    @property
+    def is_pending(self) -> bool:
+        return self.phase < Phase.RUNNING
+
+    @property
+    def is_finished(self) -> bool:
+        return self.phase > Phase.RUNNING
+
+    def is_held_by(self, lease_token: int) -> bool:
+        return self.phase == Phase.RUNNING and self.lease_token == lease_token
+
+
+def scoped_key(key: str, *scope: object) -> str | None:
+    """A caller's key joined to what it is unique within. The key comes first, for searching."""
+    if not key:
+        return None
+    return KEY_SEPARATOR.join([key, *("" if part is None else str(part) for part in scope)])
+
+
+def callers_key(scoped: str | None) -> str:
+    return scoped.partition(KEY_SEPARATOR)[0] if scoped else ""
+
+
+def job_slot_key(job_name: str) -> str:
+    return KEY_SEPARATOR + job_name
+
+
+def job_of_slot(slot_key: str) -> str | None:
+    return slot_key[1:] if slot_key.startswith(KEY_SEPARATOR) else None

@@ -1,0 +1,65 @@
+"""The ticks of one job: its cron schedule within its dates, or its single time."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from dueline.v1.job_pb2 import Job
+from dueline_server.domain.cron import Schedule, parse_schedule
+from dueline_server.domain.jobs import CRON, RUN_ONCE
+from dueline_server.domain.times import EARLIEST, LATEST, SECOND, from_timestamp
+
+# How many unwanted ticks `newest` reads before it tries a narrower window.
+_SPARE_TICKS = 64
+
+
+class Timetable(NamedTuple):
+    schedule: Schedule | None = None
+    once_at: int | None = None
+    start: int = EARLIEST
+    end: int = LATEST
+
+    @classmethod
+    def of(cls, job: Job) -> "Timetable":
+        """Raises Invalid if the schedule can no longer be evaluated."""
+        if job.schedule_kind == RUN_ONCE:
+            return cls(once_at=from_timestamp(job.run_once_at))
+        if job.schedule_kind != CRON:
+            return cls()
+        return cls(
+            parse_schedule(job.cron_expr, job.timezone),
+            None,
+            from_timestamp(job.start_at) if job.HasField("start_at") else EARLIEST,
+            from_timestamp(job.end_at) if job.HasField("end_at") else LATEST,
+        )
+
+    def first_from(self, now: int) -> int | None:
+        """Where a new schedule begins. A run-once time counts even when it has passed."""
+        return self.next_after(now) if self.once_at is None else self.once_at
+
+    def next_after(self, instant: int) -> int | None:
+        if self.schedule is None:
+            return self.once_at if self.once_at is not None and self.once_at > instant else None
+        tick = self.schedule.next_after(max(instant, self.start - 1, EARLIEST))
+        return tick if tick is not None and tick < self.end else None
+
+    def between(self, first: int, last: int) -> Iterator[int]:
+        """The ticks from `first` to `last`, both included."""
+        tick = self.next_after(first - 1) if first <= last else None
+        while tick is not None and tick <= last:
+            yield tick
+            tick = self.next_after(tick)
+
+    def newest(self, count: int, first: int, last: int) -> list[int]:
+        """The last `count` ticks of `between`, at a cost that does not grow with the range."""
+        found: list[int] = []
+        window = 60 * SECOND
+        while len(found) < count and last >= first:
+            start = max(first, last - window)
+            most = count - len(found) + _SPARE_TICKS
+            ticks = list(islice(self.between(start, last), most + 1))
+            if len(ticks) > most:
+                window //= 4
+            else:
+                found, last, window = ticks + found, start - 1, window * 2
+        return found[-count:]

@@ -1,0 +1,99 @@
+"""What a worker declares, and which lanes it may therefore take runs from."""
+
+from typing import NamedTuple
+
+from dueline.v1.worker_pb2 import Worker
+from dueline_server.domain import limits
+from dueline_server.domain.access import Principal
+from dueline_server.domain.runs import Lane
+
+DEFAULT_LEASE_MS = 30_000
+MIN_LEASE_MS = 1_000
+MAX_LEASE_MS = 3_600_000
+MAX_DECLARED_NAMES = 1_000
+
+
+class Profile(NamedTuple):
+    """Workers with equal profiles can take the same runs, so they are served together."""
+
+    queues: tuple[str, ...]
+    job_types: frozenset[str]
+    capacity: int
+    region: str
+    labels: frozenset[tuple[str, str]]
+    sig_hashes: frozenset[tuple[str, str]]
+    # Set when its token confines it to one tenant.
+    tenant_id: int | None
+
+    def takes_type(self, lane: Lane) -> bool:
+        return (
+            lane.queue in self.queues
+            and (not self.job_types or lane.job_type in self.job_types)
+            and (self.tenant_id is None or lane.tenanted)
+        )
+
+    def is_placed_for(self, lane: Lane) -> bool:
+        return lane.region in ("", self.region) and self.labels.issuperset(lane.labels)
+
+    def agrees_on_signature(self, lane: Lane) -> bool:
+        if not lane.sig_hash:
+            return True
+        return dict(self.sig_hashes).get(lane.job_type, "") in ("", lane.sig_hash)
+
+    def can_carry(self, lane: Lane) -> bool:
+        return lane.weight <= self.capacity
+
+    def serves(self, lane: Lane) -> bool:
+        return (
+            self.takes_type(lane)
+            and self.can_carry(lane)
+            and self.is_placed_for(lane)
+            and self.agrees_on_signature(lane)
+        )
+
+
+class Declaration(NamedTuple):
+    worker_id: str
+    lease_ms: int
+    profile: Profile
+
+
+def checked_declaration(worker: Worker, principal: Principal) -> Declaration:
+    limits.check_size("worker", worker.SerializeToString())
+    limits.check_count("worker.queues", worker.queues, MAX_DECLARED_NAMES)
+    limits.check_count("worker.job_types", worker.job_types, MAX_DECLARED_NAMES)
+    queues = tuple(dict.fromkeys(worker.queues)) or (limits.DEFAULT_QUEUE,)
+    for queue in queues:
+        principal.check_queue(limits.check_name("worker.queues", queue, required=True))
+    profile = Profile(
+        queues=queues,
+        job_types=frozenset(
+            limits.check_name("worker.job_types", name, required=True) for name in worker.job_types
+        ),
+        capacity=limits.check_range("worker.capacity", worker.capacity or 1, 1),
+        region=limits.check_name("worker.region", worker.region),
+        labels=frozenset(limits.check_labels("worker.labels", worker.labels)),
+        sig_hashes=frozenset(
+            limits.check_labels(
+                "worker.script_sig_hashes", worker.script_sig_hashes, MAX_DECLARED_NAMES
+            )
+        ),
+        tenant_id=principal.tenant_id,
+    )
+    lease_ms = worker.lease_ms or DEFAULT_LEASE_MS
+    return Declaration(
+        limits.check_name("worker.worker_id", worker.worker_id),
+        limits.check_range("worker.lease_ms", lease_ms, MIN_LEASE_MS, MAX_LEASE_MS),
+        profile,
+    )
+
+
+class Sighting(NamedTuple):
+    """A worker as some server last saw it."""
+
+    key: str
+    declaration: Declaration
+    last_seen_at: int
+    connected: bool
+    load: int
+    draining: bool

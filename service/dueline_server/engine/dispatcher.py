@@ -1,0 +1,205 @@
+"""Leases ready runs to the workers that have room, inside the writer's transaction."""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from operator import itemgetter
+
+from dueline_server.domain.ids import new_lease_tokens
+from dueline_server.domain.limits import MIB, REPLY_BUDGET_BYTES
+from dueline_server.domain.queues import QueueSettings
+from dueline_server.domain.runs import Lane
+from dueline_server.domain.workers import Profile
+from dueline_server.engine import lineup
+from dueline_server.engine.takers import Delivery, Taker
+from dueline_server.store import queues, reserving
+from dueline_server.store.reserving import Head
+from dueline_server.store.transaction import NEVER, Row, Transaction
+
+# These keep one transaction short and its memory small; the next one carries on.
+_MAX_RUNS_PER_TRANSACTION = 2_000
+_MAX_BYTES_PER_TRANSACTION = 32 * MIB
+# A payload's ids, times and framing.
+_PAYLOAD_OVERHEAD_BYTES = 256
+
+
+@dataclass(slots=True, eq=False)
+class Appetite:
+    """What one taker can still be given in this transaction."""
+
+    taker: Taker
+    room: int
+    takes_suspect: bool
+    bytes_left: int = REPLY_BUDGET_BYTES
+    rows: list[Row] = field(default_factory=list)
+
+
+class Dispatch:
+    """One transaction's dispatching. Drops from `ready_lanes` those that it finds empty."""
+
+    def __init__(
+        self, tx: Transaction, ready_lanes: dict[int, Lane], last_served: dict[str, int]
+    ) -> None:
+        self._tx = tx
+        self._ready_lanes = ready_lanes
+        self._all_lanes = dict(ready_lanes)
+        self._last_served = last_served
+        self._settings: dict[str, QueueSettings] = {}
+        self._runs_left = _MAX_RUNS_PER_TRANSACTION
+        self._bytes_left = _MAX_BYTES_PER_TRANSACTION
+        # When it is worth dispatching again, even if nothing else happens.
+        self.retry_at = NEVER
+
+    def serve(self, appetites: Sequence[Appetite]) -> list[tuple[Taker, Delivery]]:
+        alike: dict[tuple[Profile, bool], deque[Appetite]] = defaultdict(deque)
+        for appetite in appetites:
+            alike[appetite.taker.declaration.profile, appetite.taker.is_stream].append(appetite)
+        lanes_of_queue: dict[str, list[tuple[int, Lane]]] = defaultdict(list)
+        for lane_id, lane in self._ready_lanes.items():
+            lanes_of_queue[lane.queue].append((lane_id, lane))
+
+        for (profile, _), waiting in alike.items():
+            for queue in profile.queues:
+                lanes = {
+                    lane_id: lane
+                    for lane_id, lane in lanes_of_queue.get(queue, ())
+                    if lane_id in self._ready_lanes and profile.serves(lane)
+                }
+                if lanes and waiting and self._has_budget():
+                    self._serve_queue(queue, lanes, waiting, profile.tenant_id)
+        if not self._has_budget():
+            self.retry_at = self._tx.now
+        now = self._tx.now
+        return [(a.taker, Delivery(a.rows, self._all_lanes, now)) for a in appetites if a.rows]
+
+    def _has_budget(self) -> bool:
+        return self._runs_left > 0 and self._bytes_left > 0
+
+    def _serve_queue(
+        self, queue: str, lanes: dict[int, Lane], waiting: deque[Appetite], tenant_id: int | None
+    ) -> None:
+        tx = self._tx
+        settings = self._settings_of(queue)
+        allowed = self._allowance(settings)
+        takes_turns = settings.fair_tenants and tenant_id is None
+        started, reach = 0, 2
+        while waiting and started < allowed and self._has_budget():
+            lanes = {i: lane for i, lane in lanes.items() if _is_wanted(lane, waiting)}
+            if not lanes:
+                break
+            wanted = min(allowed - started, self._runs_left, sum(a.room for a in waiting))
+            if takes_turns:
+                last_served = self._last_served.get(queue, lineup.SYSTEM_SCOPE)
+                line = lineup.by_turns(tx, lanes, wanted, last_served)
+            else:
+                per_lane = min(wanted, reach * wanted // len(lanes) + 1)
+                line = lineup.by_priority(tx, list(lanes), wanted, per_lane, tenant_id)
+                reach *= 2
+            grants, passed_over = self._assign(line.heads, lanes, waiting)
+            self._lease(grants)
+            started += len(grants)
+            if takes_turns and grants:
+                self._last_served[queue] = line.turns[grants[-1][0]]
+            for lane_id in line.emptied - passed_over:
+                del lanes[lane_id]
+                if tenant_id is None:
+                    del self._ready_lanes[lane_id]
+            if not line.heads and not line.emptied:
+                break  # Another server has locked them.
+        if settings.rate_runs:
+            self._spend_rate(settings, started)
+
+    def _settings_of(self, queue: str) -> QueueSettings:
+        if queue not in self._settings:
+            # Settings change only in a turn, which cannot come while this transaction is open.
+            self._settings |= queues.settings_of(self._tx, [queue])
+            if self._settings[queue].is_limited:
+                self._tx.take_turn()
+        return self._settings[queue]
+
+    def _allowance(self, settings: QueueSettings) -> int:
+        """How many runs the queue's own limits let start now."""
+        if settings.paused:
+            return 0
+        allowed = self._runs_left
+        if settings.concurrency_limit:
+            running = queues.running_on(self._tx, settings.name)
+            allowed = min(allowed, settings.concurrency_limit - running)
+        if settings.rate_runs:
+            allowed = min(allowed, settings.starts_allowed(self._tx.now))
+        return allowed
+
+    def _spend_rate(self, settings: QueueSettings, started: int) -> None:
+        now = self._tx.now
+        if started:
+            settings = self._settings[settings.name] = settings.after_starting(started, now)
+            queues.save(self._tx, settings)
+        if not settings.starts_allowed(now):
+            self.retry_at = min(self.retry_at, settings.next_start_at(now))
+
+    def _assign(
+        self, heads: Sequence[Head], lanes: Mapping[int, Lane], waiting: deque[Appetite]
+    ) -> tuple[list[tuple[int, Appetite]], set[int]]:
+        """Deals the heads round the takers. Also returns the lanes of those left undealt."""
+        grants, passed_over = [], set()
+        # A character takes at most four bytes.
+        overhead = _PAYLOAD_OVERHEAD_BYTES + 4 * max(
+            len(lane.queue) + len(lane.job_type) for lane in lanes.values()
+        )
+        for _, _, seq, lane_id, size in heads:
+            lane = lanes[lane_id]
+            size += overhead
+            appetite = _next_able(waiting, lane, size) if self._bytes_left > 0 else None
+            if appetite is None:
+                passed_over.add(lane_id)
+                continue
+            grants.append((seq, appetite))
+            self._bytes_left -= size
+            appetite.bytes_left -= size
+            appetite.room -= lane.weight
+            if lane.suspect:
+                appetite.takes_suspect = False
+            if appetite.room:
+                waiting.append(appetite)
+        self._runs_left -= len(grants)
+        return grants, passed_over
+
+    def _lease(self, grants: Sequence[tuple[int, Appetite]]) -> None:
+        if not grants:
+            return
+        tx, tokens = self._tx, new_lease_tokens(len(grants))
+        rows = reserving.lease(
+            tx,
+            [
+                (seq, token, (declared := appetite.taker.declaration).worker_id, declared.lease_ms)
+                for (seq, appetite), token in zip(grants, tokens, strict=True)
+            ],
+        )
+        row_of_token = {row[0]: row for row in rows}
+        for (_, appetite), token in zip(grants, tokens, strict=True):
+            appetite.rows.append(row_of_token[token])
+        for (lane_id, run_at, expires_at), count in Counter(map(itemgetter(4, 5, 6), rows)).items():
+            tx.changes.waits[lane_id, tx.now - run_at] += count
+            tx.changes.reap_at = min(tx.changes.reap_at, expires_at)
+
+
+def _is_wanted(lane: Lane, waiting: deque[Appetite]) -> bool:
+    return any(
+        (a.takes_suspect or not lane.suspect) and (a.taker.is_stream or a.room >= lane.weight)
+        for a in waiting
+    )
+
+
+def _next_able(waiting: deque[Appetite], lane: Lane, size: int) -> Appetite | None:
+    """Takes out of `waiting` the first taker for this run, and those who must wait for it."""
+    for _ in range(len(waiting)):
+        appetite = waiting.popleft()
+        if lane.suspect and not appetite.takes_suspect:
+            waiting.append(appetite)
+        elif lane.weight > appetite.room:
+            # A stream waits for room, or light runs would starve a heavy one. A call cannot wait.
+            if not appetite.taker.is_stream:
+                waiting.append(appetite)
+        elif size <= appetite.bytes_left:
+            return appetite
+    return None

@@ -1,0 +1,173 @@
+"""Turns due ticks into runs and skips, for the ticker, ClaimDue and edits alike."""
+
+import logging
+import time
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from dueline.v1.job_pb2 import OVERLAP_POLICY_BUFFER_ALL, Job
+from dueline_server.domain import firing
+from dueline_server.domain.errors import Invalid
+from dueline_server.domain.firing import Settlement, UnfinishedRun
+from dueline_server.domain.ids import new_id, tick_run_id
+from dueline_server.domain.jobs import RUN_ONCE, StoredJob, run_blueprint
+from dueline_server.domain.limits import MIB
+from dueline_server.domain.runs import Blueprint, job_slot_key
+from dueline_server.domain.times import SECOND
+from dueline_server.engine import tracing
+from dueline_server.engine.run_edits import cancel_families
+from dueline_server.store import arrivals, job_runs, jobs, runs, skips
+from dueline_server.store.job_runs import JobRun
+from dueline_server.store.skips import NewSkip
+from dueline_server.store.transaction import Transaction
+
+log = logging.getLogger(__name__)
+
+CLAIM_LEASE_US = 5 * SECOND
+# One round ends at whichever of these comes first, and the jobs left over stay due. With names
+# at their longest, this many claims and their jobs' skips still fit one reply.
+_MAX_RUNS_PER_ROUND = 2_000
+_MAX_PARAMS_BYTES_PER_ROUND = 16 * MIB
+_MAX_ROUND_S = 0.25
+
+
+class Claim(NamedTuple):
+    lease_id: str
+    # By job name.
+    revisions: dict[str, int]
+
+
+class TickRun(NamedTuple):
+    job_name: str
+    tick: int
+    run_id: str
+
+
+@dataclass
+class Firing:
+    """Gathers the runs and skips of some jobs, to store them as sets."""
+
+    tx: Transaction
+    made: list[TickRun] = field(default_factory=list)
+    skipped: list[NewSkip] = field(default_factory=list)
+    params_bytes: int = 0
+    _datas: list[bytes] = field(default_factory=list)
+    _blueprints: list[Blueprint] = field(default_factory=list)
+    _free_slots: set[str] = field(default_factory=set)
+    _replaced: list[str] = field(default_factory=list)
+
+    def settle(
+        self, stored: StoredJob, job: Job, unfinished: Sequence[JobRun], most_runs: int | None
+    ) -> StoredJob:
+        """Returns the job advanced past its due ticks, or set aside if it cannot be evaluated."""
+        counted = [UnfinishedRun(r.id, bool(r.cancel_requested)) for r in unfinished if r.from_tick]
+        try:
+            settlement = firing.settle(stored, job, self.tx.now, counted, most_runs)
+        except Invalid as error:
+            log.warning("job %r is set aside: %s", stored.job_name, error)
+            return stored._replace(schedule_error=str(error))
+        self._note_skips(stored, settlement)
+        self._replaced += settlement.replaced_run_ids
+        if settlement.fired:
+            self.add_runs(stored, job, settlement.fired, from_tick=True)
+            is_counted = job.overlap_policy != OVERLAP_POLICY_BUFFER_ALL
+            if is_counted and len(unfinished) + len(settlement.fired) <= job.concurrency:
+                self._free_slots.add(job_slot_key(stored.job_name))
+            if job.schedule_kind == RUN_ONCE:
+                stored = stored._replace(run_once_completed_at=self.tx.now)
+        return stored._replace(
+            next_run_at=settlement.next_run_at, last_tick_at=settlement.last_tick_at
+        )
+
+    def _note_skips(self, stored: StoredJob, settlement: Settlement) -> None:
+        for skipped in settlement.skipped:
+            follows = stored.last_tick_at if skipped.first_at == stored.next_run_at else None
+            self.skipped.append(NewSkip(stored.job_name, skipped, follows))
+
+    def add_runs(
+        self, stored: StoredJob, job: Job, ticks: Sequence[int], *, from_tick: bool
+    ) -> None:
+        data, span_name = (
+            job.params_json.encode(),
+            "dueline.tick" if from_tick else "dueline.backfill",
+        )
+        traceparent = (
+            tracing.mark(span_name, job.script_name, job_name=job.job_name) if ticks else ""
+        )
+        blueprint = run_blueprint(job, stored.revision, traceparent)
+        for tick in ticks:
+            run_at = firing.jittered(stored.job_id, job.jitter_ms, tick)
+            self.made.append(TickRun(stored.job_name, tick, tick_run_id(stored.job_id, tick)))
+            self._blueprints.append(
+                blueprint._replace(run_at=run_at, scheduled_for=tick, from_tick=from_tick)
+            )
+            self._datas.append(data)
+        self.params_bytes += len(ticks) * (len(data) + len(blueprint.spec))
+
+    def store(self) -> None:
+        """Leaves in `made` only the ticks that did not have a run already."""
+        tx = self.tx
+        taken = runs.homes(tx, [run.run_id for run in self.made])
+        new = [at for at, run in enumerate(self.made) if run.run_id not in taken]
+        self.made = [self.made[at] for at in new]
+        blueprints = [self._blueprints[at] for at in new]
+        ids, datas = [run.run_id for run in self.made], [self._datas[at] for at in new]
+        arrivals.insert(tx, ids, datas, blueprints, self._free_slots)
+        cancel_families(tx, self._replaced)
+        skips.record(tx, self.skipped)
+        tx.changes.tick_lateness.update(
+            tx.now - run.tick
+            for run, blueprint in zip(self.made, blueprints, strict=True)
+            if blueprint.from_tick
+        )
+
+
+def claim(tx: Transaction, coordinator_id: str, limit: int, partitions: Collection[int]) -> Claim:
+    lease_id, until = new_id(), tx.now + CLAIM_LEASE_US
+    revisions = jobs.claim_due(
+        tx, partitions, limit, lease_id=lease_id, until=until, coordinator_id=coordinator_id
+    )
+    return Claim(lease_id, revisions)
+
+
+def fire(tx: Transaction, claimed: Claim) -> Firing:
+    """Advances the jobs that are still held by this claim, at the revision that it saw."""
+    found = jobs.load(tx, claimed.revisions)
+    held = [
+        (stored, stored.parsed())
+        for name, revision in claimed.revisions.items()
+        if (stored := found.get(name))
+        and (stored.claim_lease_id, stored.revision) == (claimed.lease_id, revision)
+    ]
+    unfinished = _unfinished_runs(tx, [job for _, job in held])
+    round_ = Firing(tx)
+    advanced: list[StoredJob] = []
+    ends_at = time.monotonic() + _MAX_ROUND_S
+    for stored, job in held:
+        runs_left = _MAX_RUNS_PER_ROUND - len(round_.made)
+        has_room = runs_left > 0 and round_.params_bytes < _MAX_PARAMS_BYTES_PER_ROUND
+        if has_room and (not advanced or time.monotonic() < ends_at):
+            stored = round_.settle(stored, job, unfinished.get(stored.job_name, ()), runs_left)
+        advanced.append(stored)
+    round_.store()
+    jobs.advance(tx, advanced)
+    return round_
+
+
+def settle_before_edit(tx: Transaction, stored: StoredJob) -> StoredJob:
+    """Settles the ticks already due, under the old definition, and voids any claim."""
+    if stored.next_run_at is not None and stored.next_run_at <= tx.now:
+        job, round_ = stored.parsed(), Firing(tx)
+        unfinished = _unfinished_runs(tx, [job]).get(stored.job_name, ())
+        stored = round_.settle(stored, job, unfinished, None)
+        round_.store()
+    if stored.claim_lease_id is not None:
+        stored = stored._replace(run_once_claimed_at=None, run_once_claimed_by=None)
+    return stored._replace(claim_lease_id=None, claim_lease_until=None)
+
+
+def _unfinished_runs(tx: Transaction, due: Sequence[Job]) -> dict[str | None, list[JobRun]]:
+    # A BUFFER_ALL job may have a long backlog, and nothing depends on it.
+    names = [job.job_name for job in due if job.overlap_policy != OVERLAP_POLICY_BUFFER_ALL]
+    return job_runs.unfinished(tx, names)

@@ -1,0 +1,121 @@
+"""One server: its database, its engine and its ports, started and stopped in order."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import grpc
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+
+from dueline_server.api.auth import Guard
+from dueline_server.api.reflection import reflection_services
+from dueline_server.api.routes import SERVICE, scheduler_service
+from dueline_server.domain.errors import Unavailable
+from dueline_server.domain.limits import MAX_REQUEST_BYTES, MIB
+from dueline_server.engine.engine import Engine
+from dueline_server.settings import CannotStart, Endpoint, Settings, checked_endpoint
+from dueline_server.store.database import CannotOpen
+from dueline_server.store.opening import open_database
+from dueline_server.tls import grpc_credentials
+
+# Waits and streams end at once, so this is only for calls that are about to commit.
+_DRAIN_S = 5.0
+
+_GRPC_OPTIONS = [
+    # Otherwise a second server would quietly share the port.
+    ("grpc.so_reuseport", 0),
+    # A little over the limit, so that a request just past it is told which limit it broke.
+    ("grpc.max_receive_message_length", MAX_REQUEST_BYTES + 4 * MIB),
+    # Pings end the streams of workers that vanished without a word.
+    ("grpc.keepalive_time_ms", 20_000),
+    ("grpc.keepalive_timeout_ms", 20_000),
+    ("grpc.http2.max_pings_without_data", 0),
+    # No client's own pings earn it a GOAWAY.
+    ("grpc.keepalive_permit_without_calls", 1),
+    ("grpc.http2.max_ping_strikes", 0),
+    # By default gRPC starts to cancel calls once a thousand wait for the event loop.
+    ("grpc.server.max_pending_requests", 20_000),
+    ("grpc.server.max_pending_requests_hard_limit", 30_000),
+]
+
+
+@dataclass(frozen=True)
+class Running:
+    engine: Engine
+    address: str
+    # Where it stores, without any password.
+    location: str
+
+
+@asynccontextmanager
+async def running(settings: Settings) -> AsyncIterator[Running]:
+    """Raises CannotStart. Leaving drains the server."""
+    endpoint = checked_endpoint("--listen", settings.listen, settings)
+    credentials = grpc_credentials(settings)
+    # gRPC would log its own failure and not say why.
+    endpoint.bind().close()
+    async with AsyncExitStack() as stack:
+        try:
+            database = await asyncio.to_thread(
+                open_database, settings.db, settings.clock, settings.wakeup_db, serving=True
+            )
+            stack.callback(database.close)
+            engine = Engine(
+                database, settings.retention, ticking=settings.ticker, real_time=not settings.clock
+            )
+            stack.push_async_callback(engine.stop)
+            await engine.start()
+        except (CannotOpen, Unavailable) as error:
+            raise CannotStart(str(error)) from None
+        guard = Guard(engine.storage, enabled=settings.auth)
+        if guard.enabled:
+            engine.loops.start("token watch", guard.run)
+        bound = await stack.enter_async_context(_serving_grpc(engine, guard, endpoint, credentials))
+        yield Running(engine, str(bound), database.location)
+
+
+@asynccontextmanager
+async def _serving_grpc(
+    engine: Engine, guard: Guard, endpoint: Endpoint, credentials: grpc.ServerCredentials | None
+) -> AsyncIterator[Endpoint]:
+    handlers = [scheduler_service(engine, guard), *reflection_services(guard)]
+    server = grpc.aio.server(handlers=handlers, options=_GRPC_OPTIONS)
+    health_service = await _serve_health(server, engine)
+    try:
+        if credentials is None:
+            port = server.add_insecure_port(str(endpoint))
+        else:
+            port = server.add_secure_port(str(endpoint), credentials)
+    except RuntimeError:
+        raise CannotStart(f"cannot listen on {endpoint}") from None
+    await server.start()
+    try:
+        yield endpoint._replace(port=port)
+    finally:
+        await health_service.enter_graceful_shutdown()
+        engine.begin_stopping()
+        await server.stop(_DRAIN_S)
+
+
+async def _serve_health(server: grpc.aio.Server, engine: Engine) -> Any:
+    service = health.aio.HealthServicer()  # type: ignore[attr-defined]
+    health_pb2_grpc.add_HealthServicer_to_server(service, server)  # type: ignore[no-untyped-call]
+    changed = asyncio.Event()
+    engine.writer.health_listeners.append(changed.set)
+
+    async def publish() -> None:
+        statuses = health_pb2.HealthCheckResponse
+        status = statuses.NOT_SERVING if engine.writer.trouble else statuses.SERVING
+        for name in ("", SERVICE.full_name):
+            await service.set(name, status)
+
+    async def follow() -> None:
+        while await changed.wait():
+            changed.clear()
+            await publish()
+
+    await publish()
+    engine.loops.start("health", follow)
+    return service

@@ -1,0 +1,74 @@
+"""What a server is told at start, and the checks on it."""
+
+import errno
+import ipaddress
+import socket
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from dueline_server.engine.retention import Retention
+from dueline_server.store.database import Clock
+
+
+class CannotStart(Exception):
+    """The message is one line for the operator."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    db: str = field(default="dueline.db", repr=False)
+    listen: str = "127.0.0.1:7717"
+    # None turns the dashboard and metrics off.
+    http: str | None = "127.0.0.1:7718"
+    ticker: bool = True
+    auth: bool = False
+    insecure: bool = False
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    tls_client_ca: Path | None = None
+    retention: Retention = field(default_factory=Retention)
+    # A direct PostgreSQL URL for LISTEN, when `db` goes through a pooler.
+    wakeup_db: str | None = field(default=None, repr=False)
+    # Replaces the host's clock on SQLite and the database's on PostgreSQL.
+    clock: Clock | None = None
+
+
+class Endpoint(NamedTuple):
+    ip: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"[{self.ip}]:{self.port}" if ":" in self.ip else f"{self.ip}:{self.port}"
+
+    def bind(self) -> socket.socket:
+        family = socket.AF_INET6 if ":" in self.ip else socket.AF_INET
+        try:
+            return socket.create_server(self, family=family)
+        except OSError as error:
+            cause = {
+                errno.EADDRINUSE: "the port is already in use",
+                errno.EADDRNOTAVAIL: "this host does not have that address",
+                errno.EACCES: "permission denied",
+            }.get(error.errno or 0, error.strerror)
+            raise CannotStart(f"cannot listen on {self}: {cause}") from None
+
+
+def checked_endpoint(option: str, address: str, settings: Settings) -> Endpoint:
+    host, colon, port = address.strip().rpartition(":")
+    if not (
+        colon and port.isascii() and port.isdigit() and int(port) <= 65_535 and "/" not in host
+    ):
+        raise CannotStart(f"{option} takes HOST:PORT, not {address!r}")
+    try:
+        found = socket.getaddrinfo(host.strip("[]") or "0.0.0.0", port, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError):
+        raise CannotStart(f"{option}: cannot resolve the host {host!r}") from None
+    # IPv4 first, which is where clients look by default.
+    ip = str(min(found, key=lambda entry: entry[0])[4][0])
+    if not (ipaddress.ip_address(ip).is_loopback or settings.auth or settings.insecure):
+        raise CannotStart(
+            f"{option} {address} would let anyone on the network in; add --auth, or --insecure "
+            "if the network is trusted"
+        )
+    return Endpoint(ip, int(port))

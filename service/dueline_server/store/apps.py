@@ -1,0 +1,56 @@
+"""Apps: their manifests as applied, and who provides each capability."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from dueline.v1.manifest_pb2 import AppManifest
+from dueline_server.store.paging import within_budget
+from dueline_server.store.sql import Sql
+from dueline_server.store.tables import apps, capabilities
+from dueline_server.store.transaction import Transaction
+
+_PROVIDERS = Sql("SELECT name, app FROM capabilities WHERE name IN :names[text]")
+_PROVIDE = Sql("INSERT INTO capabilities (name, app) SELECT name, :app FROM r", rows="name text")
+
+
+class StoredApp(NamedTuple):
+    manifest: AppManifest
+    updated_at: int
+
+
+def get(tx: Transaction, name: str) -> StoredApp | None:
+    return next(iter(_load(tx, [name])), None)
+
+
+def _load(tx: Transaction, names: Collection[str]) -> list[StoredApp]:
+    rows = tx.execute(sa.select(apps).where(apps.c.name.in_(names)).order_by(apps.c.name))
+    return [StoredApp(AppManifest.FromString(row.manifest), row.updated_at) for row in rows]
+
+
+def page(
+    tx: Transaction, among: Collection[str] | None, after: str, most: int
+) -> tuple[list[StoredApp], bool]:
+    """The apps named after `after`, and whether there are more."""
+    query = sa.select(apps.c.name, sa.func.length(apps.c.manifest)).where(apps.c.name > after)
+    if among is not None:
+        query = query.where(apps.c.name.in_(among))
+    names, more = within_budget(tx.execute(query.order_by(apps.c.name).limit(most + 1)).all(), most)
+    return _load(tx, names), more
+
+
+def providers(tx: Transaction, names: Collection[str]) -> dict[str, str]:
+    return dict(tx.run(_PROVIDERS, names=names))
+
+
+def save(tx: Transaction, manifest: AppManifest) -> None:
+    delete(tx, manifest.name)
+    stored = manifest.SerializeToString()
+    tx.execute(apps.insert(), {"name": manifest.name, "updated_at": tx.now, "manifest": stored})
+    tx.run(_PROVIDE, [(name,) for name in manifest.provides], app=manifest.name)
+
+
+def delete(tx: Transaction, name: str) -> None:
+    tx.execute(apps.delete().where(apps.c.name == name))
+    tx.execute(capabilities.delete().where(capabilities.c.app == name))

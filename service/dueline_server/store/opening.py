@@ -1,0 +1,73 @@
+"""Opens the database that `--db` names, and brings its schema up to date."""
+
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from dueline_server.domain.errors import Unavailable
+from dueline_server.store.database import CannotOpen, Clock, Database, first_line
+from dueline_server.store.sqlite import Sqlite
+
+VERSION_TABLE = "dueline_version"
+# The newest migration. Knowing it spares most starts the import of Alembic.
+SCHEMA_VERSION = "0001"
+
+
+def database_at(target: str, clock: Clock | None = None, listen_url: str | None = None) -> Database:
+    """Touches nothing yet. `target` is a file path, or a sqlite, postgres or postgresql URL."""
+    target = target.strip()
+    scheme, is_url, rest = target.partition("://")
+    dialect = scheme.lower().partition("+")[0]
+    if is_url and dialect in ("postgres", "postgresql"):
+        from dueline_server.store.postgres import Postgres
+
+        return Postgres(target, clock, listen_url)
+    if is_url and dialect != "sqlite":
+        raise CannotOpen(f"--db takes a path or a sqlite or postgresql URL, not {scheme}://")
+    if not is_url and ("password=" in target or dialect.startswith(("postgres:", "postgresql:"))):
+        raise CannotOpen("--db takes PostgreSQL as a URL: postgresql://USER@HOST/DATABASE")
+    # As in SQLAlchemy, sqlite:///a.db is relative and sqlite:////a.db absolute.
+    path = rest.removeprefix("/") if is_url else target
+    if path in ("", ":memory:"):
+        raise CannotOpen("--db needs a file: a database in memory would lose accepted runs")
+    return Sqlite(Path(path), clock)
+
+
+def open_database(
+    target: str, clock: Clock | None = None, listen_url: str | None = None, *, serving: bool = False
+) -> Database:
+    database = database_at(target, clock, listen_url)
+    try:
+        if serving and isinstance(database, Sqlite):
+            database.claim_for_server()
+        _migrate(database)
+    except (Unavailable, sa.exc.DBAPIError, database.driver_error) as error:
+        database.close()
+        cause = first_line(getattr(error, "orig", None) or error)
+        raise CannotOpen(f"cannot open {database.location}: {cause}") from None
+    except BaseException:
+        database.close()
+        raise
+    return database
+
+
+def _migrate(database: Database) -> None:
+    """One transaction under a lock, so servers may start together and a failure leaves nothing."""
+    with database.engine.connect() as connection:
+        raw = connection.connection.dbapi_connection
+        assert raw is not None
+        database.begin_write(raw, exclusive=False)
+        database.prepare_schema(connection)
+        version = None
+        if sa.inspect(connection).has_table(VERSION_TABLE):
+            version = connection.scalar(sa.text(f"SELECT version_num FROM {VERSION_TABLE}"))
+        if version is not None and version > SCHEMA_VERSION:
+            raise CannotOpen(
+                f"{database.location} has schema version {version}, newer than this Dueline's "
+                f"{SCHEMA_VERSION}; upgrade Dueline"
+            )
+        if version != SCHEMA_VERSION:
+            from dueline_server.store.migrations import upgrade
+
+            upgrade(connection)
+        raw.commit()

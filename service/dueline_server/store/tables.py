@@ -1,0 +1,243 @@
+"""The schema. Times are microseconds since the Unix epoch; phases are `domain.runs.Phase`."""
+
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql
+
+metadata = sa.MetaData()
+
+# Byte order on both databases, so that lists and page tokens agree.
+Name = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+Uuid = sa.Text().with_variant(postgresql.UUID(as_uuid=False), "postgresql")
+# On SQLite only INTEGER makes a primary key the rowid.
+RowId = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
+
+def _required(name: str, kind: Any, default: int | None = None) -> sa.Column[Any]:
+    server_default = None if default is None else sa.text(str(default))
+    return sa.Column(name, kind, nullable=False, server_default=server_default)
+
+
+def _index_where(name: str, where: str, *columns: str, unique: bool = False) -> sa.Index:
+    keys = [sa.text(column) if " " in column else column for column in columns]
+    condition = sa.text(where)
+    return sa.Index(name, *keys, unique=unique, sqlite_where=condition, postgresql_where=condition)
+
+
+lanes = sa.Table(
+    "lanes",
+    metadata,
+    sa.Column("id", RowId, primary_key=True, autoincrement=False),
+    _required("queue", Name),
+    _required("job_type", Name),
+    _required("region", Name),
+    _required("labels_json", sa.Text),
+    _required("sig_hash", Name),
+    _required("weight", sa.Integer),
+    _required("tenanted", sa.Boolean),
+    _required("suspect", sa.Boolean),
+    sa.Index("lanes_by_queue", "queue"),
+)
+
+
+def _run_columns(*own: sa.Column[Any]) -> list[sa.Column[Any]]:
+    return [
+        _required("id", Uuid),
+        _required("lane_id", sa.BigInteger),
+        _required("phase", sa.SmallInteger),
+        _required("priority", sa.Integer),
+        _required("run_at", sa.BigInteger),
+        _required("orig_run_at", sa.BigInteger),
+        _required("added_at", sa.BigInteger),
+        _required("timeout_ms", sa.BigInteger),
+        _required("attempts", sa.Integer, default=0),
+        _required("redeliveries", sa.Integer, default=0),
+        _required("children", sa.Integer, default=0),
+        _required("from_tick", sa.SmallInteger, default=0),
+        sa.Column("tenant_id", sa.BigInteger),
+        sa.Column("job_name", Name),
+        sa.Column("scheduled_for", sa.BigInteger),
+        sa.Column("parent_id", Uuid),
+        sa.Column("slot_key", Name),
+        sa.Column("unique_key", Name),
+        sa.Column("worker_id", Name),
+        sa.Column("lease_token", sa.BigInteger),
+        sa.Column("started_at", sa.BigInteger),
+        *own,
+        # Large values come last: SQLite reads through a row to reach a column.
+        _required("spec", sa.LargeBinary),
+        sa.Column("tries", sa.LargeBinary),
+        sa.Column("checkpoint", sa.LargeBinary),
+        _required("data", sa.LargeBinary),
+    ]
+
+
+_DISPATCH_ORDER = ("priority DESC", "run_at", "seq")
+
+# Unfinished runs live apart from history, so that history costs the hot path nothing.
+live_runs = sa.Table(
+    "live_runs",
+    metadata,
+    # Arrival order. A run keeps it for life.
+    sa.Column("seq", RowId, primary_key=True),
+    *_run_columns(
+        sa.Column("lease_ms", sa.BigInteger),
+        sa.Column("expires_at", sa.BigInteger),
+        _required("cancel_requested", sa.SmallInteger, default=0),
+    ),
+    sa.Index("live_by_id", "id", unique=True),
+    _index_where("live_scheduled", "phase = 0", "run_at", "lane_id"),
+    _index_where("live_ready", "phase = 2", "lane_id", *_DISPATCH_ORDER),
+    _index_where(
+        "live_ready_by_tenant",
+        "phase = 2 AND tenant_id IS NOT NULL",
+        *("lane_id", "tenant_id", *_DISPATCH_ORDER),
+    ),
+    _index_where("live_running", "phase = 3", "expires_at"),
+    _index_where("live_by_slot", "slot_key IS NOT NULL", "slot_key", "phase", *_DISPATCH_ORDER),
+    _index_where("live_by_unique_key", "unique_key IS NOT NULL", "unique_key", unique=True),
+    _index_where("live_by_parent", "parent_id IS NOT NULL", "parent_id"),
+    sqlite_autoincrement=True,
+)
+
+finished_runs = sa.Table(
+    "finished_runs",
+    metadata,
+    sa.Column("seq", RowId, primary_key=True, autoincrement=False),
+    *_run_columns(_required("finished_at", sa.BigInteger), sa.Column("info", sa.LargeBinary)),
+    sa.Index("finished_by_id", "id", unique=True),
+    sa.Index("finished_by_time", "phase", "finished_at"),
+    _index_where("finished_badly", "phase > 4", "phase", "seq", "lane_id"),
+    _index_where("finished_by_job", "job_name IS NOT NULL", "job_name", "seq"),
+    _index_where("finished_by_parent", "parent_id IS NOT NULL", "parent_id"),
+)
+
+# Only the limit is stored. Holders are counted from live_runs, so a slot cannot leak.
+slots = sa.Table(
+    "slots",
+    metadata,
+    sa.Column("slot_key", Name, primary_key=True),
+    _required("slot_limit", sa.Integer),
+)
+
+jobs = sa.Table(
+    "jobs",
+    metadata,
+    sa.Column("job_name", Name, primary_key=True),
+    _required("job_id", Uuid),
+    _required("enabled", sa.Boolean),
+    _required("revision", sa.BigInteger),
+    _required("created_at", sa.BigInteger),
+    _required("updated_at", sa.BigInteger),
+    sa.Column("next_run_at", sa.BigInteger),
+    sa.Column("last_tick_at", sa.BigInteger),
+    sa.Column("last_success_at", sa.BigInteger),
+    sa.Column("claim_lease_id", sa.Text),
+    sa.Column("claim_lease_until", sa.BigInteger),
+    sa.Column("run_once_claimed_at", sa.BigInteger),
+    sa.Column("run_once_claimed_by", sa.Text),
+    sa.Column("run_once_completed_at", sa.BigInteger),
+    sa.Column("schedule_error", sa.Text),
+    # Copies of parts of the definition, for filters.
+    _required("partition_hash", sa.SmallInteger),
+    _required("schedule_kind", sa.SmallInteger),
+    _required("script_name", Name),
+    _required("pool", Name),
+    sa.Column("tenant_id", sa.BigInteger),
+    sa.Column("app", Name),
+    _required("definition", sa.LargeBinary),
+    sa.Index("jobs_by_id", "job_id", unique=True),
+    _index_where("jobs_due", "enabled AND schedule_error IS NULL", "next_run_at"),
+    _index_where("jobs_by_app", "app IS NOT NULL", "app"),
+)
+
+job_revisions = sa.Table(
+    "job_revisions",
+    metadata,
+    sa.Column("job_name", Name, primary_key=True),
+    sa.Column("revision", sa.BigInteger, primary_key=True),
+    _required("changed_at", sa.BigInteger),
+    _required("changed_by", sa.Text),
+    _required("job_id", Uuid),
+    # When its job was deleted.
+    sa.Column("orphaned_at", sa.BigInteger),
+    _required("definition", sa.LargeBinary),
+    _index_where("revisions_orphaned", "orphaned_at IS NOT NULL", "orphaned_at"),
+)
+
+skips = sa.Table(
+    "skips",
+    metadata,
+    sa.Column("seq", RowId, primary_key=True),
+    _required("job_name", Name),
+    _required("first_at", sa.BigInteger),
+    _required("last_at", sa.BigInteger),
+    sa.Column("ticks", sa.BigInteger),
+    _required("reason", sa.SmallInteger),
+    _required("recorded_at", sa.BigInteger),
+    sa.Index("skips_by_job", "job_name", "seq"),
+    sa.Index("skips_by_age", "recorded_at"),
+)
+
+queues = sa.Table(
+    "queues",
+    metadata,
+    sa.Column("name", Name, primary_key=True),
+    _required("paused", sa.Boolean),
+    _required("concurrency_limit", sa.Integer),
+    _required("rate_runs", sa.Integer),
+    _required("rate_per_ms", sa.BigInteger),
+    _required("fair_tenants", sa.Boolean),
+    _required("recent_starts_json", sa.Text),
+)
+
+apps = sa.Table(
+    "apps",
+    metadata,
+    sa.Column("name", Name, primary_key=True),
+    _required("updated_at", sa.BigInteger),
+    _required("manifest", sa.LargeBinary),
+)
+
+capabilities = sa.Table(
+    "capabilities",
+    metadata,
+    sa.Column("name", Name, primary_key=True),
+    _required("app", Name),
+    sa.Index("capabilities_by_app", "app"),
+)
+
+servers = sa.Table(
+    "servers",
+    metadata,
+    sa.Column("id", Name, primary_key=True),
+    _required("last_seen_at", sa.BigInteger),
+    # When its ticker last ran, or a coordinator last called it.
+    sa.Column("ticked_at", sa.BigInteger),
+)
+
+workers = sa.Table(
+    "workers",
+    metadata,
+    # Starts with the worker_id, which orders the list.
+    sa.Column("key", Name, primary_key=True),
+    _required("server_id", Name),
+    _required("last_seen_at", sa.BigInteger),
+    _required("connected", sa.SmallInteger),
+    _required("load", sa.BigInteger),
+    _required("draining", sa.SmallInteger),
+    _required("declaration_json", sa.Text),
+)
+
+tokens = sa.Table(
+    "tokens",
+    metadata,
+    sa.Column("name", Name, primary_key=True),
+    _required("secret_hash", sa.Text),
+    _required("role", sa.Text),
+    sa.Column("queues_json", sa.Text),
+    sa.Column("tenant_id", sa.BigInteger),
+    _required("created_at", sa.BigInteger),
+    sa.Index("tokens_by_hash", "secret_hash", unique=True),
+)

@@ -1,0 +1,95 @@
+"""Fixtures shared by all tests. Whatever uses `database` runs on SQLite and on PostgreSQL."""
+
+import pytest
+
+from tests.support.clock import ManualClock
+from tests.support.postgres import Cluster, find_binaries
+from tests.support.servers import Server, ServerProcess
+from tests.support.tools import SKIP_MARK, missing
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """Shared, so never stop it: a test that needs an outage makes its own Cluster."""
+    if find_binaries() is None:
+        missing("PostgreSQL")
+    # Its host never crashes during a test, so syncing would only be slow.
+    with Cluster(fsync="off") as running:
+        yield running
+
+
+@pytest.fixture
+def sqlite_db(tmp_path):
+    return str(tmp_path / "dueline.db")
+
+
+@pytest.fixture
+def postgres_db(cluster):
+    url = cluster.create_database()
+    yield url
+    cluster.execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database(request):
+    """What to pass as --db."""
+    return request.getfixturevalue(f"{request.param}_db")
+
+
+@pytest.fixture
+def clock():
+    return ManualClock()
+
+
+@pytest.fixture
+def start_server():
+    """`start_server(db, **settings)`, in this process. Name it after the database's fixture."""
+    servers = []
+
+    def start(db, **settings):
+        servers.append(Server(db, **settings))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.api.close()
+        server.stop()
+
+
+@pytest.fixture
+def start_process():
+    """`start_process(db, *flags, env=None)`, as `dueline serve`."""
+    servers = []
+
+    def start(db, *flags, **options):
+        servers.append(ServerProcess(db, *flags, **options))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.api.close()
+        server.kill()
+
+
+@pytest.fixture
+def server(database, start_server, clock):
+    """On the injected clock: time passes only in `server.advance`."""
+    return start_server(database, clock=clock)
+
+
+@pytest.fixture
+def api(server):
+    return server.api
+
+
+@pytest.fixture
+def live_server(sqlite_db, start_server):
+    """On SQLite and the real clock, for tests of clients."""
+    return start_server(sqlite_db)
+
+
+def pytest_terminal_summary(terminalreporter):
+    reasons = {str(report.longrepr[-1]) for report in terminalreporter.stats.get("skipped", [])}
+    for reason in sorted(reasons):
+        if SKIP_MARK in reason:
+            terminalreporter.write_sep("!", reason.removeprefix("Skipped: "), red=True, bold=True)
