@@ -138,13 +138,13 @@ class Job:
             self.timeout_ms = None if self.timeout_ms < 0 else min(self.timeout_ms, _MAX_SPAN_MS)
         policy = self.retry_policy()
         multiplier, randomization = policy.backoff_multiplier, policy.backoff_randomization
-        clamped = RetryPolicy(
+        clamped = replace(
+            policy,
             max_retries=min(policy.max_retries or 0, _MAX_RETRIES),
             base_delay_ms=min(policy.base_delay_ms, _MAX_SPAN_MS),
             backoff_multiplier=multiplier if 1 <= multiplier < math.inf else 1.0,
             backoff_randomization=randomization if 0 <= randomization < math.inf else 0.0,
             max_delay_ms=min(policy.max_delay_ms, _MAX_SPAN_MS),
-            max_redeliveries=min(policy.max_redeliveries, _MAX_RETRIES),
         )
         self.set_retry_policy(clamped)
 

@@ -34,6 +34,9 @@ _LEAST_PATIENCE_S = 2.0
 # A stream that breaks sooner counts as another failure, so that pauses keep growing.
 _STEADY_AFTER_S = 1.0
 
+# A heartbeat for no run. Unlike an empty message, it is answered only after all earlier commits.
+_MARKER = worker_pb2.Lease(run_id="00000000-0000-0000-0000-000000000000", lease_token="0")
+
 
 class Subscription:
     def __init__(
@@ -53,7 +56,9 @@ class Subscription:
         self._heard_at = 0.0
         self._probe_due = False
         self._drain_sent = False
-        self._probe_answered = asyncio.Event()
+        self._subscribed = False
+        self._marker_due = False
+        self._marker_answered = asyncio.Event()
 
     async def keep_open(self) -> NoReturn:
         """Runs until it is cancelled, or raises the error with which a server refused it."""
@@ -62,7 +67,8 @@ class Subscription:
         for address in itertools.cycle(addresses):
             error = await self._stream_from(address)
             connected_at, self._connected_at = self._connected_at, None
-            self._probe_answered.set()
+            self._subscribed = False
+            self._marker_answered.set()
             if isinstance(error, _FATAL):
                 raise type(error)(f"{address} refused this worker: {error}")
             if connected_at and time.monotonic() - connected_at > _STEADY_AFTER_S:
@@ -80,10 +86,13 @@ class Subscription:
 
     async def flush(self) -> None:
         """Returns when every run sent before the drain has arrived and every result is stored."""
-        if self._connected_at:
-            self._probe_answered.clear()
-            self._probe()
-            await self._probe_answered.wait()
+        # Runs leased in the same commit as the first marker's answer can still follow it.
+        for _ in range(2):
+            if self._subscribed:
+                self._marker_answered.clear()
+                self._marker_due = True
+                self._outbox.has_news.set()
+                await self._marker_answered.wait()
         await self._outbox.all_acknowledged.wait()
 
     def _probe(self) -> None:
@@ -124,11 +133,12 @@ class Subscription:
             self._outbox.acknowledge(acks)
         if leases:
             self._runner.heed(leases)
-            if not all(lease.held for lease in leases):
+            ended = [lease.run_id for lease in leases if not lease.held]
+            if _MARKER.run_id in ended:
+                self._marker_answered.set()
+            elif ended:
                 # After a lease runs out, the server sends no runs until it hears from the worker.
                 self._probe()
-        if not (runs or acks or leases):
-            self._probe_answered.set()
 
     async def _write(self, call: Any) -> NoReturn:
         outbox = self._outbox
@@ -140,9 +150,13 @@ class Subscription:
         # A write fails when the stream has ended, and the reader learns why.
         with contextlib.suppress(grpc.RpcError, asyncio.InvalidStateError):
             await call.write(first)
+            self._subscribed = True
             while True:
                 if outbox or self._runner.draining != self._drain_sent:
                     await call.write(self._next_request())
+                elif self._marker_due:
+                    self._marker_due = False
+                    await call.write(service_pb2.SubscribeRequest(leases=[_MARKER]))
                 elif self._probe_due:
                     self._probe_due = False
                     await call.write(service_pb2.SubscribeRequest())
