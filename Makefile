@@ -1,0 +1,63 @@
+# `make run` and `make test` do all their own set-up; they need only Python 3.11.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+# The clients whose toolchain is here. `make test` says loudly which are not.
+CLIENTS := $(if $(shell command -v go),go) $(if $(shell command -v npm),typescript)
+ABSENT := $(filter-out $(CLIENTS),go typescript)
+each_client = set -e; for client in $(CLIENTS); do $(MAKE) -C clients/$$client $(1); done
+
+.PHONY: run test tools lint generate check-generated bench chaos
+
+run: $(INSTALLED)
+	@$(BIN)/python examples/demo.py
+
+test: tools
+	@$(call each_client,test)
+	$(BIN)/pytest -q -n 4 --dist worksteal
+	@for client in $(ABSENT); do echo "!!!!! NOT TESTED: the $$client client; its toolchain is missing"; done
+	@test -z "$(and $(CI),$(ABSENT))"
+
+tools: $(INSTALLED)-dev
+	@$(call each_client,tools)
+
+lint: tools
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/buf lint
+	$(BIN)/buf format --diff --exit-code
+	@$(call each_client,lint)
+
+generate: tools
+	scripts/generate
+	@$(call each_client,generate)
+
+GENERATED := protos clients/python/dueline/v1 clients/go/gen clients/typescript/src/gen \
+	service/dueline_server/api/descriptors.binpb
+check-generated: generate
+	@test -z "$$(git status --porcelain -- $(GENERATED) | tee /dev/stderr)" || \
+		{ echo "Generated code is stale: run 'make generate' and commit."; exit 1; }
+
+bench: $(INSTALLED)-bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+chaos: $(INSTALLED)-dev
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check uv==0.13.15
+
+$(INSTALLED): pyproject.toml | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable .
+	@touch $@
+
+$(INSTALLED)-dev: $(INSTALLED)
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable . --group dev
+	@touch $@
+
+$(INSTALLED)-bench: $(INSTALLED)-dev
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --group bench
+	@touch $@
