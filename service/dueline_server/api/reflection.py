@@ -26,11 +26,13 @@ _ALSO_SERVED = (error_details_pb2, status_pb2, health_pb2)
 
 
 def reflection_services(guard: Guard) -> list[grpc.GenericRpcHandler]:
-    async def answer_all(requests: AsyncIterator[Any], context: Context) -> AsyncIterator[Any]:
+    async def answer_all(requests: AsyncIterator[Any], context: Context) -> None:
         try:
-            async for request in requests:
-                await guard.admit(authorization_of(context), tuple(Role), "use reflection")
-                yield _answer(request)
+            authorization = authorization_of(context)
+            await guard.admit(authorization, tuple(Role), "use reflection")
+            async with guard.until_revoked(authorization):
+                async for request in requests:
+                    await context.write(_answer(request))
         except Refusal as refusal:
             await abort(context, "ServerReflectionInfo", refusal)
 

@@ -1,10 +1,14 @@
 """Hints between servers on one PostgreSQL. They only save time: each server also polls."""
 
 import asyncio
+import logging
 from collections.abc import Callable
 from enum import StrEnum
 
+from dueline_server.domain.errors import Unavailable
 from dueline_server.store.database import Database
+
+log = logging.getLogger(__name__)
 
 # The first hint goes at once; those that follow it closely are merged.
 _DEBOUNCE_S = 0.01
@@ -25,6 +29,7 @@ class Peers:
         self._on_hints = on_hints
         self._unsent: set[Hint] = set()
         self._has_unsent = asyncio.Event()
+        self._deaf = False
 
     def send(self, hint: Hint) -> None:
         self._unsent.add(hint)
@@ -39,9 +44,22 @@ class Peers:
             await asyncio.sleep(_DEBOUNCE_S)
 
     async def run_listener(self) -> None:
-        async for message in self._database.hints():
-            sender, _, letters = message.partition(" ")
-            if not message:
-                self._on_hints(set(Hint))
-            elif sender != self._server_id:
-                self._on_hints({hint for hint in Hint if hint in letters})
+        try:
+            async for message in self._database.hints():
+                self._hear(message)
+        except Unavailable as trouble:
+            if not self._deaf:
+                log.warning("%s; polling until it is back", trouble)
+            self._deaf = True
+            raise
+        log.info("behind a pooler, other servers' work is found by polling; see --wakeup-db")
+
+    def _hear(self, message: str) -> None:
+        if self._deaf:
+            log.info("listening for other servers again")
+            self._deaf = False
+        sender, _, letters = message.partition(" ")
+        if not message:
+            self._on_hints(set(Hint))
+        elif sender != self._server_id:
+            self._on_hints({hint for hint in Hint if hint in letters})

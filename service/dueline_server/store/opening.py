@@ -22,6 +22,8 @@ def database_at(target: str, clock: Clock | None = None, listen_url: str | None 
         from dueline_server.store.postgres import Postgres
 
         return Postgres(target, clock, listen_url)
+    if listen_url:
+        raise CannotOpen("--wakeup-db applies only when --db is PostgreSQL")
     if is_url and dialect != "sqlite":
         raise CannotOpen(f"--db takes a path or a sqlite or postgresql URL, not {scheme}://")
     if not is_url and ("password=" in target or dialect.startswith(("postgres:", "postgresql:"))):

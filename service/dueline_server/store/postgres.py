@@ -60,19 +60,21 @@ def _set_local(settings: dict[str, str]) -> str:
     return "".join(f"SET LOCAL {name} = '{value}'; " for name, value in settings.items())
 
 
-def _connection_options(url: str) -> dict[str, Any]:
-    scheme, _, rest = url.partition("://")
-    # libpq would read the end of such a password as the host, and name it in its error.
-    if rest.partition("?")[0].count("@") > 1 or "@" in rest.partition("?")[0].partition("/")[2]:
-        raise CannotOpen("the database URL is ambiguous: write @ as %40 and / as %2F in a password")
+def _connection_options(option: str, url: str) -> dict[str, Any]:
+    scheme, _, rest = url.strip().partition("://")
+    if scheme.lower().partition("+")[0] not in ("postgres", "postgresql"):
+        raise CannotOpen(f"{option} takes a URL: postgresql://USER@HOST/DATABASE")
     try:
-        return {**_CONNECTION_DEFAULTS, **conninfo_to_dict(f"postgresql://{rest}")}
+        options = conninfo_to_dict(f"postgresql://{rest}")
     except psycopg.Error:
-        # The driver's message would quote the URL, password and all.
+        options = None
+    # A raw @ or / in a password pushes its end into these, where an error would show it.
+    if options is None or any("@" in str(options.get(part)) for part in ("host", "port", "dbname")):
         raise CannotOpen(
-            f"the {scheme}:// URL is malformed: check its options, and percent-encode any "
-            "special character in the password"
-        ) from None
+            f"the URL of {option} is malformed: check its options, and percent-encode any "
+            "special character in the password (@ as %40, / as %2F)"
+        )
+    return {**_CONNECTION_DEFAULTS, **options}
 
 
 class Postgres(Database):
@@ -80,8 +82,10 @@ class Postgres(Database):
     driver_error = psycopg.Error
 
     def __init__(self, url: str, clock: Clock | None, listen_url: str | None = None) -> None:
-        options = self._options = _connection_options(url)
-        self._listen_options = _connection_options(listen_url) if listen_url else None
+        options = self._options = _connection_options("--db", url)
+        self._listen_options = (
+            _connection_options("--wakeup-db", listen_url) if listen_url else None
+        )
         self._clock = clock
         self._pooled = False
         self._begin_write = ""
