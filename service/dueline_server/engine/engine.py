@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from dueline_server.domain.access import ANONYMOUS
 from dueline_server.domain.errors import Unavailable
-from dueline_server.domain.tries import LOST, RELEASED, Report, server_info
+from dueline_server.domain.tries import RELEASED, Report, server_info
 from dueline_server.engine.group import Committed, Committer
 from dueline_server.engine.loops import Loops
 from dueline_server.engine.peers import Hint, Peers
@@ -143,9 +143,10 @@ class Engine:
         changes = committed.changes
         if self.roster.has_peers:
             self._tell_peers(committed)
-        for run_id, _, outcome, _, _ in committed.expired:
-            if outcome == LOST:
-                log.warning("a lease ran out", extra={"run_id": run_id})
+        for run_id, mishap, job_name, lane_id in changes.mishaps:
+            lane = committed.lanes[lane_id]
+            about = {"run_id": run_id, "queue": lane.queue, "job_type": lane.job_type}
+            log.warning(mishap, extra=about | ({"job_name": job_name} if job_name else {}))
         self.takers.tell_expired(committed.expired)
         now_hungry = self.takers.release(token for _, token in changes.ended_tries)
         if not committed.offered.issuperset(now_hungry):

@@ -57,6 +57,8 @@ class Committed:
     answers: list[Any]
     expired: list[Report] = field(default_factory=list)
     deliveries: list[tuple[Taker, Delivery]] = field(default_factory=list)
+    # Those that `changes` counts in its waits and outcomes.
+    lanes: dict[int, Lane] = field(default_factory=dict)
     # The takers that the dispatcher had in view.
     offered: set[Taker] = field(default_factory=set)
     dispatch_at: int = NEVER
@@ -107,6 +109,8 @@ class Committer:
                 committed.deliveries = dispatch.serve(appetites)
                 committed.dispatch_at = dispatch.retry_at
                 self._remember_times(tx.changes)
+            counted = (*tx.changes.waits, *tx.changes.outcomes)
+            committed.lanes = lanes.load(tx, (key[0] for key in counted))
         self._needed_turn = tx.needed_turn
         self._memory_is_sound = group.upkeep
         self.owes_grace &= not group.upkeep

@@ -7,13 +7,15 @@ from typing import NamedTuple, TypeVar
 from dueline.v1 import status_pb2
 from dueline_server.domain import tries
 from dueline_server.domain.access import Principal
-from dueline_server.domain.runs import STATE_OF_PHASE, Lane, Run
+from dueline_server.domain.runs import STATE_OF_PHASE, Lane, Phase, Run
 from dueline_server.domain.tries import SUCCEEDED, Report
 from dueline_server.store import lanes, leases, runs
 from dueline_server.store.transaction import Transaction
 
 # Runs are read with their history, which can be large.
 _RUNS_PER_READ = 200
+
+_MISHAPS = {tries.LOST: "a lease ran out", tries.TIMED_OUT: "a try timed out"}
 
 Item = TypeVar("Item")
 
@@ -101,6 +103,12 @@ def _after_try(tx: Transaction, run: Run, report: Report) -> Run:
     tx.changes.outcomes[run.lane_id, report[2], tx.now - run.started_at] += 1
     after = tries.end_try(run, report, tx.now, random.random())
     lane_id = run.lane_id
+    if (
+        mishap := "a run failed for good"
+        if after.phase == Phase.FAILED
+        else _MISHAPS.get(report[2])
+    ):
+        tx.changes.mishaps.append((run.id, mishap, run.job_name, lane_id))
     if after.redeliveries >= tries.SUSPECT_AFTER_LOSSES:
         lane = lanes.get(tx, lane_id)._replace(suspect=True)
         lane_id = lanes.intern(tx, [lane])[lane]

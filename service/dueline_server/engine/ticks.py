@@ -65,7 +65,7 @@ class Firing:
         try:
             settlement = firing.settle(stored, job, self.tx.now, counted, most_runs)
         except Invalid as error:
-            log.warning("job %r is set aside: %s", stored.job_name, error)
+            log.warning("a job is set aside: %s", error, extra={"job_name": stored.job_name})
             return stored._replace(schedule_error=str(error))
         self._note_skips(stored, settlement)
         self._replaced += settlement.replaced_run_ids

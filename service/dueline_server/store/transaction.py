@@ -42,6 +42,8 @@ class Changes:
     cancelled_tries: list[tuple[str, int]] = field(default_factory=list)
     finished_run_ids: list[str] = field(default_factory=list)
     queues_changed: bool = False
+    # For the log: (run id, what befell it, job name, lane id).
+    mishaps: list[tuple[str, str, str | None, int]] = field(default_factory=list)
 
     # For metrics. Runs of a batch mostly share a key, so these stay small.
     # (lane id, microseconds from due to started)
