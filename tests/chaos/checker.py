@@ -1,0 +1,172 @@
+"""Judges a chaos run from the clients' journals, and from what a client reads back at the end.
+
+A worker sends its lease token as each result's info, so a run's history says whose result it
+holds. Each rule yields a line for each violation.
+"""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+
+from dueline.v1 import job_pb2, status_pb2
+from tests.chaos import workload
+
+_SECOND_US = 1_000_000
+
+
+@dataclass
+class Evidence:
+    # The journals' events.
+    enqueued: list
+    took: list
+    finished: list
+    answered: list
+    # Read back, once all is quiet: JobStatus by id, and by job name its ticks and its skips.
+    runs: dict
+    ticks: dict
+    skips: dict
+
+    @cached_property
+    def grants(self):
+        return {grant["token"]: grant for grant in self.took}
+
+    @cached_property
+    def recorded(self):
+        """The tries that a worker's result ended, by its lease token."""
+        return {
+            ended.info: ended
+            for run in self.runs.values()
+            for ended in run.run_info
+            if ended.info in self.grants
+        }
+
+
+def lost_runs(evidence):
+    for item in evidence.enqueued:
+        run = evidence.runs.get(item["id"])
+        if run is None or f'"{item["serial"]}"' not in run.payload:
+            yield f"{item['id']} was acknowledged, and is gone"
+        elif run.state != status_pb2.JOB_STATE_SUCCEEDED:
+            yield f"{run.id} was acknowledged, and is {status_pb2.JobState.Name(run.state)}"
+        elif evidence.grants.get(run.run_info[-1].info, {}).get("id") != run.id:
+            yield f"{run.id} succeeded, but no worker did it"
+
+
+def doubled_runs(evidence):
+    acknowledged = {item["id"] for item in evidence.enqueued}
+    for run in evidence.runs.values():
+        if not run.job_name and run.id not in acknowledged:
+            yield f"{run.id} exists, and no producer was told of it"
+        if sum(ended.success for ended in run.run_info) > 1:
+            yield f"{run.id} succeeded twice"
+    for token, count in Counter(grant["token"] for grant in evidence.took).items():
+        if count > 1:
+            yield f"one try of {evidence.grants[token]['id']} was delivered {count} times"
+
+
+def lost_results(evidence):
+    for ack in evidence.answered:
+        ended, run_id = evidence.recorded.get(ack["token"]), evidence.grants[ack["token"]]["id"]
+        if ack["accepted"] and (ended is None or ended.outcome != ack["outcome"]):
+            yield f"a result for {run_id} was accepted, and is not in its history"
+
+
+def stale_results(evidence):
+    tries = defaultdict(list)
+    for grant in evidence.took:
+        tries[grant["id"]].append(grant)
+    for ack in evidence.answered:
+        grant = evidence.grants[ack["token"]]
+        later = [g for g in tries[grant["id"]] if g["reserved_at"] > grant["reserved_at"]]
+        if not ack["accepted"]:
+            if ack["token"] in evidence.recorded:
+                yield f"a result for {grant['id']} was refused, and is in its history"
+        elif ack["outcome"] == status_pb2.OUTCOME_SUCCEEDED and later:
+            yield f"a success for {grant['id']} was accepted, though a later try was handed out"
+        elif any(other["attempts"] <= grant["attempts"] for other in later):
+            yield f"a failure for {grant['id']} was accepted, and a later try does not count it"
+    for token, ended in evidence.recorded.items():
+        if ended.start.ToMicroseconds() != evidence.grants[token]["reserved_at"]:
+            yield f"a try of {evidence.grants[token]['id']} was ended by another try's result"
+
+
+def doubled_or_missing_ticks(evidence):
+    run_ids = defaultdict(set)
+    for grant in evidence.took:
+        run_ids[grant["job_name"], grant["tick"]].add(grant["id"])
+    for run in evidence.runs.values():
+        run_ids[run.job_name, run.scheduled_for.ToMicroseconds()].add(run.id)
+    for name, ticks in evidence.ticks.items():
+        skipped = Counter()
+        for skip in evidence.skips[name]:
+            first, last = skip.first_at.ToMicroseconds(), skip.last_at.ToMicroseconds()
+            span = range(first, last + 1, _SECOND_US)
+            skipped.update(span)
+            if skip.count != len(span):
+                yield f"a skip of {name} spans {len(span)} ticks and counts {skip.count}"
+            if name == "every-tick" and skip.reason != job_pb2.SKIP_REASON_PAUSED:
+                yield f"{name} may skip nothing, and skipped {first}"
+        for tick in ticks:
+            made = run_ids[name, tick]
+            if len(made) + skipped[tick] != 1:
+                yield f"tick {tick} of {name} has {len(made)} runs and {skipped[tick]} skips"
+            elif made - evidence.runs.keys():
+                yield f"the run of tick {tick} of {name} was delivered, and is gone"
+
+
+def peaks(evidence):
+    """For each limit, the most that workers saw at once, and the most allowed.
+
+    A try whose result is in the history held its lease from before its worker logged taking it
+    until after it logged finishing. Nothing is known of when any other try ended.
+    """
+    concurrency = {job["job_name"]: job["concurrency"] for job in workload.jobs()}
+    finished_at = {item["token"]: item["at"] for item in reversed(evidence.finished)}
+    steps = defaultdict(list)
+    for token in evidence.recorded:
+        grant = evidence.grants[token]
+        limits = []
+        if grant["queue"] != workload.STALE_QUEUE:
+            limits.append((f"worker {grant['by']}", workload.CAPACITY))
+        if grant["key"]:
+            limits.append((f"key {grant['key']}", workload.KEY_LIMIT))
+        if grant["job_name"]:
+            limits.append((f"job {grant['job_name']}", concurrency[grant["job_name"]]))
+        if grant["queue"] == "capped":
+            limits.append(("queue capped", workload.QUEUE_LIMIT))
+        for limit in limits:
+            steps[limit] += [(grant["at"], 1), (finished_at[token], -1)]
+    for start in (grant["reserved_at"] for grant in evidence.took if grant["queue"] == "paced"):
+        window = [(start, 1), (start + workload.RATE_PER_MS * 1_000, -1)]
+        steps["rate of queue paced", workload.RATE_RUNS] += window
+    return {name: (peak(changes), most) for (name, most), changes in steps.items()}
+
+
+def peak(steps):
+    """The highest sum reached by (time, change) pairs."""
+    highest = level = 0
+    for _, change in sorted(steps):
+        level += change
+        highest = max(highest, level)
+    return highest
+
+
+def exceeded_limits(evidence):
+    for name, (seen, most) in peaks(evidence).items():
+        if seen > most:
+            yield f"{name} allows {most}, and reached {seen}"
+
+
+RULES = [
+    lost_runs,
+    doubled_runs,
+    lost_results,
+    stale_results,
+    doubled_or_missing_ticks,
+    exceeded_limits,
+]
+
+
+def violations(evidence):
+    """By the name of the rule; empty if all is well."""
+    return {rule.__name__: found for rule in RULES if (found := list(rule(evidence)))}

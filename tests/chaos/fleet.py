@@ -1,0 +1,138 @@
+"""The processes of one chaos run, each started again when it ends."""
+
+import signal
+import subprocess
+import sys
+import threading
+import time
+from contextlib import ExitStack, closing
+
+from tests.chaos.relay import Relay
+from tests.support.postgres import Cluster
+from tests.support.tools import ROOT
+
+# Nothing is timed: this only turns a hang into a failure.
+PATIENCE_S = 90
+
+
+def _spawn(arguments, log_path, **options):
+    with log_path.open("a") as log:
+        command = [sys.executable, "-m", *map(str, arguments)]
+        return subprocess.Popen(
+            command, cwd=ROOT, stdout=subprocess.PIPE, stderr=log, text=True, **options
+        )
+
+
+class Supervised:
+    """It is up from the first line that it prints."""
+
+    def __init__(self, name, arguments, folder, relay=None):
+        self.name, self.relay, self.log_path = name, relay, folder / f"{name}.log"
+        self.unprovoked_exits = []
+        self._arguments = arguments
+        self._is_up, self._spawning = threading.Event(), threading.Lock()
+        self._process, self._expected_exit, self._closed = None, None, False
+        self._thread = threading.Thread(target=self._keep_running, daemon=True)
+        self._thread.start()
+
+    def _keep_running(self):
+        while True:
+            with self._spawning:
+                if self._closed:
+                    return
+                self._process, self._expected_exit = _spawn(self._arguments, self.log_path), None
+            with self._process as process:
+                # A server that starts while the database is down says nothing here, and exits.
+                if greeting := process.stdout.readline():
+                    if self.relay:
+                        self.relay.target_port = int(greeting.split(",")[0].rpartition(":")[2])
+                    self._is_up.set()
+            self._is_up.clear()
+            if self.relay:
+                self.relay.target_port = None
+            if greeting and process.returncode != self._expected_exit and not self._closed:
+                self.unprovoked_exits.append(process.returncode)
+
+    def wait_until_up(self):
+        assert self._is_up.wait(PATIENCE_S), f"{self.name} did not start; see {self.log_path}"
+
+    def end(self, signum):
+        self._is_up.clear()
+        self._expected_exit = 0 if signum == signal.SIGTERM else -signum
+        self._process.send_signal(signum)
+
+    def freeze(self, seconds):
+        self._process.send_signal(signal.SIGSTOP)
+        time.sleep(seconds)
+        self._process.send_signal(signal.SIGCONT)
+
+    def close(self):
+        with self._spawning:
+            self._closed = True
+            if self._process:
+                self._process.kill()
+        self._thread.join()
+
+
+class Fleet(ExitStack):
+    """Clients reach each server, and each server reaches PostgreSQL, through a relay."""
+
+    def __init__(self, database, folder, server_module):
+        super().__init__()
+        self.folder, self.cluster = folder, None
+        self.servers, self.database_relays, self.workers, self.producers = [], [], [], []
+        self.supervised = []
+        self._database, self._server_module = database, server_module
+
+    def start_servers(self):
+        targets = [self.folder / "dueline.db"]
+        if self._database == "postgres":
+            self.cluster = self.enter_context(Cluster())
+            self.database_relays = [self._relay(self.cluster.port) for _ in range(3)]
+            targets = [f"postgresql://dueline@{r.address}/postgres" for r in self.database_relays]
+        for number, target in enumerate(targets):
+            options = ["--db", target, "--listen", "127.0.0.1:0", "--http", "off"]
+            arguments = [self._server_module, "serve", *options]
+            self.servers.append(self._supervise(f"server{number}", arguments, self._relay()))
+        for server in self.servers:
+            server.wait_until_up()
+
+    def start_clients(self, seed):
+        for number, kind in enumerate(["stream_worker", "sdk_worker", "stream_worker"]):
+            name = f"{kind}{number}"
+            self.workers.append(self._supervise(name, self._client(kind, name, number)))
+        self._supervise("sleeper", self._client("sleeper", "sleeper", 0))
+        for number in range(2):
+            name = f"producer{number}"
+            arguments = [*self._client("producer", name, number + 1), seed]
+            producer = _spawn(arguments, self.folder / f"{name}.log", stdin=subprocess.PIPE)
+            self.producers.append(self.enter_context(producer))
+            self.callback(producer.kill)
+        for producer in self.producers:
+            producer.stdout.readline()
+        for process in self.supervised:
+            process.wait_until_up()
+
+    def addresses(self, first=0):
+        addresses = [server.relay.address for server in self.servers]
+        first %= len(addresses)
+        return addresses[first:] + addresses[:first]
+
+    def _client(self, kind, name, first_server):
+        return [f"tests.chaos.{kind}", self.folder, name, ",".join(self.addresses(first_server))]
+
+    def _relay(self, port=None):
+        return self.enter_context(closing(Relay(port)))
+
+    def _supervise(self, name, arguments, relay=None):
+        self.supervised.append(Supervised(name, arguments, self.folder, relay))
+        return self.enter_context(closing(self.supervised[-1]))
+
+    def mishaps(self):
+        """Whatever the faults, no process ends by itself and no server logs a traceback."""
+        for process in self.supervised:
+            for code in process.unprovoked_exits:
+                yield f"{process.name} exited with {code}"
+        for server in self.servers:
+            if "Traceback" in server.log_path.read_text():
+                yield f"{server.name} logged a traceback"

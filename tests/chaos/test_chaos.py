@@ -1,0 +1,68 @@
+"""The short form of `make chaos`, and proof that its checker can fail."""
+
+import dataclasses
+
+import pytest
+
+from dueline.v1.status_pb2 import JobStatus
+from tests.chaos import checker
+from tests.chaos.storm import storm
+from tests.support.postgres import find_binaries
+from tests.support.tools import missing
+
+
+@pytest.mark.timeout(300)
+@pytest.mark.parametrize(("database", "every_kind"), [("postgres", 11), ("sqlite", 8)])
+def test_faults_lose_nothing_double_nothing_and_break_no_limit(tmp_path, database, every_kind):
+    if database == "postgres" and find_binaries() is None:
+        missing("PostgreSQL")
+    verdict = storm(database, tmp_path, seed=1, fault_count=every_kind, run_count=1_500)
+
+    assert verdict.violations == {}
+    assert len(verdict.faults) == every_kind
+    assert verdict.figures()["acknowledged runs"] >= 1_500
+    assert all(verdict.figures().values())
+    for rule, changes in forgeries(verdict.evidence):
+        assert list(rule(dataclasses.replace(verdict.evidence, **changes))), rule.__name__
+
+
+def forgeries(evidence):
+    """Rules, each with a change to sound evidence that it must notice."""
+    runs = evidence.runs
+
+    def without(run_id):
+        return {"runs": {key: run for key, run in runs.items() if key != run_id}}
+
+    def with_twin(run):
+        twin = JobStatus()
+        twin.CopyFrom(run)
+        twin.id = "twin"
+        return {"runs": runs | {twin.id: twin}}
+
+    enqueued = runs[evidence.enqueued[0]["id"]]
+    ticked = next(run for run in runs.values() if run.job_name == "every-tick")
+    accepted = next(ack for ack in evidence.answered if ack["accepted"])
+    unseen = [grant for grant in evidence.took if grant["id"] != ticked.id]
+    return [
+        (checker.lost_runs, without(enqueued.id)),
+        (checker.doubled_runs, with_twin(enqueued)),
+        (checker.lost_results, without(evidence.grants[accepted["token"]]["id"])),
+        (checker.stale_results, {"answered": [a | {"accepted": True} for a in evidence.answered]}),
+        (checker.doubled_or_missing_ticks, with_twin(ticked)),
+        (checker.doubled_or_missing_ticks, without(ticked.id) | {"took": unseen}),
+        (checker.exceeded_limits, {"took": [grant | {"at": 0} for grant in evidence.took]}),
+    ]
+
+
+def test_the_checker_fails_when_fencing_is_broken(tmp_path):
+    verdict = storm(
+        "sqlite",
+        tmp_path,
+        seed=1,
+        fault_count=0,
+        run_count=20,
+        server_module="tests.chaos.unfenced",
+    )
+    found = "\n".join(verdict.violations["stale_results"])
+    assert "was accepted, though a later try was handed out" in found
+    assert "was ended by another try's result" in found

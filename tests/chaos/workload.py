@@ -1,0 +1,69 @@
+"""The work that a chaos run does, and the limits that it must keep to."""
+
+import itertools
+import random
+import uuid
+
+from dueline import NewRun, RetryPolicy
+
+QUEUES = ["capped", "paced", "default"]
+# Only the sleeper serves this one.
+STALE_QUEUE = "stale"
+CAPACITY = 100
+# Short, so that a fault often outlasts a lease.
+LEASE_MS = 2_000
+QUEUE_LIMIT = 5
+RATE_RUNS, RATE_PER_MS = 10, 250
+KEYS, KEY_LIMIT = ["k0", "k1"], 3
+
+# However often it is lost, every run must succeed in the end.
+_PERSISTENT = {"max_retries": 2, "base_delay_ms": 50, "max_redeliveries": 100}
+
+
+def jobs():
+    """Each ticks every second. Those that take longer than that must skip or replace."""
+    shapes = {
+        "every-tick": ("BUFFER_ALL", 20, 2, {"max_catch_up": 10_000}),
+        "buffer-one": ("BUFFER_ONE", 1_300, 1, {}),
+        "skip": ("SKIP", 2_500, 2, {}),
+        "replace": ("REPLACE", 1_100, 1, {}),
+    }
+    return [
+        {
+            "job_name": name,
+            "script_name": "work",
+            "cron_expr": "* * * * * *",
+            "overlap_policy": f"OVERLAP_POLICY_{overlap}",
+            "params_json": f'{{"ms": {ms}}}',
+            "concurrency": concurrency,
+            "misfire_policy": misfire,
+            "retry_policy": _PERSISTENT,
+        }
+        for name, (overlap, ms, concurrency, misfire) in shapes.items()
+    ]
+
+
+def new_runs(name, seed):
+    """Endless. The first is for the sleeper, so that even a tiny run has a stale result."""
+    chance = random.Random(f"{seed} {name}")
+    for number in itertools.count():
+        data = {"serial": f"{name}-{number}", "fails": chance.random() < 0.02}
+        options = {"priority": chance.randrange(3), "retry_policy": RetryPolicy(**_PERSISTENT)}
+        kind = chance.random() if number else 0
+        if kind < 0.003:
+            options["queue"] = STALE_QUEUE
+        elif kind < 0.02:
+            data |= {"ms": 20, "key": chance.choice(KEYS)}
+            options |= {"concurrency_key": data["key"], "concurrency_limit": KEY_LIMIT}
+        elif kind < 0.04:
+            data["ms"], options["queue"] = 20, "capped"
+        elif kind < 0.06:
+            options["queue"] = "paced"
+        elif kind < 0.09:
+            options["delay_ms"] = chance.randrange(2_000)
+        elif kind < 0.15:
+            # So that every fault finds tries under way.
+            data["ms"] = chance.randrange(1_000)
+        # Its own id makes it safe to repeat after a call has timed out.
+        run_id = str(uuid.UUID(int=chance.getrandbits(128), version=4))
+        yield NewRun("work", data, id=run_id, **options), data["serial"]
