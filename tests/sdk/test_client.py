@@ -149,7 +149,9 @@ def test_an_app_is_applied_invoked_and_deleted(client):
     manifest = AppManifest("app", ["do"], [AppScheduleManifest("s", "0 0 0 1 1 *", "do")])
     assert client.apply_manifest(manifest).created == ["s"]
     assert [app.name for app in client.list_apps()] == ["app"]
-    assert client.invoke_capability("do", {"n": 1}).queue == "app/app"
+    trace = f"00-{'a' * 32}-{'b' * 16}-01"
+    assert client.invoke_capability("do", {"n": 1}, traceparent=trace).queue == "app/app"
+    assert "a" * 32 in client.reserve_run(worker_pb2.Worker(queues=["app/app"]))[0].traceparent
     assert client.delete_app("app") == ["s"]
 
 

@@ -1,5 +1,6 @@
 import asyncio
 import contextvars
+import itertools
 import queue
 import sys
 import threading
@@ -238,6 +239,39 @@ def test_heartbeats_renew_a_lease_and_a_lost_one_stops_the_handler(sqlite_db, st
 
     assert outcomes(asyncio.run(main())) == ["LOST", "SUCCEEDED"]
     assert reasons == ["lost", None]
+
+
+def test_queues_change_while_a_held_run_goes_on(client, worker, start):
+    started, may_finish = threading.Event(), threading.Event()
+    slow = worker.handler(lambda ctx: started.set() or may_finish.wait(WAIT_S), name="slow")
+    quick = worker.handler(lambda ctx: None, name="quick")
+    held = client.enqueue(slow)
+    start(worker)
+    assert started.wait(WAIT_S)
+    worker.set_queues(["other"])
+    assert outcomes(client.enqueue(quick, queue="other").wait(WAIT_S)) == ["SUCCEEDED"]
+
+    worker.set_queues([])
+    may_finish.set()
+    assert outcomes(held.wait(WAIT_S)) == ["SUCCEEDED"]
+    left = [client.enqueue(quick, queue=name) for name in ("default", "other")]
+    worker.set_queues("third")
+    assert outcomes(client.enqueue(quick, queue="third").wait(WAIT_S)) == ["SUCCEEDED"]
+    assert not any(client.get_run(run.id).HasField("started_at") for run in left)
+
+
+def test_changing_queues_under_load_drops_no_run(client, worker, start):
+    turns = itertools.count()
+
+    @worker.handler
+    async def noop(ctx):
+        if (turn := next(turns)) % 100 == 0:
+            worker.set_queues(["default", f"extra{turn}"])
+
+    client.enqueue_many([NewRun(noop)] * 1_000)
+    start(worker)
+    eventually(lambda: not any(each.pending or each.running for each in client.list_queues()))
+    assert [outcomes(run) for run in client.list_runs(page_size=1_000)] == [["SUCCEEDED"]] * 1_000
 
 
 def test_stopping_hands_back_what_outlasts_the_grace(client, worker, sleepers, start):

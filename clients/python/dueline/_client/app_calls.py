@@ -8,6 +8,7 @@ from dueline._client.job_calls import json_text
 from dueline._client.styles import dual, dual_iterator
 from dueline._fields import build
 from dueline._manifest import AppManifest
+from dueline._tracing import current_traceparent
 from dueline.v1 import manifest_pb2, status_pb2
 from dueline.v1 import service_pb2 as pb
 
@@ -35,11 +36,15 @@ class AppCalls(Calls):
         return list(reply.retired)
 
     @dual
-    async def invoke_capability(self, capability: str, payload: Any = None) -> status_pb2.JobStatus:
+    async def invoke_capability(
+        self, capability: str, payload: Any = None, *, traceparent: str | None = None
+    ) -> status_pb2.JobStatus:
         """Makes a run for the app that provides it. `payload` is a JSON object, or its text."""
-        payload_json = json_text(payload, "payload")
         request = build(
-            pb.InvokeCapabilityRequest, capability=capability, payload_json=payload_json
+            pb.InvokeCapabilityRequest,
+            capability=capability,
+            payload_json=json_text(payload, "payload"),
+            traceparent=traceparent or current_traceparent(),
         )
         reply = await self._connection.call(
             lambda stub: stub.InvokeCapability, request, repeatable=False

@@ -10,6 +10,7 @@ from dueline._client.calls import Calls
 from dueline._client.styles import dual, dual_iterator
 from dueline._fields import build
 from dueline._job import Job
+from dueline._tracing import current_traceparent
 from dueline.v1 import job_pb2, status_pb2
 from dueline.v1 import service_pb2 as pb
 
@@ -101,10 +102,16 @@ class JobCalls(Calls):
         return await self._connection.call(lambda stub: stub.ClaimDue, request)
 
     @dual
-    async def run_now(self, job_name: str, params: Any = None) -> status_pb2.JobStatus:
+    async def run_now(
+        self, job_name: str, params: Any = None, *, traceparent: str | None = None
+    ) -> status_pb2.JobStatus:
         """Makes a run of any job. `params`, a JSON value or JSON text, replaces the job's."""
-        params_json = json_text(params, "params")
-        request = build(pb.RunNowRequest, job_name=job_name, params_json=params_json)
+        request = build(
+            pb.RunNowRequest,
+            job_name=job_name,
+            params_json=json_text(params, "params"),
+            traceparent=traceparent or current_traceparent(),
+        )
         reply = await self._connection.call(lambda stub: stub.RunNow, request, repeatable=False)
         return reply.status
 

@@ -43,12 +43,15 @@ class Subscription:
         self,
         endpoint: Endpoint,
         spec: worker_pb2.Worker,
+        queues: list[str],
         keepalive_s: float,
         runner: Runner,
         outbox: Outbox,
     ) -> None:
         self._endpoint = endpoint
         self._spec = spec
+        self._queues = queues
+        self._queues_changed = asyncio.Event()
         self._keepalive_s = keepalive_s
         self._runner = runner
         self._outbox = outbox
@@ -59,16 +62,16 @@ class Subscription:
         self._subscribed = False
         self._marker_due = False
         self._marker_answered = asyncio.Event()
+        self._one_marker_at_a_time = asyncio.Lock()
 
     async def keep_open(self) -> NoReturn:
         """Runs until it is cancelled, or raises the error with which a server refused it."""
         addresses = self._endpoint.addresses
         failures = 0
         for address in itertools.cycle(addresses):
-            error = await self._stream_from(address)
-            connected_at, self._connected_at = self._connected_at, None
-            self._subscribed = False
-            self._marker_answered.set()
+            while (error := await self._stream_from(address)) is None:
+                pass
+            connected_at = self._connected_at
             if isinstance(error, _FATAL):
                 raise type(error)(f"{address} refused this worker: {error}")
             if connected_at and time.monotonic() - connected_at > _STEADY_AFTER_S:
@@ -84,31 +87,59 @@ class Subscription:
         self._runner.draining = True
         self._outbox.has_news.set()
 
+    def set_queues(self, queues: list[str]) -> None:
+        if queues != self._queues:
+            self._queues = queues
+            self._queues_changed.set()
+            self._outbox.has_news.set()
+
+    @property
+    def _wants_no_runs(self) -> bool:
+        return self._runner.draining or not self._queues or self._queues_changed.is_set()
+
     async def flush(self) -> None:
         """Returns when every run sent before the drain has arrived and every result is stored."""
-        # Runs leased in the same commit as the first marker's answer can still follow it.
-        for _ in range(2):
-            if self._subscribed:
-                self._marker_answered.clear()
-                self._marker_due = True
-                self._outbox.has_news.set()
-                await self._marker_answered.wait()
+        await self._await_runs_in_transit()
         await self._outbox.all_acknowledged.wait()
+
+    async def _await_runs_in_transit(self) -> None:
+        async with self._one_marker_at_a_time:
+            # Runs leased in the same commit as the first marker's answer can still follow it.
+            for _ in range(2):
+                if self._subscribed:
+                    self._marker_answered.clear()
+                    self._marker_due = True
+                    self._outbox.has_news.set()
+                    await self._marker_answered.wait()
+
+    async def _retire_on_new_queues(self) -> None:
+        """A stream's queues are fixed, so it is drained to make way for another."""
+        await self._queues_changed.wait()
+        await self._await_runs_in_transit()
 
     def _probe(self) -> None:
         self._probe_due = True
         self._outbox.has_news.set()
 
-    async def _stream_from(self, address: str) -> DuelineError:
-        """Serves one stream, on a connection of its own, and returns why it ended."""
+    async def _stream_from(self, address: str) -> DuelineError | None:
+        """Serves one stream, on a connection of its own. Returns the error that ended it."""
+        self._connected_at = None
+        self._queues_changed.clear()
+        if self._queues:
+            self._spec.queues[:] = self._queues
         channel, stub = self._endpoint.open(grpc.aio, address)
         call = stub.Subscribe()
+        self._subscribed = True
         parts = (self._read(call, address), self._watch(address), self._write(call), self._beat())
-        tasks = [asyncio.create_task(part) for part in parts]
+        tasks: list[asyncio.Task[DuelineError | None]] = [
+            asyncio.create_task(part) for part in (*parts, self._retire_on_new_queues())
+        ]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             return done.pop().result()
         finally:
+            self._subscribed = False
+            self._marker_answered.set()
             for task in tasks:
                 task.cancel()
             await channel.close()
@@ -150,9 +181,8 @@ class Subscription:
         # A write fails when the stream has ended, and the reader learns why.
         with contextlib.suppress(grpc.RpcError, asyncio.InvalidStateError):
             await call.write(first)
-            self._subscribed = True
             while True:
-                if outbox or self._runner.draining != self._drain_sent:
+                if outbox or (self._wants_no_runs and not self._drain_sent):
                     await call.write(self._next_request())
                 elif self._marker_due:
                     self._marker_due = False
@@ -168,7 +198,7 @@ class Subscription:
 
     def _next_request(self) -> service_pb2.SubscribeRequest:
         request = self._outbox.take()
-        request.drain = self._drain_sent = self._runner.draining
+        request.drain = self._drain_sent = self._wants_no_runs
         return request
 
     async def _beat(self) -> NoReturn:

@@ -78,6 +78,7 @@ class Worker:
             labels=labels,
             lease_ms=lease_ms,
         )
+        self._queues = list(self._spec.queues) or ["default"]
         self._grace_s = grace
         self._keepalive_s = keepalive
         self._handlers: dict[str, RawHandler] = {}
@@ -159,7 +160,21 @@ class Worker:
         """Begins the drain and returns at once. Safe from any thread, and from a handler."""
         self._stop_asked = True
         if life := self._life:
-            life.stop()
+            life.call_soon(life.stopping.set)
+
+    def set_queues(self, queues: str | Sequence[str]) -> None:
+        """Changes the queues, even while running; with none, it takes no runs. Held runs go on.
+
+        Returns at once, and is safe from any thread.
+        """
+        names = [queues] if isinstance(queues, str) else queues
+        self._queues = list(build(worker_pb2.Worker, queues=names).queues)
+        if life := self._life:
+            life.call_soon(self._announce_queues, life)
+
+    def _announce_queues(self, life: "_Life") -> None:
+        if life.subscription:
+            life.subscription.set_queues(self._queues)
 
     def _describe(self) -> worker_pb2.Worker:
         spec = worker_pb2.Worker(job_types=[] if ANY_TYPE in self._handlers else self._handlers)
@@ -170,8 +185,8 @@ class Worker:
     async def _work(self, life: "_Life", client: Client, async_client: AsyncClient) -> None:
         outbox = Outbox()
         runner = Runner(self._handlers, outbox, client, async_client)
-        subscription = Subscription(
-            self._endpoint, self._describe(), self._keepalive_s, runner, outbox
+        subscription = life.subscription = Subscription(
+            self._endpoint, self._describe(), self._queues, self._keepalive_s, runner, outbox
         )
         stream = asyncio.create_task(subscription.keep_open())
         try:
@@ -196,19 +211,20 @@ class Worker:
 
 
 class _Life:
-    """The requests to stop that reach one run of a worker, from any thread."""
+    """One run of a worker, as other threads and signal handlers reach it."""
 
     def __init__(self) -> None:
         self.stopping = asyncio.Event()
         self.hurrying = asyncio.Event()
+        self.subscription: Subscription | None = None
         self._loop = asyncio.get_running_loop()
 
-    def stop(self) -> None:
+    def call_soon(self, action: Callable[..., None], *args: Any) -> None:
         with contextlib.suppress(RuntimeError):  # The loop has just closed.
-            self._loop.call_soon_threadsafe(self.stopping.set)
+            self._loop.call_soon_threadsafe(action, *args)
 
     def signal(self) -> None:
-        self._loop.call_soon_threadsafe(self._escalate)
+        self.call_soon(self._escalate)
 
     def _escalate(self) -> None:
         (self.hurrying if self.stopping.is_set() else self.stopping).set()
