@@ -3,12 +3,15 @@
 import asyncio
 import gc
 import logging
+import os
 import signal
+import sys
 
 import uvloop
 
-from dueline_server.server import running
-from dueline_server.settings import Settings
+from dueline_server.server import Running, running
+from dueline_server.settings import CannotStart, Settings
+from dueline_server.telemetry import logs
 
 # Batches make thousands of short-lived tuples and no cycles; at the default of 700 the collector
 # would run many times in each.
@@ -17,7 +20,10 @@ _COLLECT_EVERY_OBJECTS = 50_000
 
 def serve_until_signal(settings: Settings) -> None:
     """Raises CannotStart."""
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    if settings.log_format not in logs.FORMATS:
+        raise CannotStart(f"--log-format takes text or json, not {settings.log_format!r}")
+    logging.basicConfig(handlers=[logs.stderr_handler(settings.log_format)])
+    logging.captureWarnings(True)
     logging.getLogger("dueline_server").setLevel(logging.INFO)
     uvloop.run(_serve(settings))
 
@@ -29,5 +35,16 @@ async def _serve(settings: Settings) -> None:
     async with running(settings) as server:
         gc.freeze()
         gc.set_threshold(_COLLECT_EVERY_OBJECTS)
-        print(f"dueline: listening on {server.address}, storing in {server.location}", flush=True)
+        _greet(server)
         await stop.wait()
+
+
+def _greet(server: Running) -> None:
+    lines = [f"dueline: listening on {server.address}, storing in {server.location}"]
+    if server.http_url:
+        lines.append(f"dueline: dashboard at {server.http_url}/")
+    try:
+        print(*lines, sep="\n", flush=True)
+    except OSError:
+        # Nobody is reading. Without this, the flush at exit would fail too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

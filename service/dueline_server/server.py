@@ -1,6 +1,7 @@
 """One server: its database, its engine and its ports, started and stopped in order."""
 
 import asyncio
+import socket
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
@@ -18,6 +19,8 @@ from dueline_server.engine.engine import Engine
 from dueline_server.settings import CannotStart, Endpoint, Settings, checked_endpoint
 from dueline_server.store.database import CannotOpen
 from dueline_server.store.opening import open_database
+from dueline_server.telemetry.environment import exporters_for
+from dueline_server.telemetry.metrics import Metrics
 from dueline_server.tls import grpc_credentials
 
 # Waits and streams end at once, so this is only for calls that are about to commit.
@@ -47,6 +50,8 @@ class Running:
     address: str
     # Where it stores, without any password.
     location: str
+    # The dashboard's, such as "http://127.0.0.1:7718"; None if it is off.
+    http_url: str | None
 
 
 @asynccontextmanager
@@ -57,6 +62,8 @@ async def running(settings: Settings) -> AsyncIterator[Running]:
     # gRPC would log its own failure and not say why.
     endpoint.bind().close()
     async with AsyncExitStack() as stack:
+        http_socket = _http_socket(stack, settings, endpoint)
+        of_traces, of_metrics = exporters_for("TRACES"), exporters_for("METRICS")
         try:
             database = await asyncio.to_thread(
                 open_database, settings.db, settings.clock, settings.wakeup_db, serving=True
@@ -66,14 +73,40 @@ async def running(settings: Settings) -> AsyncIterator[Running]:
                 database, settings.retention, ticking=settings.ticker, real_time=not settings.clock
             )
             stack.push_async_callback(engine.stop)
+            metrics = Metrics(engine, counting=bool(http_socket or of_metrics))
+            if of_traces or of_metrics:
+                # Imported only when wanted, as is the dashboard, since both are slow to load.
+                from dueline_server.telemetry.exporting import exporting
+
+                await stack.enter_async_context(exporting(metrics, of_traces, of_metrics))
             await engine.start()
         except (CannotOpen, Unavailable) as error:
             raise CannotStart(str(error)) from None
         guard = Guard(engine.storage, enabled=settings.auth)
         if guard.enabled:
             engine.loops.start("token watch", guard.run)
+        http_url = None
+        if http_socket is not None:
+            from dueline_server.web.serving import serving_http
+
+            serving = serving_http(engine, guard, metrics, settings, http_socket)
+            http_url = await stack.enter_async_context(serving)
         bound = await stack.enter_async_context(_serving_grpc(engine, guard, endpoint, credentials))
-        yield Running(engine, str(bound), database.location)
+        yield Running(engine, str(bound), database.location, http_url)
+
+
+def _http_socket(
+    stack: AsyncExitStack, settings: Settings, taken: Endpoint
+) -> socket.socket | None:
+    if settings.http is None:
+        return None
+    endpoint = checked_endpoint("--http", settings.http, settings)
+    if endpoint.port and endpoint == taken:
+        raise CannotStart(f"--listen and --http are both {endpoint}; each needs its own port")
+    try:
+        return stack.enter_context(endpoint.bind())
+    except CannotStart as error:
+        raise CannotStart(f"{error}; give --http another address, or 'off'") from None
 
 
 @asynccontextmanager

@@ -21,6 +21,8 @@ class Settings:
     listen: str = "127.0.0.1:7717"
     # None turns the dashboard and metrics off.
     http: str | None = "127.0.0.1:7718"
+    # Further names that a request's Host header may have.
+    http_hosts: tuple[str, ...] = ()
     # "text" or "json".
     log_format: str = "text"
     ticker: bool = True

@@ -10,6 +10,8 @@ from opentelemetry import trace
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from dueline.v1.payload_pb2 import NewRun
+from dueline_server.domain.errors import Invalid
+from dueline_server.domain.limits import MAX_NAME_CHARS, check_traceparent
 
 _W3C = TraceContextTextMapPropagator()
 _tracer: trace.Tracer | None = None
@@ -24,7 +26,9 @@ def _start(
     tracer: trace.Tracer, name: str, parent: str, attributes: Mapping[str, str]
 ) -> tuple[trace.Span, str]:
     context = _W3C.extract({"traceparent": parent})
-    span = tracer.start_span(name, context, trace.SpanKind.PRODUCER, attributes)
+    # An enqueue's names have not been checked yet, so they may be of any length.
+    given = {key: text[:MAX_NAME_CHARS] for key, text in attributes.items() if text}
+    span = tracer.start_span(name, context, trace.SpanKind.PRODUCER, given)
     carrier: dict[str, str] = {}
     _W3C.inject(carrier, trace.set_span_in_context(span))
     return span, carrier.get("traceparent", parent)
@@ -48,6 +52,10 @@ def storing(items: Sequence[NewRun]) -> Iterator[None]:
         if _tracer is not None:
             for item in items:
                 if item.traceparent not in spans:
+                    try:
+                        check_traceparent(item.traceparent)
+                    except Invalid:
+                        continue  # Left as it is, to be refused just as without tracing.
                     attributes = {"dueline.job_type": item.job_type, "dueline.queue": item.queue}
                     spans[item.traceparent] = _start(
                         _tracer, "dueline.store", item.traceparent, attributes

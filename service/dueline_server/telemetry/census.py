@@ -1,0 +1,90 @@
+"""What the database holds now. Every server of a cluster reports the same."""
+
+from collections import Counter
+
+from dueline_server.domain.times import SECOND
+from dueline_server.store import overview, presence, queues
+from dueline_server.store.transaction import Transaction
+from dueline_server.telemetry.readings import OTHER, Numbers, Reading
+
+# Each queue is 8 series, and each job 1.
+MAX_QUEUES = 200
+MAX_JOBS = 1_000
+
+_STATES = ("scheduled", "blocked", "ready", "running", "failed")
+
+
+def of_queues(tx: Transaction) -> list[Reading]:
+    counts = queues.counts(tx)
+    connected = presence.sightings(tx, only_connected=True)
+    workers = Counter(queue for seen in connected for queue in seen.declaration.profile.queues)
+    tallies = {
+        name: counts.get(name, queues.Counts()) for name in {*queues.names(tx), *counts, *workers}
+    }
+    # Past the limit, the queues that keep their names are those most likely to need an alert.
+    by_need = sorted(tallies, key=lambda name: (-_waited_s(tallies[name], tx.now), name))
+    named = queues.settings_of(tx, sorted(by_need[:MAX_QUEUES]))
+
+    runs: Counter[tuple[str, ...]] = Counter()
+    ages: dict[tuple[str, ...], float] = {}
+    for name in [*named, *by_need[MAX_QUEUES:]]:
+        label, tally = name if name in named else OTHER, tallies[name]
+        ages[label,] = max(ages.get((label,), 0.0), _waited_s(tally, tx.now))
+        for state in _STATES:
+            runs[label, state] += getattr(tally, state)
+    return [
+        Numbers("dueline.queue.runs", "Unfinished and failed runs.", ("queue", "state"), runs),
+        Numbers(
+            "dueline.queue.oldest_due_age",
+            "How long the oldest due run has waited.",
+            ("queue",),
+            ages,
+            unit="s",
+        ),
+        Numbers(
+            "dueline.queue.workers",
+            "Connected workers that list the queue.",
+            ("queue",),
+            {(name,): workers[name] for name in named},
+        ),
+        Numbers(
+            "dueline.queue.paused",
+            "1 if the queue is paused.",
+            ("queue",),
+            {(name,): int(settings.paused) for name, settings in named.items()},
+        ),
+    ]
+
+
+def _waited_s(tally: queues.Counts, now: int) -> float:
+    return _seconds_since(tally.oldest_due_at, now)
+
+
+def _seconds_since(instant: int | None, now: int) -> float:
+    return 0.0 if instant is None else max(0, now - instant) / SECOND
+
+
+def of_jobs(tx: Transaction) -> list[Reading]:
+    without_success = overview.longest_without_success(tx, MAX_JOBS)
+    return [
+        Numbers(
+            "dueline.jobs",
+            "Jobs. A broken one has a schedule that cannot be evaluated.",
+            ("state",),
+            {(state,): count for state, count in overview.jobs_by_state(tx).items()},
+        ),
+        Numbers(
+            "dueline.job.last_success_age",
+            "Time since a run of the job succeeded, or since it was created if none has.",
+            ("job_name",),
+            {(name,): _seconds_since(since, tx.now) for name, since in without_success.items()},
+            unit="s",
+        ),
+        Numbers(
+            "dueline.tick.oldest_due_age",
+            "How long the oldest due tick has waited for a ticker.",
+            (),
+            {(): _seconds_since(overview.earliest_tick(tx), tx.now)},
+            unit="s",
+        ),
+    ]

@@ -1,0 +1,1 @@
+"""The dashboard and /metrics, over HTTP."""

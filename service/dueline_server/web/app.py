@@ -1,0 +1,147 @@
+"""Every HTTP route, and the checks that come before all of them."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Route
+
+from dueline_server.api.routes import READERS
+from dueline_server.domain.errors import NotFound, PermissionDenied, Refusal, Unauthenticated
+from dueline_server.store.database import READERS as READER_THREADS
+from dueline_server.telemetry import prometheus
+from dueline_server.web import actions, pages, rendering, sessions
+from dueline_server.web.origins import check_same_origin
+from dueline_server.web.visit import Site, View, Visit
+
+log = logging.getLogger(__name__)
+
+# A form holds a name or a token, and the path to go back to.
+_MAX_FORM_BYTES = 64 * 1024
+# However many tabs are open, readers are left for the API.
+_PAGES_AT_ONCE = READER_THREADS // 2
+
+_STATUS_OF_CODE = {
+    "INVALID_ARGUMENT": 400,
+    "UNAUTHENTICATED": 401,
+    "PERMISSION_DENIED": 403,
+    "NOT_FOUND": 404,
+    "UNAVAILABLE": 503,
+}
+_CONFLICT = 409
+
+Handler = Callable[[Site, Request], Awaitable[Response]]
+
+PAGES: dict[str, Callable[[Visit], Awaitable[View]]] = {
+    "/": pages.overview,
+    "/jobs": pages.jobs,
+    # The name is a parameter, since browsers would rewrite a path such as "a/../b".
+    "/job": pages.job,
+    "/runs": pages.runs,
+    "/runs/{run_id}": pages.run,
+    "/queues": pages.queues,
+    "/workers": pages.workers,
+    "/apps": pages.apps,
+}
+
+
+def dashboard(site: Site) -> Starlette:
+    turns = asyncio.Semaphore(_PAGES_AT_ONCE)
+
+    def endpoint(handle: Handler) -> Callable[..., Awaitable[Response]]:
+        async def respond(request: Request, *_: object) -> Response:
+            response = await _checked(site, request, handle)
+            response.headers.update(rendering.HEADERS)
+            return response
+
+        return respond
+
+    gets: dict[str, Handler] = {path: partial(_page, turns, page) for path, page in PAGES.items()}
+    gets["/metrics"] = _metrics
+    posts: dict[str, Handler] = {path: partial(_action, a) for path, a in actions.ACTIONS.items()}
+    # The only two that need no token.
+    posts |= {"/sign-in": sessions.sign_in, "/sign-out": sessions.sign_out}
+    app = Starlette(
+        routes=[
+            *(Route(path, endpoint(handle), methods=["POST"]) for path, handle in posts.items()),
+            *(Route(path, endpoint(handle)) for path, handle in gets.items()),
+        ],
+        exception_handlers={404: endpoint(_no_such_page), 405: endpoint(_no_such_page)},
+        max_body_size=_MAX_FORM_BYTES,
+    )
+    app.router.redirect_slashes = False
+    return app
+
+
+async def _checked(site: Site, request: Request, handle: Handler) -> Response:
+    try:
+        site.hosts.check(request.headers)
+        if request.method not in ("GET", "HEAD"):
+            check_same_origin(request.headers)
+    except PermissionDenied as refusal:
+        return PlainTextResponse(f"{refusal}\n", 403)
+    try:
+        return await handle(site, request)
+    except Refusal as refusal:
+        return await _refused(site, request, refusal)
+    except ClientDisconnect:
+        return Response(status_code=400)
+    except HTTPException:
+        raise
+    except Exception:
+        log.exception("a request failed", extra={"path": request.url.path})
+        return PlainTextResponse("the server failed; see its log\n", 500)
+
+
+async def _refused(site: Site, request: Request, refusal: Refusal) -> Response:
+    status = _STATUS_OF_CODE.get(refusal.code, _CONFLICT)
+    headers = {"www-authenticate": "Bearer"} if isinstance(refusal, Unauthenticated) else {}
+    if "text/html" not in request.headers.get("accept", ""):
+        return PlainTextResponse(f"{refusal}\n", status, headers)
+    is_admitted = hasattr(request.state, "visit")
+    if site.guard.enabled and status in (401, 403) and not is_admitted:
+        view = await sessions.sign_in_form(request, refusal)
+    else:
+        view = View("refused.html", {"status": status, "message": str(refusal)})
+    visit = request.state.visit if is_admitted else None
+    return rendering.render(view, request, visit, status, headers)
+
+
+async def _admit(site: Site, request: Request) -> Visit:
+    authorization = sessions.authorization_of(request)
+    principal = await site.guard.admit(authorization, READERS, sessions.ACTION)
+    visit = request.state.visit = Visit(site, request, authorization, principal)
+    return visit
+
+
+async def _page(
+    turns: asyncio.Semaphore, page: Callable[[Visit], Awaitable[View]], site: Site, request: Request
+) -> Response:
+    visit = await _admit(site, request)
+    async with turns:
+        view = await page(visit)
+        view.values["now"] = await site.engine.storage.read(lambda tx: tx.now)
+        # On a thread, so that dispatch goes on meanwhile.
+        return await asyncio.to_thread(rendering.render, view, request, visit)
+
+
+async def _action(action: actions.Action, site: Site, request: Request) -> Response:
+    return await actions.perform(action, await _admit(site, request))
+
+
+async def _metrics(site: Site, request: Request) -> Response:
+    principal = (await _admit(site, request)).principal
+    if principal.is_confined:
+        raise PermissionDenied(f"{principal.label} is confined, and metrics cover everything")
+    text = await asyncio.to_thread(prometheus.exposition, await site.metrics.read())
+    return Response(text, media_type=prometheus.CONTENT_TYPE)
+
+
+async def _no_such_page(site: Site, request: Request) -> Response:
+    await _admit(site, request)
+    raise NotFound("there is no such page")

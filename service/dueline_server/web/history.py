@@ -1,0 +1,73 @@
+"""The last hour of throughput and backlog, over all servers."""
+
+import asyncio
+import time
+from collections import deque
+from typing import NamedTuple
+
+from dueline_server.domain.runs import Phase
+from dueline_server.domain.times import SECOND
+from dueline_server.engine.storage import Storage
+from dueline_server.store import overview
+from dueline_server.store.transaction import Transaction
+
+MINUTE = 60 * SECOND
+MINUTES = 60
+
+# A transaction stamps its runs with the time that it began, and commits within this.
+_SETTLED_AFTER_US = 20 * SECOND
+# After a very busy hour, the older minutes are left for the page's next refresh.
+_COUNTING_BUDGET_S = 0.25
+_SAMPLE_EVERY_S = 10
+# Counting a huge backlog is slow, so then it is done less often: at most 0.2% of the time.
+_REST_PER_SECOND_COUNTING = 500
+
+
+class Minute(NamedTuple):
+    start: int
+    succeeded: int
+    failed: int
+
+
+class Sample(NamedTuple):
+    at: int
+    backlog: int
+
+
+class History:
+    """Throughput is counted from stored runs. Backlog leaves no trace, so it is sampled."""
+
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
+        self._settled: dict[int, Minute] = {}
+        self.samples: deque[Sample] = deque(maxlen=MINUTES * 60 // _SAMPLE_EVERY_S)
+
+    async def run(self) -> None:
+        while True:
+            began = time.monotonic()
+            await self.sample()
+            rest_s = _REST_PER_SECOND_COUNTING * (time.monotonic() - began)
+            await asyncio.sleep(min(max(_SAMPLE_EVERY_S, rest_s), 5 * 60))
+
+    async def sample(self) -> None:
+        read = self._storage.read
+        self.samples.append(await read(lambda tx: Sample(tx.now, overview.backlog(tx))))
+
+    async def throughput(self) -> list[Minute]:
+        """Newest first, starting with the minute that is under way."""
+        now, minutes = await self._storage.read(_count, self._settled)
+        self._settled = {m.start: m for m in minutes if m.start + MINUTE + _SETTLED_AFTER_US <= now}
+        return minutes
+
+
+def _count(tx: Transaction, settled: dict[int, Minute]) -> tuple[int, list[Minute]]:
+    ends_at, current = time.monotonic() + _COUNTING_BUDGET_S, tx.now - tx.now % MINUTE
+    minutes = []
+    for start in range(current, current - MINUTES * MINUTE, -MINUTE):
+        if start in settled:
+            minutes.append(settled[start])
+        elif time.monotonic() < ends_at or start >= current - 2 * MINUTE:
+            succeeded = overview.finished_between(tx, Phase.SUCCEEDED, start, start + MINUTE)
+            failed = overview.finished_between(tx, Phase.FAILED, start, start + MINUTE)
+            minutes.append(Minute(start, succeeded, failed))
+    return tx.now, minutes

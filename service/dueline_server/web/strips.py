@@ -1,0 +1,42 @@
+"""A job's latest runs and skipped ticks, as one row of cells."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from dueline.v1.job_pb2 import SkipReason
+from dueline.v1.status_pb2 import JobState
+from dueline_server.domain.access import Principal
+from dueline_server.domain.runs import STATE_OF_PHASE
+from dueline_server.store import lanes, overview
+from dueline_server.store.transaction import Transaction
+from dueline_server.web.wording import enum_word
+
+CELLS = 20
+
+
+class Cell(NamedTuple):
+    at: int
+    # A run's state, or "skipped".
+    kind: str
+    run_id: str = ""
+    skip_reason: str = ""
+
+
+def of_jobs(tx: Transaction, principal: Principal, names: Iterable[str]) -> dict[str, list[Cell]]:
+    """Oldest first. The jobs must be ones that the caller sees."""
+    return {name: _strip(tx, principal, name) for name in names}
+
+
+def _strip(tx: Transaction, principal: Principal, name: str) -> list[Cell]:
+    runs = overview.latest_runs(tx, name, CELLS)
+    lane_of = lanes.load(tx, (run.lane_id for run in runs))
+    cells = [
+        Cell(run.at, enum_word(JobState, STATE_OF_PHASE[run.phase]), run.id)
+        for run in runs
+        # The job may once have belonged to another tenant or queue.
+        if principal.sees(lane_of[run.lane_id].queue, run.tenant_id)
+    ]
+    for skip in overview.latest_skips(tx, name, CELLS):
+        cell = Cell(skip.last_at, "skipped", skip_reason=enum_word(SkipReason, skip.reason))
+        cells += [cell] * min(skip.ticks or CELLS, CELLS)
+    return sorted(cells, key=lambda cell: cell.at)[-CELLS:]

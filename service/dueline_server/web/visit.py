@@ -1,0 +1,52 @@
+"""One request from a caller who has been admitted."""
+
+from typing import Any, NamedTuple
+
+from starlette.requests import Request
+
+from dueline.v1 import service_pb2
+from dueline_server.api.auth import Guard
+from dueline_server.api.routes import ROUTES
+from dueline_server.domain.access import Principal, Role
+from dueline_server.engine.engine import Engine
+from dueline_server.telemetry.metrics import Metrics
+from dueline_server.web.history import History
+from dueline_server.web.origins import Hosts
+
+
+class Site(NamedTuple):
+    engine: Engine
+    guard: Guard
+    metrics: Metrics
+    history: History
+    hosts: Hosts
+
+
+class Visit(NamedTuple):
+    site: Site
+    request: Request
+    authorization: str
+    principal: Principal
+
+    async def call(self, method: str, **fields: Any) -> Any:
+        """Makes an RPC as this caller, so the dashboard can do nothing that the API would not."""
+        route, site = ROUTES[method], self.site
+        principal = await site.guard.admit(self.authorization, route.roles, f"call {method}")
+        request = getattr(service_pb2, f"{method}Request")(**fields)
+        return await route.handle(site.engine, principal, request)
+
+    def may(self, method: str) -> bool:
+        """Whether to offer a button. The RPC itself has the last word."""
+        if method == "UpdateQueue" and self.principal.tenant_id is not None:
+            return False
+        return self.principal.role in (Role.ADMIN, *ROUTES[method].roles)
+
+    def asked(self, name: str) -> str:
+        return self.request.query_params.get(name, "")
+
+
+class View(NamedTuple):
+    """A page, yet to be rendered."""
+
+    template: str
+    values: dict[str, Any]

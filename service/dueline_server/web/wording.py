@@ -1,0 +1,106 @@
+"""Values as people read them on a page."""
+
+import json
+import re
+from typing import Any, NamedTuple
+
+from google.protobuf.timestamp_pb2 import Timestamp
+from markupsafe import Markup
+
+from dueline.v1 import job_pb2
+from dueline_server.domain.cron import parse_schedule
+from dueline_server.domain.errors import Invalid
+from dueline_server.domain.times import MILLISECOND, from_timestamp, instant_in_words, span_in_words
+
+# A browser lays out a megabyte of text slowly, and would do so at each refresh.
+_MAX_SHOWN_CHARACTERS = 8_192
+
+_ENUM_PREFIX = re.compile(r"^(JOB_STATE|OUTCOME|SKIP_REASON|REASON_CODE|OVERLAP_POLICY)_")
+_QUOTED_NAME = re.compile(r"`([^`]+)`")
+
+
+def enum_word(enum: Any, number: int) -> str:
+    return _ENUM_PREFIX.sub("", enum.Name(number)).lower().replace("_", " ")
+
+
+def _instant(moment: Timestamp | int) -> int:
+    return moment if isinstance(moment, int) else from_timestamp(moment)
+
+
+def utc(moment: Timestamp | int) -> str:
+    return instant_in_words(_instant(moment)).replace("T", " ").replace("Z", " UTC")
+
+
+def relative(moment: Timestamp | int, now: int) -> str:
+    ahead = _instant(moment) - now
+    if abs(ahead) < 1_000 * MILLISECOND:
+        return "now"
+    return f"in {span_in_words(ahead)}" if ahead > 0 else f"{span_in_words(-ahead)} ago"
+
+
+def between(start: Timestamp, end: Timestamp) -> str:
+    return span_in_words(from_timestamp(end) - from_timestamp(start))
+
+
+def milliseconds(span_ms: int) -> str:
+    return span_in_words(span_ms * MILLISECOND)
+
+
+def number(count: int) -> str:
+    return f"{count:,}"
+
+
+def compact(count: int) -> str:
+    for size, suffix in ((10**6, "M"), (10**3, "k")):
+        if count >= size:
+            return f"{count / size:g}{suffix}"
+    return str(count)
+
+
+def clipped(text: str) -> str:
+    left_out = len(text) - _MAX_SHOWN_CHARACTERS
+    if left_out <= 0:
+        return text
+    return f"{text[:_MAX_SHOWN_CHARACTERS]}\n… and {left_out:,} more characters"
+
+
+def sentence(message: str) -> Markup:
+    """Sets what the server put in backticks as code."""
+    return Markup().join(
+        Markup("<code>{}</code>").format(part) if position % 2 else part
+        for position, part in enumerate(_QUOTED_NAME.split(message))
+    )
+
+
+def schedule(job: job_pb2.Job) -> str:
+    if job.schedule_kind == job_pb2.SCHEDULE_KIND_RUN_ONCE:
+        return f"Once, at {utc(job.run_once_at)}"
+    if job.schedule_kind == job_pb2.SCHEDULE_KIND_MANUAL:
+        return "Only when asked"
+    return cron(job.cron_expr, job.timezone)
+
+
+def cron(expression: str, timezone: str) -> str:
+    try:
+        return parse_schedule(expression, timezone).describe()
+    except Invalid as error:
+        return f"Cannot be evaluated ({error})"
+
+
+class Failure(NamedTuple):
+    message: str
+    # The traceback, if there is one, and any other keys.
+    details: str
+
+
+def failure(info: str) -> Failure:
+    """Takes apart the JSON that SDKs report. Any other info is all message."""
+    try:
+        fields = json.loads(info)
+    except (ValueError, RecursionError):
+        fields = None
+    if not (isinstance(fields, dict) and isinstance(fields.get("message"), str)):
+        return Failure(info, "")
+    message, traceback = fields.pop("message"), fields.pop("traceback", "")
+    lines = [f"{key}: {value}" for key, value in fields.items()]
+    return Failure(message, "\n".join([*lines, str(traceback)]).strip())
