@@ -1,0 +1,1 @@
+"""Measures Dueline beside its peers. Run `python -m benchmarks --help`."""

@@ -1,0 +1,49 @@
+"""How soon an idle worker starts a new run."""
+
+from benchmarks.cases.drain import last_commit
+from benchmarks.contenders import DUELINES, PGQUEUER, POSTGRES, PROCRASTINATE, SQLITE
+from benchmarks.lab import Lab, expect
+from benchmarks.model import Case, Entry, Figures, Target, percentile
+from benchmarks.processes import Client
+from benchmarks.trial import Trial, new_trial
+
+P50 = "ms p50"
+_SAMPLES = 100
+# They cover the worker's connecting, and the first use of each statement.
+_WARM_UP_RUNS = 15
+# Long enough for the last run's result to be stored and for every process to sleep again.
+_PAUSE_S = 0.02
+_CAPACITY = 10
+
+
+def timed_pickups(trial: Trial, producer: Client, worker: Client) -> Figures:
+    """From just before the call to enqueue until the handler's first line, in another process."""
+    runs = _WARM_UP_RUNS + trial.lab.scaled(_SAMPLES, least=5)
+    called_at = producer.ask("enqueue_slowly", runs=runs, pause_s=_PAUSE_S)
+    worker.ask("first_and_last_start", runs=runs)
+    waits_ms = [(at - called_at[n]) * 1_000 for n, at in worker.ask("starts")[_WARM_UP_RUNS:]]
+    last_commit(trial)
+    expect("successes", trial.database.number(trial.ledger.count_succeeded), runs)
+    return {P50: percentile(waits_ms, 50), "ms p95": percentile(waits_ms, 95)}
+
+
+def pickup(lab: Lab, contender: str) -> Figures:
+    """One run every 20 ms, for one worker with nothing else to do; see `timed_pickups`."""
+    with new_trial(lab, contender) as trial:
+        producer, worker = trial.clients(2)
+        worker.ask("work", capacity=_CAPACITY)
+        trial.settle()
+        return timed_pickups(trial, producer, worker)
+
+
+CASES = [
+    Case(
+        "pickup",
+        "Enqueue to handler start, when idle",
+        [Entry(contender, pickup) for contender in (*DUELINES, PGQUEUER, PROCRASTINATE)],
+        [
+            Target(SQLITE, P50, [PGQUEUER], at_most=1),
+            Target(POSTGRES, P50, [PGQUEUER], at_most=1.5),
+        ],
+    )
+]

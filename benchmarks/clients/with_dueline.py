@@ -1,0 +1,62 @@
+"""Dueline, through the public SDK with its defaults."""
+
+import asyncio
+from datetime import datetime
+
+from benchmarks.clients.adapter import OnStart
+from benchmarks.clients.background import keep_running
+from dueline import AsyncClient, AsyncContext, JobBuilder, NewRun, Worker
+
+_UPSERTS_AT_ONCE = 64
+_CRON_CAPACITY = 1_000
+
+
+class Adapter:
+    # If set, batches spread their runs over this many concurrency keys, or tenants.
+    keys = 0
+    tenants = 0
+    # Each has a connection and a stream of its own.
+    workers = 1
+
+    async def connect(self, target: str, install: bool) -> None:
+        self._address = target
+        self._client = AsyncClient(target)
+        # It connects on first use.
+        async for _ in self._client.list_apps():
+            pass
+
+    async def enqueue(self, n: int) -> None:
+        await self._client.enqueue("noop", {"n": n})
+
+    async def enqueue_batch(self, numbers: range) -> None:
+        if self.keys:
+            runs = [NewRun("noop", {"n": n}, concurrency_key=f"k{n % self.keys}") for n in numbers]
+        elif self.tenants:
+            runs = [NewRun("noop", {"n": n}, tenant_id=1 + n % self.tenants) for n in numbers]
+        else:
+            runs = [NewRun("noop", {"n": n}) for n in numbers]
+        await self._client.enqueue_many(runs)
+
+    async def work(self, capacity: int, on_start: OnStart) -> None:
+        async def noop(ctx: AsyncContext, n: int) -> None:
+            on_start(n)
+
+        workers = [
+            Worker(self._address, capacity=capacity, worker_id=f"worker-{id(self)}-{index}")
+            for index in range(self.workers)
+        ]
+        for worker in workers:
+            worker.handler(noop)
+        await asyncio.gather(*(worker.run_async() for worker in workers))
+
+    async def schedule(self, jobs: int, due: datetime, on_start: OnStart) -> None:
+        keep_running(self.work(_CRON_CAPACITY, on_start))
+        expression = f"{due.second} {due.minute} * * * *"
+        numbers = iter(range(jobs))
+
+        async def upsert() -> None:
+            for n in numbers:
+                job = JobBuilder("noop", f"job-{n}").cron(expression).params(n=n)
+                await self._client.upsert_job(job)
+
+        await asyncio.gather(*(upsert() for _ in range(_UPSERTS_AT_ONCE)))

@@ -1,0 +1,58 @@
+"""Who takes part, and how each one's database shows what has been committed."""
+
+from typing import NamedTuple
+
+SQLITE = "dueline-sqlite"
+POSTGRES = "dueline-postgres"
+PGQUEUER = "pgqueuer"
+PROCRASTINATE = "procrastinate"
+APSCHEDULER = "apscheduler"
+RIVER = "river"
+
+DUELINES = (SQLITE, POSTGRES)
+
+
+class Ledger(NamedTuple):
+    count_waiting: str
+    count_succeeded: str
+    # Finds a run whose result is not yet committed, once every handler has started.
+    any_running: str
+
+
+class Contender(NamedTuple):
+    # Its module in `clients`.
+    system: str
+    database: str
+    ledger: Ledger | None
+
+
+_DUELINE_LEDGER = Ledger(
+    "SELECT count(*) FROM live_runs WHERE phase <= 2",
+    "SELECT count(*) FROM finished_runs WHERE phase = 4",
+    "SELECT 1 FROM live_runs WHERE phase = 3 ORDER BY expires_at LIMIT 1",
+)
+_PGQUEUER_LEDGER = Ledger(
+    "SELECT count(*) FROM pgqueuer WHERE status = 'queued'",
+    "SELECT count(*) FROM pgqueuer_log WHERE status = 'successful'",
+    "SELECT 1 FROM pgqueuer WHERE status = 'picked' LIMIT 1",
+)
+_PROCRASTINATE_LEDGER = Ledger(
+    "SELECT count(*) FROM procrastinate_jobs WHERE status = 'todo'",
+    "SELECT count(*) FROM procrastinate_jobs WHERE status = 'succeeded'",
+    "SELECT 1 FROM procrastinate_jobs WHERE status = 'doing' LIMIT 1",
+)
+_RIVER_LEDGER = Ledger(
+    "SELECT count(*) FROM river_job WHERE state = 'available'",
+    "SELECT count(*) FROM river_job WHERE state = 'completed'",
+    "SELECT 1 FROM river_job WHERE state = 'running' LIMIT 1",
+)
+
+CONTENDERS = {
+    SQLITE: Contender("dueline", "sqlite", _DUELINE_LEDGER),
+    POSTGRES: Contender("dueline", "postgres", _DUELINE_LEDGER),
+    PGQUEUER: Contender("pgqueuer", "postgres", _PGQUEUER_LEDGER),
+    PROCRASTINATE: Contender("procrastinate", "postgres", _PROCRASTINATE_LEDGER),
+    # It keeps no record of runs.
+    APSCHEDULER: Contender("apscheduler", "sqlite", None),
+    RIVER: Contender("river", "postgres", _RIVER_LEDGER),
+}

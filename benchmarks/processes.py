@@ -1,0 +1,109 @@
+"""The processes of a trial, and what they cost."""
+
+import contextlib
+import json
+import os
+import select
+import socket
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import psutil  # type: ignore[import-untyped]
+
+from benchmarks.lab import PATIENCE_S, TrialFailed
+
+ROOT = Path(__file__).parents[1]
+_SETTINGS_PREFIXES = ("DUELINE_", "OTEL_", "PGQUEUER_")
+
+
+class Process:
+    def __init__(self, name: str, command: Sequence[str]) -> None:
+        self._name = name
+        defaults = {k: v for k, v in os.environ.items() if not k.startswith(_SETTINGS_PREFIXES)}
+        # In a session of its own, so that Ctrl-C reaches only the harness, which ends it.
+        self._popen = subprocess.Popen(
+            command,
+            cwd=ROOT,
+            env=defaults,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            start_new_session=True,
+        )
+        self.pid = self._popen.pid
+
+    def _read_line(self) -> bytes:
+        assert self._popen.stdout
+        if not select.select([self._popen.stdout], [], [], PATIENCE_S)[0]:
+            raise TrialFailed(f"{self._name} did not answer within {PATIENCE_S:g} s")
+        if not (line := self._popen.stdout.readline()):
+            raise TrialFailed(f"{self._name} ended with status {self._popen.wait()}")
+        return line
+
+    def rss_mib(self) -> float:
+        return float(psutil.Process(self.pid).memory_info().rss / 2**20)
+
+    def kill(self) -> None:
+        with contextlib.suppress(BrokenPipeError), self._popen:
+            self._popen.kill()
+
+
+class Server(Process):
+    """`dueline serve` with its defaults, but for the database and free ports."""
+
+    def __init__(self, db: str) -> None:
+        with (
+            socket.create_server(("127.0.0.1", 0)) as first,
+            socket.create_server(("127.0.0.1", 0)) as second,
+        ):
+            self.address, self.http = (f"127.0.0.1:{s.getsockname()[1]}" for s in (first, second))
+        flags = ["--db", db, "--listen", self.address, "--http", self.http]
+        super().__init__("the server", [sys.executable, "-m", "dueline_cli", "serve", *flags])
+
+    def wait_until_listening(self) -> None:
+        self._read_line()
+
+
+class Client(Process):
+    """A producer or a worker. It takes the orders of `clients.orders`, one JSON line each."""
+
+    def send(self, order: str, **arguments: object) -> None:
+        assert self._popen.stdin
+        self._popen.stdin.write(json.dumps({"order": order, **arguments}).encode() + b"\n")
+        self._popen.stdin.flush()
+
+    def answer(self) -> Any:
+        return json.loads(self._read_line())
+
+    def ask(self, order: str, **arguments: object) -> Any:
+        self.send(order, **arguments)
+        return self.answer()
+
+
+def cpu_seconds(pid: int) -> float:
+    """Of a process and its children, living or not."""
+    parent = psutil.Process(pid)
+    total = 0.0
+    for process in (parent, *parent.children()):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            total += sum(process.cpu_times()[:4])
+    return total
+
+
+class CpuMeter:
+    """The CPU that named groups of processes have used since it was made."""
+
+    def __init__(self, groups: dict[str, list[int]]) -> None:
+        self._groups = {name: pids for name, pids in groups.items() if pids}
+        self._before = self._read()
+
+    def _read(self) -> dict[str, float]:
+        return {name: sum(map(cpu_seconds, pids)) for name, pids in self._groups.items()}
+
+    def seconds(self) -> dict[str, float]:
+        return {name: used - self._before[name] for name, used in self._read().items()}
+
+    def per_run(self, runs: int) -> dict[str, float]:
+        return {f"{name} µs/run": used * 1e6 / runs for name, used in self.seconds().items()}

@@ -1,0 +1,85 @@
+"""One contender, set up afresh for one measurement."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+from benchmarks.contenders import CONTENDERS, DUELINES, Ledger
+from benchmarks.databases import Database
+from benchmarks.lab import Lab
+from benchmarks.processes import Client, CpuMeter, Server
+
+
+class Trial:
+    def __init__(self, lab: Lab, contender: str, database: Database) -> None:
+        self.lab = lab
+        self.contender = contender
+        self.database = database
+        self.servers: list[Server] = []
+        self._clients: list[Client] = []
+        self._needs_schema = contender not in DUELINES
+
+    @property
+    def ledger(self) -> Ledger:
+        ledger = CONTENDERS[self.contender].ledger
+        assert ledger
+        return ledger
+
+    def start_server(self) -> Server:
+        server = Server(self.database.target)
+        self.servers.append(server)
+        server.wait_until_listening()
+        return server
+
+    def clients(
+        self, count: int, *, program: str | None = None, server: Server | None = None
+    ) -> list[Client]:
+        """New processes that have made their imports and connections.
+
+        The first call also starts Dueline's server, or installs a peer's schema.
+        """
+        python = [sys.executable, "-m", "benchmarks.clients"]
+        command = [*([program] if program else python), CONTENDERS[self.contender].system]
+        clients = []
+        for _ in range(count):
+            clients.append(Client(f"a client of {self.contender}", command))
+            self._clients.append(clients[-1])
+        target = self.database.target
+        if self.contender in DUELINES:
+            target = (server or (self.servers[0] if self.servers else self.start_server())).address
+        for client in clients:
+            client.ask("connect", target=target, install=self._needs_schema)
+            self._needs_schema = False
+        return clients
+
+    def end_processes(self) -> None:
+        """Clients go first, or they would complain of the server's going."""
+        for process in (*self._clients, *self.servers):
+            process.kill()
+        self._clients, self.servers = [], []
+
+    def settle(self) -> None:
+        """Keeps the writes of the set-up from being flushed on the clock."""
+        if self.database.is_postgres:
+            self.database.execute("CHECKPOINT")
+        os.sync()
+
+    def cpu_meter(self, clients: Sequence[Client]) -> CpuMeter:
+        return CpuMeter(
+            {
+                "server": [server.pid for server in self.servers],
+                "client": [client.pid for client in clients],
+                "postgres": [self.lab.postmaster_pid] if self.database.is_postgres else [],
+            }
+        )
+
+
+@contextmanager
+def new_trial(lab: Lab, contender: str, on: Database | None = None) -> Iterator[Trial]:
+    """On a new, empty database unless it is given one."""
+    with ExitStack() as stack:
+        database = on or stack.enter_context(lab.database(CONTENDERS[contender].database))
+        trial = Trial(lab, contender, database)
+        stack.callback(trial.end_processes)
+        yield trial
