@@ -1,0 +1,86 @@
+import { DuelineError, invalid } from "../errors.js";
+import type { JobType } from "../job-type.js";
+import { inRange } from "../limits.js";
+import { unlessAborted } from "../waiting.js";
+import { Connection, DEFAULT_TIMEOUT_MS } from "./connection.js";
+import { type ConnectionOptions, Endpoint } from "./endpoint.js";
+import { Enqueuer } from "./enqueuer.js";
+import type { RunHandle } from "./handle.js";
+import {
+  countThatFit,
+  type EncodedRun,
+  encodeRun,
+  type NewRun,
+  type RunOptions,
+} from "./new-run.js";
+import { type Rpcs, rpcsOn } from "./rpcs.js";
+
+// A day: with any long poll added, still within what a timer can hold.
+const LONGEST_TIMEOUT_MS = 86_400_000;
+
+export interface ClientOptions extends ConnectionOptions {
+  /** For each call and all its retries. Default 30,000. */
+  timeoutMs?: number;
+}
+
+export interface EnqueueOptions extends RunOptions {
+  /** Stops waiting, and rejects with the signal's reason. The run may still be added. */
+  signal?: AbortSignal;
+}
+
+/** Connects on first use, retries through outages, and fails over between its addresses. */
+export class Client {
+  /** Every unary call of the API, with the messages of service.proto. */
+  readonly rpc: Rpcs;
+  readonly #connection: Connection;
+  readonly #enqueuer: Enqueuer;
+
+  constructor({ timeoutMs = DEFAULT_TIMEOUT_MS, ...connection }: ClientOptions = {}) {
+    inRange("timeoutMs", timeoutMs, 1, LONGEST_TIMEOUT_MS);
+    this.#connection = new Connection(new Endpoint(connection), timeoutMs);
+    this.#enqueuer = new Enqueuer(this.#connection);
+    this.rpc = rpcsOn(this.#connection);
+  }
+
+  /**
+   * Adds a run, which is on disk when this resolves. `data` is sent as it is if it is text or
+   * bytes, and otherwise as JSON. Calls made at the same time share one request, but each succeeds
+   * or fails alone.
+   */
+  async enqueue<Data, Result>(
+    jobType: JobType<Data, Result>,
+    data?: NoInfer<Data>,
+    { signal, ...options }: EnqueueOptions = {},
+  ): Promise<RunHandle<Result>> {
+    signal?.throwIfAborted();
+    const run = encodeRun({ ...options, jobType, data });
+    return unlessAborted(this.#enqueuer.add<Result>(run), signal);
+  }
+
+  /** Adds up to 10,000 runs and 16 MiB, all or nothing, and returns their handles in order. */
+  async enqueueMany(
+    runs: Iterable<NewRun>,
+    { signal }: { signal?: AbortSignal } = {},
+  ): Promise<RunHandle[]> {
+    const encoded = Array.from(runs, encodeItem);
+    if (countThatFit(encoded) < encoded.length) {
+      throw invalid("runs", "one batch may hold 10,000 runs and 16 MiB; split it, or use enqueue");
+    }
+    if (!encoded.length) return [];
+    return (await this.#enqueuer.send(encoded, false, { signal })) as RunHandle[];
+  }
+
+  /** Finishes the enqueues already begun, then ends any other calls and disconnects. */
+  async close(): Promise<void> {
+    await this.#enqueuer.flush();
+    this.#connection.close();
+  }
+}
+
+function encodeItem(run: NewRun, index: number): EncodedRun {
+  try {
+    return encodeRun(run);
+  } catch (error) {
+    throw error instanceof DuelineError ? invalid(`runs[${index}]`, error.message) : error;
+  }
+}

@@ -1,0 +1,175 @@
+/** A run to enqueue, and its form in a request. */
+
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import { BinaryWriter, WireType } from "@bufbuild/protobuf/wire";
+import { timestampFromDate } from "@bufbuild/protobuf/wkt";
+import { v7 as timeOrderedId } from "uuid";
+import { invalid, textOf } from "../errors.js";
+import type { RetryPolicySchema } from "../gen/dueline/v1/job_pb.js";
+import { type NewRun as NewRunMessage, NewRunSchema } from "../gen/dueline/v1/payload_pb.js";
+import { EnqueueRequestSchema } from "../gen/dueline/v1/service_pb.js";
+import { stringifyJson } from "../json.js";
+import {
+  MAX_BATCH_ITEMS,
+  MAX_DATA_BYTES,
+  MAX_REQUEST_BYTES,
+  refuseUnknown,
+  wellFormed,
+  wholeMs,
+} from "../limits.js";
+import { currentTraceparent } from "../tracing.js";
+import { encode } from "./wire.js";
+
+/** `RetryPolicy` in job.proto gives the defaults and ranges. */
+export interface RetryOptions {
+  maxRetries?: number;
+  baseDelayMs?: number;
+  backoffMultiplier?: number;
+  backoffRandomization?: number;
+  maxDelayMs?: number;
+  maxRedeliveries?: number;
+}
+
+/** `NewRun` in payload.proto gives the defaults and ranges. */
+export interface RunOptions {
+  /** A UUID. Choose it to make the enqueue safe to repeat from another process. */
+  id?: string;
+  queue?: string;
+  priority?: number;
+  weight?: number;
+  runAt?: Date;
+  delayMs?: number;
+  retryPolicy?: RetryOptions;
+  /** Hard limit on one try. */
+  timeoutMs?: number;
+  tenantId?: bigint | number;
+  /** Who is acting, as a JSON value. */
+  actor?: unknown;
+  region?: string;
+  /** Labels that a worker must have. */
+  placement?: Record<string, string>;
+  uniqueKey?: string;
+  concurrencyKey?: string;
+  concurrencyLimit?: number;
+  /** Default: that of the active OpenTelemetry span. */
+  traceparent?: string;
+}
+
+/** One item of `enqueueMany`. */
+export interface NewRun extends RunOptions {
+  jobType: string;
+  data?: unknown;
+}
+
+export interface EncodedRun {
+  readonly bytes: Uint8Array;
+  /** The id, if the SDK chose it just now. */
+  readonly freshId: string | undefined;
+}
+
+// A run's tag and length in a request, with room to spare for the request's other field.
+const FRAMING_BYTES = 8;
+
+/** Encoded by itself, so that a bad run fails alone and later changes to its data are not sent. */
+export function encodeRun(run: NewRun, parent?: { runId: string; leaseToken: string }): EncodedRun {
+  const { jobType, data, id, runAt, delayMs, retryPolicy, timeoutMs, ...more } = run;
+  const { tenantId, actor, placement, traceparent, queue, priority, weight, ...rest } = more;
+  const { region, uniqueKey, concurrencyKey, concurrencyLimit, ...unknown } = rest;
+  refuseUnknown(unknown);
+  const texts = { jobType, id, queue, region, uniqueKey, concurrencyKey, traceparent };
+  for (const [field, text] of Object.entries(texts)) {
+    if (typeof text === "string") wellFormed(field, text);
+    else if (text !== undefined) throw invalid(field, `must be a string, not ${String(text)}`);
+  }
+  if (runAt !== undefined && !(runAt instanceof Date && Number.isFinite(runAt.getTime()))) {
+    throw invalid("runAt", "must be a valid Date");
+  }
+  const freshId = id ? undefined : timeOrderedId();
+  const bytes = encode(NewRunSchema, {
+    ...texts,
+    id: id || freshId,
+    body: bodyOf(data),
+    priority,
+    weight,
+    runAt: runAt && timestampFromDate(runAt),
+    delayMs: wholeMs("delayMs", delayMs),
+    retryPolicy: retryPolicy && policyOf(retryPolicy),
+    timeoutMs: wholeMs("timeoutMs", timeoutMs),
+    tenantId: tenantOf(tenantId),
+    actorJson: actor === undefined ? undefined : jsonOf("actor", actor),
+    placement: placement && { labels: placement },
+    concurrencyLimit,
+    parent,
+    traceparent: traceparent || currentTraceparent(),
+  });
+  if (bytes.length + FRAMING_BYTES > MAX_REQUEST_BYTES) {
+    throw invalid("run", `takes ${bytes.length} bytes, and a request may be 16 MiB`);
+  }
+  return { bytes, freshId };
+}
+
+/** How many of the first runs fit in one request. */
+export function countThatFit(runs: readonly EncodedRun[]): number {
+  let count = 0;
+  let room = MAX_REQUEST_BYTES;
+  for (const { bytes } of runs) {
+    room -= bytes.length + FRAMING_BYTES;
+    if (room < 0 || count === MAX_BATCH_ITEMS) break;
+    count++;
+  }
+  return count;
+}
+
+export function encodeRequest(runs: readonly EncodedRun[], independent: boolean): Uint8Array {
+  const writer = new BinaryWriter().raw(encode(EnqueueRequestSchema, { independent }));
+  const field = EnqueueRequestSchema.field.runs.number;
+  for (const { bytes } of runs) writer.tag(field, WireType.LengthDelimited).bytes(bytes);
+  return writer.finish();
+}
+
+/** Bytes and text go as they are, and anything else as JSON. */
+function bodyOf(data: unknown): NewRunMessage["body"] {
+  if (data instanceof ArrayBuffer) return bodyOf(new Uint8Array(data));
+  if (ArrayBuffer.isView(data)) {
+    const bytes = new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
+    return { case: "binaryData", value: withinLimit(bytes) };
+  }
+  if (data === undefined) return { case: "data", value: "{}" };
+  const text = typeof data === "string" ? wellFormed("data", data) : jsonOf("data", data);
+  return { case: "data", value: withinLimit(text) };
+}
+
+function withinLimit<Data extends string | Uint8Array>(data: Data): Data {
+  const size = Buffer.byteLength(data);
+  if (size > MAX_DATA_BYTES) throw invalid("data", `${size} bytes is over the limit of 1 MiB`);
+  return data;
+}
+
+function jsonOf(field: string, value: unknown): string {
+  try {
+    return stringifyJson(value);
+  } catch (error) {
+    throw invalid(field, `cannot be encoded as JSON: ${textOf(error)}`);
+  }
+}
+
+function tenantOf(tenantId: bigint | number | undefined): bigint | undefined {
+  if (typeof tenantId !== "number") return tenantId;
+  if (Number.isSafeInteger(tenantId)) return BigInt(tenantId);
+  throw invalid("tenantId", `${tenantId} is not an exact integer; use a bigint`);
+}
+
+function policyOf(policy: RetryOptions): MessageInitShape<typeof RetryPolicySchema> {
+  const { baseDelayMs, maxDelayMs, ...plain } = policy;
+  const { maxRetries, backoffMultiplier, backoffRandomization, maxRedeliveries, ...unknown } =
+    plain;
+  refuseUnknown(unknown);
+  return {
+    maxRetries,
+    backoffMultiplier,
+    backoffRandomization,
+    maxRedeliveries,
+    baseDelayMs: wholeMs("retryPolicy.baseDelayMs", baseDelayMs),
+    maxDelayMs: wholeMs("retryPolicy.maxDelayMs", maxDelayMs),
+  };
+}

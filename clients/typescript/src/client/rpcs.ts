@@ -1,0 +1,57 @@
+/** Every unary call of the API, typed from its descriptor. */
+
+import type {
+  DescMessage,
+  DescMethodUnary,
+  MessageInitShape,
+  MessageShape,
+} from "@bufbuild/protobuf";
+import { SchedulerService } from "../gen/dueline/v1/service_pb.js";
+import { inRange, MAX_TIMER_MS } from "../limits.js";
+import { currentTraceparent } from "../tracing.js";
+import type { CallOptions, Connection } from "./connection.js";
+import { encode } from "./wire.js";
+
+type Methods = (typeof SchedulerService)["method"];
+
+export type Rpcs = {
+  readonly [Name in Exclude<keyof Methods, "subscribe">]: (
+    request: MessageInitShape<Methods[Name]["input"]>,
+    options?: CallOptions,
+  ) => Promise<MessageShape<Methods[Name]["output"]>>;
+};
+
+// The server caps a long poll at this.
+const LONGEST_WAIT_MS = 60_000;
+
+// Sending one of these twice does no more than sending it once, and gets as good an answer.
+const REPEATABLE =
+  /^(get|list|update|preview|explain|pause|resume|apply|upsert|heartbeat|report|cancelRun$)/;
+
+export function rpcsOn(connection: Connection): Rpcs {
+  const unary = SchedulerService.methods.filter(({ methodKind }) => methodKind === "unary");
+  const entries = unary.map((method) => [
+    method.localName,
+    (request: Record<string, unknown> = {}, options: CallOptions = {}) =>
+      call(connection, method as DescMethodUnary, request, options),
+  ]);
+  return Object.fromEntries(entries);
+}
+
+async function call(
+  connection: Connection,
+  method: DescMethodUnary,
+  request: Record<string, unknown>,
+  { signal, timeoutMs }: CallOptions,
+): Promise<MessageShape<DescMessage>> {
+  const traced = method.input.field.traceparent && !request.traceparent;
+  const message = traced ? { ...request, traceparent: currentTraceparent() } : request;
+  const bytes = encode(method.input, message);
+  const waitMs = Math.min(Math.max(Number(request.waitMs ?? 0), 0), LONGEST_WAIT_MS);
+  const limitMs =
+    timeoutMs === undefined
+      ? connection.timeoutMs + waitMs
+      : inRange("timeoutMs", timeoutMs, 1, MAX_TIMER_MS);
+  const repeatable = REPEATABLE.test(method.localName) && request.expectedRevision === undefined;
+  return connection.call(method, bytes, { signal, timeoutMs: limitMs }, repeatable);
+}

@@ -1,0 +1,27 @@
+export { Client, type ClientOptions, type EnqueueOptions } from "./client/client.js";
+export type { CallOptions } from "./client/connection.js";
+export type { ConnectionOptions, TlsOptions } from "./client/endpoint.js";
+export { RunFailedError, type RunHandle, type WaitOptions } from "./client/handle.js";
+export type { NewRun, RetryOptions, RunOptions } from "./client/new-run.js";
+export type { Rpcs } from "./client/rpcs.js";
+export { type Code, DuelineError } from "./errors.js";
+export type { JobPayload } from "./gen/dueline/v1/payload_pb.js";
+export { JobState, type JobStatus, Outcome } from "./gen/dueline/v1/status_pb.js";
+export type { JobType } from "./job-type.js";
+export { parseJson, stringifyJson } from "./json.js";
+export type { ChildOptions, Context } from "./worker/context.js";
+export {
+  Cancelled,
+  Failure,
+  type FailureOptions,
+  PermanentFailure,
+  Snooze,
+  type StopReason,
+} from "./worker/endings.js";
+export {
+  type Handler,
+  type RawHandler,
+  Worker,
+  type WorkerOptions,
+  type WorkerRunOptions,
+} from "./worker/worker.js";

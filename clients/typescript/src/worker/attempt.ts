@@ -1,0 +1,36 @@
+import { setMaxListeners } from "node:events";
+import type { JobPayload } from "../gen/dueline/v1/payload_pb.js";
+import { Cancelled, type StopReason } from "./endings.js";
+
+/** One try of a run, while this worker has it. */
+export class Attempt {
+  stopReason: StopReason | undefined;
+  timer: NodeJS.Timeout | undefined;
+  /** On the monotonic clock. */
+  timesOutAt = Infinity;
+  #controller: AbortController | undefined;
+
+  constructor(readonly run: JobPayload) {}
+
+  get lease(): { runId: string; leaseToken: string } {
+    return { runId: this.run.id, leaseToken: this.run.leaseToken };
+  }
+
+  /** Made on first use, since most short handlers never look at it. */
+  get signal(): AbortSignal {
+    if (!this.#controller) {
+      this.#controller = new AbortController();
+      // A handler may await thousands of children at once.
+      setMaxListeners(0, this.#controller.signal);
+      if (this.stopReason) this.#controller.abort(new Cancelled(this.stopReason));
+    }
+    return this.#controller.signal;
+  }
+
+  /** Tells the handler. The first reason stands. */
+  stop(reason: StopReason): void {
+    if (this.stopReason) return;
+    this.stopReason = reason;
+    this.#controller?.abort(new Cancelled(reason));
+  }
+}

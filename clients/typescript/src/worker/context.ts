@@ -1,0 +1,188 @@
+/** The `ctx` that a handler gets. */
+
+import type { Connection } from "../client/connection.js";
+import type { Enqueuer } from "../client/enqueuer.js";
+import type { RunHandle } from "../client/handle.js";
+import { encodeRun, type RunOptions } from "../client/new-run.js";
+import { encode } from "../client/wire.js";
+import { invalid, isOutage } from "../errors.js";
+import type { JobPayload } from "../gen/dueline/v1/payload_pb.js";
+import { SchedulerService } from "../gen/dueline/v1/service_pb.js";
+import { childId } from "../ids.js";
+import type { JobType } from "../job-type.js";
+import { parseJson } from "../json.js";
+import { inRange, MAX_DATA_BYTES, MAX_TIMER_MS, wellFormed } from "../limits.js";
+import { currentTraceparent } from "../tracing.js";
+import { sleep } from "../waiting.js";
+import type { Attempt } from "./attempt.js";
+import { Cancelled, type StopReason } from "./endings.js";
+
+export interface ChildOptions extends RunOptions {
+  /**
+   * Names the child, so that another try does not add it again. Without one, its place among this
+   * try's keyless children stands in: give keys if tries can differ in order, or resume from a
+   * checkpoint.
+   */
+  key?: string;
+}
+
+export interface Context {
+  /** The same through all tries: use it to make the handler's effects idempotent. */
+  readonly runId: string;
+  readonly jobType: string;
+  /** Failed tries so far; 0 at first. */
+  readonly attempts: number;
+  /** Undefined is system scope; 0n is a tenant. */
+  readonly tenantId: bigint | undefined;
+  /** Who the enqueuer said is acting, as a JSON value; null if nobody. */
+  readonly actor: unknown;
+  /** The run's data as it came; text is in UTF-8. */
+  readonly data: Buffer;
+  /** Everything that the server sent about this try. */
+  readonly payload: Readonly<JobPayload>;
+  /** The last checkpoint saved, by this try or an earlier one; empty if there is none. */
+  readonly checkpoint: Buffer;
+  /** Aborted, with a `Cancelled` as its reason, once the handler should stop. */
+  readonly signal: AbortSignal;
+  /** Why it should stop, if it should. */
+  readonly cancelReason: StopReason | undefined;
+  /** Waits, but rejects with `Cancelled` as soon as the handler should stop. */
+  sleep(ms: number): Promise<void>;
+  /**
+   * Stores up to 1 MiB of progress for later tries, and resolves once it is on disk. Text is stored
+   * in UTF-8. Rejects with `Cancelled` if this try no longer holds the run.
+   */
+  saveCheckpoint(checkpoint: Uint8Array | string): Promise<void>;
+  /** Adds a child run, with this run's actor and tenant and, by default, its queue. */
+  enqueue<Data, Result>(
+    jobType: JobType<Data, Result>,
+    data?: NoInfer<Data>,
+    options?: ChildOptions,
+  ): Promise<RunHandle<Result>>;
+}
+
+/** What a context needs of its worker. */
+export interface Services {
+  readonly connection: Connection;
+  readonly enqueuer: Enqueuer;
+  /** Takes the news that a try's lease has ended. */
+  lose(attempt: Attempt): void;
+}
+
+/** Reads the run's message only when asked, so that what a handler ignores costs nothing. */
+export class RunContext implements Context {
+  readonly #attempt: Attempt;
+  readonly #services: Services;
+  #keylessChildren = 0;
+  #lastSave: Promise<unknown> | undefined;
+
+  constructor(attempt: Attempt, services: Services) {
+    this.#attempt = attempt;
+    this.#services = services;
+  }
+
+  get payload(): JobPayload {
+    return this.#attempt.run;
+  }
+
+  get runId(): string {
+    return this.payload.id;
+  }
+
+  get jobType(): string {
+    return this.payload.jobType;
+  }
+
+  get attempts(): number {
+    return this.payload.attempts;
+  }
+
+  get tenantId(): bigint | undefined {
+    return this.payload.tenantId;
+  }
+
+  get actor(): unknown {
+    return parseJson(this.payload.actorJson || "null");
+  }
+
+  get data(): Buffer {
+    return Buffer.from(this.payload.body.value ?? "");
+  }
+
+  get checkpoint(): Buffer {
+    return Buffer.from(this.payload.checkpoint);
+  }
+
+  get signal(): AbortSignal {
+    return this.#attempt.signal;
+  }
+
+  get cancelReason(): StopReason | undefined {
+    return this.#attempt.stopReason;
+  }
+
+  // The methods are fields, so that a handler can destructure its context.
+
+  readonly sleep = async (ms: number): Promise<void> => {
+    await sleep(Math.max(inRange("ms", ms, -Infinity, MAX_TIMER_MS), 0), this.signal);
+  };
+
+  readonly saveCheckpoint = async (checkpoint: Uint8Array | string): Promise<void> => {
+    const bytes = checkpointBytes(checkpoint);
+    // One at a time, so that the last one asked for is the one that stays.
+    const store = () => this.#store(bytes);
+    this.#lastSave = this.#lastSave?.then(store, store) ?? store();
+    await this.#lastSave;
+  };
+
+  readonly enqueue = async <Data, Result>(
+    jobType: JobType<Data, Result>,
+    data?: NoInfer<Data>,
+    { key, ...options }: ChildOptions = {},
+  ): Promise<RunHandle<Result>> => {
+    const identity = key === undefined ? ++this.#keylessChildren : wellFormed("key", String(key));
+    const id = options.id || childId(this.runId, identity);
+    const traceparent = options.traceparent || currentTraceparent() || this.payload.traceparent;
+    const child = encodeRun({ ...options, jobType, data, id, traceparent }, this.#attempt.lease);
+    return this.#outlastOutage(() => this.#services.enqueuer.add<Result>(child));
+  };
+
+  /** A call of its own: on the stream, its answer could not be told from a heartbeat's. */
+  async #store(checkpoint: Buffer): Promise<void> {
+    const method = SchedulerService.method.heartbeat;
+    const request = encode(method.input, { leases: [{ ...this.#attempt.lease, checkpoint }] });
+    const { connection } = this.#services;
+    const { leases } = await this.#outlastOutage(() => connection.call(method, request, {}));
+    if (!leases[0]?.held) {
+      this.#services.lose(this.#attempt);
+      throw new Cancelled(this.cancelReason ?? "lost");
+    }
+    this.payload.checkpoint = checkpoint;
+  }
+
+  /**
+   * A server's outage is no fault of the run, so it must not spend a retry. The signal does not
+   * cut a call short: a handler that is told to stop may well save its progress first.
+   */
+  async #outlastOutage<T>(call: () => Promise<T>): Promise<T> {
+    for (;;) {
+      try {
+        return await call();
+      } catch (error) {
+        if (!isOutage(error)) throw error;
+        this.signal.throwIfAborted();
+      }
+    }
+  }
+}
+
+function checkpointBytes(checkpoint: Uint8Array | string): Buffer {
+  if (typeof checkpoint === "string") wellFormed("checkpoint", checkpoint);
+  else if (!(checkpoint instanceof Uint8Array)) {
+    throw invalid("checkpoint", `must be bytes or text, not ${typeof checkpoint}`);
+  }
+  const size = Buffer.byteLength(checkpoint);
+  if (size > MAX_DATA_BYTES)
+    throw invalid("checkpoint", `${size} bytes is over the limit of 1 MiB`);
+  return Buffer.from(checkpoint);
+}

@@ -1,0 +1,218 @@
+/** The worker: its settings, its handlers, and its life from start to drain. */
+
+import { hostname } from "node:os";
+import { create } from "@bufbuild/protobuf";
+import { Connection, DEFAULT_TIMEOUT_MS } from "../client/connection.js";
+import { type ConnectionOptions, Endpoint } from "../client/endpoint.js";
+import { encode } from "../client/wire.js";
+import { DuelineError, invalid, textOf } from "../errors.js";
+import { type Worker as Declaration, WorkerSchema } from "../gen/dueline/v1/worker_pb.js";
+import type { JobType } from "../job-type.js";
+import { parseJson } from "../json.js";
+import { inRange, MAX_TIMER_MS } from "../limits.js";
+import { firstWithin, Latch } from "../waiting.js";
+import type { Context } from "./context.js";
+import { afterRawReturn, afterReturn, Failure } from "./endings.js";
+import { Outbox, type Warn } from "./outbox.js";
+import { ANY_TYPE, type Registration, Runner } from "./runner.js";
+import { Subscription } from "./subscription.js";
+
+// After the grace period: for stopped handlers to clean up, then for the last results to be stored.
+// With the default grace, all three fit in the 30 s that Kubernetes allows.
+const CLEANUP_MS = 2_000;
+const FLUSH_MS = 5_000;
+
+const UTF8 = new TextDecoder("utf-8", { fatal: true });
+
+const EXIT_SIGNALS = ["SIGTERM", "SIGINT"] as const;
+
+export interface WorkerOptions extends ConnectionOptions {
+  /** Served in this order. Default: `["default"]`. */
+  queues?: readonly string[];
+  /** Most total weight of the runs held at once; a run weighs 1 by default. Default 1. */
+  capacity?: number;
+  /** A label for people. Default: the host's name and the process id. */
+  workerId?: string;
+  /** Lets it take runs that ask for this region. */
+  region?: string;
+  /** Lets it take runs whose placement asks for these. */
+  labels?: Record<string, string>;
+  /** How long the server waits for a silent worker; 1,000 to 3,600,000. Default 30,000. */
+  leaseMs?: number;
+  /** How long running handlers get to finish when the worker stops. Default 20,000. */
+  graceMs?: number;
+  /** Quiet before it checks the stream, and then its wait for an answer. Default 10,000. */
+  keepaliveMs?: number;
+  /** Told of failed tries and broken streams; it must not throw. Default: `console.warn`. */
+  onWarning?: (message: string, cause?: unknown) => void;
+}
+
+export interface WorkerRunOptions {
+  /** Begins the drain, as `stop()` does. */
+  signal?: AbortSignal;
+  /** Whether SIGTERM and SIGINT begin the drain, and a second one ends the grace. Default true. */
+  handleSignals?: boolean;
+}
+
+export type Handler<Data, Result> = (ctx: Context, data: Data) => Result | Promise<Result>;
+export type RawHandler = (ctx: Context) => string | undefined | Promise<string | undefined>;
+
+/** Takes runs from a server and calls your handlers. Delivery is at least once. */
+export class Worker {
+  readonly #endpoint: Endpoint;
+  readonly #declaration: Declaration;
+  readonly #graceMs: number;
+  readonly #keepaliveMs: number;
+  readonly #warn: Warn;
+  readonly #handlers = new Map<string, Registration>();
+  readonly #sigHashes = new Map<string, string>();
+  readonly #stopping = new Latch();
+  readonly #hurrying = new Latch();
+  #stopAsked = false;
+  #started = false;
+
+  /** Connects only when it is run. */
+  constructor({
+    queues = ["default"],
+    capacity = 1,
+    workerId = `${hostname()}-${process.pid}`,
+    region,
+    labels,
+    leaseMs = 30_000,
+    graceMs = 20_000,
+    keepaliveMs = 10_000,
+    onWarning = warnOnConsole,
+    ...connection
+  }: WorkerOptions = {}) {
+    this.#endpoint = new Endpoint(connection);
+    if (!Array.isArray(queues) || !queues.length) {
+      throw invalid("queues", "must be an array of at least one name");
+    }
+    this.#declaration = create(WorkerSchema, {
+      workerId,
+      queues: [...queues],
+      capacity: inRange("capacity", capacity, 1, Infinity),
+      region,
+      labels: { ...labels },
+      leaseMs: BigInt(Math.ceil(inRange("leaseMs", leaseMs, 1_000, 3_600_000))),
+    });
+    // Refuses now what could never be sent.
+    encode(WorkerSchema, this.#declaration);
+    this.#graceMs = Math.min(inRange("graceMs", graceMs, 0, Infinity), MAX_TIMER_MS);
+    this.#keepaliveMs = inRange("keepaliveMs", keepaliveMs, 1, MAX_TIMER_MS);
+    this.#warn = onWarning;
+  }
+
+  /**
+   * Registers a handler, which gets the run's data parsed as JSON and whose result is stored as
+   * JSON. The data is not checked against its type. With `sigHash`, the worker is not given runs of
+   * jobs that recorded another. Returns the name with its types, for `enqueue`.
+   */
+  handle<Data, Result>(
+    jobType: JobType<Data, Result>,
+    handler: Handler<Data, Result>,
+    { sigHash }: { sigHash?: string } = {},
+  ): JobType<Data, Result> {
+    const invoke = (ctx: Context) => handler(ctx, parseData(ctx) as Data);
+    this.#register(named(jobType), handler, { invoke, endingOf: afterReturn });
+    if (sigHash) this.#sigHashes.set(jobType, String(sigHash));
+    return jobType;
+  }
+
+  /**
+   * Registers a handler that reads `ctx.data` itself, and whose text is stored as it is. With null
+   * as the type, it takes every type that has no other handler.
+   */
+  handleRaw(jobType: string | null, handler: RawHandler): void {
+    const name = jobType === null ? ANY_TYPE : named(jobType);
+    this.#register(name, handler, { invoke: (ctx) => handler(ctx), endingOf: afterRawReturn });
+  }
+
+  /**
+   * Works until it is stopped, and then drains. It waits out any outage, and rejects only if a
+   * server refuses its token or its settings. A worker runs once.
+   */
+  async run({ signal, handleSignals = true }: WorkerRunOptions = {}): Promise<void> {
+    this.#refuseIfStarted("it runs only once");
+    if (!this.#handlers.size) throw invalid("worker", "has no handlers");
+    this.#started = true;
+    if (this.#stopAsked || signal?.aborted) return;
+    const stop = () => this.stop();
+    const escalate = () => (this.#stopAsked ? this.#hurrying.open() : this.stop());
+    signal?.addEventListener("abort", stop);
+    if (handleSignals) for (const name of EXIT_SIGNALS) process.on(name, escalate);
+    try {
+      await this.#work();
+    } finally {
+      signal?.removeEventListener("abort", stop);
+      for (const name of EXIT_SIGNALS) process.off(name, escalate);
+    }
+  }
+
+  /** Begins the drain and returns at once; `run()` resolves when it is over. */
+  stop(): void {
+    this.#stopAsked = true;
+    this.#stopping.open();
+  }
+
+  #register(jobType: string, handler: unknown, registration: Registration): void {
+    this.#refuseIfStarted("register handlers first");
+    const field = jobType || "any type";
+    if (typeof handler !== "function") throw invalid(field, "its handler must be a function");
+    if (this.#handlers.has(jobType)) throw invalid(field, "already has a handler");
+    this.#handlers.set(jobType, registration);
+  }
+
+  #refuseIfStarted(rule: string): void {
+    if (!this.#started) return;
+    throw new DuelineError("FAILED_PRECONDITION", `the worker has been started; ${rule}`);
+  }
+
+  async #work(): Promise<void> {
+    const declaration = {
+      ...this.#declaration,
+      jobTypes: this.#handlers.has(ANY_TYPE) ? [] : [...this.#handlers.keys()],
+      scriptSigHashes: Object.fromEntries(this.#sigHashes),
+    };
+    const endpoint = this.#endpoint;
+    const warn = this.#warn;
+    const connection = new Connection(endpoint, DEFAULT_TIMEOUT_MS);
+    const outbox = new Outbox(warn);
+    const runner = new Runner(connection, this.#handlers, outbox, warn);
+    const keepaliveMs = this.#keepaliveMs;
+    const subscription = new Subscription(endpoint, declaration, keepaliveMs, runner, outbox, warn);
+
+    const refused = subscription.keepOpen();
+    await Promise.race([refused, this.#stopping.opened]);
+    subscription.drain();
+    await firstWithin(this.#graceMs, refused, runner.untilNoneHeld(), this.#hurrying.opened);
+    await runner.stopAll(CLEANUP_MS);
+    await firstWithin(FLUSH_MS, refused, subscription.flush());
+    subscription.close();
+    connection.close();
+
+    if (outbox.unacknowledged) {
+      warn(`${outbox.unacknowledged} results were not acknowledged; their runs may be repeated`);
+    }
+    const refusal = await refused;
+    if (refusal) throw refusal;
+  }
+}
+
+function named(jobType: string): string {
+  if (typeof jobType === "string" && jobType) return jobType;
+  throw invalid("jobType", "must be a name; for any type, use handleRaw(null, handler)");
+}
+
+/** Empty data is what a run has by default, and stands for no arguments. */
+function parseData(ctx: Context): unknown {
+  try {
+    return parseJson(UTF8.decode(ctx.data) || "{}");
+  } catch (error) {
+    throw new Failure(`the run's data is not JSON: ${textOf(error)}`);
+  }
+}
+
+function warnOnConsole(message: string, cause?: unknown): void {
+  console.warn("dueline: %s", message, ...(cause === undefined ? [] : [cause]));
+}

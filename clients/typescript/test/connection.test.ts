@@ -1,0 +1,148 @@
+import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
+import { randomUUID } from "node:crypto";
+import { join } from "node:path";
+import { after, describe, test } from "node:test";
+import { promisify } from "node:util";
+import { ReasonCode } from "../src/gen/dueline/v1/status_pb.js";
+import { Client, type Context, Worker } from "../src/index.js";
+import { Latch } from "../src/waiting.js";
+import { DUELINE, outcomes, Server, TcpProxy, TestWorker, until } from "./support.js";
+
+const server = await new Server().start();
+const { address } = server;
+const client = new Client({ address });
+after(() => client.close().then(() => server.remove()));
+
+const execute = promisify(execFile);
+const listed = async (queue: string) => (await client.rpc.listRuns({ queue })).runs;
+
+// These mostly wait, so they wait together.
+describe("faults", { concurrency: true }, () => {
+  test("clients and workers pass over an address that is down", async (t) => {
+    const down = await new TcpProxy().start(t, address);
+    down.refuse();
+    const both = `${down.address}, ${address}`;
+    const worker = new TestWorker(t, { address: both });
+    worker.handle("t", () => "ran");
+    worker.start();
+    const failingOver = new Client({ address: both });
+    t.after(() => failingOver.close());
+    await failingOver.rpc.claimDue({});
+    const run = await failingOver.enqueue("t", {}, { queue: worker.queue });
+    assert.equal(await run.result(), "ran");
+    await assert.rejects(new Client({ address: down.address, timeoutMs: 200 }).enqueue("t"), {
+      code: /UNAVAILABLE|DEADLINE_EXCEEDED/,
+      message: new RegExp(`^${down.address}: `),
+    });
+  });
+
+  test("after a lost reply, an enqueue is repeated without doubling and runNow is not", async (t) => {
+    const proxy = await new TcpProxy().start(t, address);
+    const proxied = new Client({ address: proxy.address });
+    t.after(() => proxied.close());
+    const queue = randomUUID();
+    await proxied.rpc.upsertJob({ job: { jobName: queue, scriptName: "t", pool: queue } });
+    proxy.swallow("server");
+    const adding = proxied.enqueue("t", {}, { queue });
+    const firing = assert.rejects(proxied.rpc.runNow({ jobName: queue }), { code: "UNAVAILABLE" });
+    await until(async () => (await listed(queue)).length === 2);
+    proxy.reset();
+    assert.equal((await adding).duplicate, false);
+    await firing;
+    assert.equal((await listed(queue)).length, 2);
+  });
+
+  test("a silent stream is replaced, and its lost result is sent again", async (t) => {
+    const proxy = await new TcpProxy().start(t, address);
+    const worker = new TestWorker(t, { address: proxy.address, keepaliveMs: 50 });
+    let tries = 0;
+    worker.handle("t", () => {
+      tries++;
+      proxy.swallow("client");
+    });
+    worker.start();
+    const run = await client.enqueue("t", {}, { queue: worker.queue });
+    assert.deepEqual(outcomes(await run.wait()), ["SUCCEEDED"]);
+    assert.equal(tries, 1);
+    assert.ok(proxy.connections > 1);
+    assert.match(worker.warnings[0] ?? "", /no answer/);
+  });
+
+  test("a timeout is noticed with no word from the server", async (t) => {
+    const proxy = await new TcpProxy().start(t, address);
+    const worker = new TestWorker(t, { address: proxy.address, keepaliveMs: 600_000 });
+    let running: Context | undefined;
+    worker.handle("t", (ctx) => {
+      running = ctx;
+      proxy.swallow("server");
+      return ctx.sleep(600_000);
+    });
+    worker.start();
+    const retryPolicy = { maxRetries: 0 };
+    await client.enqueue("t", {}, { queue: worker.queue, timeoutMs: 100, retryPolicy });
+    await until(() => running?.cancelReason === "timed_out");
+    proxy.reset();
+  });
+
+  test("a run outlives a restart, and still counts against capacity", async (t) => {
+    const restarting = await new Server().start();
+    const producer = new Client({ address: restarting.address });
+    const worker = new TestWorker(t, { address: restarting.address, leaseMs: 600_000 });
+    const { queue } = worker;
+    const finish = new Latch();
+    const events: string[] = [];
+    worker.handle("held", async (ctx) => {
+      events.push("started");
+      await until(() => worker.warnings.length);
+      await ctx.saveCheckpoint("saved through the outage");
+      await finish.opened;
+      events.push("finished");
+    });
+    worker.handle("next", () => events.push("next"));
+    worker.start();
+    t.after(() => producer.close().then(() => restarting.remove()));
+    const held = await producer.enqueue("held", {}, { queue });
+    await until(() => events.length);
+    await restarting.kill();
+    const adding = producer.enqueue("next", {}, { queue });
+    await restarting.start();
+    const next = await adding;
+    await until(async () => {
+      const { reasons } = await producer.rpc.explain({ runId: next.id });
+      return reasons.some(({ code }) => code === ReasonCode.WORKERS_BUSY);
+    });
+    finish.open();
+    await next.result();
+    assert.deepEqual(outcomes(await held.wait()), ["SUCCEEDED"]);
+    assert.deepEqual(events, ["started", "finished", "next"]);
+  });
+
+  test("mutual TLS and a token let a worker in, and a wrong token ends it", async (t) => {
+    const secure = new Server();
+    const [cert, key] = [join(secure.folder, "cert.pem"), join(secure.folder, "key.pem")];
+    const request = "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -days 1";
+    const names = "-subj /CN=dueline.test -addext subjectAltName=DNS:dueline.test";
+    await execute("openssl", [...`${request} ${names}`.split(" "), "-out", cert, "-keyout", key]);
+    const create = ["token", "create", "test", "--role", "admin", "--db", secure.db];
+    const token = (await execute(DUELINE, create)).stdout;
+    await secure.start("--auth", "--tls-cert", cert, "--tls-key", key, "--tls-client-ca", cert);
+    const trusting = { ca: cert, serverName: "dueline.test" };
+    const settings = { address: secure.address, token, tls: { ...trusting, cert, key } };
+    const producer = new Client(settings);
+    const worker = new TestWorker(t, settings);
+    worker.handle("t", (ctx) => ctx.saveCheckpoint("by a call of its own"));
+    worker.start();
+    t.after(() => producer.close().then(() => secure.remove()));
+    assert.equal(await (await producer.enqueue("t", {}, { queue: worker.queue })).result(), null);
+
+    const anonymous = new Client({ ...settings, tls: trusting, timeoutMs: 300 });
+    await assert.rejects(anonymous.rpc.listJobs({}), { code: /UNAVAILABLE|DEADLINE_EXCEEDED/ });
+    const refused = new Worker({ ...settings, token: "wrong" });
+    refused.handle("t", () => {});
+    await assert.rejects(refused.run(), {
+      code: "UNAUTHENTICATED",
+      message: /refused this worker/,
+    });
+  });
+});
