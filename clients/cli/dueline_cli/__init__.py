@@ -1,1 +1,1 @@
-"""The `dueline` command, the command runner and the app host."""
+"""The `dueline` command, the command runner and the app host. Nothing here is an API."""

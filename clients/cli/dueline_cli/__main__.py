@@ -1,3 +1,3 @@
 from dueline_cli.main import main
 
-main()
+raise SystemExit(main())

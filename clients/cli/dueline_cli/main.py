@@ -1,17 +1,68 @@
 """The entry point of the `dueline` command."""
 
+from collections.abc import Sequence
+from typing import Annotated
+
 import typer
 
+from dueline import DuelineError
+from dueline_cli import output
+from dueline_cli.commands import (
+    apps,
+    backup,
+    cron,
+    explain,
+    jobs,
+    programs,
+    queues,
+    runs,
+    starting,
+    tokens,
+    top,
+    workers,
+)
+from dueline_cli.options import add_commands
 from dueline_cli.serve import serve
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
-app.command()(serve)
+app = typer.Typer(rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
+add_commands(app, serve, starting.enqueue, starting.run, starting.invoke, explain.explain)
+add_commands(app, cron.cron, top.top, apps.apply, apps.schema, programs.host, programs.work)
+add_commands(app, backup.backup)
+for group in (jobs.group, runs.group, queues.group, workers.group, apps.group, tokens.group):
+    app.add_typer(group)
 
 
-@app.callback()
-def dueline() -> None:
-    """A scheduler that loses no tick and no run, and can say why something has not run."""
+@app.callback(invoke_without_command=True)
+def dueline(
+    context: typer.Context,
+    # Not DUELINE_VERSION, which a Dockerfile may well set for itself.
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """A scheduler that loses no tick and no run, and can say why something has not run.
+
+    Options go after the command. Each is also DUELINE_<OPTION> in the environment.
+    """
+    if version:
+        from importlib import metadata
+
+        output.say(f"dueline {metadata.version('dueline')}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        typer.echo(context.get_help())
 
 
-def main() -> None:
-    app()
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Returns the exit code."""
+    command = typer.main.get_command(app)
+    try:
+        return command.main(arguments, prog_name="dueline", standalone_mode=False) or 0
+    except typer.TyperException as error:
+        message = error.format_message()
+        if context := getattr(error, "ctx", None):
+            message = f"{' '.join(message.split()).rstrip('.')} (see `{context.command_path} -h`)"
+        output.note(message)
+        return error.exit_code
+    except DuelineError as error:
+        for line in output.error_lines(error):
+            output.note(line)
+        return 1

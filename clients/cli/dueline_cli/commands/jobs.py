@@ -1,0 +1,243 @@
+"""`dueline jobs`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from dueline_cli import output, values, words
+from dueline_cli.commands.job_definition import Definition
+from dueline_cli.connection import LONG_CALL_TIMEOUT_S, Server
+from dueline_cli.options import AsJson, JobName, Limit, argument, command_group, option
+
+if TYPE_CHECKING:
+    from dueline.v1.job_pb2 import Job, JobRevision, Skip
+
+
+def _schedule(job: "Job") -> str:
+    if job.cron_expr:
+        return job.cron_expr if job.timezone in ("", "UTC") else f"{job.cron_expr} ({job.timezone})"
+    once_at = words.time(job, "run_once_at")
+    return f"once at {once_at}" if once_at else "manual"
+
+
+def _state(job: "Job") -> str:
+    return "broken" if job.schedule_error else "enabled" if job.enabled else "paused"
+
+
+def _next(job: "Job") -> str:
+    next_run_at = words.time(job, "next_run_at")
+    return f"it next fires at {next_run_at}" if next_run_at else "no tick is ahead"
+
+
+COLUMNS: "output.Columns[Job]" = {
+    "NAME": lambda job: job.job_name,
+    "SCRIPT": lambda job: job.script_name,
+    "QUEUE": lambda job: job.pool,
+    "SCHEDULE": _schedule,
+    "STATE": _state,
+    "NEXT": lambda job: words.time(job, "next_run_at"),
+    "LAST SUCCESS": lambda job: words.time(job, "last_success_at"),
+}
+_REVISION_COLUMNS: "output.Columns[JobRevision]" = {
+    "REVISION": lambda revision: revision.revision,
+    "CHANGED": lambda revision: words.time(revision, "changed_at"),
+    "BY": lambda revision: revision.changed_by,
+    "SCRIPT": lambda revision: revision.job.script_name,
+    "QUEUE": lambda revision: revision.job.pool,
+    "SCHEDULE": lambda revision: _schedule(revision.job),
+    "PARAMS": lambda revision: words.excerpt(revision.job.params_json),
+}
+_SKIP_COLUMNS: "output.Columns[Skip]" = {
+    "FIRST": lambda skip: words.time(skip, "first_at"),
+    "LAST": lambda skip: words.time(skip, "last_at"),
+    "TICKS": lambda skip: skip.count if skip.HasField("count") else "over 1,000",
+    "REASON": lambda skip: words.enum(skip, "reason"),
+}
+
+
+def list_jobs(
+    server: Server,
+    prefix: Annotated[str | None, option("prefix", "Only names that start so.", "TEXT")] = None,
+    script: Annotated[str | None, option("script", "Only jobs of this script.", "NAME")] = None,
+    queue: Annotated[str | None, option("queue", "Only jobs on this queue.", "NAME")] = None,
+    kind: Annotated[str | None, option("kind", "Only cron, run-once or manual.", "KIND")] = None,
+    enabled: Annotated[
+        bool | None, option("enabled/--paused", "Only enabled, or only paused, jobs.")
+    ] = None,
+    tenant: Annotated[int | None, option("tenant", "Only jobs of this tenant.", "N")] = None,
+    app: Annotated[str | None, option("app", "Only jobs of this app.", "NAME")] = None,
+    limit: Limit = 0,
+    as_json: AsJson = False,
+) -> None:
+    """List jobs by name."""
+    with server.connect() as client:
+        found = client.list_jobs(
+            name_prefix=prefix,
+            script_name=script,
+            pool=queue,
+            schedule_kind=kind,
+            enabled=enabled,
+            tenant_id=tenant,
+            external_type=app,
+            page_size=1_000,
+        )
+        output.say_list(found, COLUMNS, "jobs", as_json=as_json, limit=limit)
+
+
+def get(server: Server, name: JobName, as_json: AsJson = False) -> None:
+    """Show one job."""
+    with server.connect() as client:
+        job = client.get_job(name)
+        if as_json:
+            return output.say_json(job)
+        in_words = job.schedule_error
+        if job.cron_expr and not in_words:
+            in_words = client.preview_schedule(job.cron_expr, timezone=job.timezone).description
+    retries, misfires = job.retry_policy, job.misfire_policy
+    output.say_fields(
+        {
+            "Name": job.job_name,
+            "State": _state(job),
+            "App": job.external_type,
+            "Script": job.script_name,
+            "Queue": job.pool,
+            "Schedule": _schedule(job),
+            "In words": in_words,
+            "From": words.time(job, "start_at"),
+            "Until": words.time(job, "end_at"),
+            "Jitter": words.span(job.jitter_ms),
+            "Next": words.time(job, "next_run_at"),
+            "Last success": words.time(job, "last_success_at"),
+            "Params": words.excerpt(job.params_json),
+            "Actor": "" if job.actor_json == "null" else words.excerpt(job.actor_json),
+            "Concurrency": job.concurrency,
+            "Overlap": words.enum(job, "overlap_policy"),
+            "Timeout": words.span(job.timeout_ms),
+            "Retries": retries.max_retries,
+            "Retry delay": words.span(retries.base_delay_ms) if retries.max_retries else "",
+            "Catch-up": misfires.max_catch_up,
+            "Misfire window": words.span(misfires.max_misfire_window_secs * 1_000),
+            "Priority": job.priority,
+            "Weight": job.weight,
+            "Tenant": words.optional(job, "tenant_id"),
+            "Region": job.region,
+            "Labels": words.labels(job.placement.labels),
+            "Revision": job.current_revision,
+            "Updated": words.time(job, "updated_at"),
+        }
+    )
+
+
+def upsert(
+    server: Server,
+    definition: Definition,
+    name: Annotated[str | None, argument("NAME", "The job's name, unless --file has it.")] = None,
+    expected_revision: Annotated[
+        int | None,
+        option("expected-revision", "Refuse unless it is at this one; 0 to only create.", "N"),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Create a job, or replace its whole definition."""
+    wanted = definition.to_job(name)
+    with server.connect() as client:
+        reply = client.upsert_job(wanted, expected_revision=expected_revision)
+    for warning in reply.warnings:
+        output.note(f"warning: {warning}")
+    if as_json:
+        return output.say_json(reply)
+    job = reply.job
+    stored = "saved as" if reply.changed else "unchanged at"
+    ahead = _next(job) if job.enabled else "it is paused"
+    output.say(f"{job.job_name}: {stored} revision {job.current_revision}; {ahead}")
+
+
+def pause(server: Server, name: JobName, as_json: AsJson = False) -> None:
+    """Stop a job's ticks from making runs."""
+    with server.connect() as client:
+        job = client.pause_job(name)
+    output.say_json(job) if as_json else output.say(f"{name}: paused")
+
+
+def resume(server: Server, name: JobName, as_json: AsJson = False) -> None:
+    """Let a paused job go on from now."""
+    with server.connect() as client:
+        job = client.resume_job(name)
+    output.say_json(job) if as_json else output.say(f"{name}: resumed; {_next(job)}")
+
+
+def delete(server: Server, name: JobName, as_json: AsJson = False) -> None:
+    """Delete a job and cancel its pending runs. Its history stays."""
+    with server.connect(LONG_CALL_TIMEOUT_S) as client, output.progress(f"Deleting {name}"):
+        job = client.delete_job(name)
+    output.say_json(job) if as_json else output.say(f"{name}: deleted")
+
+
+def revisions(server: Server, name: JobName, limit: Limit = 50, as_json: AsJson = False) -> None:
+    """List the definitions that a job has had, newest first."""
+    with server.connect() as client:
+        found = client.list_revisions(name)
+        output.say_list(found, _REVISION_COLUMNS, "revisions", as_json=as_json, limit=limit)
+
+
+def skips(server: Server, name: JobName, limit: Limit = 50, as_json: AsJson = False) -> None:
+    """List the ticks of a job that made no run, newest first."""
+    with server.connect() as client:
+        found = client.list_skips(name)
+        output.say_list(found, _SKIP_COLUMNS, "skips", as_json=as_json, limit=limit)
+
+
+def backfill(
+    server: Server,
+    name: JobName,
+    start: Annotated[str, option("start", "The first instant; included.", "TIME")],
+    end: Annotated[str, option("end", "The last instant; excluded.", "TIME")] = "now",
+    force: Annotated[
+        bool, option("force", "Allow a start older than retention, which may repeat runs.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Make a run for each past tick that has none."""
+    window = values.moment("--start", start), values.moment("--end", end)
+    with server.connect(LONG_CALL_TIMEOUT_S) as client, output.progress(f"Backfilling {name}"):
+        run_ids = client.backfill(name, *window, force=force)
+    if as_json:
+        return output.say_json({"run_ids": run_ids})
+    output.say(f"{name}: made {words.count(len(run_ids), 'run')}")
+
+
+def claim(
+    server: Server,
+    coordinator: Annotated[str, option("coordinator", "A label for this caller.", "ID")] = "cli",
+    limit: Annotated[int, option("limit", "Most jobs to advance.", "N")] = 100,
+    partition: Annotated[
+        list[int] | None, option("partition", "Only this partition, 0-63; repeatable.", "N")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Fire the jobs that are due, once. For servers with --no-ticker."""
+    with server.connect() as client:
+        reply = client.claim_due(coordinator, limit=limit, partitions=partition or ())
+    if as_json:
+        return output.say_json(reply)
+    for made in reply.claims:
+        output.say(f"{made.job_name}: run {made.run_id} for {words.time(made, 'scheduled_for')}")
+    for skip in reply.skips:
+        ticks = f"{words.time(skip, 'first_at')} to {words.time(skip, 'last_at')}"
+        output.say(f"{skip.job_name}: skipped {ticks} ({words.enum(skip, 'reason')})")
+    if not (reply.claims or reply.skips):
+        output.say("Nothing is due.")
+
+
+group = command_group(
+    "jobs",
+    "Define, inspect and steer jobs.",
+    list=list_jobs,
+    get=get,
+    upsert=upsert,
+    pause=pause,
+    resume=resume,
+    delete=delete,
+    revisions=revisions,
+    skips=skips,
+    backfill=backfill,
+    claim=claim,
+)

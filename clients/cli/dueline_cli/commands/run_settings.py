@@ -1,0 +1,22 @@
+"""The options that a job and an enqueued run have in common."""
+
+from typing import Annotated
+
+from dueline_cli.options import option
+
+Queue = Annotated[str | None, option("queue", "The queue.  [default: default]", "NAME")]
+Priority = Annotated[int | None, option("priority", "Higher goes first.", "N")]
+Weight = Annotated[int | None, option("weight", "How much worker capacity a run takes.", "N")]
+Timeout = Annotated[str | None, option("timeout", "The hard limit on one try.", "SPAN")]
+Retries = Annotated[
+    int | None, option("retries", "Tries after the first: 0 for a job, 3 for enqueue.", "N")
+]
+RetryDelay = Annotated[
+    str | None, option("retry-delay", "Before the first retry; it doubles.  [default: 20s]", "SPAN")
+]
+Tenant = Annotated[int | None, option("tenant", "The tenant that it belongs to.", "N")]
+Actor = Annotated[str | None, option("actor", "Who is acting, for the handler.", "JSON")]
+Region = Annotated[str | None, option("region", "Only workers of this region take it.", "NAME")]
+Labels = Annotated[
+    list[str] | None, option("label", "Only workers with it take it; repeatable.", "KEY=VALUE")
+]

@@ -1,0 +1,239 @@
+"""`dueline runs`."""
+
+import dataclasses
+from datetime import UTC
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from dueline import FailedPreconditionError
+from dueline_cli import output, values, words
+from dueline_cli.commands import run_settings
+from dueline_cli.commands.waiting import Waiting
+from dueline_cli.connection import LONG_CALL_TIMEOUT_S, Server
+from dueline_cli.options import (
+    AsJson,
+    DryRun,
+    Limit,
+    argument,
+    command_group,
+    is_from_environment,
+    option,
+)
+
+if TYPE_CHECKING:
+    from dueline.v1.status_pb2 import JobStatus, RunInfo
+
+RunId = Annotated[str, argument("RUN_ID", "The run's id.")]
+OneRunOrMany = Annotated[str | None, argument("RUN_ID", "One run; without it, all that match.")]
+
+
+@dataclasses.dataclass(frozen=True)
+class Filters:
+    job: Annotated[str | None, option("job", "Only runs of this job.", "NAME")] = None
+    queue: Annotated[str | None, option("queue", "Only runs on this queue.", "NAME")] = None
+    job_type: Annotated[str | None, option("type", "Only runs of this type.", "TYPE")] = None
+    state: Annotated[
+        str | None,
+        option("state", "Only pending, running, succeeded, failed or cancelled.", "STATE"),
+    ] = None
+    tenant: Annotated[int | None, option("tenant", "Only runs of this tenant.", "N")] = None
+    parent: Annotated[str | None, option("parent", "Only this run's children.", "RUN_ID")] = None
+    concurrency_key: Annotated[
+        str | None, option("concurrency-key", "Only runs with this key.", "KEY")
+    ] = None
+    start: Annotated[str | None, option("start", "Only runs added from this on.", "TIME")] = None
+    end: Annotated[str | None, option("end", "Only runs added before this.", "TIME")] = None
+
+    def keywords(self) -> dict[str, Any]:
+        return {
+            "job_name": self.job,
+            "queue": self.queue,
+            "job_type": self.job_type,
+            "state": self.state,
+            "tenant_id": self.tenant,
+            "parent_run_id": self.parent,
+            "concurrency_key": self.concurrency_key,
+            "start": values.moment("--start", self.start),
+            "end": values.moment("--end", self.end),
+        }
+
+    def check_choice(self, context: typer.Context, run_id: str | None) -> None:
+        """Many runs are changed only if the command line itself asks for that."""
+        given = {name: value for name, value in vars(self).items() if value is not None}
+        if "" in given.values():
+            # Most likely an unset shell variable, and to the server it would mean "any".
+            context.fail("a filter is empty")
+        typed = [name for name in given if not is_from_environment(context, name)]
+        if run_id is not None and typed:
+            context.fail("give a run's id or filters, not both")
+        if run_id is None and not typed:
+            context.fail("give a run's id, or on the command line a filter such as --queue")
+
+
+def _state(run: "JobStatus") -> str:
+    return "cancelling" if run.cancel_requested else words.enum(run, "state")
+
+
+def _took(ended: "RunInfo") -> str:
+    took = ended.end.ToDatetime(UTC) - ended.start.ToDatetime(UTC)
+    return words.age(max(int(took.total_seconds() * 1_000), 1))
+
+
+_COLUMNS: "output.Columns[JobStatus]" = {
+    "ID": lambda run: run.id,
+    "TYPE": lambda run: run.job_type,
+    "QUEUE": lambda run: run.queue,
+    "STATE": _state,
+    "TRIES": lambda run: len(run.run_info),
+    "ADDED": lambda run: words.time(run, "added_at"),
+    "JOB": lambda run: run.job_name,
+}
+_TRY_COLUMNS: "output.Columns[RunInfo]" = {
+    "STARTED": lambda ended: words.time(ended, "start"),
+    "TOOK": _took,
+    "OUTCOME": lambda ended: words.enum(ended, "outcome"),
+    "WORKER": lambda ended: ended.worker_id,
+    "INFO": lambda ended: (words.excerpt if ended.success else words.cause)(ended.info),
+}
+
+
+def list_runs(server: Server, filters: Filters, limit: Limit = 50, as_json: AsJson = False) -> None:
+    """List runs, newest first."""
+    page_size = min(limit + 1, 1_000) if limit else 1_000
+    with server.connect() as client:
+        found = client.list_runs(
+            omit_payload=not as_json, page_size=page_size, **filters.keywords()
+        )
+        output.say_list(found, _COLUMNS, "runs", as_json=as_json, limit=limit)
+
+
+def get(server: Server, waiting: Waiting, run_id: RunId, as_json: AsJson = False) -> None:
+    """Show one run and its tries."""
+    with server.connect() as client:
+        run = client.get_run(run_id)
+        if waiting.is_asked:
+            return waiting.follow(client, run.id, as_json)
+    if as_json:
+        return output.say_json(run)
+    binary = run.binary_payload and f"{words.count(len(run.binary_payload), 'byte')}, binary"
+    output.say_fields(
+        {
+            "Id": run.id,
+            "State": _state(run),
+            "Type": run.job_type,
+            "Queue": run.queue,
+            "Job": run.job_name,
+            "Tick": words.time(run, "scheduled_for"),
+            "Data": binary or words.excerpt(run.payload),
+            "Actor": "" if run.actor_json == "null" else words.excerpt(run.actor_json),
+            "Tenant": words.optional(run, "tenant_id"),
+            "Priority": run.priority,
+            "Weight": run.weight,
+            "Retries": run.max_retries,
+            "Timeout": words.span(run.timeout_ms),
+            "Unique key": run.unique_key,
+            "Concurrency key": run.concurrency_key,
+            "Parent": run.parent_run_id,
+            "Added": words.time(run, "added_at"),
+            "Due": words.time(run, "run_at"),
+            "Started": words.time(run, "started_at"),
+            "Worker": run.worker_id,
+            "Finished": words.time(run, "finished_at"),
+        }
+    )
+    if run.run_info:
+        output.say_block("\n".join(["", *output.table(run.run_info, _TRY_COLUMNS)]))
+
+
+def update(
+    context: typer.Context,
+    server: Server,
+    run_id: RunId,
+    at: Annotated[str | None, option("at", "When it is due.", "TIME")] = None,
+    priority: run_settings.Priority = None,
+    weight: run_settings.Weight = None,
+    data: Annotated[str | None, option("data", "New data; - reads standard input.", "TEXT")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Change a pending run."""
+    if all(value is None for value in (at, priority, weight, data)):
+        context.fail("give --at, --priority, --weight or --data")
+    with server.connect() as client:
+        run = client.update_run(
+            run_id,
+            run_at=values.moment("--at", at),
+            priority=priority,
+            weight=weight,
+            data=values.data("--data", data),
+        )
+    if as_json:
+        return output.say_json(run)
+    output.say(f"{run.id}: updated; due at {words.time(run, 'run_at')}")
+
+
+def cancel(
+    context: typer.Context,
+    server: Server,
+    filters: Filters,
+    run_id: OneRunOrMany = None,
+    dry_run: DryRun = False,
+    as_json: AsJson = False,
+) -> None:
+    """Cancel a run and those below it, or every unfinished run that matches."""
+    filters.check_choice(context, run_id)
+    with server.connect(LONG_CALL_TIMEOUT_S) as client, output.progress("Cancelling"):
+        if run_id is None:
+            count = client.cancel_runs(dry_run=dry_run, **filters.keywords())
+        else:
+            run = client.get_run(run_id) if dry_run else client.cancel_run(run_id)
+    if run_id is None:
+        _say_count("Would cancel" if dry_run else "Cancelled", count, as_json)
+    else:
+        _say_state(run, dry_run, as_json)
+
+
+def retry(
+    context: typer.Context,
+    server: Server,
+    filters: Filters,
+    run_id: OneRunOrMany = None,
+    dry_run: DryRun = False,
+    as_json: AsJson = False,
+) -> None:
+    """Make a failed or cancelled run pending again, or every one that matches."""
+    filters.check_choice(context, run_id)
+    with server.connect(LONG_CALL_TIMEOUT_S) as client, output.progress("Retrying"):
+        if run_id is None:
+            count = client.retry_runs(dry_run=dry_run, **filters.keywords())
+        else:
+            run = client.get_run(run_id) if dry_run else client.retry_run(run_id)
+    if run_id is None:
+        return _say_count("Would retry" if dry_run else "Retried", count, as_json)
+    if dry_run and _state(run) not in ("failed", "cancelled"):
+        cause = f"run {run.id} is {_state(run)}; only a failed or cancelled run can be retried"
+        raise FailedPreconditionError(cause)
+    _say_state(run, dry_run, as_json)
+
+
+def _say_count(done: str, count: int, as_json: bool) -> None:
+    if as_json:
+        return output.say_json({"count": count})
+    output.say(f"{done} {words.count(count, 'run')}.")
+
+
+def _say_state(run: "JobStatus", dry_run: bool, as_json: bool) -> None:
+    if as_json:
+        return output.say_json(run)
+    output.say(f"{run.id}: {_state(run)}{' (dry run: nothing was changed)' if dry_run else ''}")
+
+
+group = command_group(
+    "runs",
+    "Inspect, change, cancel and retry runs.",
+    list=list_runs,
+    get=get,
+    update=update,
+    cancel=cancel,
+    retry=retry,
+)

@@ -1,0 +1,139 @@
+"""The commands that make a run: `enqueue`, `run` and `invoke`."""
+
+import json
+import os
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import dueline
+from dueline_cli import output, values
+from dueline_cli.commands import run_settings
+from dueline_cli.commands.waiting import Waiting
+from dueline_cli.connection import Server
+from dueline_cli.options import AsJson, JobName, argument, option
+
+if TYPE_CHECKING:
+    from dueline import Client
+    from dueline.v1.status_pb2 import JobStatus
+
+
+def enqueue(
+    server: Server,
+    waiting: Waiting,
+    job_type: Annotated[str, argument("TYPE", "Names the handler.")],
+    data: Annotated[
+        str | None, argument("DATA", "Its data, {} by default; - reads standard input.")
+    ] = None,
+    queue: run_settings.Queue = None,
+    at: Annotated[str | None, option("at", "Not before this.", "TIME")] = None,
+    delay: Annotated[str | None, option("delay", "Not for this long.", "SPAN")] = None,
+    priority: run_settings.Priority = None,
+    weight: run_settings.Weight = None,
+    timeout: run_settings.Timeout = None,
+    retries: run_settings.Retries = None,
+    retry_delay: run_settings.RetryDelay = None,
+    run_id: Annotated[
+        str | None, option("id", "Your own id, which makes repeating this safe.", "UUID")
+    ] = None,
+    unique_key: Annotated[
+        str | None, option("unique-key", "Add nothing while a run with it is unfinished.", "KEY")
+    ] = None,
+    concurrency_key: Annotated[
+        str | None, option("concurrency-key", "Runs with it share one limit.", "KEY")
+    ] = None,
+    concurrency_limit: Annotated[
+        int | None, option("concurrency-limit", "That limit.  [default: 1]", "N")
+    ] = None,
+    tenant: run_settings.Tenant = None,
+    actor: run_settings.Actor = None,
+    region: run_settings.Region = None,
+    label: run_settings.Labels = None,
+    as_json: AsJson = False,
+) -> None:
+    """Add a run, and print its id once it is on disk."""
+    delay_ms = values.milliseconds("--retry-delay", retry_delay)
+    delays: dict[str, Any] = {} if delay_ms is None else {"base_delay_ms": delay_ms}
+    with server.connect() as client:
+        handle = client.enqueue(
+            job_type,
+            values.data("DATA", data),
+            id=run_id,
+            queue=queue,
+            run_at=values.moment("--at", at),
+            delay_ms=values.milliseconds("--delay", delay),
+            priority=priority,
+            weight=weight,
+            timeout_ms=values.milliseconds("--timeout", timeout),
+            retry_policy=dueline.RetryPolicy(max_retries=retries, **delays),
+            unique_key=unique_key,
+            concurrency_key=concurrency_key,
+            concurrency_limit=concurrency_limit,
+            tenant_id=tenant,
+            actor=_actor(actor),
+            region=region,
+            placement=values.labels(label),
+            traceparent=_traceparent(),
+        )
+        if handle.duplicate:
+            output.note("a run with this id or unique key exists, so nothing was added")
+        if waiting.is_asked:
+            waiting.follow(client, handle.id, as_json)
+        elif as_json:
+            output.say_json({"id": handle.id, "duplicate": handle.duplicate})
+        else:
+            output.say(handle.id)
+
+
+def _traceparent() -> str | None:
+    """Joins the trace of whatever started this command, such as a run under `dueline work`."""
+    return os.environ.get("TRACEPARENT")
+
+
+def _actor(given: str | None) -> Any:
+    try:
+        return json.loads(values.json_text("--actor", given) or "null")
+    except (ValueError, RecursionError) as error:
+        raise typer.BadParameter(f"is not valid JSON: {error}", param_hint="--actor") from None
+
+
+def run(
+    server: Server,
+    waiting: Waiting,
+    name: JobName,
+    params: Annotated[
+        str | None, option("params", "In place of the job's; - reads standard input.", "JSON")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run a job now, even a paused one, and print the run's id."""
+    with server.connect() as client:
+        made = client.run_now(
+            name, values.json_text("--params", params), traceparent=_traceparent()
+        )
+        _report(client, made, waiting, as_json)
+
+
+def invoke(
+    server: Server,
+    waiting: Waiting,
+    capability: Annotated[str, argument("CAPABILITY", "One that an app provides.")],
+    payload: Annotated[
+        str | None, argument("PAYLOAD", "A JSON object; - reads standard input.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Call an app's capability once, and print the run's id."""
+    with server.connect() as client:
+        text = values.json_text("PAYLOAD", payload)
+        made = client.invoke_capability(capability, text, traceparent=_traceparent())
+        _report(client, made, waiting, as_json)
+
+
+def _report(client: "Client", made: "JobStatus", waiting: Waiting, as_json: bool) -> None:
+    if waiting.is_asked:
+        waiting.follow(client, made.id, as_json)
+    elif as_json:
+        output.say_json(made)
+    else:
+        output.say(made.id)

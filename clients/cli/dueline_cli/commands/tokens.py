@@ -1,0 +1,87 @@
+"""`dueline token`."""
+
+import time
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal
+
+from dueline_cli import output, words
+from dueline_cli.commands.storage import opened
+from dueline_cli.options import (
+    DEFAULT_DATABASE,
+    AsJson,
+    Database,
+    argument,
+    command_group,
+    option,
+)
+
+TokenName = Annotated[str, argument("NAME", "Who holds it; shown in revisions and as `caller`.")]
+
+_COLUMNS: output.Columns[dict[str, Any]] = {
+    "NAME": lambda token: token["name"],
+    "ROLE": lambda token: token["role"],
+    "QUEUES": lambda token: ",".join(token["queues"] or ["any"]),
+    "TENANT": lambda token: "any" if token["tenant_id"] is None else token["tenant_id"],
+    "CREATED": lambda token: token["created_at"],
+}
+
+
+def create(
+    name: TokenName,
+    role: Annotated[
+        Literal["viewer", "producer", "worker", "admin"],
+        option("role", "What its holder may do.", case_sensitive=False),
+    ],
+    queue: Annotated[
+        list[str] | None, option("queue", "Confine it to this queue; repeatable.", "NAME")
+    ] = None,
+    tenant: Annotated[int | None, option("tenant", "Confine it to this tenant.", "N")] = None,
+    db: Database = DEFAULT_DATABASE,
+) -> None:
+    """Make a token and print it. It cannot be read again."""
+    from dueline_server.domain.access import Principal, Role
+    from dueline_server.store import tokens
+
+    principal = Principal(name, Role(role), frozenset(queue) if queue else None, tenant)
+    with opened(db, create=True) as database, database.write() as tx:
+        secret = tokens.create(tx, principal)
+    output.say(secret)
+
+
+def list_tokens(db: Database = DEFAULT_DATABASE, as_json: AsJson = False) -> None:
+    """List the tokens' names and rights."""
+    from dueline_server.store import tokens
+
+    with opened(db) as database, database.read() as tx:
+        stored = tokens.list_all(tx)
+    found = [
+        {
+            "name": holder.name,
+            "role": holder.role.value,
+            "queues": None if holder.queues is None else sorted(holder.queues),
+            "tenant_id": holder.tenant_id,
+            "created_at": words.instant(datetime.fromtimestamp(created_us // 1_000_000, UTC)),
+        }
+        for holder, created_us in stored
+    ]
+    output.say_list(found, _COLUMNS, "tokens", as_json=as_json)
+
+
+def revoke(name: TokenName, db: Database = DEFAULT_DATABASE) -> None:
+    """Revoke a token. Once this returns, no server accepts it."""
+    from dueline_server.api.auth import TRUST_FOR_S
+    from dueline_server.store import tokens
+
+    with opened(db) as database, database.write() as tx:
+        tokens.revoke(tx, name)
+    time.sleep(TRUST_FOR_S)
+    output.say(f"{name}: revoked")
+
+
+group = command_group(
+    "token",
+    "Make and revoke tokens, in the database itself.",
+    list=list_tokens,
+    create=create,
+    revoke=revoke,
+)

@@ -1,0 +1,86 @@
+"""`--wait`: follows a run to its end, and turns its outcome into an exit code."""
+
+import math
+import time
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from dueline import DeadlineExceededError, UnavailableError
+from dueline_cli import output, values, words
+from dueline_cli.options import option
+
+if TYPE_CHECKING:
+    from dueline import Client
+    from dueline.v1.status_pb2 import JobStatus
+
+# 1 and 2 mean that the command itself went wrong.
+_EXIT_CODES = {"succeeded": 0, "failed": 3, "cancelled": 4}
+_UNFINISHED_EXIT_CODE = 5
+# How long a wait goes on before it says why, and how often it looks for a new reason.
+_EXPLAIN_EVERY_S = 2.0
+_PAUSE_IN_OUTAGE_S = 0.5
+
+
+@dataclass(frozen=True)
+class Waiting:
+    wait: Annotated[
+        bool, option("wait", "Print its result. Exit 3 if it fails, 4 if it is cancelled.")
+    ] = False
+    wait_timeout: Annotated[
+        str | None, option("wait-timeout", "Wait only this long, then exit 5.", "SPAN")
+    ] = None
+
+    def __post_init__(self) -> None:
+        # A bad value must be refused before a run is made.
+        self._timeout_s()
+
+    @property
+    def is_asked(self) -> bool:
+        return self.wait or self.wait_timeout is not None
+
+    def _timeout_s(self) -> float:
+        timeout_ms = values.milliseconds("--wait-timeout", self.wait_timeout)
+        return math.inf if timeout_ms is None else timeout_ms / 1_000
+
+    def follow(self, client: "Client", run_id: str, as_json: bool) -> None:
+        output.note(f"waiting for run {run_id}")
+        with output.progress("Waiting"):
+            run = _last_seen(client, run_id, time.monotonic() + self._timeout_s())
+        state = words.enum(run, "state")
+        info = run.run_info[-1].info if run.run_info else ""
+        if as_json:
+            output.say_json(run)
+        elif state == "succeeded" and info:
+            output.say_block(info)
+        if state == "failed":
+            output.note(f"run {run_id} failed: {words.cause(info) or 'it gave no cause'}")
+        elif state == "cancelled":
+            output.note(f"run {run_id} was cancelled")
+        elif state != "succeeded":
+            output.note(f"run {run_id} is still {state} after {self.wait_timeout}, and is kept")
+        raise typer.Exit(_EXIT_CODES.get(state, _UNFINISHED_EXIT_CODE))
+
+
+def _last_seen(client: "Client", run_id: str, deadline: float) -> "JobStatus":
+    """The run once it has finished, or at the deadline. A server's restart is waited out."""
+    told: object = None
+    while True:
+        poll_s = max(0.0, min(deadline - time.monotonic(), _EXPLAIN_EVERY_S))
+        try:
+            run = client.get_run(run_id, wait_ms=math.ceil(poll_s * 1_000))
+            if words.enum(run, "state") in _EXIT_CODES or time.monotonic() >= deadline:
+                return run
+            reasons = client.explain(run_id=run_id)
+            news: object = [reason.code for reason in reasons]
+            lines = [reason.message for reason in reasons]
+        except (UnavailableError, DeadlineExceededError) as error:
+            if time.monotonic() >= deadline:
+                raise
+            news, lines = "outage", [f"still waiting, but: {error}"]
+            time.sleep(_PAUSE_IN_OUTAGE_S)
+        if news != told:
+            told = news
+            for line in lines:
+                output.note(line)

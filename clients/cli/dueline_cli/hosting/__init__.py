@@ -1,0 +1,1 @@
+"""Runs programs as workers, for `dueline work` and `dueline host`."""

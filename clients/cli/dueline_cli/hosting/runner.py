@@ -1,0 +1,76 @@
+"""Turns a run into a child process, and the child's exit into the run's result."""
+
+import asyncio
+import errno
+import logging
+import os
+import signal
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from dueline import AsyncContext, Failure
+from dueline_cli import words
+from dueline_cli.connection import Server
+from dueline_cli.hosting import environment
+from dueline_cli.hosting.child import Exit, run_child
+
+log = logging.getLogger(__name__)
+
+
+class Runner:
+    def __init__(self, server: Server, capacity: int) -> None:
+        self._inherited = environment.inherited(server)
+        # The server frees a slot the moment a try times out, while its child is still ending.
+        self._slots = asyncio.Semaphore(capacity)
+
+    @property
+    def is_full(self) -> bool:
+        return self._slots.locked()
+
+    async def run(self, ctx: AsyncContext, command: Sequence[str], folder: Path | None) -> str:
+        """Returns standard output, or raises Failure."""
+        variables = self._inherited | environment.about(ctx.payload)
+        if folder:
+            variables["PWD"] = str(folder)
+        async with self._slots:
+            began = time.monotonic()
+            try:
+                ended = await run_child(command, folder, variables, ctx.data)
+            except OSError as error:
+                cause = entrypoint_fault(Path(command[0])) or _start_fault(error)
+                raise Failure(f"cannot start {command[0]}: {cause}") from None
+        if ended.status:
+            raise _failure(ended)
+        took = words.age(max(round((time.monotonic() - began) * 1_000), 1))
+        log.info("Run %s of %r succeeded in %s", ctx.run_id, ctx.job_type, took)
+        return ended.stdout
+
+
+def entrypoint_fault(path: Path) -> str:
+    """Empty if it looks as if it can be started."""
+    if not os.path.exists(path):
+        hint = "; an entrypoint is one file, not a command line" if " " in path.name else ""
+        return f"there is no such file{hint}"
+    if not os.path.isfile(path):
+        return "it is not a file"
+    return "" if os.access(path, os.X_OK) else "it is not executable; use chmod +x"
+
+
+def _start_fault(error: OSError) -> str:
+    """For a file that exists and is executable."""
+    return {
+        errno.ENOENT: "the interpreter in its #! line is missing, or that line ends in CRLF",
+        errno.ENOEXEC: "it is not a program, and does not begin with a #! line",
+    }.get(error.errno or 0, error.strerror or str(error))
+
+
+def _failure(ended: Exit) -> Failure:
+    if ended.status < 0:
+        how = f"killed by signal {-ended.status} ({signal.strsignal(-ended.status)})"
+        info = {"signal": -ended.status, "stderr": ended.stderr}
+    else:
+        how = f"exit status {ended.status}"
+        info = {"exit_code": ended.status, "stderr": ended.stderr}
+    last_line = words.excerpt(ended.stderr.strip().rpartition("\n")[2])
+    return Failure(f"{how}: {last_line}" if last_line else how, info=info)

@@ -1,0 +1,58 @@
+"""`dueline work` and `dueline host` as whole processes."""
+
+import asyncio
+import logging
+import sys
+from pathlib import Path
+
+from dueline import AsyncClient, AsyncContext, Worker
+from dueline_cli import output
+from dueline_cli.connection import Server
+from dueline_cli.hosting.host import Host
+from dueline_cli.hosting.runner import Runner
+
+log = logging.getLogger(__name__)
+
+
+class _OneLine(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return output.as_text(super().formatMessage(record))
+
+
+def _start_logging() -> None:
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_OneLine("%(asctime)s %(levelname)s %(message)s"))
+    logging.basicConfig(handlers=[handler])
+    for package in ("dueline", "dueline_cli"):
+        logging.getLogger(package).setLevel(logging.INFO)
+
+
+def work_until_signal(worker: Worker, runner: Runner, job_types: list[str], command: str) -> None:
+    @worker.raw_handler(*job_types)
+    async def start_command(ctx: AsyncContext) -> str:
+        return await runner.run(ctx, ["/bin/sh", "-c", command], None)
+
+    _start_logging()
+    # Not worker.run(): uvloop gives a child sockets for pipes, and /dev/stdin would not open.
+    asyncio.run(worker.run_async(handle_signals=True))
+
+
+def host_until_signal(worker: Worker, runner: Runner, server: Server, root: Path) -> None:
+    _start_logging()
+    log.info("Hosting the apps in %s", root)
+    asyncio.run(_host(worker, runner, server, root))
+
+
+async def _host(worker: Worker, runner: Runner, server: Server, root: Path) -> None:
+    async with AsyncClient(**server.settings(), retry=False) as client:
+        following = asyncio.create_task(Host(root, client, worker, runner).follow())
+        following.add_done_callback(lambda _: worker.stop())
+        try:
+            await worker.run_async(handle_signals=True)
+        finally:
+            following.cancel()
+            await asyncio.wait([following])
+            # Read in any case, so that asyncio does not print it a second time.
+            error = None if following.cancelled() else following.exception()
+        if error:
+            raise error

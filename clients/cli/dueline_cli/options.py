@@ -1,0 +1,98 @@
+"""How commands are declared: options that are also variables, and options shared as a class."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from dueline_cli import output
+
+# These say where things are, or how to print. Any other option changes what a client command does.
+_EXPECTED_IN_ENVIRONMENT = ("address", "token", "tls", "db", "as_json")
+# These commands are services, which are normally set up through the environment.
+_SERVICES = ("serve", "host", "work")
+
+
+def option(name: str, meaning: str, metavar: str | None = None, **more: Any) -> Any:
+    """`--name`, which is also DUELINE_NAME."""
+    variable = "DUELINE_" + name.partition("/")[0].upper().replace("-", "_")
+    return typer.Option(
+        f"--{name}", envvar=variable, show_envvar=False, help=meaning, metavar=metavar, **more
+    )
+
+
+def argument(metavar: str, meaning: str) -> Any:
+    return typer.Argument(metavar=metavar, help=meaning, show_default=False)
+
+
+AsJson = Annotated[bool, option("json", "Print JSON, for scripts.")]
+DryRun = Annotated[bool, option("dry-run", "Say what would happen, and change nothing.")]
+JobName = Annotated[str, argument("NAME", "The job's name.")]
+Limit = Annotated[int, option("limit", "Most rows to print; 0 for all.", "N", min=0)]
+Database = Annotated[str, option("db", "A SQLite file, or a postgresql:// URL.", "PATH_OR_URL")]
+DEFAULT_DATABASE = "./dueline.db"
+
+
+def is_from_environment(context: typer.Context, parameter: str) -> bool:
+    source = context.get_parameter_source(parameter)
+    return source is not None and source.name == "ENVIRONMENT"
+
+
+def add_commands(app: typer.Typer, *functions: Callable[..., None], **named: Any) -> None:
+    """A parameter whose type is a dataclass stands for all the options that are its fields."""
+    for name, function in ({each.__name__: each for each in functions} | named).items():
+        app.command(name)(_as_command(function))
+
+
+def _as_command(function: Callable[..., None]) -> Callable[..., None]:
+    own = inspect.signature(function).parameters
+    shared: dict[str, Any] = {
+        name: each.annotation
+        for name, each in own.items()
+        if dataclasses.is_dataclass(each.annotation)
+    }
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    parameters = {"context": inspect.Parameter("context", keyword, annotation=typer.Context)}
+    parameters |= {name: each for name, each in own.items() if name not in shared}
+    for kind in reversed(shared.values()):
+        parameters |= inspect.signature(kind).parameters
+
+    @functools.wraps(function)
+    def command(**values: Any) -> None:
+        if function.__name__ not in _SERVICES:
+            _announce_variables(values["context"])
+        for name, kind in shared.items():
+            values[name] = kind(**{f.name: values.pop(f.name) for f in dataclasses.fields(kind)})
+        function(**{name: values[name] for name in own})
+
+    signature = inspect.Signature([each.replace(kind=keyword) for each in parameters.values()])
+    command.__signature__ = signature  # type: ignore[attr-defined]
+    command.__annotations__ = {name: each.annotation for name, each in parameters.items()}
+    return command
+
+
+def _announce_variables(context: typer.Context) -> None:
+    """A variable left over from another command must not steer this one unseen."""
+    for each in context.command.params:
+        name = each.name or ""
+        if is_from_environment(context, name) and not name.startswith(_EXPECTED_IN_ENVIRONMENT):
+            output.note(f"{each.opts[0]} is set by {each.envvar} in the environment")
+
+
+class _ListsByDefault(TyperGroup):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        is_bare = not args or (args[0].startswith("-") and args[0] not in ctx.help_option_names)
+        if is_bare and not ctx.resilient_parsing:
+            args = ["list", *args]
+        return super().parse_args(ctx, args)
+
+
+def command_group(name: str, meaning: str, **commands: Callable[..., None]) -> typer.Typer:
+    """With no subcommand, the group runs its `list`."""
+    group = typer.Typer(name=name, help=meaning, cls=_ListsByDefault, rich_markup_mode=None)
+    add_commands(group, **commands)
+    return group

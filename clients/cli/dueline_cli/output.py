@@ -1,0 +1,134 @@
+"""All printing, so that users' text stays text and no secret gets out."""
+
+import contextlib
+import json
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any, TypeVar
+
+import typer
+
+from dueline import (
+    DuelineError,
+    ManifestError,
+    UnauthenticatedError,
+    UnavailableError,
+)
+
+Item = TypeVar("Item")
+Columns = Mapping[str, Callable[[Item], object]]
+
+# Controls, line separators, marks that reorder text, and halves of characters.
+_ACTS_ON_TERMINAL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_SECRET = re.compile(
+    r"(?<=dl_)[\w-]{43}|(?<=password=)\S+|(?<=://)(?P<user>[^\s:/@]*:)\S*(?=@)", re.IGNORECASE
+)
+
+
+class CommandError(typer.TyperException):
+    """Ends the command with one line and exit code 1."""
+
+
+def as_text(value: object) -> str:
+    """On one line, with what a terminal would obey spelled out."""
+    return _ACTS_ON_TERMINAL.sub(lambda found: ascii(found[0])[1:-1], str(value))
+
+
+def say(line: str = "") -> None:
+    _write(sys.stdout, as_text(line))
+
+
+def say_block(text: str) -> None:
+    """As `say`, but keeps line ends and tabs."""
+    lines = text.replace("\r\n", "\n").removesuffix("\n").split("\n")
+    _write(sys.stdout, "\n".join("\t".join(map(as_text, line.split("\t"))) for line in lines))
+
+
+def note(line: str) -> None:
+    """An error, a warning or news of progress. It may quote a secret typed in the wrong place."""
+    hidden = _SECRET.sub(lambda found: (found["user"] or "") + "***", line)
+    _write(sys.stderr, f"dueline: {as_text(hidden)}")
+
+
+def _write(stream: Any, text: str) -> None:
+    encoding = stream.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+
+
+def error_lines(error: DuelineError) -> list[str]:
+    if isinstance(error, ManifestError):
+        return [f"{error.source}: {fault}" for fault in error.faults]
+    if isinstance(error, UnauthenticatedError):
+        return [f"{error} (set it with --token or DUELINE_TOKEN)"]
+    if isinstance(error, UnavailableError) and "failed to connect" in str(error):
+        return [f"{error} (is `dueline serve` running at that --address, and does --tls match?)"]
+    return [str(error)]
+
+
+def say_json(value: Any, *, indent: int | None = 2) -> None:
+    """Messages take protobuf's JSON form, with the field names of the API."""
+    from google.protobuf.json_format import MessageToDict
+
+    def as_object(message: Any) -> dict[str, Any]:
+        return MessageToDict(
+            message, preserving_proto_field_name=True, always_print_fields_with_no_presence=True
+        )
+
+    _write(sys.stdout, json.dumps(value, indent=indent, default=as_object))
+
+
+def aligned(rows: Iterable[Sequence[object]]) -> list[str]:
+    """Rows as lines with their cells in columns. Nothing is cut, so ids can be copied."""
+    from rich.cells import cell_len
+
+    cells = [["-" if cell in ("", None) else as_text(cell) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    return [
+        "  ".join(
+            cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)
+        ).rstrip()
+        for row in cells
+    ]
+
+
+def table(items: Iterable[Item], columns: Columns[Item]) -> list[str]:
+    return aligned([list(columns), *([cell(each) for cell in columns.values()] for each in items)])
+
+
+def say_list(
+    items: Iterable[Item], columns: Columns[Item], noun: str, *, as_json: bool, limit: int = 0
+) -> None:
+    with progress(f"Listing {noun}"):
+        found = list(islice(items, min(limit + 1, sys.maxsize) if limit else None))
+    shown = found[: limit or None]
+    if as_json:
+        say_json(shown)
+    else:
+        say_block("\n".join(table(shown, columns)) if shown else f"No {noun}.")
+    if len(found) > len(shown):
+        note(f"there are more than these {limit:,} {noun}; --limit 0 lists all")
+
+
+def say_fields(fields: Mapping[str, object]) -> None:
+    """One record, without the fields that are empty."""
+    present = [(f"{name}:", value) for name, value in fields.items() if value not in ("", None)]
+    say_block("\n".join(aligned(present)))
+
+
+@contextlib.contextmanager
+def progress(doing: str) -> Iterator[None]:
+    """On a terminal, a spinner and the time spent so far, gone when the work is done."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    from rich.console import Console
+    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    label = TextColumn("{task.description}", markup=False)
+    columns = SpinnerColumn(), label, TimeElapsedColumn()
+    console = Console(stderr=True)
+    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as spinner:
+        spinner.add_task(as_text(doing), total=None)
+        yield

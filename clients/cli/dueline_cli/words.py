@@ -1,0 +1,78 @@
+"""The values in messages, worded for people."""
+
+import json
+from collections.abc import Mapping
+from datetime import UTC, datetime, tzinfo
+from typing import Any
+
+_UNITS_MS = (("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1_000), ("ms", 1))
+# Enough of a payload or an error to recognise it. --json has the whole.
+_EXCERPT_CHARACTERS = 200
+
+
+def enum(message: Any, field: str) -> str:
+    """JOB_STATE_PENDING as "pending"."""
+    values = message.DESCRIPTOR.fields_by_name[field].enum_type.values_by_number
+    number = getattr(message, field)
+    if number not in values:
+        return str(number)
+    return str(values[number].name).removeprefix(values[0].name.removesuffix("UNSPECIFIED")).lower()
+
+
+def optional(message: Any, field: str) -> Any:
+    return getattr(message, field) if message.HasField(field) else None
+
+
+def time(message: Any, field: str) -> str:
+    """In the form that options take; empty if it is unset."""
+    return instant(getattr(message, field).ToDatetime(UTC)) if message.HasField(field) else ""
+
+
+def instant(moment: datetime, zone: tzinfo = UTC) -> str:
+    return moment.astimezone(zone).isoformat(timespec="seconds").replace("+00:00", "Z")
+
+
+def span(milliseconds: int) -> str:
+    """Exact, in the form that options take: "1h30m". Empty for 0."""
+    text = ""
+    for unit, size in _UNITS_MS:
+        whole, milliseconds = divmod(milliseconds, size)
+        text += f"{whole}{unit}" if whole else ""
+    return text
+
+
+def age(milliseconds: int) -> str:
+    """Rounded down to the second once it is that long."""
+    return span(milliseconds if milliseconds < 1_000 else milliseconds // 1_000 * 1_000)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def labels(pairs: Mapping[str, str]) -> str:
+    return ",".join(f"{key}={value}" for key, value in sorted(pairs.items()))
+
+
+def excerpt(text: str) -> str:
+    text = text.strip()
+    return text if len(text) <= _EXCERPT_CHARACTERS else f"{text[:_EXCERPT_CHARACTERS]}..."
+
+
+def cause(info: str) -> str:
+    """What a failed try said: the message that SDKs and the server write, or else all of it."""
+    try:
+        return excerpt(str(json.loads(info)["message"]))
+    except (ValueError, KeyError, TypeError, RecursionError):
+        return excerpt(info)
+
+
+def applied(reply: Any) -> str:
+    """What applying a manifest changed."""
+    if not reply.changed:
+        return "no changes"
+    kinds = [kind for kind in ("created", "updated", "retired") if getattr(reply, kind)]
+    if not kinds:
+        return "capabilities changed"
+    kinds += ["unchanged"] if reply.unchanged else []
+    return ", ".join(f"{len(getattr(reply, kind)):,} {kind}" for kind in kinds)
