@@ -211,6 +211,14 @@ def backfill(
     if len(ticks) > limits.MAX_BATCH_ITEMS:
         raise Invalid("end", f"the range holds over the limit of {limits.MAX_BATCH_ITEMS:,} ticks")
     check_copied_params("end", len(ticks), job.params_json + job.actor_json)
+    if ticks and stored.next_run_at is not None and stored.next_run_at <= ticks[-1]:
+        # Some are due and not yet settled; the ticker must not judge them a second time.
+        if ticks[0] <= stored.next_run_at:
+            next_run_at = Timetable.of(job).next_after(ticks[-1])
+            stored = stored._replace(next_run_at=next_run_at, last_tick_at=ticks[-1])
+        else:
+            stored = settle_before_edit(tx, stored)
+        jobs.advance(tx, [stored])
     firing = Firing(tx)
     firing.add_runs(stored, job, ticks, from_tick=False)
     firing.store()

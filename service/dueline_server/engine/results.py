@@ -9,6 +9,7 @@ from dueline_server.domain import tries
 from dueline_server.domain.access import Principal
 from dueline_server.domain.runs import STATE_OF_PHASE, Lane, Phase, Run
 from dueline_server.domain.tries import SUCCEEDED, Report
+from dueline_server.engine.rerouting import Routes
 from dueline_server.store import lanes, leases, runs
 from dueline_server.store.transaction import Transaction
 
@@ -93,26 +94,30 @@ def _verdict(run: Run, report: Report) -> Ack:
 def _end_tries(tx: Transaction, reports: Sequence[Report]) -> None:
     for chunk in _chunks(reports):
         found = runs.lock_unfinished(tx, {report[0] for report in chunk})
-        held = [(run, r) for r in chunk if (run := found.get(r[0])) and run.is_held_by(r[1])]
-        runs.end_tries(tx, [_after_try(tx, run, report) for run, report in held])
+        _end_held(
+            tx, [(run, r) for r in chunk if (run := found.get(r[0])) and run.is_held_by(r[1])]
+        )
 
 
-def _after_try(tx: Transaction, run: Run, report: Report) -> Run:
+def _end_held(tx: Transaction, held: Sequence[tuple[Run, Report]]) -> None:
+    routes = Routes(tx, (run for run, _ in held))
+    runs.end_tries(tx, [_after_try(tx, run, report, routes) for run, report in held])
+
+
+def _after_try(tx: Transaction, run: Run, report: Report, routes: Routes) -> Run:
     assert run.started_at is not None
     tx.changes.ended_tries.append(report[:2])
     tx.changes.outcomes[run.lane_id, report[2], tx.now - run.started_at] += 1
-    after = tries.end_try(run, report, tx.now, random.random())
-    lane_id = run.lane_id
-    if (
-        mishap := "a run failed for good"
-        if after.phase == Phase.FAILED
-        else _MISHAPS.get(report[2])
-    ):
-        tx.changes.mishaps.append((run.id, mishap, run.job_name, lane_id))
-    if after.redeliveries >= tries.SUSPECT_AFTER_LOSSES:
-        lane = lanes.get(tx, lane_id)._replace(suspect=True)
-        lane_id = lanes.intern(tx, [lane])[lane]
-    return run._replace(lane_id=lane_id, **after._asdict())
+    run = run._replace(**tries.end_try(run, report, tx.now, random.random())._asdict())
+    if mishap := "a run failed for good" if run.phase == Phase.FAILED else _MISHAPS.get(report[2]):
+        tx.changes.mishaps.append((run.id, mishap, run.job_name, run.lane_id))
+    if not run.is_pending:
+        return run
+    lane = routes.lane_for(run, lanes.get(tx, run.lane_id))
+    if lane is None:
+        return run._replace(phase=int(Phase.CANCELLED))
+    lane = lane._replace(suspect=run.redeliveries >= tries.SUSPECT_AFTER_LOSSES)
+    return run._replace(lane_id=lanes.intern(tx, [lane])[lane])
 
 
 def reap(tx: Transaction) -> list[Report]:
@@ -120,7 +125,7 @@ def reap(tx: Transaction) -> list[Report]:
     tx.take_turn()
     found = runs.lock_unfinished(tx, leases.expired(tx, _RUNS_PER_READ))
     verdicts = [tries.expiry_report(run) for run in found.values()]
-    runs.end_tries(tx, [_after_try(tx, found[verdict[0]], verdict) for verdict in verdicts])
+    _end_held(tx, list(zip(found.values(), verdicts, strict=True)))
     return verdicts
 
 

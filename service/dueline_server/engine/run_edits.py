@@ -14,6 +14,7 @@ from dueline_server.domain.errors import (
     quoted,
 )
 from dueline_server.domain.runs import Phase, Spec, callers_key
+from dueline_server.engine.rerouting import Routes
 from dueline_server.store import arrivals, lanes, runs
 from dueline_server.store.runs import Loaded
 from dueline_server.store.transaction import Transaction
@@ -112,10 +113,11 @@ def retry_all(tx: Transaction, run_ids: Sequence[str], phases: Collection[Phase]
     retriable = [found[i] for i in run_ids if i in found and found[i].run.phase in phases]
     keys = {run.unique_key for run, _, _ in retriable if run.unique_key}
     held_keys = set(arrivals.unique_key_holders(tx, keys))
+    routes = Routes(tx, (run for run, _, _ in retriable))
     by_lane = defaultdict(list)
     for run, lane, _ in retriable:
         if run.unique_key not in held_keys:
-            by_lane[lane._replace(suspect=False)].append(run)
+            by_lane[(routes.lane_for(run, lane) or lane)._replace(suspect=False)].append(run)
             if run.unique_key:
                 held_keys.add(run.unique_key)
     for lane, revived in by_lane.items():

@@ -14,7 +14,7 @@ from dueline_server.domain.ids import new_id, tick_run_id
 from dueline_server.domain.jobs import RUN_ONCE, StoredJob, run_blueprint
 from dueline_server.domain.limits import MIB
 from dueline_server.domain.runs import Blueprint, job_slot_key
-from dueline_server.domain.times import SECOND
+from dueline_server.domain.times import LATEST, SECOND
 from dueline_server.engine import tracing
 from dueline_server.engine.run_edits import cancel_families
 from dueline_server.store import arrivals, job_runs, jobs, runs, skips
@@ -82,7 +82,9 @@ class Firing:
 
     def _note_skips(self, stored: StoredJob, settlement: Settlement) -> None:
         for skipped in settlement.skipped:
-            follows = stored.last_tick_at if skipped.first_at == stored.next_run_at else None
+            # A run-once job can be re-armed to an earlier time.
+            is_next = skipped.first_at == stored.next_run_at > (stored.last_tick_at or LATEST)
+            follows = stored.last_tick_at if is_next else None
             self.skipped.append(NewSkip(stored.job_name, skipped, follows))
 
     def add_runs(
