@@ -17,7 +17,6 @@ from tests.schedules.history import (
 from tests.support.calls import refused
 from tests.support.clock import at, moment
 
-
 # With this id, a minute of jitter moves the tick of 2027-01-01 09:00 by exactly 40 s.
 JITTER_ID = 23082
 

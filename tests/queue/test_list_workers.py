@@ -1,0 +1,61 @@
+"""Who is, or was, taking runs."""
+
+from dueline.v1.worker_pb2 import WorkerStatus
+from tests.support.clock import at, moment
+from tests.support.tools import eventually
+
+
+def refreshed(server):
+    """Does now what the server does every five seconds."""
+    server.run(server.engine.roster.publish())
+    return list(server.api.ListWorkers().workers)
+
+
+def test_a_stream_is_listed_as_it_declared_itself_until_well_after_it_leaves(server, api):
+    declared = {"worker_id": "w", "queues": ["b", "a"], "job_types": ["work"], "capacity": 5}
+    declared |= {"region": "eu", "labels": {"gpu": "t4"}, "script_sig_hashes": {"work": "v1"}}
+    declared["lease_ms"] = 600_000
+    stream = api.subscribe(**declared)
+    assert api.ListWorkers().workers == [
+        WorkerStatus(**declared, connected=True, last_seen_at=at("2027-01-01"))
+    ]
+
+    api.enqueue(queue="a", weight=3)
+    stream.take()
+    stream.send(drain=True)
+    stream.sync()
+    server.advance(60)
+    seen = {"last_seen_at": at("2027-01-01 00:01")}
+    assert refreshed(server) == [
+        WorkerStatus(**declared, **seen, connected=True, load=3, draining=True)
+    ]
+
+    stream.cancel()
+    eventually(lambda: not refreshed(server)[0].connected)
+    server.advance(60)
+    assert refreshed(server) == [WorkerStatus(**declared, **seen)]
+
+
+def test_twins_are_listed_apart_and_a_poller_once_until_it_fades(server, api):
+    for _ in range(2):
+        api.subscribe(worker_id="twin")
+    for _ in range(3):
+        api.reserve(0, worker_id="poller")
+    listed = refreshed(server)
+    assert [(w.worker_id, w.connected) for w in listed] == [("poller", True), *[("twin", True)] * 2]
+    assert (listed[0].queues, listed[0].capacity, listed[0].lease_ms) == (["default"], 1, 30_000)
+
+    server.advance(60)
+    listed = refreshed(server)
+    assert [worker.connected for worker in listed] == [False, True, True]
+    assert moment(listed[0].last_seen_at) == at("2027-01-01")
+
+
+def test_the_workers_of_every_server_are_listed(postgres_db, start_server, clock):
+    one, other = (start_server(postgres_db, clock=clock) for _ in range(2))
+    one.api.subscribe(worker_id="b")
+    other.api.subscribe(worker_id="a")
+    refreshed(other)
+    assert [(w.worker_id, w.connected) for w in refreshed(one)] == [("a", True), ("b", True)]
+    other.stop()
+    assert [(w.worker_id, w.connected) for w in refreshed(one)] == [("a", False), ("b", True)]
