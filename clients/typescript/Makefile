@@ -17,7 +17,7 @@ lint: $(INSTALLED)
 build: $(BUILT)
 
 test: $(BUILT)
-	node --test --test-concurrency=2 --test-timeout=120000 build/test/*.test.js
+	node --test --test-reporter=spec --test-timeout=240000 build/test/all.js
 
 $(INSTALLED): package.json
 	npm install --loglevel=error --ignore-scripts

@@ -3,7 +3,7 @@ import { execFile } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { after, test } from "node:test";
+import { test } from "node:test";
 import { promisify } from "node:util";
 import { context, SpanKind, SpanStatusCode, trace } from "@opentelemetry/api";
 import { AsyncLocalStorageContextManager } from "@opentelemetry/context-async-hooks";
@@ -14,12 +14,8 @@ import {
 } from "@opentelemetry/sdk-trace-base";
 import { Connection } from "../src/client/connection.js";
 import { Client, JobState, type JobType, RunFailedError, Worker } from "../src/index.js";
-import { PACKAGE, Server, TestWorker } from "./support.js";
-
-const server = await new Server().start();
-const { address } = server;
-const client = new Client({ address });
-after(() => client.close().then(() => server.remove()));
+import { address, client, server } from "./shared-server.js";
+import { PACKAGE, TestWorker } from "./support.js";
 
 const statusOf = async (runId: string) => (await client.rpc.getRun({ runId })).status;
 

@@ -2,17 +2,13 @@ import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { join } from "node:path";
-import { after, describe, test } from "node:test";
+import { describe, test } from "node:test";
 import { promisify } from "node:util";
 import { ReasonCode } from "../src/gen/dueline/v1/status_pb.js";
 import { Client, type Context, Worker } from "../src/index.js";
 import { Latch } from "../src/waiting.js";
+import { address, client, server } from "./shared-server.js";
 import { DUELINE, outcomes, Server, TcpProxy, TestWorker, until } from "./support.js";
-
-const server = await new Server().start();
-const { address } = server;
-const client = new Client({ address });
-after(() => client.close().then(() => server.remove()));
 
 const execute = promisify(execFile);
 const listed = async (queue: string) => (await client.rpc.listRuns({ queue })).runs;
@@ -84,11 +80,11 @@ describe("faults", { concurrency: true }, () => {
     await until(() => running?.cancelReason === "timed_out");
     proxy.reset();
   });
+});
 
+describe("starting servers", { concurrency: true }, () => {
   test("a run outlives a restart, and still counts against capacity", async (t) => {
-    const restarting = await new Server().start();
-    const producer = new Client({ address: restarting.address });
-    const worker = new TestWorker(t, { address: restarting.address, leaseMs: 600_000 });
+    const worker = new TestWorker(t, { address, leaseMs: 600_000 });
     const { queue } = worker;
     const finish = new Latch();
     const events: string[] = [];
@@ -101,15 +97,14 @@ describe("faults", { concurrency: true }, () => {
     });
     worker.handle("next", () => events.push("next"));
     worker.start();
-    t.after(() => producer.close().then(() => restarting.remove()));
-    const held = await producer.enqueue("held", {}, { queue });
+    const held = await client.enqueue("held", {}, { queue });
     await until(() => events.length);
-    await restarting.kill();
-    const adding = producer.enqueue("next", {}, { queue });
-    await restarting.start();
+    await server.kill();
+    const adding = client.enqueue("next", {}, { queue });
+    await server.start();
     const next = await adding;
     await until(async () => {
-      const { reasons } = await producer.rpc.explain({ runId: next.id });
+      const { reasons } = await client.rpc.explain({ runId: next.id });
       return reasons.some(({ code }) => code === ReasonCode.WORKERS_BUSY);
     });
     finish.open();

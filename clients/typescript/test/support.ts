@@ -8,6 +8,7 @@ import { type AddressInfo, connect, createServer, type Socket } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
+import { text } from "node:stream/consumers";
 import type { TestContext } from "node:test";
 import { setTimeout as pause } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
@@ -28,15 +29,17 @@ export class Server {
   /** It keeps its port and its database through restarts. */
   async start(...flags: string[]): Promise<this> {
     const options = ["--db", this.db, "--listen", this.address, "--http", "off", ...flags];
-    const child = spawn(DUELINE, ["serve", ...options], { stdio: ["ignore", "pipe", "inherit"] });
+    const child = spawn(DUELINE, ["serve", ...options], { stdio: ["ignore", "pipe", "pipe"] });
+    const log = text(child.stderr);
     this.#process = child;
+    process.once("exit", () => child.kill("SIGKILL"));
     for await (const line of createInterface(child.stdout)) {
       const address = /listening on ([\d.:]+)/.exec(line)?.[1];
       if (!address) continue;
       this.address = address;
       return this;
     }
-    throw new Error("the server did not start");
+    throw new Error(`the server did not start: ${await log}`);
   }
 
   async kill(): Promise<void> {

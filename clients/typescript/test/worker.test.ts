@@ -1,8 +1,7 @@
 import assert from "node:assert/strict";
-import { after, type TestContext, test } from "node:test";
+import { type TestContext, test } from "node:test";
 import {
   Cancelled,
-  Client,
   type Context,
   Failure,
   type Handler,
@@ -12,12 +11,8 @@ import {
   Snooze,
 } from "../src/index.js";
 import { Latch } from "../src/waiting.js";
-import { lastInfo, outcomes, Server, TestWorker, until } from "./support.js";
-
-const server = await new Server().start();
-const { address } = server;
-const client = new Client({ address });
-after(() => client.close().then(() => server.remove()));
+import { address, client } from "./shared-server.js";
+import { lastInfo, outcomes, TestWorker, until } from "./support.js";
 
 const NO_RETRY = { retryPolicy: { maxRetries: 0 } };
 const QUICK_RETRY = { retryPolicy: { maxRetries: 1, baseDelayMs: 0 } };
@@ -191,7 +186,7 @@ test("a drain finishes short runs, hands long ones back and takes nothing new", 
   const [short, long] = [await add(false), await add(true), await add(false)];
   await until(() => started.length === 2);
   worker.stop();
-  setImmediate(finish.open);
+  finish.open();
   await working;
   assert.deepEqual(outcomes(await short.wait()), ["SUCCEEDED"]);
   const { status } = await client.rpc.getRun({ runId: long.id });

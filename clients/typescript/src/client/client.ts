@@ -1,6 +1,6 @@
 import { DuelineError, invalid } from "../errors.js";
 import type { JobType } from "../job-type.js";
-import { inRange } from "../limits.js";
+import { inRange, MAX_BATCH_ITEMS } from "../limits.js";
 import { unlessAborted } from "../waiting.js";
 import { Connection, DEFAULT_TIMEOUT_MS } from "./connection.js";
 import { type ConnectionOptions, Endpoint } from "./endpoint.js";
@@ -62,10 +62,10 @@ export class Client {
     runs: Iterable<NewRun>,
     { signal }: { signal?: AbortSignal } = {},
   ): Promise<RunHandle[]> {
-    const encoded = Array.from(runs, encodeItem);
-    if (countThatFit(encoded) < encoded.length) {
-      throw invalid("runs", "one batch may hold 10,000 runs and 16 MiB; split it, or use enqueue");
-    }
+    const items = [...runs];
+    if (items.length > MAX_BATCH_ITEMS) throw invalid("runs", "one batch may hold 10,000");
+    const encoded = items.map(encodeItem);
+    if (countThatFit(encoded) < encoded.length) throw invalid("runs", "one batch may be 16 MiB");
     if (!encoded.length) return [];
     return (await this.#enqueuer.send(encoded, false, { signal })) as RunHandle[];
   }

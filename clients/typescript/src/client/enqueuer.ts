@@ -29,9 +29,9 @@ export class Enqueuer {
     this.#connection = connection;
   }
 
-  add<Result>(run: EncodedRun): Promise<RunHandle<Result>> {
+  add<Result>({ bytes, freshId }: EncodedRun): Promise<RunHandle<Result>> {
     return new Promise<RunHandle>((settle) => {
-      this.#waiting.push({ ...run, queuedAt: performance.now(), settle });
+      this.#waiting.push({ bytes, freshId, queuedAt: performance.now(), settle });
       this.#sending ??= this.#sendAll();
     }) as Promise<RunHandle<Result>>;
   }

@@ -70,37 +70,58 @@ export interface EncodedRun {
 // A run's tag and length in a request, with room to spare for the request's other field.
 const FRAMING_BYTES = 8;
 
+// How each field is checked: as text here, or where it is converted. Any other name is a mistake.
+const FIELDS = new Map<string, "text" | "other">(
+  Object.entries({
+    jobType: "text",
+    id: "text",
+    queue: "text",
+    region: "text",
+    uniqueKey: "text",
+    concurrencyKey: "text",
+    traceparent: "text",
+    data: "other",
+    priority: "other",
+    weight: "other",
+    runAt: "other",
+    delayMs: "other",
+    retryPolicy: "other",
+    timeoutMs: "other",
+    tenantId: "other",
+    actor: "other",
+    placement: "other",
+    concurrencyLimit: "other",
+  } satisfies Record<keyof NewRun, "text" | "other">),
+);
+
 /** Encoded by itself, so that a bad run fails alone and later changes to its data are not sent. */
 export function encodeRun(run: NewRun, parent?: { runId: string; leaseToken: string }): EncodedRun {
-  const { jobType, data, id, runAt, delayMs, retryPolicy, timeoutMs, ...more } = run;
-  const { tenantId, actor, placement, traceparent, queue, priority, weight, ...rest } = more;
-  const { region, uniqueKey, concurrencyKey, concurrencyLimit, ...unknown } = rest;
-  refuseUnknown(unknown);
-  const texts = { jobType, id, queue, region, uniqueKey, concurrencyKey, traceparent };
-  for (const [field, text] of Object.entries(texts)) {
-    if (typeof text === "string") wellFormed(field, text);
-    else if (text !== undefined) throw invalid(field, `must be a string, not ${String(text)}`);
-  }
+  for (const [field, value] of Object.entries(run)) checkField(field, value);
+  const { id, runAt, retryPolicy, actor, placement } = run;
   if (runAt !== undefined && !(runAt instanceof Date && Number.isFinite(runAt.getTime()))) {
     throw invalid("runAt", "must be a valid Date");
   }
   const freshId = id ? undefined : timeOrderedId();
   const bytes = encode(NewRunSchema, {
-    ...texts,
     id: id || freshId,
-    body: bodyOf(data),
-    priority,
-    weight,
+    jobType: run.jobType,
+    body: bodyOf(run.data),
+    queue: run.queue,
+    priority: run.priority,
+    weight: run.weight,
     runAt: runAt && timestampFromDate(runAt),
-    delayMs: wholeMs("delayMs", delayMs),
+    delayMs: wholeMs("delayMs", run.delayMs),
     retryPolicy: retryPolicy && policyOf(retryPolicy),
-    timeoutMs: wholeMs("timeoutMs", timeoutMs),
-    tenantId: tenantOf(tenantId),
+    timeoutMs: wholeMs("timeoutMs", run.timeoutMs),
+    tenantId: tenantOf(run.tenantId),
     actorJson: actor === undefined ? undefined : jsonOf("actor", actor),
+    region: run.region,
     placement: placement && { labels: placement },
-    concurrencyLimit,
+    uniqueKey: run.uniqueKey,
+    concurrencyKey: run.concurrencyKey,
+    concurrencyLimit: run.concurrencyLimit,
     parent,
-    traceparent: traceparent || currentTraceparent(),
+    traceparent: run.traceparent || currentTraceparent(),
   });
   if (bytes.length + FRAMING_BYTES > MAX_REQUEST_BYTES) {
     throw invalid("run", `takes ${bytes.length} bytes, and a request may be 16 MiB`);
@@ -125,6 +146,14 @@ export function encodeRequest(runs: readonly EncodedRun[], independent: boolean)
   const field = EnqueueRequestSchema.field.runs.number;
   for (const { bytes } of runs) writer.tag(field, WireType.LengthDelimited).bytes(bytes);
   return writer.finish();
+}
+
+function checkField(field: string, value: unknown): void {
+  const kind = FIELDS.get(field);
+  if (!kind) throw invalid(field, "there is no such option");
+  if (kind !== "text" || value === undefined) return;
+  if (typeof value !== "string") throw invalid(field, `must be a string, not ${String(value)}`);
+  wellFormed(field, value);
 }
 
 /** Bytes and text go as they are, and anything else as JSON. */
