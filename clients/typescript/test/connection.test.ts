@@ -1,6 +1,8 @@
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { randomUUID } from "node:crypto";
+import { once } from "node:events";
+import { type AddressInfo, createServer } from "node:net";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import { promisify } from "node:util";
@@ -63,6 +65,27 @@ describe("faults", { concurrency: true }, () => {
     assert.equal(tries, 1);
     assert.ok(proxy.connections > 1);
     assert.match(worker.warnings[0] ?? "", /no answer/);
+  });
+
+  test("giving up on a peer that never answers leaves no socket open", async (t) => {
+    let accepted = 0;
+    let ended = 0;
+    const silent = createServer({ allowHalfOpen: true }, (socket) => {
+      accepted++;
+      socket.on("error", () => {}).on("close", () => ended++);
+      socket.resume().on("end", () => socket.destroy());
+    });
+    await once(silent.listen(0, "127.0.0.1"), "listening");
+    t.after(() => silent.close());
+    const { port } = silent.address() as AddressInfo;
+    for (const [index, tls] of [false, { serverName: "dueline.test" }].entries()) {
+      const stuck = new Client({ address: `127.0.0.1:${port}`, tls });
+      const call = assert.rejects(stuck.rpc.listJobs({}), /the client is closed/);
+      await until(() => accepted > index);
+      await stuck.close();
+      await call;
+      await until(() => ended === accepted);
+    }
   });
 
   test("a timeout is noticed with no word from the server", async (t) => {

@@ -4,7 +4,8 @@ import type { DescMessage, DescMethodUnary, MessageShape } from "@bufbuild/proto
 import { type ClientUnaryCall, connectivityState } from "@grpc/grpc-js";
 import { DuelineError, isOutage } from "../errors.js";
 import { pauseAfter, sleep, unlessAborted } from "../waiting.js";
-import { type Endpoint, type Link, translate } from "./endpoint.js";
+import { type Endpoint, translate } from "./endpoint.js";
+import type { Link } from "./link.js";
 import { asBuffer, decoderOf, pathOf } from "./wire.js";
 
 /** Longer than the 10 s in which a server reports storage trouble, so that a retry fits. */
@@ -71,7 +72,7 @@ export class Connection {
 
   /** Later calls go on a fresh connection, to the address whose turn this is. */
   moveTo(turn: number): void {
-    this.#link?.channel.close();
+    this.#link?.close();
     this.#link = undefined;
     this.#turn = turn;
   }
@@ -112,11 +113,13 @@ export class Connection {
       );
     });
     this.#calls.add(call);
+    link.addCall();
     try {
       return await unlessAborted(reply, signal);
     } finally {
       this.#calls.delete(call);
       if (signal?.aborted) call.cancel();
+      link.endCall();
     }
   }
 }

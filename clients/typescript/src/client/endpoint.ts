@@ -4,6 +4,7 @@ import { readFileSync } from "node:fs";
 import * as grpc from "@grpc/grpc-js";
 import { type Code, DuelineError, invalid, textOf } from "../errors.js";
 import { MAX_REQUEST_BYTES, refuseUnknown } from "../limits.js";
+import { Link } from "./link.js";
 
 /** Each of `ca`, `cert` and `key` is the path of a PEM file, or the PEM itself. */
 export interface TlsOptions {
@@ -66,18 +67,8 @@ export class Endpoint {
     // As metadata, since gRPC's call credentials would work only over TLS.
     const metadata = new grpc.Metadata();
     if (this.#token) metadata.set("authorization", `Bearer ${this.#token}`);
-    return {
-      address,
-      metadata,
-      channel: new grpc.Client(address, this.#credentials, this.#options),
-    };
+    return new Link(address, metadata, this.#credentials, this.#options);
   }
-}
-
-export interface Link {
-  readonly address: string;
-  readonly channel: grpc.Client;
-  readonly metadata: grpc.Metadata;
 }
 
 export function codeName(code: number): Code {

@@ -2,7 +2,8 @@
 
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { ClientDuplexStream, StatusObject } from "@grpc/grpc-js";
-import { type Link, translate } from "../client/endpoint.js";
+import { translate } from "../client/endpoint.js";
+import type { Link } from "../client/link.js";
 import { asBuffer, decoderOf, encode, pathOf } from "../client/wire.js";
 import { DuelineError } from "../errors.js";
 import {
@@ -87,7 +88,7 @@ export class Stream {
     this.#over = true;
     clearTimeout(this.#watchdog);
     this.#call.cancel();
-    this.link.channel.close();
+    this.link.close();
     this.#resolveEnded(why);
   }
 
