@@ -44,6 +44,7 @@ def backlog(request, database, api):
 
 
 def test_reserving_uses_its_indexes_and_never_scans_or_sorts(backlog):
+    grant = reserving.Grant([1, 2], 1, "w", 1_000)
     for sql, rows, params, index in [
         (reserving.HEADS, [(1,), (2,)], {"most": 10}, r"live_ready\b"),
         (reserving.TENANT_HEADS, [(1, 1), (1, 2)], {"most": 10}, "live_ready_by_tenant"),
@@ -53,7 +54,13 @@ def test_reserving_uses_its_indexes_and_never_scans_or_sorts(backlog):
             {"lane_id": 1, "first": 0, "most": 10},
             "live_ready_by_tenant",
         ),
-        (reserving.LEASE, [(1, 1, "w", 1_000)] * 4, {"now": 1}, "live_runs_pkey|PRIMARY KEY"),
+        (reserving.LEASE, [], {"now": 1, **grant._asdict()}, "live_runs_pkey|PRIMARY KEY"),
+        (
+            reserving.LEASE_TO_MANY,
+            [(1, 1, "w", 1_000)] * 4,
+            {"now": 1},
+            "live_runs_pkey|PRIMARY KEY",
+        ),
     ]:
         plan = plan_of(backlog, sql, rows, **params)
         assert re.search(index, plan), plan

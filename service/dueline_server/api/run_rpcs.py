@@ -71,7 +71,8 @@ async def get_run(
         loaded = await engine.storage.read(query)
         if wait_s and not loaded.run.is_finished and not engine.stopping:
             with suppress(TimeoutError):
-                await asyncio.wait_for(finished.wait(), wait_s)
+                async with asyncio.timeout(wait_s):
+                    await finished.wait()
             loaded = await engine.storage.read(query)
     return pb.GetRunResponse(status=status_message(loaded))
 

@@ -3,9 +3,9 @@
 import hashlib
 import os
 import re
+import secrets
 import time
 import uuid
-from array import array
 
 from dueline_server.domain.errors import Invalid, quoted
 
@@ -15,7 +15,7 @@ is_canonical_uuid = re.compile(
     r"[0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{12}"
 ).fullmatch
 
-_TOKEN_MASK = 2**63 - 1
+_LARGEST_TOKEN = 2**63 - 1
 # No try ever has this token, so text that is not a token reads as a stale lease.
 NO_LEASE = -1
 
@@ -56,8 +56,9 @@ def partition_of(job_id: str) -> int:
     return digest(job_id)[0] % PARTITIONS
 
 
-def new_lease_tokens(count: int) -> list[int]:
-    return [noise & _TOKEN_MASK for noise in array("Q", os.urandom(8 * count))]
+def new_lease_secret() -> int:
+    """Unguessable, with room to add a run's seq and still fit 63 bits."""
+    return secrets.randbits(62)
 
 
 def parse_lease_token(text: str) -> int:
@@ -65,4 +66,4 @@ def parse_lease_token(text: str) -> int:
         token = int(text)
     except ValueError:
         return NO_LEASE
-    return token if 0 <= token <= _TOKEN_MASK else NO_LEASE
+    return token if 0 <= token <= _LARGEST_TOKEN else NO_LEASE

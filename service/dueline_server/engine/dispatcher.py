@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import itemgetter
 
-from dueline_server.domain.ids import new_lease_tokens
+from dueline_server.domain.ids import new_lease_secret
 from dueline_server.domain.limits import MIB, REPLY_BUDGET_BYTES
 from dueline_server.domain.queues import QueueSettings
 from dueline_server.domain.runs import Lane
@@ -13,7 +13,7 @@ from dueline_server.domain.workers import Profile
 from dueline_server.engine import lineup
 from dueline_server.engine.takers import Delivery, Taker
 from dueline_server.store import queues, reserving
-from dueline_server.store.reserving import Head
+from dueline_server.store.reserving import Grant, Head
 from dueline_server.store.transaction import NEVER, Row, Transaction
 
 # These keep one transaction short and its memory small; the next one carries on.
@@ -95,11 +95,12 @@ class Dispatch:
                 per_lane = min(wanted, reach * wanted // len(lanes) + 1)
                 line = lineup.by_priority(tx, list(lanes), wanted, per_lane, tenant_id)
                 reach *= 2
-            grants, passed_over = self._assign(line.heads, lanes, waiting)
-            self._lease(grants)
-            started += len(grants)
-            if takes_turns and grants:
-                self._last_served[queue] = line.turns[grants[-1][0]]
+            hands, passed_over = self._deal(line.heads, lanes, waiting)
+            started += self._lease(hands)
+            if takes_turns and hands:
+                last_dealt = {seqs[-1] for seqs in hands.values()}
+                last = next(head[2] for head in reversed(line.heads) if head[2] in last_dealt)
+                self._last_served[queue] = line.turns[last]
             for lane_id in line.emptied - passed_over:
                 del lanes[lane_id]
                 if tenant_id is None:
@@ -137,50 +138,57 @@ class Dispatch:
         if not settings.starts_allowed(now):
             self.retry_at = min(self.retry_at, settings.next_start_at(now))
 
-    def _assign(
+    def _deal(
         self, heads: Sequence[Head], lanes: Mapping[int, Lane], waiting: deque[Appetite]
-    ) -> tuple[list[tuple[int, Appetite]], set[int]]:
-        """Deals the heads round the takers. Also returns the lanes of those left undealt."""
-        grants, passed_over = [], set()
+    ) -> tuple[dict[Appetite, list[int]], set[int]]:
+        """Deals the heads' seqs round the takers. Also returns the lanes of those left undealt."""
+        hands: dict[Appetite, list[int]] = defaultdict(list)
+        passed_over = set()
         # A character takes at most four bytes.
         overhead = _PAYLOAD_OVERHEAD_BYTES + 4 * max(
             len(lane.queue) + len(lane.job_type) for lane in lanes.values()
         )
+        if len(waiting) == 1 and all(n.weight == 1 and not n.suspect for n in lanes.values()):
+            # The common case needs no decision for each run.
+            size = sum(map(itemgetter(4), heads)) + overhead * len(heads)
+            if heads and size <= waiting[0].bytes_left:
+                appetite = waiting.popleft()
+                self._give(appetite, len(heads), size, waiting)
+                return {appetite: list(map(itemgetter(2), heads))}, set()
         for _, _, seq, lane_id, size in heads:
             lane = lanes[lane_id]
-            size += overhead
-            appetite = _next_able(waiting, lane, size) if self._bytes_left > 0 else None
-            if appetite is None:
+            able = _next_able(waiting, lane, size + overhead) if self._bytes_left > 0 else None
+            if able is None:
                 passed_over.add(lane_id)
                 continue
-            grants.append((seq, appetite))
-            self._bytes_left -= size
-            appetite.bytes_left -= size
-            appetite.room -= lane.weight
-            if lane.suspect:
-                appetite.takes_suspect = False
-            if appetite.room:
-                waiting.append(appetite)
-        self._runs_left -= len(grants)
-        return grants, passed_over
+            hands[able].append(seq)
+            able.takes_suspect &= not lane.suspect
+            self._give(able, lane.weight, size + overhead, waiting)
+        return hands, passed_over
 
-    def _lease(self, grants: Sequence[tuple[int, Appetite]]) -> None:
-        if not grants:
-            return
-        tx, tokens = self._tx, new_lease_tokens(len(grants))
-        rows = reserving.lease(
-            tx,
-            [
-                (seq, token, (declared := appetite.taker.declaration).worker_id, declared.lease_ms)
-                for (seq, appetite), token in zip(grants, tokens, strict=True)
-            ],
-        )
-        row_of_token = {row[0]: row for row in rows}
-        for (_, appetite), token in zip(grants, tokens, strict=True):
-            appetite.rows.append(row_of_token[token])
-        for (lane_id, run_at, expires_at), count in Counter(map(itemgetter(4, 5, 6), rows)).items():
-            tx.changes.waits[lane_id, tx.now - run_at] += count
-            tx.changes.reap_at = min(tx.changes.reap_at, expires_at)
+    def _give(self, appetite: Appetite, weight: int, size: int, waiting: deque[Appetite]) -> None:
+        self._bytes_left -= size
+        appetite.bytes_left -= size
+        appetite.room -= weight
+        if appetite.room:
+            waiting.append(appetite)
+
+    def _lease(self, hands: Mapping[Appetite, list[int]]) -> int:
+        """Returns how many runs it leased."""
+        tx, leased = self._tx, 0
+        grants = [
+            Grant(seqs, new_lease_secret(), declared.worker_id, declared.lease_ms)
+            for declared, seqs in ((a.taker.declaration, seqs) for a, seqs in hands.items())
+        ]
+        for appetite, rows in zip(hands, reserving.lease(tx, grants), strict=True):
+            appetite.rows += rows
+            leased += len(rows)
+            alike = Counter(map(itemgetter(4, 5, 6), rows))
+            for (lane_id, run_at, expires_at), count in alike.items():
+                tx.changes.waits[lane_id, tx.now - run_at] += count
+                tx.changes.reap_at = min(tx.changes.reap_at, expires_at)
+        self._runs_left -= leased
+        return leased
 
 
 def _is_wanted(lane: Lane, waiting: deque[Appetite]) -> bool:

@@ -82,7 +82,9 @@ class Roster:
             # The more workers there are to write, the less often.
             await asyncio.sleep(min(max(_DEBOUNCE_S, 20 * (time.monotonic() - started)), 1.0))
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._changed.wait(), _REFRESH_S)
+                # Not wait_for, which on Python 3.11 can swallow the cancellation that stops us.
+                async with asyncio.timeout(_REFRESH_S):
+                    await self._changed.wait()
 
 
 def _sighting(key: str, taker: Taker, *, connected: bool) -> Sighting:

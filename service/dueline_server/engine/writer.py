@@ -104,6 +104,9 @@ class Writer:
     async def run(self) -> None:
         while True:
             await self._wanted.wait()
+            # Whatever may fail comes first, so that a restarted loop finds all work still waiting.
+            hungry = self._takers.hungry()
+            audited_tries = self._takers.held_tries() if self._audit else ()
             self._wanted.clear()
             batch = self._from_workers.take(_MAX_GROUP_BYTES)
             batch += self._from_others.take(_MAX_GROUP_BYTES)
@@ -113,8 +116,8 @@ class Writer:
                 [waiting.work for waiting in batch],
                 survey=self._survey,
                 may_reap=not self._from_workers.items,
-                hungry=self._takers.hungry(),
-                audited_tries=self._takers.held_tries() if self._audit else (),
+                hungry=hungry,
+                audited_tries=audited_tries,
             )
             self._survey = self._audit = False
             await self._commit_or_recover(group, batch)

@@ -1,6 +1,7 @@
 """Finds the ready runs at the head of their lanes, and leases them."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from dueline_server.store.sql import Sql
 from dueline_server.store.transaction import Row, Transaction
@@ -47,19 +48,44 @@ NEXT_TENANTS = Sql("""
     )
     SELECT tenant_id FROM hop WHERE tenant_id IS NOT NULL
 """)
-LEASE = Sql(
-    """
-    UPDATE live_runs SET
-        phase = 3, lease_token = r.token, worker_id = r.worker, lease_ms = r.length_ms,
-        started_at = :now,
-        expires_at = :now + 1000 * CASE
-            WHEN timeout_ms > 0 THEN LEAST(timeout_ms, r.length_ms) ELSE r.length_ms END
-    FROM r WHERE live_runs.seq == r.run_seq AND lease_token IS NULL
-    RETURNING lease_token, id, data, checkpoint, lane_id, run_at, expires_at, added_at, spec,
-        timeout_ms, attempts, redeliveries, tenant_id, job_name, scheduled_for
-    """,
-    rows="run_seq bigint, token bigint, worker text, length_ms bigint",
+
+
+def _lease(secret: str, worker: str, length_ms: str, match: str, rows: str = "") -> Sql:
+    return Sql(
+        f"""
+        UPDATE live_runs SET
+            phase = 3, lease_token = {secret} + seq, worker_id = {worker}, lease_ms = {length_ms},
+            started_at = :now,
+            expires_at = :now + 1000 * CASE
+                WHEN timeout_ms > 0 AND timeout_ms < {length_ms} THEN timeout_ms
+                ELSE {length_ms} END
+        {match} AND lease_token IS NULL
+        RETURNING lease_token, id, data, checkpoint, lane_id, run_at, expires_at, added_at, spec,
+            timeout_ms, attempts, redeliveries, tenant_id, job_name, scheduled_for
+        """,
+        rows,
+    )
+
+
+LEASE = _lease(":secret", ":worker", ":length_ms", "WHERE seq IN :seqs[bigint]")
+LEASE_TO_MANY = _lease(
+    "r.secret",
+    "r.worker",
+    "r.length_ms",
+    "FROM r WHERE live_runs.seq == r.run_seq",
+    rows="run_seq bigint, secret bigint, worker text, length_ms bigint",
 )
+# A statement costs about as much as sending this many runs as rows.
+_RUNS_PER_STATEMENT = 50
+
+
+class Grant(NamedTuple):
+    """Runs for one worker. Each one's lease token is the grant's secret plus its seq."""
+
+    seqs: Sequence[int]
+    secret: int
+    worker: str
+    length_ms: int
 
 
 def heads(tx: Transaction, lane_ids: Sequence[int], most: int) -> list[Head]:
@@ -79,6 +105,12 @@ def next_tenants(tx: Transaction, lane_id: int, first: int, most: int) -> list[i
     return [tenant for (tenant,) in tx.run(NEXT_TENANTS, lane_id=lane_id, first=first, most=most)]
 
 
-def lease(tx: Transaction, grants: Sequence[tuple[int, int, str, int]]) -> list[Row]:
-    """Takes (seq, lease token, worker id, lease in ms); returns the rows of LEASE in any order."""
-    return tx.run(LEASE, grants, now=tx.now)
+def lease(tx: Transaction, grants: Sequence[Grant]) -> list[list[Row]]:
+    """For each grant, the rows that LEASE returns, in the order of its seqs."""
+    if sum(len(grant.seqs) for grant in grants) >= _RUNS_PER_STATEMENT * (len(grants) - 1):
+        rows = [row for grant in grants for row in tx.run(LEASE, now=tx.now, **grant._asdict())]
+    else:
+        each_run = [(seq, *grant[1:]) for grant in grants for seq in grant.seqs]
+        rows = tx.run(LEASE_TO_MANY, each_run, now=tx.now)
+    by_token = {row[0]: row for row in rows}
+    return [[by_token[secret + seq] for seq in seqs] for seqs, secret, _, _ in grants]
