@@ -21,10 +21,12 @@ _LATEST_FINISHED = Sql(f"""
     SELECT {_RUN_COLUMNS} FROM finished_runs WHERE job_name >= :name AND job_name <= :name
     ORDER BY job_name DESC, seq DESC LIMIT :most
 """)
+# The phase is a subquery, which rules out the indexes that hold every run in one phase.
 _LATEST_UNFINISHED = Sql(
     " UNION ALL ".join(
         f"""SELECT * FROM (
-            SELECT {_RUN_COLUMNS} FROM live_runs WHERE slot_key = :key AND phase = {phase:d}
+            SELECT {_RUN_COLUMNS} FROM live_runs
+            WHERE slot_key = :key AND phase = (SELECT {phase:d})
             ORDER BY priority, run_at DESC, seq DESC LIMIT :most
         ) AS {phase.name}_runs"""
         for phase in Phase

@@ -42,7 +42,7 @@ class _Json(logging.Formatter):
             "time": _time_of(record),
             "level": record.levelname.lower(),
             "logger": record.name,
-            "message": record.getMessage().strip(),
+            "message": record.getMessage(),
             **_fields_of(record),
         }
         if record.exc_info:

@@ -23,11 +23,13 @@ async function refresh() {
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   const shown = document.querySelector("main");
   const fresh = page.querySelector("main");
-  if (isInUse(shown)) return;
+  if (!live.checked || isInUse(shown)) return;
   for (const details of shown.querySelectorAll("details")) {
     page.getElementById(details.id)?.toggleAttribute("open", details.open);
   }
+  const offsets = [...shown.querySelectorAll(".scroll")].map((table) => table.scrollLeft);
   shown.replaceWith(fresh);
+  fresh.querySelectorAll(".scroll").forEach((table, at) => (table.scrollLeft = offsets[at] ?? 0));
 }
 
 async function keepFresh() {

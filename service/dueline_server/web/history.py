@@ -17,10 +17,15 @@ MINUTES = 60
 # A transaction stamps its runs with the time that it began, and commits within this.
 _SETTLED_AFTER_US = 20 * SECOND
 # After a very busy hour, the older minutes are left for the page's next refresh.
-_COUNTING_BUDGET_S = 0.25
+_COUNTING_BUDGET_S = 0.2
+# Two may be unsettled, so with a third every refresh gets further.
+_ALWAYS_COUNTED_MINUTES = 3
 _SAMPLE_EVERY_S = 10
+_KEPT_SAMPLES = MINUTES * 60 // _SAMPLE_EVERY_S
 # Counting a huge backlog is slow, so then it is done less often: at most 0.2% of the time.
 _REST_PER_SECOND_COUNTING = 500
+# One read that a stalled database made slow must not leave a long gap.
+_LONGEST_REST_S = 300
 
 
 class Minute(NamedTuple):
@@ -40,14 +45,14 @@ class History:
     def __init__(self, storage: Storage) -> None:
         self._storage = storage
         self._settled: dict[int, Minute] = {}
-        self.samples: deque[Sample] = deque(maxlen=MINUTES * 60 // _SAMPLE_EVERY_S)
+        self.samples: deque[Sample] = deque(maxlen=_KEPT_SAMPLES)
 
     async def run(self) -> None:
         while True:
             began = time.monotonic()
             await self.sample()
             rest_s = _REST_PER_SECOND_COUNTING * (time.monotonic() - began)
-            await asyncio.sleep(min(max(_SAMPLE_EVERY_S, rest_s), 5 * 60))
+            await asyncio.sleep(min(max(_SAMPLE_EVERY_S, rest_s), _LONGEST_REST_S))
 
     async def sample(self) -> None:
         read = self._storage.read
@@ -62,11 +67,13 @@ class History:
 
 def _count(tx: Transaction, settled: dict[int, Minute]) -> tuple[int, list[Minute]]:
     ends_at, current = time.monotonic() + _COUNTING_BUDGET_S, tx.now - tx.now % MINUTE
-    minutes = []
+    minutes: list[Minute] = []
+    counted = 0
     for start in range(current, current - MINUTES * MINUTE, -MINUTE):
         if start in settled:
             minutes.append(settled[start])
-        elif time.monotonic() < ends_at or start >= current - 2 * MINUTE:
+        elif counted < _ALWAYS_COUNTED_MINUTES or time.monotonic() < ends_at:
+            counted += 1
             succeeded = overview.finished_between(tx, Phase.SUCCEEDED, start, start + MINUTE)
             failed = overview.finished_between(tx, Phase.FAILED, start, start + MINUTE)
             minutes.append(Minute(start, succeeded, failed))

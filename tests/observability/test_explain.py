@@ -1,0 +1,196 @@
+"""Each reason is provoked, names its blocker and a remedy, and goes once the remedy is applied."""
+
+import pytest
+
+from dueline.v1.job_pb2 import Job
+from dueline.v1.status_pb2 import ReasonCode
+from dueline_server.store import tables
+from tests.support.calls import refused
+from tests.support.tools import eventually
+
+
+def why(api, **subject):
+    reasons = api.Explain(**subject).reasons
+    return {ReasonCode.Name(r.code).removeprefix("REASON_CODE_"): r.message for r in reasons}
+
+
+def assert_only(reasons, code, *fragments):
+    assert list(reasons) == [code], reasons
+    for fragment in fragments:
+        assert fragment in reasons[code]
+
+
+def provoke_not_due(server, api):
+    api.subscribe()
+    run_id = api.enqueue(delay_ms=600_000)
+    reasons = why(api, run_id=run_id)
+    assert_only(reasons, "NOT_DUE", "2027-01-01T00:10:00Z (in 10 min)", "dueline runs update")
+    api.upsert("nightly", cron_expr="0 3 * * *")
+    assert_only(why(api, job_name="nightly"), "NOT_DUE", "03:00:00Z (in 3 h)", "dueline run")
+    api.upsert("by hand")
+    assert_only(why(api, job_name="by hand"), "NOT_DUE", "is manual", "dueline run")
+
+
+def provoke_backing_off(server, api):
+    run_id = api.enqueue(retry_policy={"backoff_randomization": 0})
+    api.report(api.reserve()[0], "FAILED")
+    assert_only(why(api, run_id=run_id), "BACKING_OFF", "Try 1 failed", "(in 20 s)", "update")
+
+
+def provoke_job_paused(server, api):
+    api.subscribe()
+    api.upsert(cron_expr="@hourly", enabled=False)
+    assert_only(why(api, job_name="job"), "JOB_PAUSED", "`job`", "dueline jobs resume")
+    api.ResumeJob(job_name="job")
+    assert_only(why(api, job_name="job"), "NOT_DUE")
+
+
+def provoke_queue_paused(server, api):
+    api.UpdateQueue(name="default", paused=True)
+    stream, run_id = api.subscribe(), api.enqueue()
+    assert_only(why(api, run_id=run_id), "QUEUE_PAUSED", "`default`", "dueline queues resume")
+    api.UpdateQueue(name="default", paused=False)
+    assert stream.take()[0].id == run_id
+
+
+def provoke_no_ticker(server, api):
+    api.subscribe()
+    api.upsert(cron_expr="* * * * *")
+    server.advance(70)
+    assert_only(why(api, job_name="job"), "NO_TICKER", "(10 s ago)", "--no-ticker")
+    api.ClaimDue()
+    assert "NO_TICKER" not in why(api, job_name="job")
+
+
+def provoke_broken_schedule(server, api):
+    api.subscribe()
+    api.upsert(cron_expr="* * * * *", timezone="Europe/Berlin")
+
+    def drop_its_zone(tx):
+        job = Job.FromString(tx.execute(tables.jobs.select()).one().definition)
+        job.timezone = "Europe/Atlantis"
+        tx.execute(tables.jobs.update().values(definition=job.SerializeToString()))
+
+    server.run(server.engine.storage.change(drop_its_zone))
+    server.advance(60)
+    assert_only(why(api, job_name="job"), "BROKEN_SCHEDULE", "Europe/Atlantis", "Upsert")
+    api.upsert(cron_expr="* * * * *", timezone="Europe/Paris")
+    assert "BROKEN_SCHEDULE" not in why(api, job_name="job")
+
+
+def provoke_no_worker(server, api):
+    run_id = api.enqueue("resize", queue="media", delay_ms=1_000)
+    assert "none has been seen" in why(api, run_id=run_id)["NO_WORKER"]
+    api.subscribe(queues=["media"], job_types=["crop"])
+    api.subscribe(queues=["media"], worker_id="gone").cancel()
+    eventually(lambda: sum(worker.connected for worker in api.ListWorkers().workers) == 1)
+    server.advance(40)
+    assert_only(
+        why(api, run_id=run_id),
+        "NO_WORKER",
+        "No connected worker takes `resize` on queue `media`; the last one was seen 40 s ago.",
+    )
+    assert api.subscribe(queues=["media"]).take()[0].id == run_id
+
+
+def provoke_placement(server, api):
+    api.subscribe(region="eu")
+    run_id = api.enqueue(region="eu", placement={"labels": {"gpu": "a100"}})
+    assert_only(why(api, run_id=run_id), "PLACEMENT", "region `eu`", "`gpu=a100`", "Start one")
+    assert api.subscribe(region="eu", labels={"gpu": "a100"}).take()[0].id == run_id
+
+
+def provoke_signature(server, api):
+    stream = api.subscribe(script_sig_hashes={"work": "new"})
+    api.upsert(script_sig_hash="old")
+    run_id = api.RunNow(job_name="job").status.id
+    assert_only(why(api, run_id=run_id), "SIGNATURE", "`old`", "Upsert the job")
+    api.upsert(script_sig_hash="new")
+    assert stream.take()[0].id == run_id
+
+
+def provoke_too_heavy(server, api):
+    stream, run_id = api.subscribe(capacity=4), api.enqueue(weight=5)
+    assert_only(why(api, run_id=run_id), "TOO_HEAVY", "weight of 5", "lower the weight")
+    api.UpdateRun(run_id=run_id, weight=4)
+    assert stream.take()[0].id == run_id
+
+
+def provoke_workers_busy(server, api):
+    stream, _ = api.subscribe(), api.enqueue()
+    stream.take()
+    run_id = api.enqueue()
+    assert_only(why(api, run_id=run_id), "WORKERS_BUSY", "1 connected", "Add workers")
+    assert api.subscribe().take()[0].id == run_id
+
+
+def provoke_concurrency(server, api):
+    stream = api.subscribe(capacity=10)
+    _, keyed = (api.enqueue(concurrency_key="acct-7") for _ in range(2))
+    assert_only(why(api, run_id=keyed), "CONCURRENCY", "key `acct-7` allows 1", "raised")
+
+    api.upsert()
+    _, of_job = (api.RunNow(job_name="job").status.id for _ in range(2))
+    assert_only(why(api, run_id=of_job), "CONCURRENCY", "job `job` allows 1")
+
+    stream.take(2)
+    api.UpdateQueue(name="default", concurrency_limit=2)
+    assert_only(why(api, run_id=api.enqueue()), "CONCURRENCY", "`default` allows 2", "UpdateQueue")
+
+
+def provoke_rate_limit(server, api):
+    api.UpdateQueue(name="default", rate_limit={"runs": 1, "per_ms": 10_000})
+    stream, _ = api.subscribe(capacity=10), api.enqueue()
+    stream.take()
+    run_id = api.enqueue()
+    assert_only(why(api, run_id=run_id), "RATE_LIMIT", "may start in 10 s", "UpdateQueue")
+    server.advance(11)
+    assert stream.take()[0].id == run_id
+
+
+def provoke_running(server, api):
+    run_id = api.enqueue()
+    api.reserve(worker_id="w1")
+    server.advance(5)
+    assert_only(why(api, run_id=run_id), "RUNNING", "worker `w1` for 5 s")
+    api.CancelRun(run_id=run_id)
+    assert_only(why(api, run_id=run_id), "RUNNING", "asked to stop")
+
+
+def provoke_finished(server, api):
+    for outcome, fragments in (
+        ("SUCCEEDED", ["succeeded at 2027-01-01T00:00:00Z"]),
+        ("FAILED_PERMANENTLY", ["failed at", "dueline runs retry"]),
+        ("CANCELLED", ["was cancelled at", "dueline runs retry"]),
+    ):
+        run_id = api.enqueue()
+        api.report(api.reserve()[0], outcome)
+        assert_only(why(api, run_id=run_id), "FINISHED", *fragments)
+    api.upsert(run_once_at=server.clock.now)
+    server.advance(1)
+    api.report(api.reserve()[0])
+    assert_only(why(api, job_name="job"), "FINISHED", "no more ticks", "Upsert")
+
+
+CODES = [name.removeprefix("REASON_CODE_").lower() for name, number in ReasonCode.items() if number]
+
+
+@pytest.mark.parametrize("code", CODES)
+def test_each_reason_can_be_provoked(code, database, start_server, clock):
+    server = start_server(database, clock=clock, ticker=code != "no_ticker")
+    globals()[f"provoke_{code}"](server, server.api)
+
+
+def test_every_blocker_is_named_not_just_the_first(api):
+    api.UpdateQueue(name="media", paused=True)
+    api.upsert(cron_expr="@daily", pool="media", enabled=False)
+    assert set(why(api, job_name="job")) == {"JOB_PAUSED", "QUEUE_PAUSED", "NO_WORKER"}
+
+
+def test_explain_needs_exactly_one_subject_that_exists(api):
+    run_id = api.enqueue()
+    for subject in ({}, {"run_id": run_id, "job_name": "job"}):
+        with refused("INVALID_ARGUMENT", "either run_id or job_name"):
+            api.Explain(**subject)
+    with refused("NOT_FOUND"):
+        api.Explain(job_name="job")

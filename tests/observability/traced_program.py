@@ -1,0 +1,42 @@
+"""A service that uses OpenTelemetry. It enqueues a run, adds a job, and handles both."""
+
+import asyncio
+
+from opentelemetry import trace
+from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
+
+from dueline import AsyncClient, Worker
+
+provider = TracerProvider()
+provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+trace.set_tracer_provider(provider)
+tracer = trace.get_tracer("shop")
+worker = Worker(capacity=2)
+ticked = asyncio.Queue()
+
+
+@worker.handler
+async def resize(ctx):
+    tracer.start_span("decode").end()
+
+
+@worker.handler
+async def report(ctx):
+    ticked.put_nowait(ctx.run_id)
+
+
+async def main():
+    working = asyncio.create_task(worker.run_async())
+    async with AsyncClient() as client:
+        await client.upsert_job(report.job("nightly").cron("@every 1s"))
+        with tracer.start_as_current_span("checkout"):
+            handle = await client.enqueue("resize", {})
+        await handle.wait()
+        await client.wait_for_run(await ticked.get())
+    worker.stop()
+    await working
+
+
+asyncio.run(main())
