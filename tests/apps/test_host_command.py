@@ -157,6 +157,14 @@ def test_a_confined_host_serves_what_its_token_allows_until_that_is_revoked(
         assert "Traceback" not in host.log()
 
 
+def test_a_host_with_no_apps_takes_no_runs_and_stops_cleanly(live_server, tmp_path):
+    write_app(tmp_path / "apps", "resident", auto_start="auto")
+    with Service("host", tmp_path / "apps", "--address", live_server.address) as host:
+        host.wait_for("leaving it alone")
+        assert not live_server.api.ListWorkers().workers
+        assert host.stop() == 0
+
+
 def test_host_refuses_what_is_not_a_folder_of_apps(cli, tmp_path):
     assert "not a folder" in cli.refusal("host", tmp_path / "absent")
     assert "one app's folder" in cli.refusal("host", write_app(tmp_path, "a"))

@@ -28,7 +28,7 @@ def shared(tmp_path_factory):
     server = Server(db, auth=True)
     api = Api(server.address, admin)
     command = 'cd "$(echo "$DUELINE_RUN_ACTOR" | tr -d \\")" && exec sh ./script'
-    flags = ("--type", "t", "--exec", command, "--capacity", 2, "--lease", "3s")
+    flags = ("--type", "t", "--exec", command, "--capacity", 2, "--lease", "6s")
     variables = {"DUELINE_ADDRESS": server.address, "DUELINE_TOKEN": token, "KEPT": "yes"}
     variables |= {"COPY": f"Bearer {token}", "DUELINE_TLS_KEY": "k", "DUELINE_QUEUE": "default"}
     with Service("work", *flags, TRACEPARENT="the worker's own", **variables) as worker:

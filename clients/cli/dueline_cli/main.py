@@ -51,11 +51,13 @@ def dueline(
         typer.echo(context.get_help())
 
 
+_command = typer.main.get_command(app)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Returns the exit code."""
-    command = typer.main.get_command(app)
     try:
-        return command.main(arguments, prog_name="dueline", standalone_mode=False) or 0
+        return _command.main(arguments, prog_name="dueline", standalone_mode=False) or 0
     except typer.TyperException as error:
         message = error.format_message()
         if context := getattr(error, "ctx", None):

@@ -71,7 +71,8 @@ class _Pipes(asyncio.SubprocessProtocol):
 
     async def until_quiet(self, most_s: float) -> None:
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self.quiet.wait(), most_s)
+            async with asyncio.timeout(most_s):
+                await self.quiet.wait()
 
 
 async def run_child(

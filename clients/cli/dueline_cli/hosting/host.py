@@ -55,6 +55,7 @@ class _App:
 
 class Host:
     def __init__(self, root: Path, client: AsyncClient, worker: Worker, runner: Runner) -> None:
+        self.has_served = asyncio.Event()
         self._root = root
         self._client = client
         self._worker = worker
@@ -65,7 +66,6 @@ class Host:
         self._turn = 0
         self._turn_ends_at = 0.0
         worker.raw_handler()(self._start_app)
-        worker.set_queues([])
 
     async def _start_app(self, ctx: AsyncContext) -> str:
         name = environment.app_of(ctx.payload.queue)
@@ -101,6 +101,8 @@ class Host:
         served = sorted(name for name, app in self._apps.items() if app.entrypoint)
         first = self._turn % (len(served) or 1)
         self._worker.set_queues(list(map(environment.queue_of, served[first:] + served[:first])))
+        if served:
+            self.has_served.set()
 
     async def _reconcile(self) -> None:
         found = await asyncio.to_thread(folder.manifests_in, self._root)

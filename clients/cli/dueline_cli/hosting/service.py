@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
+import signal
 import sys
 from pathlib import Path
+from typing import NoReturn
 
 from dueline import AsyncClient, AsyncContext, Worker
 from dueline_cli import output
@@ -45,9 +47,11 @@ def host_until_signal(worker: Worker, runner: Runner, server: Server, root: Path
 
 async def _host(worker: Worker, runner: Runner, server: Server, root: Path) -> None:
     async with AsyncClient(**server.settings(), retry=False) as client:
-        following = asyncio.create_task(Host(root, client, worker, runner).follow())
+        host = Host(root, client, worker, runner)
+        following = asyncio.create_task(host.follow())
         following.add_done_callback(lambda _: worker.stop())
         try:
+            await _until_first_app(host, following)
             await worker.run_async(handle_signals=True)
         finally:
             following.cancel()
@@ -56,3 +60,16 @@ async def _host(worker: Worker, runner: Runner, server: Server, root: Path) -> N
             error = None if following.cancelled() else following.exception()
         if error:
             raise error
+
+
+async def _until_first_app(host: Host, following: asyncio.Task[NoReturn]) -> None:
+    """A worker that connects with no queue names "default", which its token may not allow."""
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, following.cancel)
+    served = asyncio.create_task(host.has_served.wait())
+    try:
+        await asyncio.wait([following, served], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        served.cancel()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().remove_signal_handler(number)

@@ -1,0 +1,50 @@
+"""Runs the commands in the manual. A comment after one is text that it must print."""
+
+import re
+import shlex
+import shutil
+from contextlib import ExitStack
+from pathlib import Path
+from string import Template
+
+import pytest
+
+from tests.cli.command import Cli, Service
+from tests.support.tools import ROOT
+
+LINE = re.compile(
+    r"(?:(?P<variable>\w+)=\$\()?dueline (?P<arguments>.*?)(?(variable)\))"
+    r"(?P<background> &)?(?: > (?P<file>\S+))?(?:  # (?P<expected>.*))?"
+)
+
+
+def blocks(page, language):
+    text = (ROOT / "docs" / page).read_text()
+    return re.findall(rf"^```{language}\n(.*?)^```$", text, re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize("page", ["cli.md", "apps.md"])
+def test_the_commands_on_a_page_work_in_order(page, live_server, tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples" / "apps", tmp_path / "examples" / "apps")
+    monkeypatch.chdir(tmp_path)
+    cli, variables = Cli(live_server.address), {}
+    lines = "".join(blocks(page, "sh")).splitlines()
+    assert len(lines) >= 10
+    with ExitStack() as services:
+        for line in lines:
+            command = LINE.fullmatch(line)
+            arguments = shlex.split(Template(command["arguments"]).substitute(variables))
+            if command["background"]:
+                service = Service(*arguments, DUELINE_ADDRESS=live_server.address)
+                services.enter_context(service).wait_for("is connected")
+                continue
+            printed = cli(*arguments)
+            assert (command["expected"] or "") in printed, line
+            if command["variable"]:
+                variables[command["variable"]] = printed.strip()
+            if command["file"]:
+                Path(command["file"]).write_text(printed)
+
+
+def test_the_manifest_in_the_manual_is_the_example_apps():
+    assert blocks("apps.md", "json") == [(ROOT / "examples/apps/meter/manifest.json").read_text()]
