@@ -3,14 +3,22 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from dueline.v1 import job_pb2
 from dueline.v1 import status_pb2 as codes
 from dueline.v1.status_pb2 import Reason
 from dueline_server.domain import tries
+from dueline_server.domain.firing import SkippedTicks
 from dueline_server.domain.jobs import MANUAL, StoredJob
 from dueline_server.domain.queues import QueueSettings
 from dueline_server.domain.runs import Lane, Phase, Run, callers_key
 from dueline_server.domain.times import instant_in_words, span_in_words
 from dueline_server.domain.workers import Profile, Sighting
+
+_SKIP_CAUSES = {
+    job_pb2.SKIP_REASON_MISFIRE: "it was missed, and the misfire policy let it go",
+    job_pb2.SKIP_REASON_OVERLAP: "earlier runs were unfinished",
+    job_pb2.SKIP_REASON_PAUSED: "the job was paused",
+}
 
 
 class Surroundings(NamedTuple):
@@ -31,26 +39,35 @@ def explain_run(run: Run, around: Surroundings) -> list[Reason]:
         return [_finished(run, around.now)]
     if run.phase == Phase.RUNNING:
         return [_running(run, around.now)]
-    reasons = [*_own_blockers(run, around), *_shared_blockers(around)]
-    if not reasons:
-        able = len(_able_workers(around))
-        reasons.append(
-            Reason(
-                code=codes.REASON_CODE_WORKERS_BUSY,
-                message=f"It is due, and starts when one of the workers that can take it ({able} "
-                f"connected) has room for weight {around.lane.weight} and the runs ahead of it on "
-                f"`{around.lane.queue}` have started. Add workers, or raise its priority.",
-            )
-        )
-    return reasons
+    return [*_own_blockers(run, around), *_shared_blockers(around)] or [_busy(run, around)]
+
+
+def _busy(run: Run, around: Surroundings) -> Reason:
+    lane = around.lane
+    able = sum(profile.serves(lane) for profile in _taking(_workers_of_type(around)))
+    apart = " It has been lost twice, so that worker must hold no other such run." * lane.suspect
+    return Reason(
+        code=codes.REASON_CODE_WORKERS_BUSY,
+        message=f"Run {run.id} is due, and starts when a worker that can take it ({able} "
+        f"connected) has room for weight {lane.weight} and the runs ahead of it on `{lane.queue}` "
+        f"have started.{apart} Add workers, or raise its priority.",
+    )
 
 
 def explain_job(
-    job: StoredJob, ticking: bool, around: Surroundings, unfinished: Sequence[list[Reason]]
+    job: StoredJob,
+    last_skip: SkippedTicks | None,
+    ticking: bool,
+    around: Surroundings,
+    unfinished: Sequence[list[Reason]],
 ) -> list[Reason]:
     """`unfinished` holds the explanations of its oldest running and pending runs."""
+    of_schedule = list(_schedule_blockers(job, ticking, around.now))
+    if of_schedule and last_skip and last_skip.last_at == job.last_tick_at:
+        tick, cause = instant_in_words(last_skip.last_at), _SKIP_CAUSES[last_skip.reason]
+        of_schedule[-1].message += f" Its last tick, at {tick}, was skipped: {cause}."
     of_runs = [reason for reasons in unfinished for reason in reasons]
-    reasons = [*of_runs, *_schedule_blockers(job, ticking, around.now), *_shared_blockers(around)]
+    reasons = [*of_runs, *of_schedule, *_shared_blockers(around)]
     first_of_each_code = {reason.code: reason for reason in reversed(reasons)}
     return [reason for reason in reasons if first_of_each_code[reason.code] is reason]
 
@@ -67,18 +84,26 @@ def _finished(run: Run, now: int) -> Reason:
         message = f"It succeeded at {when}."
     else:
         verb = "failed" if run.phase == Phase.FAILED else "was cancelled"
-        message = f"It {verb} at {when}. RetryRun (`dueline runs retry`) makes it pending again."
+        ended = tries.ended_tries(run)
+        how = (
+            f" Its last try ended as {tries.outcome_in_words(ended[-1].outcome)}." if ended else ""
+        )
+        message = (
+            f"It {verb} at {when}.{how} RetryRun (`dueline runs retry`) makes it pending again."
+        )
     return Reason(code=codes.REASON_CODE_FINISHED, message=message)
 
 
 def _running(run: Run, now: int) -> Reason:
     assert run.started_at is not None and run.expires_at is not None
     asked = " It has been asked to stop." if run.cancel_requested else ""
+    when = _when(run.expires_at, now)
+    timing_out = tries.expiry_report(run)[2] == tries.TIMED_OUT
+    end = f"times out at {when}" if timing_out else f"expires at {when} unless it is renewed"
     return Reason(
         code=codes.REASON_CODE_RUNNING,
         message=f"Run {run.id} has been running on worker `{run.worker_id}` for "
-        f"{span_in_words(now - run.started_at)}; the try expires at "
-        f"{_when(run.expires_at, now)} unless it is renewed.{asked}",
+        f"{span_in_words(now - run.started_at)}; the try {end}.{asked}",
     )
 
 
@@ -98,7 +123,7 @@ def _own_blockers(run: Run, around: Surroundings) -> Iterator[Reason]:
         yield Reason(
             code=codes.REASON_CODE_CONCURRENCY,
             message=f"The {owner} allows {around.slot_limit} at once, and other runs hold "
-            f"{around.slots_taken}. It starts when one of them ends, or if the limit is raised.",
+            f"{around.slots_taken}. Run {run.id} starts when one of them ends, or if the limit is raised.",
         )
 
 
@@ -137,16 +162,15 @@ def _workers_of_type(around: Surroundings) -> list[Sighting]:
     ]
 
 
-def _able_workers(around: Surroundings) -> list[Profile]:
-    profiles = (w.declaration.profile for w in _workers_of_type(around) if w.connected)
-    return [profile for profile in profiles if profile.serves(around.lane)]
+def _taking(workers: Sequence[Sighting]) -> list[Profile]:
+    return [w.declaration.profile for w in workers if w.connected and not w.draining]
 
 
 def _worker_blocker(around: Surroundings) -> Reason | None:
     lane = around.lane
     work = f"`{lane.job_type}` on queue `{lane.queue}`"
     known = _workers_of_type(around)
-    profiles = [w.declaration.profile for w in known if w.connected and not w.draining]
+    profiles = _taking(known)
     if not profiles:
         if any(worker.connected for worker in known):
             past = "those still connected are draining or have stopped answering"
@@ -170,13 +194,13 @@ def _worker_blocker(around: Surroundings) -> Reason | None:
         (
             Profile.agrees_on_signature,
             codes.REASON_CODE_SIGNATURE,
-            f"It was written for signature `{lane.sig_hash}`, and every worker that takes {work} "
+            f"The job was written for signature `{lane.sig_hash}`, and every worker that takes {work} "
             "declares another. Upsert the job from the current handler, or deploy the old one.",
         ),
         (
             Profile.can_carry,
             codes.REASON_CODE_TOO_HEAVY,
-            f"Its weight of {lane.weight} is above the capacity of every worker that takes "
+            f"The weight of {lane.weight} is above the capacity of every worker that takes "
             f"{work}. Start a larger worker, or lower the weight.",
         ),
     ]
@@ -212,6 +236,9 @@ def _schedule_blockers(stored: StoredJob, ticking: bool, now: int) -> Iterator[R
                 f"{tick} cannot fire. Start a server without --no-ticker."
             )
             yield Reason(code=codes.REASON_CODE_NO_TICKER, message=message)
-        if ticking or stored.next_run_at > now:
+        elif stored.next_run_at <= now:
+            message = f"{name} has a tick at {tick}, which fires when a coordinator reaches it."
+            yield Reason(code=codes.REASON_CODE_NOT_DUE, message=message)
+        if stored.next_run_at > now:
             message = f"{name} next fires at {tick}. RunNow (`dueline run`) starts it sooner."
             yield Reason(code=codes.REASON_CODE_NOT_DUE, message=message)

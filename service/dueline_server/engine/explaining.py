@@ -11,7 +11,7 @@ from dueline_server.domain.runs import Lane, Phase
 from dueline_server.domain.workers import Sighting
 from dueline_server.engine.job_edits import visible_job
 from dueline_server.engine.run_edits import visible_run
-from dueline_server.store import job_runs, presence, queues, runs, slots
+from dueline_server.store import job_runs, presence, queues, runs, skips, slots
 from dueline_server.store.transaction import Transaction
 
 
@@ -31,7 +31,9 @@ def explain_job(tx: Transaction, principal: Principal, name: str, /) -> list[Rea
         if principal.sees(loaded.lane.queue, loaded.run.tenant_id)
     ]
     around = _surroundings(tx, lane_of(job), tenant_of(job), workers)
-    return explanations.explain_job(stored, presence.is_anyone_ticking(tx), around, unfinished)
+    last_skip = next((skipped for _, skipped in skips.newest(tx, name, None, 1)), None)
+    ticking = presence.is_anyone_ticking(tx)
+    return explanations.explain_job(stored, last_skip, ticking, around, unfinished)
 
 
 def _explain(tx: Transaction, loaded: runs.Loaded, workers: Sequence[Sighting]) -> list[Reason]:
