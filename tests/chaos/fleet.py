@@ -54,7 +54,7 @@ class Supervised:
                 self.unprovoked_exits.append(process.returncode)
 
     def wait_until_up(self):
-        assert self._is_up.wait(PATIENCE_S), f"{self.name} did not start; see {self.log_path}"
+        assert self._is_up.wait(PATIENCE_S), self.log_path.read_text()[-2_000:]
 
     def end(self, signum):
         self._is_up.clear()
