@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import resource
 import signal
 import sys
 import time
@@ -13,9 +14,11 @@ from benchmarks.cases import CASES
 from benchmarks.contenders import CONTENDERS
 from benchmarks.lab import Lab, TrialFailed
 from benchmarks.model import Case, Result
+from dueline import DuelineError
 
 # Bounds the disk and the time that a slip of the finger can take.
 _MOST_SCALE = 10
+_OPEN_FILES = 16_384
 
 
 def _arguments() -> argparse.Namespace:
@@ -63,7 +66,7 @@ def _run(lab: Lab, case: Case, repeat: int, only: Collection[str]) -> Result:
             began = time.monotonic()
             try:
                 figures = entry.measure(lab, entry.contender)
-            except TrialFailed as failure:
+            except (TrialFailed, DuelineError) as failure:
                 result.failures.append(f"{entry.label}: {failure}")
                 outcome = f"FAILED: {failure}"
             else:
@@ -80,6 +83,9 @@ def main() -> int:
     names = arguments.cases or [case.name for case in CASES.values() if case.by_default]
     for signum in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(signum, signal.default_int_handler)
+    # A thousand workers need more sockets than the usual soft limit, and children inherit this.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
     results, setting, interrupted = [], {}, False
     began = time.monotonic()
     with Lab(arguments.scale) as lab:

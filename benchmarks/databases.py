@@ -1,6 +1,7 @@
 """The harness's own view of a contender's database, from a connection of its own."""
 
 import sqlite3
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import psycopg
@@ -25,6 +26,18 @@ class Database:
         )
         cursor = self._connection.execute(statement.replace("?", "%s"), values or None)
         return list(cursor) if cursor.description else []
+
+    def insert(self, table: str, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+        into = f"{table} ({', '.join(columns)})"
+        self.execute("BEGIN")
+        if self.is_postgres:
+            with self._connection.cursor().copy(f"COPY {into} FROM STDIN") as copy:
+                for row in rows:
+                    copy.write_row(row)
+        else:
+            marks = ", ".join("?" * len(columns))
+            self._connection.executemany(f"INSERT INTO {into} VALUES ({marks})", rows)
+        self.execute("COMMIT")
 
     def number(self, query: str, *values: object) -> int:
         return int(self.execute(query, *values)[0][0])

@@ -71,8 +71,10 @@ class Client(Process):
 
     def send(self, order: str, **arguments: object) -> None:
         assert self._popen.stdin
-        self._popen.stdin.write(json.dumps({"order": order, **arguments}).encode() + b"\n")
-        self._popen.stdin.flush()
+        # If it has ended, waiting for the answer says so.
+        with contextlib.suppress(BrokenPipeError):
+            self._popen.stdin.write(json.dumps({"order": order, **arguments}).encode() + b"\n")
+            self._popen.stdin.flush()
 
     def answer(self) -> Any:
         return json.loads(self._read_line())

@@ -1,6 +1,5 @@
 """One contender, set up afresh for one measurement."""
 
-import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -60,10 +59,9 @@ class Trial:
         self._clients, self.servers = [], []
 
     def settle(self) -> None:
-        """Keeps the writes of the set-up from being flushed on the clock."""
+        """Keeps the writes of the set-up from being flushed on the clock; SQLite leaves none."""
         if self.database.is_postgres:
             self.database.execute("CHECKPOINT")
-        os.sync()
 
     def cpu_meter(self, clients: Sequence[Client]) -> CpuMeter:
         return CpuMeter(

@@ -1,5 +1,7 @@
 """Every case, in the order in which they run. Each measuring function states its method."""
 
-from benchmarks.cases import drain, enqueue, pickup
+from benchmarks.cases import cron, drain, enqueue, footprint, go_worker, history, pickup, scaling
 
-CASES = {case.name: case for module in (drain, enqueue, pickup) for case in module.CASES}
+# The largest databases come last, so that their upkeep falls on no peer.
+_MODULES = (drain, go_worker, enqueue, pickup, cron, scaling, footprint, history)
+CASES = {case.name: case for module in _MODULES for case in module.CASES}

@@ -1,6 +1,6 @@
 """How fast a backlog of no-op runs is worked off."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import dueline
@@ -25,14 +25,15 @@ def fill(trial: Trial, producer: Client, runs: int) -> None:
     trial.settle()
 
 
-def work_off(
-    trial: Trial, workers: Sequence[Client], runs: int, capacity: int
-) -> tuple[float, float]:
-    """Returns when the first handler started, and when the last result was seen committed."""
+def set_to_work(workers: Sequence[Client], capacity: int = CAPACITY) -> None:
     for worker in workers:
         worker.send("work", capacity=capacity)
     for worker in workers:
         worker.answer()
+
+
+def drain_span(trial: Trial, workers: Sequence[Client], runs: int) -> tuple[float, float]:
+    """Waits; returns when the first handler started, and when the last commit was seen."""
     if len(workers) == 1:
         spans = [workers[0].ask("first_and_last_start", runs=runs)]
     else:
@@ -50,16 +51,19 @@ def last_commit(trial: Trial) -> float:
     return wait_until(lambda: not trial.database.execute(trial.ledger.any_running), "the results")
 
 
-def timed_drain(trial: Trial, workers: Sequence[Client], runs: int, capacity: int) -> Figures:
+def timed_drain(
+    trial: Trial, workers: Sequence[Client], runs: int, begin: Callable[[], object]
+) -> Figures:
     """The clock runs from the first handler's start until the last result is committed.
 
     So imports and connecting are off the clock for everybody. The harness sees the commit from a
     database connection of its own, looking every 2 ms once the last handler has started, and then
-    counts the successes there. CPU is counted from the order to work.
+    counts the successes there. CPU is counted from `begin`.
     """
     before = trial.database.number(trial.ledger.count_succeeded)
     meter = trial.cpu_meter(workers)
-    began, ended = work_off(trial, workers, runs, capacity)
+    begin()
+    began, ended = drain_span(trial, workers, runs)
     figures = {RATE: runs / (ended - began), **meter.per_run(runs)}
     expect("successes", trial.database.number(trial.ledger.count_succeeded) - before, runs)
     return figures
@@ -87,7 +91,7 @@ def drain(
                 client.update_queue("default", fair_tenants=True)
         producer.ask("configure", keys=keys, tenants=tenants)
         fill(trial, producer, runs)
-        return timed_drain(trial, [worker], runs, capacity)
+        return timed_drain(trial, [worker], runs, partial(set_to_work, [worker], capacity))
 
 
 def _against_pgqueuer(capacity: int, on_sqlite: float, on_postgres: float, *more: Entry) -> Case:
@@ -104,7 +108,7 @@ def _against_pgqueuer(capacity: int, on_sqlite: float, on_postgres: float, *more
 
 
 _FEATURES = {
-    "plain": drain,
+    "plain": partial(drain),
     "1,000 keys": partial(drain, keys=1_000),
     "1,000 tenants": partial(drain, tenants=1_000),
 }

@@ -33,14 +33,21 @@ def enqueue(lab: Lab, contender: str, runs: int, batch: int = 1, tasks: int = 1)
         return figures
 
 
-def _case(name: str, title: str, targets: tuple[float | None, float | None], **work: int) -> Case:
-    measure = partial(enqueue, **work)
+def _case(
+    name: str,
+    title: str,
+    targets: tuple[float | None, float | None],
+    runs: int,
+    batch: int = 1,
+    tasks: int = 1,
+) -> Case:
+    measure = partial(enqueue, runs=runs, batch=batch, tasks=tasks)
     return Case(
         name,
         title,
         [
             *(Entry(contender, measure) for contender in (*DUELINES, PGQUEUER)),
-            Entry(PROCRASTINATE, measure),
+            Entry(PROCRASTINATE, measure, once=True),
         ],
         [
             Target(SQLITE, RATE, [PGQUEUER], at_least=targets[0]),

@@ -1,5 +1,7 @@
 """How soon an idle worker starts a new run."""
 
+from collections.abc import Callable
+
 from benchmarks.cases.drain import last_commit
 from benchmarks.contenders import DUELINES, PGQUEUER, POSTGRES, PROCRASTINATE, SQLITE
 from benchmarks.lab import Lab, expect
@@ -16,24 +18,31 @@ _PAUSE_S = 0.02
 _CAPACITY = 10
 
 
-def timed_pickups(trial: Trial, producer: Client, worker: Client) -> Figures:
-    """From just before the call to enqueue until the handler's first line, in another process."""
-    runs = _WARM_UP_RUNS + trial.lab.scaled(_SAMPLES, least=5)
-    called_at = producer.ask("enqueue_slowly", runs=runs, pause_s=_PAUSE_S)
-    worker.ask("first_and_last_start", runs=runs)
-    waits_ms = [(at - called_at[n]) * 1_000 for n, at in worker.ask("starts")[_WARM_UP_RUNS:]]
+def pickup_waits_ms(
+    trial: Trial, producer: Client, worker: Client, meanwhile: Callable[[], object] = lambda: None
+) -> list[float]:
+    """From just before each call to enqueue until the handler's first line, in another process."""
+    before = trial.database.number(trial.ledger.count_succeeded)
+    producer.ask("begin_trickle", pause_s=_PAUSE_S)
+    worker.ask("first_and_last_start", runs=_WARM_UP_RUNS)
+    meanwhile()
+    worker.ask("first_and_last_start", runs=_WARM_UP_RUNS + trial.lab.scaled(_SAMPLES, least=5))
+    called_at = producer.ask("end_trickle")
+    worker.ask("first_and_last_start", runs=len(called_at))
     last_commit(trial)
-    expect("successes", trial.database.number(trial.ledger.count_succeeded), runs)
-    return {P50: percentile(waits_ms, 50), "ms p95": percentile(waits_ms, 95)}
+    successes = trial.database.number(trial.ledger.count_succeeded) - before
+    expect("successes", successes, len(called_at))
+    return [(at - called_at[n]) * 1_000 for n, at in worker.ask("starts")[_WARM_UP_RUNS:]]
 
 
 def pickup(lab: Lab, contender: str) -> Figures:
-    """One run every 20 ms, for one worker with nothing else to do; see `timed_pickups`."""
+    """One run every 20 ms, for one worker with nothing else to do; see `pickup_waits_ms`."""
     with new_trial(lab, contender) as trial:
         producer, worker = trial.clients(2)
         worker.ask("work", capacity=_CAPACITY)
         trial.settle()
-        return timed_pickups(trial, producer, worker)
+        waits_ms = pickup_waits_ms(trial, producer, worker)
+        return {P50: percentile(waits_ms, 50), "ms p95": percentile(waits_ms, 95)}
 
 
 CASES = [

@@ -4,19 +4,23 @@ import asyncio
 import os
 import traceback
 from collections.abc import Coroutine
-from typing import Any
+from typing import Any, TypeVar
 
-_tasks: set[asyncio.Task[None]] = set()
+T = TypeVar("T")
+
+_tasks: set[asyncio.Task[Any]] = set()
 
 
-def keep_running(work: Coroutine[Any, Any, None]) -> None:
+def keep_running(work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
     """If it fails the process ends, so that the harness does not wait in vain."""
 
-    async def run() -> None:
+    async def run() -> T:
         try:
-            await work
+            return await work
         except Exception:
             traceback.print_exc()
             os._exit(1)
 
-    _tasks.add(asyncio.create_task(run()))
+    task = asyncio.create_task(run())
+    _tasks.add(task)
+    return task

@@ -46,20 +46,33 @@ class Orders:
         await asyncio.gather(*(produce() for _ in range(tasks)))
         return time.perf_counter() - began
 
-    async def enqueue_slowly(self, runs: int, pause_s: float) -> list[float]:
+    async def begin_trickle(self, pause_s: float) -> None:
+        """Enqueues one run after each pause, until `end_trickle`."""
+
+        async def trickle() -> list[float]:
+            called_at: list[float] = []
+            while self._is_trickling:
+                await asyncio.sleep(pause_s)
+                called_at.append(time.time())
+                await self._library.enqueue(len(called_at) - 1)
+            return called_at
+
+        self._is_trickling = True
+        self._trickle = keep_running(trickle())
+
+    async def end_trickle(self) -> list[float]:
         """Returns when each call began."""
-        called_at = []
-        for n in range(runs):
-            await asyncio.sleep(pause_s)
-            called_at.append(time.time())
-            await self._library.enqueue(n)
-        return called_at
+        self._is_trickling = False
+        return await self._trickle
 
     async def work(self, capacity: int) -> None:
         keep_running(self._library.work(capacity, self._on_start))
 
     async def schedule(self, jobs: int, due: int) -> None:
         await self._library.schedule(jobs, datetime.fromtimestamp(due, UTC), self._on_start)
+
+    async def forget_starts(self) -> None:
+        self._started_at.clear()
 
     async def count_starts(self) -> int:
         return len(self._started_at)

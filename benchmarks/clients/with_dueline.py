@@ -1,14 +1,11 @@
 """Dueline, through the public SDK with its defaults."""
 
 import asyncio
-from datetime import datetime
+import logging
+import os
 
 from benchmarks.clients.adapter import OnStart
-from benchmarks.clients.background import keep_running
-from dueline import AsyncClient, AsyncContext, JobBuilder, NewRun, Worker
-
-_UPSERTS_AT_ONCE = 64
-_CRON_CAPACITY = 1_000
+from dueline import AsyncClient, AsyncContext, NewRun, Worker
 
 
 class Adapter:
@@ -41,22 +38,12 @@ class Adapter:
         async def noop(ctx: AsyncContext, n: int) -> None:
             on_start(n)
 
+        # The fixtures fail one run on purpose, and the harness counts the successes.
+        logging.getLogger("dueline.worker").setLevel(logging.CRITICAL)
         workers = [
-            Worker(self._address, capacity=capacity, worker_id=f"worker-{id(self)}-{index}")
+            Worker(self._address, capacity=capacity, worker_id=f"{os.getpid()}-{index}")
             for index in range(self.workers)
         ]
         for worker in workers:
             worker.handler(noop)
         await asyncio.gather(*(worker.run_async() for worker in workers))
-
-    async def schedule(self, jobs: int, due: datetime, on_start: OnStart) -> None:
-        keep_running(self.work(_CRON_CAPACITY, on_start))
-        expression = f"{due.second} {due.minute} * * * *"
-        numbers = iter(range(jobs))
-
-        async def upsert() -> None:
-            for n in numbers:
-                job = JobBuilder("noop", f"job-{n}").cron(expression).params(n=n)
-                await self._client.upsert_job(job)
-
-        await asyncio.gather(*(upsert() for _ in range(_UPSERTS_AT_ONCE)))

@@ -3,18 +3,34 @@
 It moves bytes, so the payload's JSON is made and read here, as the other libraries do inside.
 """
 
+import asyncio
 import json
+from datetime import datetime
+from typing import Any
 
 import asyncpg  # type: ignore[import-untyped]
 from pgqueuer.db import AsyncpgPoolDriver
-from pgqueuer.models import Job
+from pgqueuer.models import Job, Schedule
 from pgqueuer.qm import QueueManager
 from pgqueuer.queries import Queries
+from pgqueuer.sm import SchedulerManager
 
 from benchmarks.clients.adapter import OnStart
+from benchmarks.clients.background import keep_running
 
 # asyncpg's default.
 _CONNECTIONS = 10
+
+
+class _WatchedQueries(Queries):
+    """Tells when the scheduler has made its first round, after which it sleeps until a tick."""
+
+    has_fetched = asyncio.Event()
+
+    async def fetch_schedule(self, entrypoints: Any) -> list[Schedule]:
+        due = await super().fetch_schedule(entrypoints)
+        self.has_fetched.set()
+        return due
 
 
 class Adapter:
@@ -39,3 +55,15 @@ class Adapter:
             on_start(json.loads((job.payload or b"").decode())["n"])
 
         await manager.run(batch_size=capacity)
+
+    async def schedule(self, jobs: int, due: datetime, on_start: OnStart) -> None:
+        queries = _WatchedQueries(self._queries.driver)
+        manager = SchedulerManager(queries)
+
+        async def noop(schedule: Schedule) -> None:
+            on_start(int(schedule.entrypoint))
+
+        for n in range(jobs):
+            manager.schedule(str(n), f"{due.minute} * * * * {due.second}")(noop)
+        keep_running(manager.run())
+        await queries.has_fetched.wait()
