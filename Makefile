@@ -7,6 +7,9 @@ CLIENTS := $(if $(shell command -v go),go) $(if $(shell command -v npm),typescri
 ABSENT := $(filter-out $(CLIENTS),go typescript)
 each_client = set -e; for client in $(CLIENTS); do $(MAKE) -C clients/$$client $(1); done
 
+# Tests start many processes, each of which would otherwise compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run test tools lint generate check-generated bench chaos
 
 run: $(INSTALLED)

@@ -13,7 +13,7 @@ from dueline_server.domain.cron import parse_schedule
 from dueline_server.domain.errors import Invalid, PermissionDenied
 from dueline_server.domain.ids import PARTITIONS, checked_uuid
 from dueline_server.domain.jobs import checked_definition, tenant_of
-from dueline_server.domain.times import LATEST, checked_instant, to_timestamp
+from dueline_server.domain.times import EARLIEST, LATEST, checked_instant, to_timestamp
 from dueline_server.domain.timetable import Timetable
 from dueline_server.engine import job_edits
 from dueline_server.engine.engine import Engine
@@ -162,7 +162,11 @@ async def list_skips(
 
     def read(tx: Transaction) -> list[tuple[int, job_pb2.Skip]]:
         _check_history_visible(tx, principal, name)
-        found = skips.newest(tx, name, before, page.size + 1)
+        since = EARLIEST
+        if principal.is_confined:
+            # Older ones are those of a deleted job, which may have been someone else's.
+            since = job_edits.visible_job(tx, principal, name).created_at
+        found = skips.newest(tx, name, before, page.size + 1, since)
         return [(seq, skip_message(name, skipped)) for seq, skipped in found]
 
     items, token = page.fill(await engine.storage.read(read))

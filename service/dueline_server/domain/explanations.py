@@ -85,9 +85,8 @@ def _finished(run: Run, now: int) -> Reason:
     else:
         verb = "failed" if run.phase == Phase.FAILED else "was cancelled"
         ended = tries.ended_tries(run)
-        how = (
-            f" Its last try ended as {tries.outcome_in_words(ended[-1].outcome)}." if ended else ""
-        )
+        last = tries.outcome_in_words(ended[-1].outcome) if ended else ""
+        how = last and f" Its last try ended as {last}."
         message = (
             f"It {verb} at {when}.{how} RetryRun (`dueline runs retry`) makes it pending again."
         )
@@ -123,7 +122,8 @@ def _own_blockers(run: Run, around: Surroundings) -> Iterator[Reason]:
         yield Reason(
             code=codes.REASON_CODE_CONCURRENCY,
             message=f"The {owner} allows {around.slot_limit} at once, and other runs hold "
-            f"{around.slots_taken}. Run {run.id} starts when one of them ends, or if the limit is raised.",
+            f"{around.slots_taken}. Run {run.id} starts when one of them ends, or if the limit "
+            "is raised.",
         )
 
 

@@ -1,5 +1,6 @@
 """Opens the database that `--db` names, and brings its schema up to date."""
 
+import re
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -11,6 +12,8 @@ from dueline_server.store.sqlite import Sqlite
 VERSION_TABLE = "dueline_version"
 # The newest migration. Knowing it spares most starts the import of Alembic.
 SCHEMA_VERSION = "0001"
+# Taken for a path, these would show their password in an error or a file name.
+_MISTYPED_URL = re.compile(r"^postgres(ql)?(:|//)|password=|:.*@")
 
 
 def database_at(target: str, clock: Clock | None = None, listen_url: str | None = None) -> Database:
@@ -26,7 +29,7 @@ def database_at(target: str, clock: Clock | None = None, listen_url: str | None 
         raise CannotOpen("--wakeup-db applies only when --db is PostgreSQL")
     if is_url and dialect != "sqlite":
         raise CannotOpen(f"--db takes a path or a sqlite or postgresql URL, not {scheme}://")
-    if not is_url and ("password=" in target or dialect.startswith(("postgres:", "postgresql:"))):
+    if not is_url and _MISTYPED_URL.search(target):
         raise CannotOpen("--db takes PostgreSQL as a URL: postgresql://USER@HOST/DATABASE")
     # As in SQLAlchemy, sqlite:///a.db is relative and sqlite:////a.db absolute.
     path = rest.removeprefix("/") if is_url else target

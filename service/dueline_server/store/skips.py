@@ -6,6 +6,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from dueline_server.domain.firing import MAX_COUNTED_SKIPS, SkippedTicks
+from dueline_server.domain.times import EARLIEST
 from dueline_server.store.sql import Sql
 from dueline_server.store.tables import skips
 from dueline_server.store.transaction import Transaction
@@ -63,10 +64,11 @@ def record(tx: Transaction, new: Sequence[NewSkip]) -> None:
 
 
 def newest(
-    tx: Transaction, job_name: str, before_seq: int | None, most: int
+    tx: Transaction, job_name: str, before_seq: int | None, most: int, since: int = EARLIEST
 ) -> list[tuple[int, SkippedTicks]]:
     query = sa.select(skips.c.seq, *skips.c[SkippedTicks._fields])
     query = query.where(skips.c.job_name == job_name).order_by(skips.c.seq.desc()).limit(most)
+    query = query.where(skips.c.recorded_at > since)
     if before_seq is not None:
         query = query.where(skips.c.seq < before_seq)
     return [(seq, SkippedTicks(*fields)) for seq, *fields in tx.execute(query)]
