@@ -44,6 +44,7 @@ def test_an_app_that_never_ran_is_listed_fires_and_is_gone_between_firings(
     (write_app(root, "windows") / "main").write_bytes(b"#!/bin/sh\r\ntrue\r\n")
     write_app(root, "misnamed").rename(root / "folder")
     write_manifest(write_app(root, "broken"), "{")
+    write_app(root, "huge", schedules=[schedule("huge", payload={"a": "x" * 17 * 2**20})])
     stranger = api.enqueue()
     with Service("host", root, "--address", server.address) as host:
         host.wait_for("windows: ")
@@ -62,6 +63,7 @@ def test_an_app_that_never_ran_is_listed_fires_and_is_gone_between_firings(
         assert [(api.state(run), api.outcomes(run)) for run in untouched] == [("PENDING", [])] * 2
         assert host.log().count("leaving it alone") == 2
         assert f"{root}/broken/manifest.json: is not valid JSON" in host.log()
+        assert f"{root}/huge/manifest.json: " in host.log()
         assert f"{root}/folder/manifest.json: name: is 'misnamed'" in host.log()
         assert host.stop() == 0
 

@@ -3,6 +3,8 @@
 import io
 import json
 import os
+import pty
+import select
 import signal
 import subprocess
 import sys
@@ -99,3 +101,40 @@ class Service:
     def __exit__(self, *exc_info):
         self.stop(signal.SIGKILL)
         print(self.log())
+
+
+class Terminal:
+    """A `dueline` command that prints to a terminal."""
+
+    def __init__(self, *arguments):
+        self._screen, self._device = pty.openpty()
+        self._seen = bytearray()
+        self._process = subprocess.Popen(
+            [*DUELINE, *arguments],
+            env=environment(TERM="xterm", COLUMNS="200"),
+            stdout=self._device,
+            stderr=self._device,
+        )
+
+    def _read(self):
+        while select.select([self._screen], [], [], 0)[0]:
+            self._seen += os.read(self._screen, 65_536)
+        return self._seen
+
+    def wait_for(self, text):
+        eventually(lambda: text.encode() in self._read(), 60, f"{text!r} was never shown")
+
+    def interrupt(self):
+        """Returns the exit code."""
+        self._process.send_signal(signal.SIGINT)
+        eventually(lambda: self._read() and self._process.poll() is not None)
+        return self._process.returncode
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exc_info):
+        self._process.kill()
+        self._process.wait()
+        os.close(self._screen)
+        os.close(self._device)

@@ -14,7 +14,7 @@ from dueline import JobPayload
 from dueline_cli import values
 from dueline_cli.hosting.environment import about
 from dueline_cli.main import app, main
-from tests.cli.command import Cli, environment
+from tests.cli.command import Cli, Service, environment
 from tests.support.servers import create_token
 from tests.support.tools import free_port
 
@@ -81,6 +81,7 @@ def test_users_text_cannot_act_on_the_terminal(cli, api):
 def test_mistakes_get_one_line(cli):
     assert "'jobs'" in cli.refusal("job", code=2)
     assert "`dueline runs list -h`" in cli.refusal("runs", "list", "--nope", code=2)
+    assert "after the command" in cli.refusal("--address", cli.address, "jobs", code=2)
     assert "HOST:PORT" in cli.refusal("jobs", "--address", "http://127.0.0.1/x")
     assert "job_name" in cli.refusal("jobs", "get", "not-utf8-\udcff")
     address = f"127.0.0.1:{free_port()}"
@@ -107,6 +108,10 @@ def test_a_token_and_mutual_tls_are_given_after_the_command(sqlite_db, start_ser
     assert "--token" in cli.refusal("jobs", "list", *tls)
     assert "viewer" in cli.refusal("enqueue", "t", *tls, DUELINE_TOKEN=token)
     assert "--tls" in cli.refusal("jobs", "list", "--token", token)
+    with Service("jobs", "--tls", "--address", cli.address) as distrustful:
+        assert distrustful.process.wait(60) == 1
+        [line] = distrustful.log().splitlines()
+        assert "handshake" in line
 
 
 def test_cron_gives_the_servers_answer_without_one(cli, offline):

@@ -1,12 +1,6 @@
 import json
-import os
-import pty
-import select
-import signal
-import subprocess
 
-from tests.cli.command import environment
-from tests.support.servers import DUELINE
+from tests.cli.command import Terminal
 from tests.support.tools import eventually
 
 
@@ -40,26 +34,12 @@ def test_workers_and_top_show_who_is_there(cli, api):
 
 
 def test_top_on_a_terminal_follows_changes_until_interrupted(server):
-    screen, terminal = pty.openpty()
-    command = [*DUELINE, "top", "--interval", "100ms", "--address", server.address]
-    top = subprocess.Popen(command, stdout=terminal, env=environment(TERM="xterm", COLUMNS="200"))
-    seen = bytearray()
-
-    def shows(text):
-        while select.select([screen], [], [], 0)[0]:
-            seen.extend(os.read(screen, 65_536))
-        return text in seen
-
-    try:
-        eventually(lambda: shows(b"0 ready"))
+    with Terminal("top", "--interval", "100ms", "--address", server.address) as terminal:
+        terminal.wait_for("0 ready")
         server.api.enqueue(queue="[red]q[/red]")
-        eventually(lambda: shows(b"[red]q[/red]"))
+        terminal.wait_for("[red]q[/red]")
         server.stop()
-        eventually(lambda: shows(b"trying again"))
-        top.send_signal(signal.SIGINT)
-        eventually(lambda: shows(b"\x1b[?1049l"), message="the screen was not given back")
-        assert top.wait(30) == 0
-    finally:
-        top.kill()
-        os.close(screen)
-        os.close(terminal)
+        terminal.wait_for("trying again")
+        assert terminal.interrupt() == 0
+        leave_full_screen = "\x1b[?1049l"
+        terminal.wait_for(leave_full_screen)

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.cli.command import Service
+from tests.cli.command import Service, Terminal
 from tests.support.clock import at, moment
 from tests.support.tools import eventually
 
@@ -131,3 +131,12 @@ def test_explain_takes_a_job_named_like_a_run(cli, api):
     assert "no run" in cli.refusal("explain", name)
     api.upsert(name)
     assert "manual" in cli("explain", name)
+
+
+def test_a_wait_on_a_terminal_shows_progress_until_interrupted(server):
+    run_id = server.api.enqueue("[red]t[/red]")
+    with Terminal("runs", "get", run_id, "--wait", "--address", server.address) as terminal:
+        terminal.wait_for("Waiting")
+        terminal.wait_for("`[red]t[/red]`")
+        assert terminal.interrupt() == 130
+    assert server.api.state(run_id) == "PENDING"

@@ -1,5 +1,6 @@
 """The options that say how to reach a server."""
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -64,4 +65,6 @@ class Server:
 
     def connect(self, timeout_s: float = _CALL_TIMEOUT_S) -> "Client":
         """A client that tries each address once, since someone is waiting for the answer."""
+        # gRPC would print lines of its own beside the one that reports a failure.
+        os.environ.setdefault("GRPC_VERBOSITY", "NONE")
         return dueline.Client(**self.settings(), timeout=timeout_s, retry=False)

@@ -61,10 +61,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except typer.TyperException as error:
         message = error.format_message()
         if context := getattr(error, "ctx", None):
-            message = f"{' '.join(message.split()).rstrip('.')} (see `{context.command_path} -h`)"
+            hint = f"see `{context.command_path} -h`"
+            if context.parent is None and hasattr(error, "option_name"):
+                hint = f"options go after the command; {hint}"
+            message = f"{' '.join(message.split()).rstrip('.')} ({hint})"
         output.note(message)
         return error.exit_code
     except DuelineError as error:
         for line in output.error_lines(error):
             output.note(line)
+        return 1
+    except OSError as error:
+        output.note(str(error))
         return 1

@@ -13,8 +13,6 @@ from dueline_cli import output
 
 # These say where things are, or how to print. Any other option changes what a client command does.
 _EXPECTED_IN_ENVIRONMENT = ("address", "token", "tls", "db", "as_json")
-# These commands are services, which are normally set up through the environment.
-_SERVICES = ("serve", "host", "work")
 
 
 def option(name: str, meaning: str, metavar: str | None = None, **more: Any) -> Any:
@@ -63,7 +61,8 @@ def _as_command(function: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(function)
     def command(**values: Any) -> None:
-        if function.__name__ not in _SERVICES:
+        # A server is normally set up through its environment, and its log has a format to keep.
+        if function.__name__ != "serve":
             _announce_variables(values["context"])
         for name, kind in shared.items():
             values[name] = kind(**{f.name: values.pop(f.name) for f in dataclasses.fields(kind)})

@@ -4,6 +4,7 @@ import contextlib
 import json
 import re
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, TypeVar
@@ -19,6 +20,9 @@ from dueline import (
 
 Item = TypeVar("Item")
 Columns = Mapping[str, Callable[[Item], object]]
+
+# Quicker work is over before a spinner could be read.
+_SPINNER_AFTER_S = 0.5
 
 # Controls, line separators, marks that reorder text, and halves of characters.
 _ACTS_ON_TERMINAL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -119,16 +123,27 @@ def say_fields(fields: Mapping[str, object]) -> None:
 
 @contextlib.contextmanager
 def progress(doing: str) -> Iterator[None]:
-    """On a terminal, a spinner and the time spent so far, gone when the work is done."""
+    """On a terminal, work that turns out to be long gets a spinner and a clock until it is done."""
     if not sys.stderr.isatty():
         yield
         return
+    with contextlib.ExitStack() as shown:
+        timer = threading.Timer(_SPINNER_AFTER_S, lambda: shown.enter_context(_spinner(doing)))
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+            timer.join()
+
+
+def _spinner(doing: str) -> contextlib.AbstractContextManager[object]:
     from rich.console import Console
     from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
-    label = TextColumn("{task.description}", markup=False)
-    columns = SpinnerColumn(), label, TimeElapsedColumn()
-    console = Console(stderr=True)
-    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as spinner:
-        spinner.add_task(as_text(doing), total=None)
-        yield
+    columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
+    spinner = Progress(
+        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
+    )
+    spinner.add_task(as_text(doing), total=None)
+    return spinner

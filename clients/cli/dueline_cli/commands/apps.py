@@ -38,7 +38,7 @@ def apply(
     with server.connect() as client, output.progress(f"Applying {path}"):
         try:
             reply = client.apply_manifest(manifest, dry_run=dry_run)
-        except dueline.InvalidArgumentError as refusal:
+        except (dueline.InvalidArgumentError, dueline.ResourceExhaustedError) as refusal:
             raise output.CommandError(f"{path}: {refusal}") from None
         lines = [] if as_json else _changes(client, manifest, reply)
     for warning in reply.warnings:

@@ -12,13 +12,14 @@ from dueline import (
     AppManifest,
     AsyncClient,
     AsyncContext,
+    DeadlineExceededError,
     DuelineError,
-    InvalidArgumentError,
     ManifestError,
     NotFoundError,
     PermissionDeniedError,
     Snooze,
     UnauthenticatedError,
+    UnavailableError,
     Worker,
 )
 from dueline_cli import output, words
@@ -62,6 +63,7 @@ class Host:
         self._runner = runner
         self._apps: dict[str, _App] = {}
         self._on_server: set[str] = set()
+        self._present: set[str] = set()
         self._recheck_at = 0.0
         self._turn = 0
         self._turn_ends_at = 0.0
@@ -98,14 +100,19 @@ class Host:
             self._turn_ends_at = time.monotonic() + _TURN_S
         elif time.monotonic() >= self._turn_ends_at:
             self._turn, self._turn_ends_at = self._turn + 1, time.monotonic() + _TURN_S
-        served = sorted(name for name, app in self._apps.items() if app.entrypoint)
+        served = sorted(
+            name for name in self._present & self._apps.keys() if self._apps[name].entrypoint
+        )
         first = self._turn % (len(served) or 1)
         self._worker.set_queues(list(map(environment.queue_of, served[first:] + served[:first])))
         if served:
             self.has_served.set()
 
     async def _reconcile(self) -> None:
+        # If the folder cannot be read, runs wait on the server.
+        self._present = set()
         found = await asyncio.to_thread(folder.manifests_in, self._root)
+        self._present = set(found)
         if time.monotonic() >= self._recheck_at:
             self._on_server = {app.name async for app in self._client.list_apps()}
             self._recheck_at = time.monotonic() + _RECHECK_EVERY_S
@@ -144,7 +151,9 @@ class Host:
             reply = await self._client.apply_manifest(manifest)
         except ManifestError as error:
             return self._refuse(name, app, content, output.error_lines(error))
-        except (InvalidArgumentError, PermissionDeniedError) as refusal:
+        except (UnavailableError, DeadlineExceededError, UnauthenticatedError):
+            raise
+        except DuelineError as refusal:
             return self._refuse(name, app, content, [f"{path}: {refusal}"])
         app.last_good, app.faults = manifest, []
         self._on_server.add(name)
