@@ -194,8 +194,9 @@ def _worker_blocker(around: Surroundings) -> Reason | None:
         (
             Profile.agrees_on_signature,
             codes.REASON_CODE_SIGNATURE,
-            f"The job was written for signature `{lane.sig_hash}`, and every worker that takes {work} "
-            "declares another. Upsert the job from the current handler, or deploy the old one.",
+            f"The job was written for signature `{lane.sig_hash}`, and every worker that takes "
+            f"{work} declares another. Upsert the job from the current handler, or deploy the "
+            "old one.",
         ),
         (
             Profile.can_carry,
