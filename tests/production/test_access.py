@@ -184,7 +184,7 @@ def test_a_confined_admin_neither_sees_nor_touches_the_records_of_others(
     victim = Victim(guarded, holder_of("root", "admin"), holder_of("w", "worker", tenant_id=1))
     stranger, before = holder_of("stranger", "admin", **confinement), victim.records()
     attempts = victim.attempts()
-    assert attempts.keys() == METHODS.keys(), "say here how a new method treats a confined token"
+    assert set(attempts) == set(METHODS), "say here how a new method treats a confined token"
 
     for method, cases in attempts.items():
         for fields, endings in cases:

@@ -72,10 +72,10 @@ def test_no_request_is_an_internal_error(database, start_server, clock, caplog, 
         server.advance(chance.choice([1, 40, 200]))
     # Otherwise a method might have shown only its validation.
     for _ in range(500):
-        for method in sorted(METHODS.keys() - succeeded):
+        for method in sorted(set(METHODS) - succeeded):
             try_one(chance.choice(MAKERS))
             try_one(method)
-    assert succeeded == METHODS.keys()
+    assert succeeded == set(METHODS)
 
     server.advance(400 * 86_400)
     server.run(server.engine.pruner.run_once())

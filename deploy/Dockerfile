@@ -1,0 +1,23 @@
+# Untested: this image has never been built or run.
+# From the repository's root: docker build -f deploy/Dockerfile -t dueline .
+FROM python:3.11-slim AS build
+WORKDIR /source
+COPY pyproject.toml README.md ./
+COPY service service
+COPY clients/python clients/python
+COPY clients/cli clients/cli
+RUN python -m venv /opt/dueline && /opt/dueline/bin/pip install --no-cache-dir .
+
+FROM python:3.11-slim
+COPY --from=build /opt/dueline /opt/dueline
+RUN useradd --uid 7717 dueline && install -d -o dueline -m 0700 /data
+USER 7717
+VOLUME /data
+# The server refuses these addresses until it is given --auth or --insecure.
+ENV PATH=/opt/dueline/bin:$PATH \
+    DUELINE_DB=/data/dueline.db \
+    DUELINE_LISTEN=0.0.0.0:7717 \
+    DUELINE_HTTP=0.0.0.0:7718
+EXPOSE 7717 7718
+ENTRYPOINT ["dueline"]
+CMD ["serve", "--auth"]
