@@ -91,8 +91,9 @@ def main() -> int:
     with Lab(arguments.scale) as lab:
         try:
             setting = machine.describe(lab)
-            for name in dict.fromkeys(names):
-                results.append(_run(lab, CASES[name], arguments.repeat, arguments.only))
+            for case in (CASES[name] for name in dict.fromkeys(names)):
+                if any(entry.contender in arguments.only for entry in case.entries):
+                    results.append(_run(lab, case, arguments.repeat, arguments.only))
         except KeyboardInterrupt:
             interrupted = True
             _say("\nInterrupted; the report holds the cases that were finished.")

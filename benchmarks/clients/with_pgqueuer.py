@@ -18,7 +18,7 @@ from pgqueuer.sm import SchedulerManager
 from benchmarks.clients.adapter import OnStart
 from benchmarks.clients.background import keep_running
 
-# asyncpg's default.
+# asyncpg's default. More are no faster, as commits that notify take turns.
 _CONNECTIONS = 10
 
 

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"log/slog"
 	"os"
 )
 
@@ -56,6 +57,7 @@ func carryOut(ctx context.Context, o order, lib library, seen *starts) (any, err
 }
 
 func main() {
+	slog.SetLogLoggerLevel(slog.LevelWarn)
 	libraries := map[string]library{"dueline": &withDueline{}, "river": &withRiver{}}
 	if len(os.Args) != 2 || libraries[os.Args[1]] == nil {
 		log.Fatal("give one argument: dueline or river")
