@@ -6,7 +6,7 @@ from dueline.v1.job_pb2 import Job
 from dueline.v1.status_pb2 import ReasonCode
 from dueline_server.store import tables
 from tests.support.calls import refused
-from tests.support.tools import eventually
+from tests.support.tools import ROOT, eventually
 
 
 def why(api, **subject):
@@ -155,6 +155,9 @@ def provoke_running(server, api):
     assert_only(why(api, run_id=run_id), "RUNNING", "worker `w1` for 5 s")
     api.CancelRun(run_id=run_id)
     assert_only(why(api, run_id=run_id), "RUNNING", "asked to stop")
+    limited = api.enqueue(timeout_ms=5_000)
+    api.reserve()
+    assert_only(why(api, run_id=limited), "RUNNING", "times out at 2027-01-01T00:00:10Z")
 
 
 def provoke_finished(server, api):
@@ -185,6 +188,17 @@ def test_every_blocker_is_named_not_just_the_first(api):
     api.UpdateQueue(name="media", paused=True)
     api.upsert(cron_expr="@daily", pool="media", enabled=False)
     assert set(why(api, job_name="job")) == {"JOB_PAUSED", "QUEUE_PAUSED", "NO_WORKER"}
+
+
+def test_a_job_says_that_its_last_tick_was_skipped(server, api):
+    api.upsert(cron_expr="0 3 * * *", misfire_policy={"max_misfire_window_secs": 60})
+    server.advance(to="2027-01-01 09:00")
+    assert "at 2027-01-01T03:00:00Z, was skipped" in why(api, job_name="job")["NOT_DUE"]
+
+
+def test_the_manual_lists_every_reason():
+    manual = (ROOT / "docs/operating.md").read_text()
+    assert [code for code in CODES if f"| `{code.upper()}` |" not in manual] == []
 
 
 def test_explain_needs_exactly_one_subject_that_exists(api):

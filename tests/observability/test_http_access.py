@@ -102,6 +102,15 @@ def test_a_job_that_changed_tenant_does_not_bring_its_runs_along(guarded):
     assert guarded.run_id not in new.page("/jobs").body + new.page("/job", name="secret-job").body
 
 
+def test_a_tenant_does_not_inherit_the_skips_of_a_deleted_job(guarded):
+    web, skipped = guarded.web("tenant", "viewer", tenant_id=2), "Skipped (misfire)"
+    guarded.server.advance(3 * 86_400)
+    guarded.api.DeleteJob(job_name="secret-job")
+    guarded.api.upsert("secret-job", tenant_id=2)
+    assert skipped in guarded.web("everyone", "viewer").page("/jobs").body
+    assert skipped not in web.page("/jobs").body
+
+
 def test_a_session_lasts_until_its_token_is_revoked(guarded, monkeypatch):
     monkeypatch.setattr("dueline_server.api.auth.TRUST_FOR_S", 0.01)
     web, token = Web(guarded.url), create_token(guarded.db, "ada", "viewer")

@@ -119,6 +119,18 @@ def test_lists_are_filtered_and_paged(site, web):
     assert next_page(second) is None
 
 
+def test_departed_workers_do_not_crowd_out_connected_ones(sqlite_site):
+    api, web = sqlite_site.api, Web(sqlite_site.running.http_url)
+    for number in range(53):
+        api.reserve(worker_id=f"old-{number}")
+    api.ListWorkers()
+    sqlite_site.advance(60)
+    api.subscribe(worker_id="young")
+    words = web.page("/workers").words
+    assert words.index("young connected") < words.index("old-")
+    assert "And 3 more that left earlier" in words
+
+
 def test_bad_requests_are_told_what_is_wrong(web):
     for path, status, words in [
         ("/runs/42", 400, "run_id"),

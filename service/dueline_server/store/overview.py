@@ -34,7 +34,8 @@ _LATEST_UNFINISHED = Sql(
     )
 )
 _LATEST_SKIPS = Sql("""
-    SELECT last_at, ticks, reason FROM skips WHERE job_name >= :name AND job_name <= :name
+    SELECT last_at, ticks, reason, recorded_at FROM skips
+    WHERE job_name >= :name AND job_name <= :name
     ORDER BY job_name DESC, seq DESC LIMIT :most
 """)
 _JOB_COUNTS = Sql("""
@@ -67,6 +68,7 @@ class BriefSkip(NamedTuple):
     last_at: int
     ticks: int | None
     reason: int
+    recorded_at: int
 
 
 def finished_between(tx: Transaction, phase: Phase, start: int, until: int) -> int:

@@ -43,8 +43,7 @@ async def overview(visit: Visit) -> View:
 
 
 async def _strips(visit: Visit, jobs: list[Job]) -> dict[str, list[strips.Cell]]:
-    names = [job.job_name for job in jobs]
-    return await visit.site.engine.storage.read(strips.of_jobs, visit.principal, names)
+    return await visit.site.engine.storage.read(strips.of_jobs, visit.principal, jobs)
 
 
 async def jobs(visit: Visit) -> View:
@@ -103,7 +102,12 @@ async def queues(visit: Visit) -> View:
 
 
 async def workers(visit: Visit) -> View:
-    return await _listing(visit, "workers.html", "ListWorkers")
+    # A large page, since every deploy leaves departed workers between the connected ones.
+    page = await visit.call("ListWorkers", page_size=MAX_PAGE_SIZE, page_token=visit.asked("page"))
+    connected = [worker for worker in page.workers if worker.connected]
+    gone = [worker for worker in page.workers if not worker.connected]
+    gone.sort(key=lambda worker: worker.last_seen_at.seconds, reverse=True)
+    return View("workers.html", {"page": page, "workers": connected + gone[:_ROWS]})
 
 
 async def apps(visit: Visit) -> View:

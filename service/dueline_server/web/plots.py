@@ -19,6 +19,7 @@ class Bar(NamedTuple):
 class BarPlot(NamedTuple):
     top: int
     bars: list[Bar]
+    is_idle: bool
 
 
 class LinePlot(NamedTuple):
@@ -45,7 +46,7 @@ def throughput(minutes: Sequence[Minute]) -> BarPlot:
         for m in minutes
         if m.succeeded or m.failed
     ]
-    return BarPlot(top, bars)
+    return BarPlot(top, bars, is_idle=not bars and len(minutes) == MINUTES)
 
 
 def backlog(samples: Sequence[Sample], latest: Sample) -> LinePlot:

@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from dueline.v1.job_pb2 import SkipReason
+from dueline.v1.job_pb2 import Job, SkipReason
 from dueline.v1.status_pb2 import JobState
 from dueline_server.domain.access import Principal
 from dueline_server.domain.runs import STATE_OF_PHASE
+from dueline_server.domain.times import from_timestamp
 from dueline_server.store import lanes, overview
 from dueline_server.store.transaction import Transaction
 from dueline_server.web.wording import enum_word
@@ -22,13 +23,13 @@ class Cell(NamedTuple):
     skip_reason: str = ""
 
 
-def of_jobs(tx: Transaction, principal: Principal, names: Iterable[str]) -> dict[str, list[Cell]]:
+def of_jobs(tx: Transaction, principal: Principal, jobs: Iterable[Job]) -> dict[str, list[Cell]]:
     """Oldest first. The jobs must be ones that the caller sees."""
-    return {name: _strip(tx, principal, name) for name in names}
+    return {job.job_name: _strip(tx, principal, job) for job in jobs}
 
 
-def _strip(tx: Transaction, principal: Principal, name: str) -> list[Cell]:
-    runs = overview.latest_runs(tx, name, CELLS)
+def _strip(tx: Transaction, principal: Principal, job: Job) -> list[Cell]:
+    runs = overview.latest_runs(tx, job.job_name, CELLS)
     lane_of = lanes.load(tx, (run.lane_id for run in runs))
     cells = [
         Cell(run.at, enum_word(JobState, STATE_OF_PHASE[run.phase]), run.id)
@@ -36,7 +37,10 @@ def _strip(tx: Transaction, principal: Principal, name: str) -> list[Cell]:
         # The job may once have belonged to another tenant or queue.
         if principal.sees(lane_of[run.lane_id].queue, run.tenant_id)
     ]
-    for skip in overview.latest_skips(tx, name, CELLS):
+    for skip in overview.latest_skips(tx, job.job_name, CELLS):
+        # Older skips are those of a deleted job, which may have been someone else's.
+        if principal.is_confined and skip.recorded_at <= from_timestamp(job.created_at):
+            break
         cell = Cell(skip.last_at, "skipped", skip_reason=enum_word(SkipReason, skip.reason))
         cells += [cell] * min(skip.ticks or CELLS, CELLS)
     return sorted(cells, key=lambda cell: cell.at)[-CELLS:]
