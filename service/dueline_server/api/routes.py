@@ -1,19 +1,19 @@
 """Every RPC with its handler and the roles that may call it. One not listed here is not served."""
 
 from collections.abc import Awaitable, Callable, Collection
-from typing import Any, NamedTuple, TypeVar
+from functools import partial
+from typing import Any, NamedTuple
 
 import grpc
-from google.protobuf.message import DecodeError, Message
+from google.protobuf.message import Message
 
 from dueline.v1 import service_pb2
 from dueline_server.api import app_rpcs, job_rpcs, queue_rpcs, run_rpcs, worker_rpcs
 from dueline_server.api.auth import Guard
+from dueline_server.api.intake import Intake, read_next
 from dueline_server.api.statuses import Context, abort
 from dueline_server.api.subscription import Subscription
-from dueline_server.domain import limits
 from dueline_server.domain.access import Principal, Role
-from dueline_server.domain.errors import Invalid
 from dueline_server.engine.engine import Engine
 
 SERVICE = service_pb2.DESCRIPTOR.services_by_name["SchedulerService"]
@@ -24,14 +24,14 @@ READERS = (Role.VIEWER, Role.PRODUCER)
 PRODUCERS = (Role.PRODUCER,)
 WORKERS = (Role.WORKER,)
 
-Request = TypeVar("Request", bound=Message)
-
 
 class Route(NamedTuple):
     handle: Callable[[Engine, Principal, Any], Awaitable[Message]]
     roles: Collection[Role]
     # It may stay open for long, so revoking its token must end it.
     waits: bool = False
+    # Its callers may send faster than the writer commits, and are then made to wait.
+    floods: bool = False
 
 
 ROUTES = {
@@ -48,7 +48,7 @@ ROUTES = {
     "ListSkips": Route(job_rpcs.list_skips, READERS),
     "PreviewSchedule": Route(job_rpcs.preview_schedule, READERS),
     # A worker may enqueue only children, which `domain.drafts` sees to.
-    "Enqueue": Route(run_rpcs.enqueue, (*PRODUCERS, *WORKERS)),
+    "Enqueue": Route(run_rpcs.enqueue, (*PRODUCERS, *WORKERS), floods=True),
     "GetRun": Route(run_rpcs.get_run, READERS, waits=True),
     "ListRuns": Route(run_rpcs.list_runs, READERS),
     "UpdateRun": Route(run_rpcs.update_run, ADMINS),
@@ -71,9 +71,9 @@ ROUTES = {
 
 
 def scheduler_service(engine: Engine, guard: Guard) -> grpc.GenericRpcHandler:
-    """Handlers take and give bytes, so that a malformed request is refused like any bad input."""
+    """Unary calls are served as streams, which are the same on the wire, and read by `Intake`."""
     handlers: dict[str, Any] = {
-        name: grpc.unary_unary_rpc_method_handler(_unary(engine, guard, name, route))
+        name: grpc.stream_unary_rpc_method_handler(_unary(engine, guard, name, route))
         for name, route in ROUTES.items()
     }
     handlers["Subscribe"] = grpc.stream_stream_rpc_method_handler(_subscribe(engine, guard))
@@ -85,29 +85,24 @@ def authorization_of(context: Context) -> str:
     return next((str(value) for key, value in metadata if key == "authorization"), "")
 
 
-def _parsed(kind: type[Request], data: bytes) -> Request:
-    limits.check_size("request", data, limits.MAX_REQUEST_BYTES)
-    try:
-        return kind.FromString(data)
-    except DecodeError:
-        cause = f"is not a well-formed {kind.__name__}; is every string UTF-8?"
-        raise Invalid("request", cause) from None
-
-
 def _unary(
     engine: Engine, guard: Guard, name: str, route: Route
-) -> Callable[[bytes, Context], Awaitable[bytes]]:
+) -> Callable[[object, Context], Awaitable[bytes]]:
     request_kind, action = getattr(service_pb2, f"{name}Request"), f"call {name}"
+    intake = Intake(engine.writer.until_uncrowded if route.floods else None)
 
-    async def call(data: bytes, context: Context) -> bytes:
+    async def answer(context: Context) -> Message:
+        authorization = authorization_of(context) if guard.enabled else ""
+        principal = await guard.admit(authorization, route.roles, action)
+        request = await intake.read_one(context, request_kind)
+        if not (route.waits and guard.enabled):
+            return await route.handle(engine, principal, request)
+        async with guard.until_revoked(authorization):
+            return await route.handle(engine, principal, request)
+
+    async def call(_: object, context: Context) -> bytes:
         try:
-            authorization = authorization_of(context) if guard.enabled else ""
-            principal = await guard.admit(authorization, route.roles, action)
-            request = _parsed(request_kind, data)
-            if not (route.waits and guard.enabled):
-                return (await route.handle(engine, principal, request)).SerializeToString()
-            async with guard.until_revoked(authorization):
-                return (await route.handle(engine, principal, request)).SerializeToString()
+            return (await answer(context)).SerializeToString()
         except Exception as error:
             await abort(context, name, error)
 
@@ -116,16 +111,13 @@ def _unary(
 
 def _subscribe(engine: Engine, guard: Guard) -> Callable[[object, Context], Awaitable[None]]:
     async def call(_: object, context: Context) -> None:
-        async def read() -> service_pb2.SubscribeRequest | None:
-            data = await context.read()
-            return _parsed(service_pb2.SubscribeRequest, data) if isinstance(data, bytes) else None
-
         async def write(response: service_pb2.SubscribeResponse) -> None:
             try:
                 await context.write(response.SerializeToString())
             except grpc.aio.BaseError as error:
                 raise ConnectionResetError from error
 
+        read = partial(read_next, context, service_pb2.SubscribeRequest)
         try:
             authorization = authorization_of(context)
             principal = await guard.admit(authorization, WORKERS, "call Subscribe")

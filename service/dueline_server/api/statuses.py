@@ -47,6 +47,8 @@ async def abort(context: Context, method: str, error: Exception) -> NoReturn:
     if not isinstance(error, Refusal):
         log.error("%s failed", method, exc_info=error)
         await context.abort(grpc.StatusCode.INTERNAL, "the server failed; see its log")
+    # gRPC keeps an aborted call's exceptions in a cycle, and their frames would keep its request.
+    error.__traceback__ = error.__context__ = error.__cause__ = None
     code = code_of(error)
     if not isinstance(error, Invalid):
         await context.abort(code, clipped(str(error), _MAX_TEXT_BYTES))

@@ -21,8 +21,9 @@ log = logging.getLogger(__name__)
 # Work is weighed in bytes, each item counting for at least this, which also stands for its time.
 ITEM_BYTES = 512
 _MAX_GROUP_BYTES = 4 * MIB
-# Past this, callers are told to come back rather than queued.
-_MAX_WAITING_BYTES = 64 * MIB
+# Past the first, producers wait their turn. Past the second, callers are told to come back.
+_CROWDED_BYTES = 8 * MIB
+_MAX_WAITING_BYTES = 80 * MIB
 # Callers hear of storage trouble within 10 s, even when the database says nothing.
 _STUCK_AFTER_S = 7.0
 _RETRY_AFTER_FAILURE_S = 0.25
@@ -40,6 +41,7 @@ class _Line:
     def __init__(self) -> None:
         self.items: deque[_Waiting] = deque()
         self.size = 0
+        self.shortened = asyncio.Event()
 
     def add(self, waiting: _Waiting) -> None:
         if self.size > _MAX_WAITING_BYTES:
@@ -53,6 +55,7 @@ class _Line:
             taken.append(self.items.popleft())
             size += taken[-1].size
         self.size -= size
+        self.shortened.set()
         return taken
 
 
@@ -83,6 +86,12 @@ class Writer:
         line.add(_Waiting(work, size, answer))
         self._wanted.set()
         return answer
+
+    async def until_uncrowded(self) -> None:
+        line = self._from_others
+        while line.size > _CROWDED_BYTES:
+            line.shortened.clear()
+            await line.shortened.wait()
 
     def wake(self, *, survey: bool = False, audit: bool = False) -> None:
         self._survey |= survey
