@@ -68,6 +68,10 @@ class Subscription:
         """Runs until it is cancelled, or raises the error with which a server refused it."""
         addresses = self._endpoint.addresses
         failures = 0
+        # A stream that names no queue would be taken for one on "default".
+        while not self._queues:
+            self._queues_changed.clear()
+            await self._queues_changed.wait()
         for address in itertools.cycle(addresses):
             while (error := await self._stream_from(address)) is None:
                 pass
