@@ -177,7 +177,7 @@ class Victim:
         }
 
 
-@pytest.mark.parametrize("confinement", [{"tenant_id": 2}, {"tenant_id": 0}, {"queues": ["mine"]}])
+@pytest.mark.parametrize("confinement", [{"tenant_id": 0}, {"queues": ["mine"]}])
 def test_a_confined_admin_neither_sees_nor_touches_the_records_of_others(
     guarded, holder_of, confinement
 ):

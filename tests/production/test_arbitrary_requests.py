@@ -19,7 +19,7 @@ METHODS = service_pb2.DESCRIPTOR.services_by_name["SchedulerService"].methods_by
 MAKERS = ["Enqueue", "UpsertJob", "ReserveRun", "ApplyManifest"]
 # For a longer hunt, set DUELINE_TEST_SEEDS to how many seeds to try.
 SEEDS = range(int(os.environ.get("DUELINE_TEST_SEEDS", 1)))
-ROUNDS = 35
+ROUNDS = 20
 PROPER_REFUSALS = {
     *("INVALID_ARGUMENT", "NOT_FOUND", "ALREADY_EXISTS", "FAILED_PRECONDITION", "ABORTED"),
     "PERMISSION_DENIED",

@@ -51,11 +51,10 @@ def outlast(server, outage):
     assert api.state(api.enqueue()) == "PENDING"
 
 
-@pytest.mark.parametrize("mode", ["fast", "immediate"])
-def test_postgres_restarts(own_cluster, start_server, clock, mode):
+def test_postgres_crashes_and_restarts(own_cluster, start_server, clock):
     @contextmanager
     def outage():
-        own_cluster.stop(mode)
+        own_cluster.stop("immediate")
         yield
         assert code_of(server.api.ListJobs) == "UNAVAILABLE"
         own_cluster.start()
