@@ -131,7 +131,8 @@ def test_departed_workers_do_not_crowd_out_connected_ones(sqlite_site):
     assert "And 3 more that left earlier" in words
 
 
-def test_bad_requests_are_told_what_is_wrong(web):
+def test_bad_requests_are_told_what_is_wrong(sqlite_site):
+    web = Web(sqlite_site.running.http_url)
     for path, status, words in [
         ("/runs/42", 400, "run_id"),
         ("/runs?state=lost", 400, "state: 'lost' is not one of pending"),
