@@ -31,6 +31,9 @@ _GRPC_OPTIONS = [
     ("grpc.so_reuseport", 0),
     # A little over the limit, so that a request just past it is told which limit it broke.
     ("grpc.max_receive_message_length", MAX_REQUEST_BYTES + 4 * MIB),
+    # A fixed, small window keeps the requests that `api.intake` has not reached at their senders.
+    ("grpc.http2.bdp_probe", 0),
+    ("grpc.http2.lookahead_bytes", 256 * 1024),
     # Pings end the streams of workers that vanished without a word.
     ("grpc.keepalive_time_ms", 20_000),
     ("grpc.keepalive_timeout_ms", 20_000),
