@@ -24,10 +24,11 @@ test: tools
 tools: $(INSTALLED)-dev
 	@$(call each_client,tools)
 
-lint: tools
+lint: tools $(INSTALLED)-bench
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/mypy benchmarks examples/*.py
 	$(BIN)/lint-imports
 	$(BIN)/buf lint
 	$(BIN)/buf format --diff --exit-code

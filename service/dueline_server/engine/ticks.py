@@ -83,7 +83,7 @@ class Firing:
     def _note_skips(self, stored: StoredJob, settlement: Settlement) -> None:
         for skipped in settlement.skipped:
             # A run-once job can be re-armed to an earlier time.
-            is_next = skipped.first_at == stored.next_run_at > (stored.last_tick_at or LATEST)
+            is_next = stored.next_run_at == skipped.first_at > (stored.last_tick_at or LATEST)
             follows = stored.last_tick_at if is_next else None
             self.skipped.append(NewSkip(stored.job_name, skipped, follows))
 
