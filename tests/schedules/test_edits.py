@@ -151,3 +151,14 @@ def test_delete_cancels_pending_runs_and_keeps_history(server, api):
     assert api.reserve() == []
     assert api.report(held).accepted
     assert len(api.reserve()) == 1
+
+
+def test_a_try_of_a_replaced_script_is_not_retried(api):
+    api.upsert(retry_policy={"max_retries": 3})
+    api.RunNow(job_name="job")
+    [held] = api.reserve()
+    api.upsert(script_name="other")
+    api.report(held, "FAILED")
+    api.RunNow(job_name="job")
+    assert api.state(held.id) == "CANCELLED"
+    assert [run.job_type for run in api.reserve(9)] == ["other"]
