@@ -8,7 +8,7 @@ from contextlib import closing
 import grpc
 
 from dueline.v1.service_pb2 import EnqueueRequest, SubscribeRequest
-from dueline_server.engine import writer
+from dueline_server.api import intake
 from tests.production.probes import code_of
 from tests.support.calls import CALL_TIMEOUT_S, Api
 from tests.support.tools import eventually
@@ -38,7 +38,6 @@ def test_a_worker_that_stops_reading_is_sent_no_more(sqlite_db, start_server, cl
 
 
 def test_a_flood_is_turned_away_and_ends_no_lease(sqlite_db, start_server, monkeypatch):
-    monkeypatch.setattr(writer, "_MAX_WAITING_BYTES", 2 * MIB)
     api = start_server(sqlite_db).api
     api.enqueue(queue="held")
     [held] = api.reserve(queues=["held"], lease_ms=600_000)
@@ -47,8 +46,10 @@ def test_a_flood_is_turned_away_and_ends_no_lease(sqlite_db, start_server, monke
     # The lock stands for a database that is slower than its callers.
     with closing(sqlite3.connect(sqlite_db, timeout=30)) as brake:
         brake.execute("BEGIN IMMEDIATE")
-        calls = [api.stub.Enqueue.future(request, CALL_TIMEOUT_S) for _ in range(30)]
+        monkeypatch.setattr(intake, "_MAX_WAIT_S", 0.5)
+        calls = [api.stub.Enqueue.future(request, CALL_TIMEOUT_S) for _ in range(40)]
         eventually(lambda: any(call.done() and "overloaded" in call.details() for call in calls))
+    monkeypatch.undo()
     eventually(lambda: code_of(api.heartbeat, held) == "OK")
     assert api.report(held).accepted
 
