@@ -19,6 +19,8 @@ from dueline_server.store.transaction import NEVER, Row, Transaction
 # These keep one transaction short and its memory small; the next one carries on.
 _MAX_RUNS_PER_TRANSACTION = 2_000
 _MAX_BYTES_PER_TRANSACTION = 32 * MIB
+# Below this, a second transaction costs more than the overlap gains.
+_SMALLEST_HALF_RUNS = 200
 # A payload's ids, times and framing.
 _PAYLOAD_OVERHEAD_BYTES = 256
 
@@ -30,8 +32,18 @@ class Appetite:
     taker: Taker
     room: int
     takes_suspect: bool
+    runs_left: int
     bytes_left: int = REPLY_BUDGET_BYTES
     rows: list[Row] = field(default_factory=list)
+
+
+def portion_for(taker: Taker) -> int:
+    """The most runs for one taker in one transaction.
+
+    A large worker is filled in halves, so that it works on one while the other is committed.
+    """
+    capacity = taker.declaration.profile.capacity
+    return max(_SMALLEST_HALF_RUNS, -(-capacity // 2)) if taker.is_stream else capacity
 
 
 class Dispatch:
@@ -87,7 +99,9 @@ class Dispatch:
             lanes = {i: lane for i, lane in lanes.items() if _is_wanted(lane, waiting)}
             if not lanes:
                 break
-            wanted = min(allowed - started, self._runs_left, sum(a.room for a in waiting))
+            wanted = min(
+                allowed - started, self._runs_left, sum(min(a.room, a.runs_left) for a in waiting)
+            )
             if takes_turns:
                 last_served = self._last_served.get(queue, lineup.SYSTEM_SCOPE)
                 line = lineup.by_turns(tx, lanes, wanted, last_served)
@@ -153,7 +167,7 @@ class Dispatch:
             size = sum(map(itemgetter(4), heads)) + overhead * len(heads)
             if heads and size <= waiting[0].bytes_left:
                 appetite = waiting.popleft()
-                self._give(appetite, len(heads), size, waiting)
+                self._give(appetite, len(heads), len(heads), size, waiting)
                 return {appetite: list(map(itemgetter(2), heads))}, set()
         for _, _, seq, lane_id, size in heads:
             lane = lanes[lane_id]
@@ -163,14 +177,17 @@ class Dispatch:
                 continue
             hands[able].append(seq)
             able.takes_suspect &= not lane.suspect
-            self._give(able, lane.weight, size + overhead, waiting)
+            self._give(able, 1, lane.weight, size + overhead, waiting)
         return hands, passed_over
 
-    def _give(self, appetite: Appetite, weight: int, size: int, waiting: deque[Appetite]) -> None:
+    def _give(
+        self, appetite: Appetite, runs: int, weight: int, size: int, waiting: deque[Appetite]
+    ) -> None:
         self._bytes_left -= size
         appetite.bytes_left -= size
         appetite.room -= weight
-        if appetite.room:
+        appetite.runs_left -= runs
+        if appetite.room and appetite.runs_left:
             waiting.append(appetite)
 
     def _lease(self, hands: Mapping[Appetite, list[int]]) -> int:

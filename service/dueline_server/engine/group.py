@@ -11,7 +11,7 @@ from dueline_server.domain.errors import Refusal
 from dueline_server.domain.runs import Lane
 from dueline_server.domain.tries import LOST, Report
 from dueline_server.engine import admission, results
-from dueline_server.engine.dispatcher import Appetite, Dispatch
+from dueline_server.engine.dispatcher import Appetite, Dispatch, portion_for
 from dueline_server.engine.results import Renewals, Reports
 from dueline_server.engine.takers import Delivery, Taker
 from dueline_server.store import horizon, lanes, leases, presence, queues, runs, slots
@@ -163,7 +163,7 @@ class Committer:
             room += sum(lane.weight for lane in ended)
             if room > 0 and taker.is_taking and taker not in silent:
                 suspects = taker.suspects and taker.suspects - sum(lane.suspect for lane in ended)
-                appetites.append(Appetite(taker, room, takes_suspect=not suspects))
+                appetites.append(Appetite(taker, room, not suspects, portion_for(taker)))
         return appetites
 
 

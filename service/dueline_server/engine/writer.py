@@ -162,10 +162,13 @@ class Writer:
             self._in_flight, self._in_flight_since = [], None
         if group.upkeep:
             self._set_trouble(None)
-        for waiting, answer in zip(batch, committed.answers, strict=True):
-            _resolve(waiting.answer, answer)
-        for listener in self.commit_listeners:
-            listener(committed)
+        try:
+            # Workers first: a run's start is more urgent than the reply to its enqueue.
+            for listener in self.commit_listeners:
+                listener(committed)
+        finally:
+            for waiting, answer in zip(batch, committed.answers, strict=True):
+                _resolve(waiting.answer, answer)
         self._set_timer(committed)
 
     def _set_timer(self, committed: Committed) -> None:

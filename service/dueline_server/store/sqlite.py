@@ -28,6 +28,8 @@ _PRAGMAS = (
     "synchronous = FULL",
     # macOS ignores a plain fsync.
     "fullfsync = ON",
+    # Some builds zero every freed page, which a queue does all the time.
+    "secure_delete = FAST",
     "cache_size = -8192",  # KiB, per connection
     # A hot page is copied back once per checkpoint, so fewer checkpoints write less.
     "wal_autocheckpoint = 4096",  # pages
