@@ -1,4 +1,0 @@
-import os
-
-# Starting PostgreSQL as another user forks, and gRPC's fork handlers can crash the child.
-os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
