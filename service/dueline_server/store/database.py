@@ -88,7 +88,7 @@ class Database(ABC):
         with self._translated_errors():
             connection = self._writer = self._writer or self.engine.connect()
             try:
-                with self._committing(connection) as raw:
+                with self.committing(connection) as raw:
                     now = self.begin_write(raw, exclusive)
                     alone = exclusive or not self.shared
                     tx = Transaction(
@@ -108,7 +108,7 @@ class Database(ABC):
         with (
             self._translated_errors(),
             self.engine.connect() as connection,
-            self._committing(connection) as raw,
+            self.committing(connection) as raw,
         ):
             yield Transaction(self, connection, self.begin_read(raw), self._known_lanes)
 
@@ -124,7 +124,7 @@ class Database(ABC):
         self.engine.dispose()
 
     @contextmanager
-    def _committing(self, connection: sa.Connection) -> Iterator[Any]:
+    def committing(self, connection: sa.Connection) -> Iterator[Any]:
         raw: Any = connection.connection.dbapi_connection
         self._open[raw] = time.monotonic()
         try:

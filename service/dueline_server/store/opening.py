@@ -58,9 +58,7 @@ def open_database(
 
 def _migrate(database: Database) -> None:
     """One transaction under a lock, so servers may start together and a failure leaves nothing."""
-    with database.engine.connect() as connection:
-        raw = connection.connection.dbapi_connection
-        assert raw is not None
+    with database.engine.connect() as connection, database.committing(connection) as raw:
         database.begin_write(raw, exclusive=False)
         database.prepare_schema(connection)
         version = None
@@ -75,4 +73,3 @@ def _migrate(database: Database) -> None:
             from dueline_server.store.migrations import upgrade
 
             upgrade(connection)
-        raw.commit()
