@@ -181,13 +181,16 @@ class Trial:
         """With the queues' limits lifted, every run must get its turn and finish."""
         for name in QUEUES:
             self.set_queue(name, paused=False, limit=0, rate=0)
-        self.advance(60)
-        for _ in range(len(self.model.runs) + 1):
+        # The first wait ends every try, and the second outlasts the backoff that may follow.
+        for _ in range(2):
+            self.advance(60)
             self.model.grant_slots()
+        for _ in range(len(self.model.runs) + 1):
             self.reserve(QUEUES, JOB_TYPES, capacity=99)
             if not (running := self.model.in_state("RUNNING")):
                 break
             self.finish(running, ["SUCCEEDED"])
+            self.model.grant_slots()
         assert self.model.in_state(*UNFINISHED) == []
 
     def compare(self):
