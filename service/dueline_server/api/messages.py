@@ -111,26 +111,23 @@ def _run_info(ended: tries.Try) -> RunInfo:
 
 def add_payloads(payloads: RepeatedCompositeFieldContainer[JobPayload], delivery: Delivery) -> None:
     """Runs of one batch differ in a few fields, so the others are built once and copied."""
-    common: dict[Row, tuple[bytes, bool]] = {}
-    add = payloads.add
-    for row in delivery.rows:
-        settings = row[4:]
-        if (found := common.get(settings)) is None:
-            found = common[settings] = _common_fields(settings, delivery)
-        payload = add()
-        payload.MergeFromString(found[0])
+    settings = [row[4:] for row in delivery.rows]
+    common = {shared: _common_fields(delivery, shared) for shared in set(settings)}
+    start = len(payloads)
+    payloads.extend(map(common.__getitem__, settings))
+    for payload, row in zip(payloads[start:], delivery.rows, strict=True):
         payload.lease_token = str(row[0])
         payload.id = row[1]
-        if found[1]:
-            payload.binary_data = row[2]
-        else:
+        if payload.HasField("data"):
             payload.data = row[2]
+        else:
+            payload.binary_data = row[2]
         if row[3]:
             payload.checkpoint = row[3]
 
 
-def _common_fields(settings: Row, delivery: Delivery) -> tuple[bytes, bool]:
-    """The serialized fields, and whether the data is binary."""
+def _common_fields(delivery: Delivery, settings: Row) -> JobPayload:
+    """Its empty body says whether the data is text or binary."""
     lane_id, run_at, expires_at, added_at, stored_spec, timeout_ms, *rest = settings
     attempts, redeliveries, tenant_id, job_name, scheduled_for = rest
     lane, spec = delivery.lanes[lane_id], Spec.decode(stored_spec)
@@ -152,7 +149,11 @@ def _common_fields(settings: Row, delivery: Delivery) -> tuple[bytes, bool]:
         scheduled_for=to_timestamp(scheduled_for),
         traceparent=spec.traceparent,
     )
-    return payload.SerializeToString(), spec.binary
+    if spec.binary:
+        payload.binary_data = b""
+    else:
+        payload.data = ""
+    return payload
 
 
 def worker_message(seen: Sighting) -> WorkerStatus:
