@@ -14,7 +14,7 @@ from dueline_server.store.transaction import Row
 
 
 class Delivery(NamedTuple):
-    """Runs just leased to one taker: rows of `store.reserving.LEASE`, in dispatch order."""
+    """Runs just leased to one taker: rows from `store.reserving.lease`, in dispatch order."""
 
     rows: list[Row]
     lanes: dict[int, Lane]

@@ -1,7 +1,7 @@
 """Lanes, each stored once and then known by heart."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import sqlalchemy as sa
 
@@ -59,8 +59,10 @@ def get(tx: Transaction, lane_id: int) -> Lane:
     return load(tx, [lane_id])[lane_id]
 
 
-def ids_where(queues: Iterable[str] | None, job_type: str = "") -> sa.Select[int]:
+def ids_where(tx: Transaction, queues: Iterable[str] | None, job_type: str) -> Sequence[int]:
     query = sa.select(lanes.c.id)
     if queues is not None:
         query = query.where(lanes.c.queue.in_(queues))
-    return query.where(lanes.c.job_type == job_type) if job_type else query
+    if job_type:
+        query = query.where(lanes.c.job_type == job_type)
+    return tx.execute(query).scalars().all()

@@ -1,6 +1,7 @@
 """Finds the ready runs at the head of their lanes, and leases them."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from dueline_server.store.sql import Sql
@@ -50,9 +51,16 @@ NEXT_TENANTS = Sql("""
 """)
 
 
+_LEASED = """
+    lease_token, id, data, checkpoint, lane_id, run_at, expires_at, added_at, spec, timeout_ms,
+    attempts, redeliveries, tenant_id, job_name, scheduled_for
+"""
+# On SQLite, RETURNING costs more than reading the rows again.
+_READ_LEASED = Sql(f"SELECT {_LEASED} FROM live_runs WHERE seq IN :seqs[bigint]", only_sqlite=True)
+
+
 def _lease(secret: str, worker: str, length_ms: str, match: str, rows: str = "") -> Sql:
-    return Sql(
-        f"""
+    update = f"""
         UPDATE live_runs SET
             phase = 3, lease_token = {secret} + seq, worker_id = {worker}, lease_ms = {length_ms},
             started_at = :now,
@@ -60,11 +68,8 @@ def _lease(secret: str, worker: str, length_ms: str, match: str, rows: str = "")
                 WHEN timeout_ms > 0 AND timeout_ms < {length_ms} THEN timeout_ms
                 ELSE {length_ms} END
         {match} AND lease_token IS NULL
-        RETURNING lease_token, id, data, checkpoint, lane_id, run_at, expires_at, added_at, spec,
-            timeout_ms, attempts, redeliveries, tenant_id, job_name, scheduled_for
-        """,
-        rows,
-    )
+    """
+    return Sql(update, rows, postgresql=f"{update} RETURNING {_LEASED}")
 
 
 LEASE = _lease(":secret", ":worker", ":length_ms", "WHERE seq IN :seqs[bigint]")
@@ -106,11 +111,14 @@ def next_tenants(tx: Transaction, lane_id: int, first: int, most: int) -> list[i
 
 
 def lease(tx: Transaction, grants: Sequence[Grant]) -> list[list[Row]]:
-    """For each grant, the rows that LEASE returns, in the order of its seqs."""
+    """For each grant, its runs as rows of `_LEASED`, in the order of its seqs."""
+    if not grants:
+        return []
     if sum(len(grant.seqs) for grant in grants) >= _RUNS_PER_STATEMENT * (len(grants) - 1):
         rows = [row for grant in grants for row in tx.run(LEASE, now=tx.now, **grant._asdict())]
     else:
         each_run = [(seq, *grant[1:]) for grant in grants for seq in grant.seqs]
         rows = tx.run(LEASE_TO_MANY, each_run, now=tx.now)
+    rows += tx.run(_READ_LEASED, seqs=chain.from_iterable(grant.seqs for grant in grants))
     by_token = {row[0]: row for row in rows}
     return [[by_token[secret + seq] for seq in seqs] for seqs, secret, _, _ in grants]

@@ -1,6 +1,6 @@
 """Finds runs by what they are, newest first."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -38,7 +38,7 @@ class Found(NamedTuple):
 
 def newest(tx: Transaction, wanted: RunFilter, before_seq: int | None, most: int) -> list[Found]:
     found: list[Found] = []
-    for table, conditions in _searches(wanted):
+    for table, conditions in _searches(tx, wanted):
         blobs = [table.c[name] for name in ("spec", "tries", "info") if name in table.c]
         lengths = [sa.func.coalesce(sa.func.length(blob), 0) for blob in blobs]
         size = sum(lengths, sa.literal(_STATUS_OVERHEAD_BYTES))
@@ -53,21 +53,26 @@ def newest(tx: Transaction, wanted: RunFilter, before_seq: int | None, most: int
 def count(tx: Transaction, wanted: RunFilter) -> int:
     return sum(
         tx.execute(sa.select(sa.func.count()).select_from(table).where(*conditions)).scalar_one()
-        for table, conditions in _searches(wanted)
+        for table, conditions in _searches(tx, wanted)
     )
 
 
-def _searches(wanted: RunFilter) -> Iterator[tuple[sa.Table, list[Any]]]:
+def _searches(tx: Transaction, wanted: RunFilter) -> Iterator[tuple[sa.Table, list[Any]]]:
     """Phases are literals, since a partial index is used only if its condition is in the text."""
+    lane_ids = None
+    if wanted.queues is not None or wanted.job_type:
+        lane_ids = lanes.ids_where(tx, wanted.queues, wanted.job_type)
+        if not lane_ids:
+            return
     unfinished = [int(phase) for phase in wanted.phases if phase <= Phase.RUNNING]
     finished = [int(phase) for phase in wanted.phases if phase > Phase.RUNNING]
     if unfinished:
-        conditions = [*_conditions(live_runs, wanted), _in_phases("phase", unfinished)]
+        conditions = [*_conditions(live_runs, wanted, lane_ids), _in_phases("phase", unfinished)]
         if wanted.job_name:
             conditions.append(live_runs.c.slot_key == job_slot_key(wanted.job_name))
         yield live_runs, conditions
     if finished:
-        conditions = list(_conditions(finished_runs, wanted))
+        conditions = list(_conditions(finished_runs, wanted, lane_ids))
         if wanted.job_name:
             conditions.append(finished_runs.c.job_name == wanted.job_name)
         if Phase.SUCCEEDED in finished or wanted.job_name or wanted.parent_id:
@@ -83,10 +88,13 @@ def _in_phases(column: str, phases: list[int]) -> sa.TextClause:
     return sa.text(f"{column} = {listed}" if len(phases) == 1 else f"{column} IN ({listed})")
 
 
-def _conditions(table: sa.Table, wanted: RunFilter) -> Iterator[sa.ColumnElement[bool]]:
+def _conditions(
+    table: sa.Table, wanted: RunFilter, lane_ids: Sequence[int] | None
+) -> Iterator[sa.ColumnElement[bool]]:
     column = table.c
-    if wanted.queues is not None or wanted.job_type:
-        yield column.lane_id.in_(lanes.ids_where(wanted.queues, wanted.job_type))
+    if lane_ids is not None:
+        # Written into the statement, as there may be more of them than it can have parameters.
+        yield column.lane_id.in_(sa.bindparam(None, lane_ids, literal_execute=True))
     if wanted.tenant_id is not None:
         yield column.tenant_id == wanted.tenant_id
     if wanted.parent_id:

@@ -87,7 +87,8 @@ live_runs = sa.Table(
         _required("cancel_requested", sa.SmallInteger, default=0),
     ),
     sa.Index("live_by_id", "id", unique=True),
-    _index_where("live_scheduled", "phase = 0", "run_at", "lane_id"),
+    _index_where("live_scheduled", "phase = 0", "run_at"),
+    _index_where("live_scheduled_by_lane", "phase = 0", "lane_id"),
     _index_where("live_ready", "phase = 2", "lane_id", *_DISPATCH_ORDER),
     _index_where(
         "live_ready_by_tenant",

@@ -94,7 +94,8 @@ def upgrade() -> None:
         "seq",
     )
     _index_where("live_running", "live_runs", "phase = 3", "expires_at")
-    _index_where("live_scheduled", "live_runs", "phase = 0", "run_at", "lane_id")
+    _index_where("live_scheduled", "live_runs", "phase = 0", "run_at")
+    _index_where("live_scheduled_by_lane", "live_runs", "phase = 0", "lane_id")
 
     op.create_table(
         "finished_runs",
