@@ -1,10 +1,13 @@
 """Stored records as the API's messages."""
 
+from itertools import groupby
+from operator import itemgetter
+
 from google.protobuf.duration_pb2 import Duration
-from google.protobuf.internal.containers import RepeatedCompositeFieldContainer
 
 from dueline.v1.job_pb2 import Job, Skip
 from dueline.v1.payload_pb2 import JobPayload
+from dueline.v1.service_pb2 import ReserveRunResponse, SubscribeResponse
 from dueline.v1.status_pb2 import JobStatus, RunInfo
 from dueline.v1.worker_pb2 import WorkerStatus
 from dueline_server.domain import tries
@@ -109,25 +112,31 @@ def _run_info(ended: tries.Try) -> RunInfo:
     )
 
 
-def add_payloads(payloads: RepeatedCompositeFieldContainer[JobPayload], delivery: Delivery) -> None:
+def add_payloads(response: SubscribeResponse | ReserveRunResponse, delivery: Delivery) -> None:
     """Runs of one batch differ in a few fields, so the others are built once and copied."""
-    settings = [row[4:] for row in delivery.rows]
-    common = {shared: _common_fields(delivery, shared) for shared in set(settings)}
-    start = len(payloads)
-    payloads.extend(map(common.__getitem__, settings))
-    for payload, row in zip(payloads[start:], delivery.rows, strict=True):
+    start = len(response.runs)
+    common: dict[Row, bytes] = {}
+    parts = []
+    for settings, alike in groupby(delivery.rows, itemgetter(slice(4, None))):
+        if settings not in common:
+            one_run = type(response)(runs=[_common_fields(delivery, settings)])
+            common[settings] = one_run.SerializeToString()
+        parts.append(common[settings] * len(list(alike)))
+    # Serialized messages, joined, parse as one whose repeated fields are joined.
+    response.MergeFromString(b"".join(parts))
+    for payload, row in zip(response.runs[start:], delivery.rows, strict=True):
         payload.lease_token = str(row[0])
         payload.id = row[1]
-        if payload.HasField("data"):
-            payload.data = row[2]
-        else:
+        if payload.binary_data:
             payload.binary_data = row[2]
+        else:
+            payload.data = row[2]
         if row[3]:
             payload.checkpoint = row[3]
 
 
 def _common_fields(delivery: Delivery, settings: Row) -> JobPayload:
-    """Its empty body says whether the data is text or binary."""
+    """Binary data is marked by a placeholder."""
     lane_id, run_at, expires_at, added_at, stored_spec, timeout_ms, *rest = settings
     attempts, redeliveries, tenant_id, job_name, scheduled_for = rest
     lane, spec = delivery.lanes[lane_id], Spec.decode(stored_spec)
@@ -150,9 +159,7 @@ def _common_fields(delivery: Delivery, settings: Row) -> JobPayload:
         traceparent=spec.traceparent,
     )
     if spec.binary:
-        payload.binary_data = b""
-    else:
-        payload.data = ""
+        payload.binary_data = b"?"
     return payload
 
 

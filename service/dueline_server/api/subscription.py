@@ -124,7 +124,7 @@ class Subscription:
         # Taken before the runs, so that news of a run never overtakes the run itself.
         notices, taker.notices = taker.notices, []
         while taker.deliveries:
-            add_payloads(response.runs, taker.deliveries.pop(0))
+            add_payloads(response, taker.deliveries.pop(0))
             self._engine.review(taker)
             if taker.deliveries:
                 await self._write(response)

@@ -34,7 +34,7 @@ async def reserve_run(
             taker.draining = True
             await engine.writer.in_flight_ended()
         while taker.deliveries:
-            add_payloads(response.runs, taker.deliveries.pop())
+            add_payloads(response, taker.deliveries.pop())
     finally:
         engine.disconnect(taker)
     return response

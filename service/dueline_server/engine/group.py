@@ -1,9 +1,9 @@
 """Group commit: what one of the writer's transactions does, in order. Runs on its thread."""
 
 import time
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 from dueline_server.domain.drafts import Drafts
@@ -152,15 +152,14 @@ class Committer:
 
     def _appetites(self, group: Group, committed: Committed) -> list[Appetite]:
         """Counts the room that this very transaction frees, so one commit ends and starts runs."""
-        freed: dict[Taker, list[Lane]] = defaultdict(list, {taker: [] for taker in group.hungry})
-        for token in {token for _, token in committed.changes.ended_tries}:
-            if (taker := self._holders.get(token)) and (held := taker.held.get(token)):
-                freed[taker].append(held[1])
+        ended_tokens = set(map(itemgetter(1), committed.changes.ended_tries))
+        holders = filter(None, set(map(self._holders.get, ended_tokens)))
         silent = {self._holders.get(v[1]) for v in committed.expired if v[2] == LOST}
         appetites = []
-        for taker, ended in freed.items():
+        for taker in dict.fromkeys([*group.hungry, *holders]):
+            ended = taker.lanes_of(ended_tokens)
             room = taker.declaration.profile.capacity - taker.load
-            room += sum(lane.weight for lane in ended)
+            room += sum(map(attrgetter("weight"), ended))
             if room > 0 and taker.is_taking and taker not in silent:
                 suspects = taker.suspects and taker.suspects - sum(lane.suspect for lane in ended)
                 appetites.append(Appetite(taker, room, not suspects, portion_for(taker)))

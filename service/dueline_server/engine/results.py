@@ -62,10 +62,11 @@ def apply_reports(tx: Transaction, calls: Sequence[Reports]) -> list[list[Ack]]:
         if report[0] not in unseen
     }
     successes = [(r[0], r[1], r[3]) for r in first.values() if r[2] == SUCCEEDED]
-    succeeded = set(leases.succeed(tx, successes))
-    if len(succeeded) == sum(len(call.items) for call in calls):
+    ended = leases.succeed(tx, successes)
+    if len(ended) == sum(len(call.items) for call in calls):
         return [[ACCEPTED_SUCCESS] * len(call.items) for call in calls]
 
+    succeeded = set(ended)
     _end_tries(tx, [report for report in first.values() if report[2] != SUCCEEDED])
     unsure = [r for c in calls for r in c.items if r[2] != SUCCEEDED or r[:2] not in succeeded]
     verdicts = {}

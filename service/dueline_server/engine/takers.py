@@ -5,6 +5,7 @@ Only the event loop changes these. The writer's thread reads them while it dispa
 
 import asyncio
 from collections.abc import Iterable
+from operator import itemgetter
 from typing import NamedTuple
 
 from dueline_server.domain.runs import Lane
@@ -53,6 +54,12 @@ class Taker:
     def is_taking(self) -> bool:
         # Nothing more for a worker that has not read its last runs, so its backlog stays bounded.
         return not (self.draining or self.stalled or self.closed or self.deliveries)
+
+    def lanes_of(self, tokens: set[int]) -> list[Lane]:
+        """The lane of each of these tries that it holds."""
+        # The event loop may release a try between the two steps.
+        held = self.held
+        return list(map(itemgetter(1), filter(None, map(held.get, held.keys() & tokens))))
 
     def notify(self, notice: Notice) -> None:
         self.notices.append(notice)

@@ -5,13 +5,14 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, NamedTuple
 
 from dueline_server.domain.errors import Unavailable
 from dueline_server.domain.limits import MIB
 from dueline_server.domain.times import SECOND
 from dueline_server.engine.group import Committed, Committer, Group, Task, Work
+from dueline_server.engine.lone_thread import LoneThread, resolve
 from dueline_server.engine.results import Renewals, Reports
 from dueline_server.engine.takers import Takers
 from dueline_server.store.transaction import NEVER
@@ -64,7 +65,7 @@ class Writer:
         self._committer = committer
         self._takers = takers
         self._ticking = ticking
-        self._thread = ThreadPoolExecutor(1, thread_name_prefix="dueline-writer")
+        self._thread = LoneThread("dueline-writer")
         # Results and heartbeats have their own line, so a flood of producers ends no lease.
         self._from_workers, self._from_others = _Line(), _Line()
         self._in_flight: list[_Waiting] = []
@@ -145,7 +146,7 @@ class Writer:
                     if not waiting.answer.done():
                         await self._commit_or_recover(Group([waiting.work], False), [waiting])
             elif batch:
-                _resolve(batch[0].answer, error)
+                resolve(batch[0].answer, error)
             else:
                 log.exception("the writer's upkeep failed")
                 self._set_trouble(Unavailable("the server cannot dispatch; see its log"))
@@ -154,10 +155,9 @@ class Writer:
         self.wake(survey=True, audit=True)
 
     async def _commit(self, group: Group, batch: list[_Waiting]) -> None:
-        loop = asyncio.get_running_loop()
         self._in_flight, self._in_flight_since = batch, time.monotonic()
         try:
-            committed = await loop.run_in_executor(self._thread, self._committer.commit, group)
+            committed = await self._thread.call(partial(self._committer.commit, group))
         finally:
             self._in_flight, self._in_flight_since = [], None
         if group.upkeep:
@@ -168,7 +168,7 @@ class Writer:
                 listener(committed)
         finally:
             for waiting, answer in zip(batch, committed.answers, strict=True):
-                _resolve(waiting.answer, answer)
+                resolve(waiting.answer, answer)
         self._set_timer(committed)
 
     def _set_timer(self, committed: Committed) -> None:
@@ -204,9 +204,9 @@ class Writer:
         self._set_trouble(trouble)
         everything = float("inf")
         for waiting in batch + self._from_workers.take(everything):
-            _resolve(waiting.answer, Unavailable(str(trouble)))
+            resolve(waiting.answer, Unavailable(str(trouble)))
         for waiting in self._from_others.take(everything):
-            _resolve(waiting.answer, Unavailable(str(trouble)))
+            resolve(waiting.answer, Unavailable(str(trouble)))
 
     def _set_trouble(self, trouble: Unavailable | None) -> None:
         was_healthy, self.trouble = self.trouble is None, trouble
@@ -221,13 +221,4 @@ class Writer:
 
     def close(self) -> None:
         """Blocks until the transaction in flight has ended."""
-        self._thread.shutdown()
-
-
-def _resolve(future: asyncio.Future[Any], answer: object) -> None:
-    if future.done():
-        return
-    if isinstance(answer, Exception):
-        future.set_exception(answer)
-    else:
-        future.set_result(answer)
+        self._thread.close()

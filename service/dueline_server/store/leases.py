@@ -1,6 +1,5 @@
 """Renews, finds and ends the leases of running runs. Every write is fenced by the lease token."""
 
-from collections import Counter
 from collections.abc import Collection, Sequence
 from operator import itemgetter
 
@@ -14,22 +13,28 @@ from dueline_server.store.transaction import Row, Transaction
 _HOLDS_LEASE = "live_runs.id == r.run_id AND lease_token = r.token"
 
 _INTO_FINISHED = f"INSERT INTO finished_runs ({CARRIED_COLUMNS}, phase, finished_at, info)"
-_SUCCEEDED = "RETURNING id, lease_token, lane_id, started_at, slot_key, seq"
+_TALLY = "SELECT lane_id, started_at, slot_key, count(*) FROM {} GROUP BY 1, 2, 3"
 _SUCCEED = Sql(
     f"""
     {_INTO_FINISHED} SELECT {CARRIED_COLUMNS}, 4, :now, r.result
-    FROM r CROSS JOIN live_runs WHERE {_HOLDS_LEASE} {_SUCCEEDED}
+    FROM r CROSS JOIN live_runs WHERE {_HOLDS_LEASE}
     """,
     rows="run_id uuid, token bigint, result bytea",
     postgresql=f"""
     WITH done AS (
         DELETE FROM live_runs USING r WHERE {_HOLDS_LEASE} RETURNING live_runs.*, r.result
+    ), kept AS (
+        {_INTO_FINISHED} SELECT {CARRIED_COLUMNS}, 4, :now, result FROM done
     )
-    {_INTO_FINISHED} SELECT {CARRIED_COLUMNS}, 4, :now, result FROM done {_SUCCEEDED}
+    {_TALLY.format("done")}
     """,
 )
-# SQLite cannot delete and insert in one statement.
-_FORGET_SUCCEEDED = Sql("DELETE FROM live_runs WHERE seq IN :seqs[bigint]", only_sqlite=True)
+_JUST_SUCCEEDED = "finished_runs WHERE phase = 4 AND finished_at = :now"
+# SQLite cannot delete and insert in one statement, and RETURNING would double the insert's cost.
+_STILL_LIVE = f"live_runs WHERE seq IN (SELECT seq FROM {_JUST_SUCCEEDED})"
+_TALLY_SUCCEEDED = Sql(_TALLY.format(_STILL_LIVE), only_sqlite=True)
+_FORGET_SUCCEEDED = Sql(f"DELETE FROM {_STILL_LIVE}", only_sqlite=True)
+_WHICH_SUCCEEDED = Sql(f"SELECT id, lease_token FROM {_JUST_SUCCEEDED}")
 
 
 def _capped_by_timeout(lease_end: str) -> str:
@@ -64,16 +69,18 @@ _CURRENT = Sql("""
 
 def succeed(tx: Transaction, results: Sequence[tuple[str, int, bytes]]) -> list[tuple[str, int]]:
     """Takes (run id, lease token, info); returns the (run id, lease token) that were held."""
-    rows = tx.run(_SUCCEED, results, now=tx.now)
-    if not rows:
+    if not results:
         return []
-    tx.run(_FORGET_SUCCEEDED, seqs=map(itemgetter(5), rows))
-    ended = [row[:2] for row in rows]
+    tallies = tx.run(_SUCCEED, results, now=tx.now) + tx.run(_TALLY_SUCCEEDED, now=tx.now)
+    tx.run(_FORGET_SUCCEEDED, now=tx.now)
+    ended = list(map(itemgetter(0, 1), results))
+    if sum(map(itemgetter(3), tallies)) < len(results):
+        ended = list(set(ended).intersection(tx.run(_WHICH_SUCCEEDED, now=tx.now)))
     tx.changes.ended_tries += ended
-    tx.changes.finished_run_ids += map(itemgetter(0), rows)
-    for (lane_id, started_at), count in Counter(map(itemgetter(2, 3), rows)).items():
+    tx.changes.finished_run_ids += map(itemgetter(0), ended)
+    for lane_id, started_at, _, count in tallies:
         tx.changes.outcomes[lane_id, SUCCEEDED, tx.now - started_at] += count
-    if slot_keys := set(filter(None, map(itemgetter(4), rows))):
+    if slot_keys := set(filter(None, map(itemgetter(2), tallies))):
         tx.take_turn()
         tx.unsettled_slots |= slot_keys
         jobs.note_success(tx, list(filter(None, map(job_of_slot, slot_keys))))

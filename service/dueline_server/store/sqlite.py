@@ -22,7 +22,7 @@ _OLDEST_VERSION = (3, 35)
 # Short enough that a caller behind one doomed transaction still hears within 10 s.
 _BUSY_TIMEOUT_S = 3
 # Rows go in as VALUES lists of a few fixed lengths, so that each statement is compiled once.
-_CHUNK_ROWS = (256, 64, 16, 4, 1)
+_CHUNK_ROWS = (250, 50, 10, 3, 1)
 _PRAGMAS = (
     "journal_mode = WAL",
     "synchronous = FULL",
@@ -157,6 +157,8 @@ def translated(sql: Sql, row_count: int) -> str:
         lambda m: "IN (SELECT value FROM json_each(?))" if m["list"] else "?", sql.text
     )
     text = re.sub(r"FOR UPDATE( SKIP LOCKED)?", "", text)
+    # Any error rolls the whole transaction back, so no statement needs a journal to undo itself.
+    text = re.sub(r"^\s*(INSERT|UPDATE) ", r"\1 OR FAIL ", text)
     text = text.replace("LEAST(", "MIN(").replace("GREATEST(", "MAX(")
     if not row_count:
         return text
