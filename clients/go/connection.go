@@ -1,0 +1,134 @@
+package dueline
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"path"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
+
+	pb "dueline/gen/dueline/v1"
+)
+
+const (
+	// Longer than the 10 s in which a server reports storage trouble, so that a retry fits.
+	defaultTimeout = 30 * time.Second
+	// The server cuts any wait_ms to this.
+	longestWaitMs = 60_000
+)
+
+var errClosed = status.Error(codes.Canceled, "the client is closed")
+
+// A connection sends calls to whichever server answers, and repeats those that are safe to repeat.
+type connection struct {
+	*endpoint
+	timeout  time.Duration
+	channels []*grpc.ClientConn
+	current  atomic.Int32
+	closed   atomic.Bool
+}
+
+func newConnection(config Config) (*connection, error) {
+	if config.Timeout < 0 {
+		return nil, invalid("timeout: must not be negative, but is %v", config.Timeout)
+	}
+	endpoint, err := newEndpoint(config)
+	if err != nil {
+		return nil, err
+	}
+	c := &connection{endpoint: endpoint, timeout: cmp.Or(config.Timeout, defaultTimeout)}
+	for _, address := range endpoint.addresses {
+		channel, err := endpoint.open(address)
+		if err != nil {
+			return nil, errors.Join(err, c.close())
+		}
+		c.channels = append(c.channels, channel)
+	}
+	return c, nil
+}
+
+func (c *connection) close() (err error) {
+	if c.closed.Swap(true) {
+		return nil
+	}
+	for _, channel := range c.channels {
+		err = errors.Join(err, channel.Close())
+	}
+	return err
+}
+
+func (c *connection) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, options ...grpc.CallOption) (grpc.ClientStream, error) {
+	return c.channels[c.current.Load()].NewStream(ctx, desc, method, options...)
+}
+
+func (c *connection) Invoke(ctx context.Context, method string, request, reply any, options ...grpc.CallOption) error {
+	ctx, cancel := c.withDeadline(ctx, request)
+	defer cancel()
+	request = withTraceparent(ctx, request)
+	var outage error
+	for failures := 1; ; failures++ {
+		index := c.current.Load()
+		var reached peer.Peer
+		err := c.channels[index].Invoke(ctx, method, request, reply, append(slices.Clip(options), grpc.Peer(&reached))...)
+		switch code := status.Code(err); {
+		case err == nil:
+			return nil
+		case c.closed.Load():
+			return errClosed
+		case errors.Is(ctx.Err(), context.Canceled):
+			return err
+		case code == codes.DeadlineExceeded:
+			// The outage that used up the time says more than the last short try does.
+			return cmp.Or(outage, c.failOver(index, code, err))
+		// Canceled is how a call can end when its server shuts down under it.
+		case code != codes.Unavailable && code != codes.Canceled:
+			return err
+		}
+		outage = c.failOver(index, codes.Unavailable, err)
+		mayHaveArrived := reached.Addr != nil
+		if mayHaveArrived && !isRepeatable(method, request) || !sleep(ctx, c.pauseAfter(failures)) {
+			return outage
+		}
+	}
+}
+
+func (c *connection) withDeadline(ctx context.Context, request any) (context.Context, context.CancelFunc) {
+	if _, has := ctx.Deadline(); has {
+		return ctx, func() {}
+	}
+	timeout := c.timeout
+	if poll, ok := request.(interface{ GetWaitMs() int64 }); ok {
+		timeout += time.Duration(min(max(poll.GetWaitMs(), 0), longestWaitMs)) * time.Millisecond
+	}
+	return context.WithTimeout(ctx, timeout)
+}
+
+// failOver moves later calls to the next server, and returns an error that names this one.
+func (c *connection) failOver(index int32, code codes.Code, err error) error {
+	c.current.CompareAndSwap(index, (index+1)%int32(len(c.channels)))
+	return status.Errorf(code, "%s: %s", c.addresses[index], status.Convert(err).Message())
+}
+
+// isRepeatable says whether a call whose reply was lost can be sent again with the same effect.
+func isRepeatable(method string, request any) bool {
+	switch request := request.(type) {
+	case *pb.EnqueueRequest:
+		return !slices.ContainsFunc(request.GetRuns(), func(run *pb.NewRun) bool { return run.GetId() == "" })
+	case *pb.UpsertJobRequest:
+		return request == nil || request.ExpectedRevision == nil
+	case *pb.HeartbeatRequest, *pb.ReportResultRequest, *pb.ExplainRequest, *pb.PreviewScheduleRequest,
+		*pb.PauseJobRequest, *pb.ResumeJobRequest, *pb.CancelRunRequest, *pb.UpdateQueueRequest,
+		*pb.ApplyManifestRequest:
+		return true
+	}
+	name := path.Base(method)
+	return strings.HasPrefix(name, "Get") || strings.HasPrefix(name, "List")
+}

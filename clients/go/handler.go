@@ -1,0 +1,56 @@
+package dueline
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+)
+
+// The key of the handler that takes every type with none of its own.
+const anyType = ""
+
+type handler func(ctx context.Context, run *Run) (string, error)
+
+// Handle registers the function for a job type. The run's data is decoded from JSON into its
+// arguments, and its result is stored as JSON. Data that does not fit is an ordinary failed try,
+// and so is an error or a panic; see also [Permanent], [RetryAfter] and [Snooze].
+//
+// The context ends when the handler should stop, with [ErrCancelled], [ErrTimedOut],
+// [ErrLeaseLost] or [ErrShutdown] as its cause.
+//
+// Handle panics if the type is empty or already has a handler, or if the worker is running.
+func Handle[A, R any](worker *Worker, jobType string, function func(ctx context.Context, run *Run, args A) (R, error)) {
+	if jobType == anyType {
+		panic("dueline: Handle needs a job type")
+	}
+	worker.HandleRaw(jobType, func(ctx context.Context, run *Run) (string, error) {
+		var args A
+		text := cmp.Or(run.payload.GetData(), string(run.payload.GetBinaryData()))
+		if err := decodeJSON(text, &args); err != nil {
+			return "", fmt.Errorf("the data does not fit the arguments of %s: %w", jobType, err)
+		}
+		result, err := function(ctx, run, args)
+		if err != nil {
+			return "", err
+		}
+		info, err := encodeJSON(result)
+		if err != nil {
+			return "", unstorable("cannot be encoded as JSON: " + err.Error())
+		}
+		return info, nil
+	})
+}
+
+// HandleRaw is [Handle] with no JSON: the function reads [Run.Data], and the text that it returns
+// is stored as it is. With an empty job type, it takes every type that has no handler of its own.
+func (w *Worker) HandleRaw(jobType string, function func(ctx context.Context, run *Run) (string, error)) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.running {
+		panic("dueline: handlers must be registered before the worker runs")
+	}
+	if w.handlers[jobType] != nil {
+		panic(fmt.Sprintf("dueline: the job type %q already has a handler", jobType))
+	}
+	w.handlers[jobType] = function
+}

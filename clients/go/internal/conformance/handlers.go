@@ -1,0 +1,161 @@
+package main
+
+import (
+	"context"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"dueline"
+	pb "dueline/gen/dueline/v1"
+)
+
+// Long enough that only being told to stop ends it.
+const holdMs = 60_000
+
+var stopReasons = map[error]string{
+	dueline.ErrCancelled: "cancelled",
+	dueline.ErrTimedOut:  "timed_out",
+	dueline.ErrLeaseLost: "lost",
+	dueline.ErrShutdown:  "shutdown",
+}
+
+type (
+	object = map[string]any
+	pause  struct{ Ms int32 }
+	echoed struct {
+		Text   string `json:"text"`
+		Number int64  `json:"number"`
+	}
+)
+
+func register(worker *dueline.Worker, client *dueline.Client) {
+	dueline.Handle(worker, "echo", echo)
+	worker.HandleRaw("inspect", inspect)
+	dueline.Handle(worker, "flaky", flaky)
+	dueline.Handle(worker, "permanent", permanent)
+	dueline.Handle(worker, "crash", crash)
+	dueline.Handle(worker, "sleep", sleep)
+	dueline.Handle(worker, "snooze", snooze)
+	dueline.Handle(worker, "checkpoint", checkpoint)
+	dueline.Handle(worker, "parent", parent)
+	dueline.Handle(worker, "produce", producer{client}.produce)
+	dueline.Handle(worker, "relay", producer{client}.relay)
+}
+
+func echo(_ context.Context, _ *dueline.Run, args echoed) (echoed, error) { return args, nil }
+
+func inspect(_ context.Context, run *dueline.Run) (string, error) {
+	_, binary := run.Payload().GetBody().(*pb.JobPayload_BinaryData)
+	tenant := "null"
+	if id, has := run.TenantID(); has {
+		tenant = strconv.Quote(strconv.FormatInt(id, 10))
+	}
+	return fmt.Sprintf(`{"hex":"%x","binary":%t,"tenant_id":%s,"actor":%s}`, run.Data(), binary, tenant, run.Actor()), nil
+}
+
+func flaky(_ context.Context, run *dueline.Run, args struct{ Failures int }) (object, error) {
+	if run.Attempts() < args.Failures {
+		return nil, errors.New("flaky failure")
+	}
+	return object{"attempts": run.Attempts()}, nil
+}
+
+func permanent(_ context.Context, _ *dueline.Run, args struct{ Message string }) (object, error) {
+	return nil, dueline.Permanent(errors.New(args.Message))
+}
+
+func crash(context.Context, *dueline.Run, struct{}) (object, error) { panic("boom") }
+
+func sleep(ctx context.Context, run *dueline.Run, args pause) (object, error) {
+	fmt.Println("started", run.ID())
+	select {
+	case <-time.After(millis(args.Ms)):
+		return object{"slept": args.Ms}, nil
+	case <-ctx.Done():
+		fmt.Println("stopped", run.ID(), stopReasons[context.Cause(ctx)])
+		return nil, ctx.Err()
+	}
+}
+
+func saveAndHold(ctx context.Context, run *dueline.Run, progress []byte) (object, error) {
+	if err := run.SaveCheckpoint(ctx, progress); err != nil {
+		return nil, err
+	}
+	return sleep(ctx, run, pause{holdMs})
+}
+
+func snooze(ctx context.Context, run *dueline.Run, args pause) (object, error) {
+	if len(run.Checkpoint()) > 0 {
+		return object{"attempts": run.Attempts()}, nil
+	}
+	if err := run.SaveCheckpoint(ctx, []byte("snoozed")); err != nil {
+		return nil, err
+	}
+	return nil, dueline.Snooze(millis(args.Ms))
+}
+
+func checkpoint(ctx context.Context, run *dueline.Run, args struct{ Hex string }) (object, error) {
+	if len(run.Checkpoint()) > 0 {
+		return object{"hex": hex.EncodeToString(run.Checkpoint())}, nil
+	}
+	progress, err := hex.DecodeString(args.Hex)
+	if err != nil {
+		return nil, err
+	}
+	return saveAndHold(ctx, run, progress)
+}
+
+func parent(ctx context.Context, run *dueline.Run, args struct{ Hold bool }) (object, error) {
+	var children []string
+	for i, key := range []string{"", "", "clé"} {
+		child, err := run.EnqueueChild(ctx, key, dueline.NewRun{JobType: "echo", Data: echoed{"child", int64(i + 1)}})
+		if err != nil {
+			return nil, err
+		}
+		children = append(children, child.ID)
+	}
+	if args.Hold && len(run.Checkpoint()) == 0 {
+		return saveAndHold(ctx, run, []byte("held"))
+	}
+	return object{"children": children}, nil
+}
+
+type producer struct{ client *dueline.Client }
+
+type order struct {
+	Queue    string
+	JobType  string `json:"job_type"`
+	Hex      string
+	Binary   bool
+	TenantID *int64 `json:"tenant_id,string"`
+}
+
+func (p producer) produce(ctx context.Context, _ *dueline.Run, args order) (object, error) {
+	data, err := hex.DecodeString(args.Hex)
+	if err != nil {
+		return nil, err
+	}
+	run := dueline.NewRun{JobType: args.JobType, Queue: args.Queue, TenantID: args.TenantID, Data: string(data)}
+	if args.Binary {
+		run.Data = data
+	}
+	enqueued, err := p.client.Enqueue(ctx, run)
+	return object{"id": enqueued.ID}, err
+}
+
+type relayed struct {
+	Queue string
+	echoed
+}
+
+func (p producer) relay(ctx context.Context, _ *dueline.Run, args relayed) (any, error) {
+	enqueued, err := p.client.Enqueue(ctx, dueline.NewRun{JobType: "echo", Queue: args.Queue, Data: args.echoed})
+	if err != nil {
+		return nil, err
+	}
+	// Untyped, to show that a large integer stays exact even so.
+	return dueline.Result[any](ctx, p.client, enqueued.ID)
+}

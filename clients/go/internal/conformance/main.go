@@ -1,0 +1,64 @@
+// Conformance is the worker that tests/conformance/README.md describes.
+package main
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"log"
+	"os"
+	"os/signal"
+	"strconv"
+	"syscall"
+	"time"
+
+	"dueline"
+)
+
+func main() {
+	client, err := dueline.NewClient(dueline.Config{TLS: trust(os.Getenv("CONFORMANCE_CA"))})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer client.Close()
+	worker := dueline.NewWorker(client, dueline.WorkerConfig{
+		ID:        os.Getenv("CONFORMANCE_WORKER_ID"),
+		Queues:    []string{os.Getenv("CONFORMANCE_QUEUE")},
+		Capacity:  setting("CONFORMANCE_CAPACITY"),
+		Lease:     millis(setting("CONFORMANCE_LEASE_MS")),
+		Grace:     millis(setting("CONFORMANCE_GRACE_MS")),
+		Keepalive: millis(setting("CONFORMANCE_KEEPALIVE_MS")),
+	})
+	register(worker, client)
+
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
+	defer stop()
+	if err := worker.Run(ctx); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func trust(caPath string) *tls.Config {
+	if caPath == "" {
+		return nil
+	}
+	pem, err := os.ReadFile(caPath)
+	if err != nil {
+		log.Fatal(err)
+	}
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(pem)
+	return &tls.Config{RootCAs: roots}
+}
+
+// setting is 0, which means the default, if the variable is absent.
+func setting(name string) int32 {
+	text, present := os.LookupEnv(name)
+	value, err := strconv.ParseInt(text, 10, 32)
+	if present && err != nil {
+		log.Fatalf("%s: %v", name, err)
+	}
+	return int32(value)
+}
+
+func millis(count int32) time.Duration { return time.Duration(count) * time.Millisecond }

@@ -1,0 +1,191 @@
+package dueline
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"time"
+	"unicode/utf8"
+
+	"github.com/google/uuid"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	pb "dueline/gen/dueline/v1"
+)
+
+// Room for the tag and the length around a run, and for its share of the request's own fields.
+const runFramingBytes = 8
+
+// A NewRun is a run to enqueue. Only JobType is required.
+type NewRun struct {
+	// JobType names the handler.
+	JobType string
+	// Data is at most 1 MiB. A string goes as text and a []byte as binary data, both unchanged.
+	// Anything else goes as JSON, and nil as {}.
+	Data any
+	// ID is a UUID that makes the enqueue safe to repeat while the run is kept. Default: a new one.
+	ID string
+	// Queue is by default "default", or the parent's.
+	Queue string
+	// Priority may be negative. Higher goes first.
+	Priority int32
+	// Weight is how much of a worker's capacity the run takes. Default 1.
+	Weight int32
+	// RunAt is the earliest start. Give it or Delay, not both.
+	RunAt time.Time
+	// Delay is how long to wait before starting, by the server's clock.
+	Delay time.Duration
+	// RetryPolicy is by default 3 retries, after 20 s and doubling.
+	RetryPolicy *pb.RetryPolicy
+	// Timeout is a hard limit on one try, up to 24 h. Default: none.
+	Timeout time.Duration
+	// TenantID is nil for system scope; 0 is a tenant.
+	TenantID *int64
+	// Actor says who is acting, and goes as JSON.
+	Actor any
+	// Region keeps the run to workers of that region.
+	Region string
+	// Placement keeps the run to workers that have all these labels.
+	Placement map[string]string
+	// UniqueKey makes this a duplicate of any unfinished run with the same key, type and tenant.
+	UniqueKey string
+	// ConcurrencyKey lets at most ConcurrencyLimit runs with this key run at once.
+	ConcurrencyKey string
+	// ConcurrencyLimit is by default 1.
+	ConcurrencyLimit int32
+}
+
+// Enqueued is a run that is on disk.
+type Enqueued struct {
+	// ID is the run's id; for a duplicate, that of the run that was already there.
+	ID string
+	// Duplicate says that the ID or UniqueKey matched a run, so that nothing was added.
+	Duplicate bool
+}
+
+// A draft is a run's message, known to be sendable, so that it cannot spoil a shared request.
+type draft struct {
+	message    *pb.NewRun
+	bytes      int
+	hasFreshID bool
+}
+
+func (run *NewRun) draft(traceparent string, parent *pb.Parent) (draft, error) {
+	if err := run.checkText(); err != nil {
+		return draft{}, err
+	}
+	message := &pb.NewRun{
+		Id:               run.ID,
+		JobType:          run.JobType,
+		Queue:            run.Queue,
+		Priority:         run.Priority,
+		Weight:           run.Weight,
+		DelayMs:          milliseconds(run.Delay),
+		RetryPolicy:      proto.CloneOf(run.RetryPolicy),
+		TimeoutMs:        milliseconds(run.Timeout),
+		Region:           run.Region,
+		UniqueKey:        run.UniqueKey,
+		ConcurrencyKey:   run.ConcurrencyKey,
+		ConcurrencyLimit: run.ConcurrencyLimit,
+		Parent:           parent,
+		Traceparent:      traceparent,
+	}
+	if run.ID == "" {
+		// Chosen here, so that a request can be repeated; version 7 suits the server's indexes.
+		message.Id = uuid.Must(uuid.NewV7()).String()
+	}
+	if !run.RunAt.IsZero() {
+		message.RunAt = timestamppb.New(run.RunAt)
+	}
+	// Copies, as the message can outlive a call whose context ends.
+	if run.TenantID != nil {
+		message.TenantId = new(*run.TenantID)
+	}
+	if len(run.Placement) > 0 {
+		message.Placement = proto.CloneOf(&pb.Placement{Labels: run.Placement})
+	}
+	if run.Actor != nil {
+		var err error
+		if message.ActorJson, err = encodeField("actor", run.Actor); err != nil {
+			return draft{}, err
+		}
+	}
+	if err := setData(message, run.Data); err != nil {
+		return draft{}, err
+	}
+	bytes := proto.Size(message) + runFramingBytes
+	if bytes > maxRequestBytes {
+		return draft{}, invalid("data: may be 1 MiB, but the run takes %d bytes", bytes)
+	}
+	return draft{message, bytes, run.ID == ""}, nil
+}
+
+func (run *NewRun) checkText() error {
+	data, _ := run.Data.(string)
+	if !utf8.ValidString(data) {
+		return invalid("data: is not UTF-8; send it as a []byte")
+	}
+	for _, field := range [...]struct{ name, text string }{
+		{"id", run.ID}, {"job_type", run.JobType}, {"queue", run.Queue}, {"region", run.Region},
+		{"unique_key", run.UniqueKey}, {"concurrency_key", run.ConcurrencyKey},
+	} {
+		if !utf8.ValidString(field.text) {
+			return invalid("%s: is not UTF-8", field.name)
+		}
+	}
+	for key, value := range run.Placement {
+		if !utf8.ValidString(key) || !utf8.ValidString(value) {
+			return invalid("placement: the label %q is not UTF-8", key)
+		}
+	}
+	return nil
+}
+
+func setData(message *pb.NewRun, data any) error {
+	switch data := data.(type) {
+	case nil:
+		message.Body = &pb.NewRun_Data{Data: "{}"}
+	case string:
+		message.Body = &pb.NewRun_Data{Data: data}
+	case []byte:
+		message.Body = &pb.NewRun_BinaryData{BinaryData: append([]byte{}, data...)}
+	default:
+		text, err := encodeField("data", data)
+		message.Body = &pb.NewRun_Data{Data: text}
+		return err
+	}
+	return nil
+}
+
+func encodeField(name string, value any) (string, error) {
+	text, err := encodeJSON(value)
+	if err != nil {
+		return "", invalid("%s: cannot be encoded as JSON: %v", name, err)
+	}
+	if !utf8.ValidString(text) {
+		return "", invalid("%s: its JSON is not UTF-8", name)
+	}
+	return text, nil
+}
+
+// milliseconds rounds up, so that a short timeout does not turn into none.
+func milliseconds(span time.Duration) int64 {
+	if span%time.Millisecond > 0 {
+		return span.Milliseconds() + 1
+	}
+	return span.Milliseconds()
+}
+
+func (d draft) enqueued(answer *pb.EnqueuedRun) Enqueued {
+	// A match on an id chosen just now is this very call, repeated after a lost reply.
+	repeated := d.hasFreshID && answer.GetId() == d.message.GetId()
+	return Enqueued{answer.GetId(), answer.GetDuplicate() && !repeated}
+}
+
+// childID is the same UUID (version 8) on every try, in every SDK. It starts as the parent's does,
+// to sort beside it.
+func childID(parentID, kind, key string) string {
+	sum := sha256.Sum256([]byte(parentID + "/" + kind + "/" + key))
+	digest := hex.EncodeToString(sum[:])
+	return parentID[:13] + "-8" + digest[:3] + "-8" + digest[3:6] + "-" + digest[6:18]
+}

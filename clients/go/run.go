@@ -1,0 +1,124 @@
+package dueline
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strconv"
+	"sync/atomic"
+
+	pb "dueline/gen/dueline/v1"
+)
+
+// Why a handler's context ended, as [context.Cause] gives it.
+var (
+	// ErrCancelled means that someone cancelled the run. A success still stands.
+	ErrCancelled = errors.New("the run was cancelled")
+	// ErrTimedOut means that the try passed its timeout. What the handler returns is dropped.
+	ErrTimedOut = errors.New("the try timed out")
+	// ErrLeaseLost means that the run is no longer this worker's. What the handler returns is dropped.
+	ErrLeaseLost = errors.New("the try's lease has ended")
+	// ErrShutdown means that the worker's grace is over. The run goes back to its queue at no cost.
+	ErrShutdown = errors.New("the worker is shutting down")
+)
+
+// A Run is one try of a run, as its handler sees it. It is safe for concurrent use.
+type Run struct {
+	payload    *pb.JobPayload
+	client     *Client
+	ctx        context.Context
+	stop       context.CancelCauseFunc
+	checkpoint atomic.Pointer[[]byte]
+	children   atomic.Int64
+}
+
+// ID is the same through all tries: use it to make the handler's effects idempotent.
+func (r *Run) ID() string { return r.payload.GetId() }
+
+// Attempts counts the failed tries so far; 0 at first.
+func (r *Run) Attempts() int { return int(r.payload.GetAttempts()) }
+
+// Payload is everything that the server sent about this try. Do not change it.
+func (r *Run) Payload() *pb.JobPayload { return r.payload }
+
+// Data is the run's data as it came; text is in UTF-8.
+func (r *Run) Data() []byte {
+	if binary, ok := r.payload.GetBody().(*pb.JobPayload_BinaryData); ok {
+		return binary.BinaryData
+	}
+	return []byte(r.payload.GetData())
+}
+
+// TenantID returns false for system scope; 0 is a tenant.
+func (r *Run) TenantID() (int64, bool) { return r.payload.GetTenantId(), r.payload.TenantId != nil }
+
+// Actor is who the enqueuer said is acting; the JSON null if nobody.
+func (r *Run) Actor() json.RawMessage {
+	return json.RawMessage(cmp.Or(r.payload.GetActorJson(), "null"))
+}
+
+// Checkpoint is the last one saved, by this try or an earlier one; empty if there is none.
+func (r *Run) Checkpoint() []byte {
+	if saved := r.checkpoint.Load(); saved != nil {
+		return *saved
+	}
+	return r.payload.GetCheckpoint()
+}
+
+// SaveCheckpoint stores up to 1 MiB of progress for later tries, and returns once it is on disk.
+// It returns [ErrLeaseLost] if this try no longer holds the run. To save progress after being told
+// to stop, pass [context.WithoutCancel] of the handler's context.
+func (r *Run) SaveCheckpoint(ctx context.Context, checkpoint []byte) error {
+	if len(checkpoint) > maxDataBytes {
+		return invalid("checkpoint: %d bytes is over 1 MiB", len(checkpoint))
+	}
+	// Never nil, which would keep the last checkpoint.
+	checkpoint = append([]byte{}, checkpoint...)
+	request := &pb.HeartbeatRequest{Leases: []*pb.Lease{
+		{RunId: r.ID(), LeaseToken: r.payload.GetLeaseToken(), Checkpoint: checkpoint},
+	}}
+	// A call of its own: on the stream, its answer could not be told from a heartbeat's.
+	response, err := outlastOutage(ctx, r, func() (*pb.HeartbeatResponse, error) {
+		return r.client.api.Heartbeat(ctx, request)
+	})
+	if err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(response.GetLeases(), (*pb.LeaseStatus).GetHeld) {
+		r.stop(ErrLeaseLost)
+		return ErrLeaseLost
+	}
+	r.checkpoint.Store(&checkpoint)
+	return nil
+}
+
+// EnqueueChild adds a run below this one, with its actor and tenant and, by default, its queue.
+//
+// The child's id derives from this run's and key, so another try does not add it again. With an
+// empty key, its place among this try's keyless children stands in: give keys if tries can differ
+// in order, or resume from a checkpoint.
+func (r *Run) EnqueueChild(ctx context.Context, key string, child NewRun) (Enqueued, error) {
+	kind := "key"
+	if key == "" {
+		kind, key = "ordinal", strconv.FormatInt(r.children.Add(1), 10)
+	}
+	child.ID = cmp.Or(child.ID, childID(r.ID(), kind, key))
+	parent := &pb.Parent{RunId: r.ID(), LeaseToken: r.payload.GetLeaseToken()}
+	draft, err := child.draft(cmp.Or(traceparentOf(ctx), r.payload.GetTraceparent()), parent)
+	if err != nil {
+		return Enqueued{}, err
+	}
+	return outlastOutage(ctx, r, func() (Enqueued, error) { return r.client.merger.enqueue(ctx, draft) })
+}
+
+// A server's outage is no fault of the run, so it must not spend a retry.
+func outlastOutage[T any](ctx context.Context, run *Run, call func() (T, error)) (T, error) {
+	for {
+		answer, err := call()
+		if !isOutage(err) || run.ctx.Err() != nil || !sleep(ctx, firstPause) {
+			return answer, err
+		}
+	}
+}

@@ -1,0 +1,3 @@
+package dueline_test
+
+import _ "go.opentelemetry.io/otel/sdk/trace/tracetest"

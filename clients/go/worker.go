@@ -1,0 +1,179 @@
+package dueline
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/trace"
+	"google.golang.org/protobuf/proto"
+
+	pb "dueline/gen/dueline/v1"
+)
+
+const (
+	defaultLease = 30 * time.Second
+	// Well under the minute after which many proxies cut a quiet stream.
+	defaultKeepalive = 10 * time.Second
+	// For running handlers to finish, for stopped ones to clean up, and for the last results to be
+	// stored. All three fit in the 30 s that Kubernetes allows.
+	defaultGrace = 20 * time.Second
+	cleanupTime  = 2 * time.Second
+	flushTime    = 5 * time.Second
+)
+
+// WorkerConfig says what a worker takes, and how much. Its zero value is usable.
+type WorkerConfig struct {
+	// Queues are served in this order. Default: "default".
+	Queues []string
+	// Capacity is the most total weight of the runs held at once; a run weighs 1 unless it says
+	// otherwise. Default 1.
+	Capacity int32
+	// ID is a label for people. Default: the host's name and the process id.
+	ID string
+	// Region lets it take runs that ask for this region.
+	Region string
+	// Labels let it take runs whose placement asks for them.
+	Labels map[string]string
+	// Lease is how long the server waits for a silent worker; 1 s to 1 h. Default 30 s.
+	Lease time.Duration
+	// Grace is how long running handlers get to finish when the worker stops. Default 20 s;
+	// negative for none.
+	Grace time.Duration
+	// Keepalive is how long the stream may be quiet before it is probed, and then how long the
+	// server has to answer (at least 2 s). Default 10 s.
+	Keepalive time.Duration
+	// Logger is by default [slog.Default].
+	Logger *slog.Logger
+	// TracerProvider is by default OpenTelemetry's global one.
+	TracerProvider trace.TracerProvider
+}
+
+// A Worker takes runs from a server, and calls each one's handler in a goroutine of its own.
+type Worker struct {
+	client *Client
+	config WorkerConfig
+
+	mu       sync.Mutex
+	handlers map[string]handler
+	running  bool
+}
+
+// NewWorker makes a worker that uses the client's servers and credentials. It connects when it is run.
+func NewWorker(client *Client, config WorkerConfig) *Worker {
+	return &Worker{client: client, config: config, handlers: map[string]handler{}}
+}
+
+// Run works until ctx ends, and then drains: it takes no new runs, gives running handlers the
+// grace to finish, hands the rest back at no cost, and returns nil.
+//
+// It waits out any outage, and returns an error only if its settings or its token are refused.
+// Handlers see the values of ctx, but not its end.
+func (w *Worker) Run(ctx context.Context) error {
+	declaration, err := w.begin()
+	if err != nil {
+		return err
+	}
+	defer w.end()
+	if ctx.Err() != nil {
+		return nil
+	}
+
+	log := cmp.Or(w.config.Logger, slog.Default()).With("worker_id", declaration.GetWorkerId())
+	provider := w.config.TracerProvider
+	if provider == nil {
+		provider = otel.GetTracerProvider()
+	}
+	// A try belongs to the trace of its enqueue, never to that of whoever started the worker.
+	lasting := trace.ContextWithSpanContext(context.WithoutCancel(ctx), trace.SpanContext{})
+	ledger := newLedger()
+	runner := &runner{lasting, w.client, w.handlers, ledger, provider.Tracer("dueline"), log}
+	keepalive := cmp.Or(w.config.Keepalive, defaultKeepalive)
+	subscription := &subscription{w.client.connection.endpoint, declaration, keepalive, runner, ledger, log}
+
+	streaming, closeStream := context.WithCancel(lasting)
+	refusal := make(chan error, 1)
+	go func() {
+		defer closeStream()
+		refusal <- subscription.keepOpen(streaming)
+	}()
+	select {
+	case <-ctx.Done():
+	case <-streaming.Done():
+	}
+
+	grace := cmp.Or(w.config.Grace, defaultGrace)
+	log.Info("Draining", "runs", ledger.drain(), "grace", max(grace, 0))
+	within(streaming, grace, ledger.awaitNoneHeld)
+	ledger.stopAll()
+	within(lasting, cleanupTime, ledger.awaitHandlers)
+	for _, run := range ledger.releaseAll() {
+		runner.warn("A handler did not stop", run)
+	}
+	within(streaming, flushTime, ledger.flush)
+	closeStream()
+	err = <-refusal
+	if count := ledger.countUnacknowledged(); count > 0 {
+		log.Warn("Some results were not acknowledged; their runs may be repeated", "results", count)
+	}
+	return err
+}
+
+func within(ctx context.Context, limit time.Duration, wait func(context.Context)) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	wait(ctx)
+}
+
+func (w *Worker) begin() (*pb.Worker, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.running {
+		return nil, errors.New("the worker is already running")
+	}
+	declaration, err := w.declaration()
+	w.running = err == nil
+	return declaration, err
+}
+
+func (w *Worker) end() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.running = false
+}
+
+func (w *Worker) declaration() (*pb.Worker, error) {
+	config := w.config
+	switch {
+	case len(w.handlers) == 0:
+		return nil, invalid("the worker has no handlers")
+	case config.Lease != 0 && (config.Lease < time.Second || config.Lease > time.Hour):
+		return nil, invalid("lease: must be between 1 s and 1 h, but is %v", config.Lease)
+	case config.Keepalive < 0:
+		return nil, invalid("keepalive: must not be negative, but is %v", config.Keepalive)
+	}
+	host, _ := os.Hostname() // The id is only a label, and does without it.
+	declaration := &pb.Worker{
+		WorkerId: cmp.Or(config.ID, fmt.Sprintf("%s-%d", host, os.Getpid())),
+		Queues:   config.Queues,
+		Capacity: config.Capacity,
+		Region:   config.Region,
+		Labels:   config.Labels,
+		LeaseMs:  milliseconds(cmp.Or(config.Lease, defaultLease)),
+	}
+	if w.handlers[anyType] == nil {
+		declaration.JobTypes = slices.Sorted(maps.Keys(w.handlers))
+	}
+	if _, err := proto.Marshal(declaration); err != nil {
+		return nil, invalid("worker: its id, queues, job types, region and labels must be UTF-8: %v", err)
+	}
+	return declaration, nil
+}
