@@ -7,8 +7,8 @@ import threading
 import time
 from contextlib import ExitStack, closing
 
-from tests.chaos.relay import Relay
 from tests.support.postgres import Cluster
+from tests.support.relay import Relay
 from tests.support.tools import ROOT
 
 # Nothing is timed: this only turns a hang into a failure.

@@ -12,9 +12,9 @@ import psycopg
 import pytest
 
 from dueline.v1.service_pb2 import EnqueueRequest
-from tests.chaos.relay import Relay
 from tests.production.probes import code_of, health, wait_for_health
 from tests.support.calls import refused, result
+from tests.support.relay import Relay
 from tests.support.tools import eventually
 
 PROMISED_S = 10

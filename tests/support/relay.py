@@ -6,7 +6,9 @@ from contextlib import suppress
 
 
 class Relay:
-    def __init__(self, target_port=None):
+    def __init__(self, target_port=None, idle_s=None):
+        """With `idle_s`, it drops a connection that has been quiet for so long."""
+        self.connections, self._idle_s = 0, idle_s
         # None while nothing of ours listens there.
         self.target_port = target_port
         self._listener = socket.create_server(("127.0.0.1", 0))
@@ -26,6 +28,7 @@ class Relay:
             if (port := self.target_port) is None:
                 return
             with socket.create_connection(("127.0.0.1", port)) as far:
+                self.connections += 1
                 self._wires.add(wire := (near, far))
                 replies = threading.Thread(target=self._pump, args=[far, near], daemon=True)
                 replies.start()
@@ -37,6 +40,7 @@ class Relay:
     def _pump(self, source, sink):
         with suppress(OSError):
             sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            source.settimeout(self._idle_s)
             while data := source.recv(65_536):
                 if not self._is_dark and source not in self._muted:
                     sink.sendall(data)
@@ -45,6 +49,10 @@ class Relay:
     def lose_replies(self):
         """On the connections open now, requests still arrive and take effect. End with `cut`."""
         self._muted.update(far for _, far in list(self._wires))
+
+    def swallow(self):
+        """The connections open now fall silent for good; new ones work."""
+        self._muted.update(end for wire in list(self._wires) for end in wire)
 
     def go_dark(self):
         """Nothing passes and nothing says so, on new connections too. End with `cut`."""

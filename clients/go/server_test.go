@@ -1,0 +1,63 @@
+package dueline_test
+
+import (
+	"bufio"
+	"context"
+	"log/slog"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"testing"
+	"time"
+
+	"dueline"
+)
+
+// startServer returns a client of a real server, and a context that bounds the test.
+func startServer(t *testing.T) (context.Context, *dueline.Client) {
+	t.Helper()
+	db := filepath.Join(t.TempDir(), "dueline.db")
+	server := exec.CommandContext(t.Context(), "../../.venv/bin/dueline",
+		"serve", "--db", db, "--listen", "127.0.0.1:0", "--http", "off")
+	stdout := must(server.StdoutPipe())(t)
+	if err := server.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = server.Wait() })
+	greeting := must(bufio.NewReader(stdout).ReadString('\n'))(t)
+	address := regexp.MustCompile(`listening on (\S+),`).FindStringSubmatch(greeting)[1]
+
+	client := must(dueline.NewClient(dueline.Config{Address: address}))(t)
+	t.Cleanup(func() { _ = client.Close() })
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	t.Cleanup(cancel)
+	return ctx, client
+}
+
+func newWorker(client *dueline.Client, config dueline.WorkerConfig) *dueline.Worker {
+	config.Logger = slog.New(slog.DiscardHandler)
+	return dueline.NewWorker(client, config)
+}
+
+// work runs the worker until the returned function is called, which waits for it to drain.
+func work(ctx context.Context, t *testing.T, worker *dueline.Worker) func() {
+	ctx, stop := context.WithCancel(ctx)
+	done := make(chan error)
+	go func() { done <- worker.Run(ctx) }()
+	return func() {
+		stop()
+		if err := <-done; err != nil {
+			t.Error(err)
+		}
+	}
+}
+
+func must[T any](value T, err error) func(*testing.T) T {
+	return func(t *testing.T) T {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+		return value
+	}
+}

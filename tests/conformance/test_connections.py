@@ -1,0 +1,85 @@
+"""Every SDK rides out restarts and bad networks, and speaks TLS with a token."""
+
+import grpc
+import pytest
+import trustme
+
+from tests.conformance.languages import enqueue, result_of
+from tests.support.calls import Api
+from tests.support.relay import Relay
+from tests.support.servers import create_token
+from tests.support.tools import eventually, free_port
+
+HELLO = {"text": "hello", "number": 1}
+
+
+@pytest.fixture
+def start_relay(live_server):
+    relays = []
+
+    def start(**options):
+        relays.append(Relay(int(live_server.address.rpartition(":")[2]), **options))
+        return relays[-1]
+
+    yield start
+    for relay in relays:
+        relay.close()
+
+
+def test_runs_carry_on_through_a_server_restart(live_server, language, start_worker):
+    # Nothing listens at the first address, so it also has to move on to the second.
+    worker = start_worker(language, address=f"127.0.0.1:{free_port()},{live_server.address}")
+    worker.await_connected(live_server.api)
+    ids = [enqueue(live_server.api, language, "sleep", {"ms": ms}) for ms in (1, 300, 2_000)]
+    for run_id in ids:
+        worker.await_line("started", run_id)
+
+    live_server.restart()
+    api = live_server.api
+    assert [result_of(api, run_id)["slept"] for run_id in ids] == [1, 300, 2_000]
+    assert [api.outcomes(run_id) for run_id in ids] == [["SUCCEEDED"]] * 3
+    assert result_of(api, enqueue(api, language, "echo", HELLO)) == HELLO
+
+
+def test_a_proxy_that_drops_idle_connections_keeps_the_stream(
+    api, language, start_worker, start_relay
+):
+    relay = start_relay(idle_s=3)
+    start_worker(language, address=relay.address, keepalive_ms=500).await_connected(api)
+    connections = relay.connections
+    assert result_of(api, enqueue(api, language, "echo", HELLO, delay_ms=4_000)) == HELLO
+    assert relay.connections == connections
+
+
+def test_an_undelivered_run_arrives_after_a_reset_and_after_a_black_hole(
+    api, language, start_worker, start_relay
+):
+    relay = start_relay()
+    worker = start_worker(language, address=relay.address, keepalive_ms=500, lease_ms=2_000)
+    assert result_of(api, enqueue(api, language, "echo", HELLO)) == HELLO
+
+    for is_reset in (True, False):
+        relay.swallow()
+        run_id = enqueue(api, language, "echo", HELLO)
+        if is_reset:
+            eventually(lambda run_id=run_id: api.state(run_id) != "PENDING")
+            relay.cut()
+        assert result_of(api, run_id) == HELLO
+    assert "too_many_pings" not in worker.output()
+
+
+def test_tls_with_a_token(language, start_worker, start_server, tmp_path):
+    authority, db = trustme.CA(), str(tmp_path / "guarded.db")
+    issued, ca, pem = authority.issue_cert("127.0.0.1"), tmp_path / "ca.pem", tmp_path / "own.pem"
+    authority.cert_pem.write_to_path(ca)
+    issued.private_key_and_cert_chain_pem.write_to_path(pem)
+    address = start_server(db, auth=True, tls_cert=pem, tls_key=pem).address
+    channel = grpc.secure_channel(address, grpc.ssl_channel_credentials(ca.read_bytes()))
+    api = Api(address, create_token(db, "ops", "admin"), channel)
+
+    start_worker(language, address=address, ca=ca, token=create_token(db, "fleet", "worker"))
+    impostor = start_worker(language, address=address, ca=ca, token="dl_unknown")
+    assert result_of(api, enqueue(api, language, "echo", HELLO)) == HELLO
+    assert impostor.process.wait(40) == 1
+    assert "token" in impostor.output() and "dl_unknown" not in impostor.output()
+    api.close()

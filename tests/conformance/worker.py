@@ -1,0 +1,119 @@
+"""The Python worker that README.md describes."""
+
+import asyncio
+import json
+import os
+import sys
+
+from dueline import AsyncClient, DuelineError, PermanentFailure, Snooze, Tls, Worker
+
+# Long enough that only being told to stop ends it.
+HOLD_MS = 60_000
+
+
+def setting(name):
+    return os.environ.get(f"CONFORMANCE_{name}")
+
+
+tls = Tls(ca=setting("CA")) if setting("CA") else None
+keepalive = {"keepalive": int(setting("KEEPALIVE_MS")) / 1000} if setting("KEEPALIVE_MS") else {}
+worker = Worker(
+    worker_id=setting("WORKER_ID"),
+    queues=[setting("QUEUE")],
+    capacity=int(setting("CAPACITY")),
+    lease_ms=int(setting("LEASE_MS")),
+    grace=int(setting("GRACE_MS")) / 1000,
+    tls=tls,
+    **keepalive,
+)
+
+
+@worker.handler
+def echo(ctx, text, number):
+    return {"text": text, "number": number}
+
+
+@worker.raw_handler("inspect")
+def inspect(ctx):
+    tenant_id = None if ctx.tenant_id is None else str(ctx.tenant_id)
+    binary = ctx.payload.binary_data is not None
+    seen = {"hex": ctx.data.hex(), "binary": binary, "tenant_id": tenant_id, "actor": ctx.actor}
+    return json.dumps(seen)
+
+
+@worker.handler
+async def flaky(ctx, failures):
+    if ctx.attempts < failures:
+        raise RuntimeError("flaky failure")
+    return {"attempts": ctx.attempts}
+
+
+@worker.handler
+async def permanent(ctx, message):
+    raise PermanentFailure(message)
+
+
+@worker.handler
+def crash(ctx):
+    sys.exit("boom")
+
+
+@worker.handler
+async def sleep(ctx, ms):
+    print("started", ctx.run_id, flush=True)
+    try:
+        await asyncio.sleep(ms / 1000)
+    except asyncio.CancelledError:
+        print("stopped", ctx.run_id, ctx.cancel_reason, flush=True)
+        raise
+    return {"slept": ms}
+
+
+@worker.handler
+async def snooze(ctx, ms):
+    if ctx.checkpoint:
+        return {"attempts": ctx.attempts}
+    await ctx.save_checkpoint("snoozed")
+    raise Snooze(ms / 1000)
+
+
+@worker.handler
+async def checkpoint(ctx, hex):
+    if ctx.checkpoint:
+        return {"hex": ctx.checkpoint.hex()}
+    await ctx.save_checkpoint(bytes.fromhex(hex))
+    return await sleep(ctx, HOLD_MS)
+
+
+@worker.handler
+async def parent(ctx, hold):
+    children = [
+        await ctx.enqueue("echo", {"text": "child", "number": number}, key=key)
+        for number, key in ((1, None), (2, None), (3, "clé"))
+    ]
+    if hold and not ctx.checkpoint:
+        await ctx.save_checkpoint("held")
+        await sleep(ctx, HOLD_MS)
+    return {"children": [child.id for child in children]}
+
+
+@worker.handler
+async def produce(ctx, queue, job_type, hex, binary, tenant_id):
+    data = bytes.fromhex(hex) if binary else bytes.fromhex(hex).decode()
+    tenant_id = None if tenant_id is None else int(tenant_id)
+    async with AsyncClient(tls=tls) as client:
+        return {"id": (await client.enqueue(job_type, data, queue=queue, tenant_id=tenant_id)).id}
+
+
+@worker.handler
+async def relay(ctx, queue, text, number):
+    async with AsyncClient(tls=tls) as client:
+        run = await client.enqueue("echo", {"text": text, "number": number}, queue=queue)
+        return json.loads((await run.wait()).run_info[-1].info)
+
+
+if __name__ == "__main__":
+    try:
+        worker.run()
+    except DuelineError as error:
+        sys.exit(str(error))
