@@ -2,18 +2,11 @@ package dueline
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
-	"time"
 
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	pb "dueline/gen/dueline/v1"
 )
-
-// Under the minute after which many proxies cut a quiet call.
-const longestPoll = 30 * time.Second
 
 // A Client talks to the servers. Share one: it is safe for concurrent use, and faster that way.
 type Client struct {
@@ -80,86 +73,4 @@ func (c *Client) EnqueueMany(ctx context.Context, runs []NewRun) ([]Enqueued, er
 		}
 	}
 	return stored, nil
-}
-
-// Wait returns a run's status once it has succeeded, failed for good or been cancelled.
-func (c *Client) Wait(ctx context.Context, runID string) (*pb.JobStatus, error) {
-	request := &pb.GetRunRequest{RunId: runID, WaitMs: longestPoll.Milliseconds()}
-	for {
-		response, err := c.api.GetRun(ctx, request)
-		if err != nil {
-			return nil, err
-		}
-		state := response.GetStatus().GetState()
-		if state != pb.JobState_JOB_STATE_PENDING && state != pb.JobState_JOB_STATE_RUNNING {
-			return response.GetStatus(), nil
-		}
-	}
-}
-
-// Result waits for a run and decodes the JSON that its handler returned. If the run failed or was
-// cancelled, the error is a [*RunError].
-func Result[R any](ctx context.Context, client *Client, runID string) (R, error) {
-	var result R
-	run, err := client.Wait(ctx, runID)
-	if err != nil {
-		return result, err
-	}
-	if run.GetState() != pb.JobState_JOB_STATE_SUCCEEDED {
-		return result, &RunError{run}
-	}
-	if err := decodeJSON(lastInfo(run), &result); err != nil {
-		return result, fmt.Errorf("the result of run %s does not fit %T: %w", runID, result, err)
-	}
-	return result, nil
-}
-
-// A RunError says that a run finished without succeeding.
-type RunError struct {
-	// Status has the run's state and its tries.
-	Status *pb.JobStatus
-}
-
-func (e *RunError) Error() string {
-	if e.Status.GetState() == pb.JobState_JOB_STATE_CANCELLED {
-		return fmt.Sprintf("run %s was cancelled", e.Status.GetId())
-	}
-	info := lastInfo(e.Status)
-	var failure failureInfo
-	if json.Unmarshal([]byte(info), &failure) == nil && failure.Message != "" {
-		info = failure.Message
-	}
-	return fmt.Sprintf("run %s failed: %s", e.Status.GetId(), info)
-}
-
-func lastInfo(run *pb.JobStatus) string {
-	tries := run.GetRunInfo()
-	if len(tries) == 0 {
-		return ""
-	}
-	return tries[len(tries)-1].GetInfo()
-}
-
-// A batch is the runs of one Enqueue request.
-type batch struct {
-	runs  []*pb.NewRun
-	bytes int
-}
-
-// add reports whether there was room.
-func (b *batch) add(run draft) bool {
-	if len(b.runs) == maxBatchItems || b.bytes+run.bytes > maxRequestBytes {
-		return false
-	}
-	b.runs = append(b.runs, run.message)
-	b.bytes += run.bytes
-	return true
-}
-
-func (b *batch) send(ctx context.Context, api pb.SchedulerServiceClient, independent bool) ([]*pb.EnqueuedRun, error) {
-	response, err := api.Enqueue(ctx, &pb.EnqueueRequest{Runs: b.runs, Independent: independent})
-	if err == nil && len(response.GetRuns()) != len(b.runs) {
-		err = status.Errorf(codes.Internal, "the server answered for %d of %d runs", len(response.GetRuns()), len(b.runs))
-	}
-	return response.GetRuns(), err
 }

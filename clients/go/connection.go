@@ -18,12 +18,8 @@ import (
 	pb "dueline/gen/dueline/v1"
 )
 
-const (
-	// Longer than the 10 s in which a server reports storage trouble, so that a retry fits.
-	defaultTimeout = 30 * time.Second
-	// The server cuts any wait_ms to this.
-	longestWaitMs = 60_000
-)
+// Longer than the 10 s in which a server reports storage trouble, so that a retry fits.
+const defaultTimeout = 30 * time.Second
 
 var errClosed = status.Error(codes.Canceled, "the client is closed")
 
@@ -94,7 +90,7 @@ func (c *connection) Invoke(ctx context.Context, method string, request, reply a
 		}
 		outage = c.failOver(index, codes.Unavailable, err)
 		mayHaveArrived := reached.Addr != nil
-		if mayHaveArrived && !isRepeatable(method, request) || !sleep(ctx, c.pauseAfter(failures)) {
+		if mayHaveArrived && !isRepeatable(method, request) || !sleep(ctx, pauseAfter(failures, len(c.addresses))) {
 			return outage
 		}
 	}

@@ -10,13 +10,6 @@ import (
 	pb "dueline/gen/dueline/v1"
 )
 
-// The server's limits. It would cut a longer failure short, which would break its JSON.
-const (
-	maxResultBytes  = 256 << 10
-	maxFailureBytes = 8 << 10
-	maxDelay        = 36_500 * 24 * time.Hour
-)
-
 // Permanent wraps a handler's error so that the run fails, whatever retries are left. It returns
 // nil for nil.
 func Permanent(err error) error {

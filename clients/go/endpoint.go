@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"math/rand/v2"
 	"os"
 	"regexp"
 	"strconv"
@@ -13,11 +12,9 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/keepalive"
-	"google.golang.org/grpc/status"
 )
 
 // Config says where the servers are and how to reach them. Its zero value reads the environment.
@@ -33,19 +30,7 @@ type Config struct {
 	Timeout time.Duration
 }
 
-// The server's limits.
-const (
-	maxBatchItems   = 10_000
-	maxRequestBytes = 16 << 20
-	maxDataBytes    = 1 << 20
-)
-
-const (
-	defaultPort = "7717"
-	// The first pause hides a blip; the longest bounds how late a recovery is noticed.
-	firstPause   = 50 * time.Millisecond
-	longestPause = 2 * time.Second
-)
+const defaultPort = "7717"
 
 var (
 	hostAndPort  = regexp.MustCompile(`^(\[[^\]\s]+\]|[^:/\s]+)(?::(\d{1,5}))?$`)
@@ -123,16 +108,6 @@ func (e *endpoint) open(address string) (*grpc.ClientConn, error) {
 	return channel, nil
 }
 
-// pauseAfter is how long to wait before trying again: not at all until each address has had its turn.
-func (e *endpoint) pauseAfter(failures int) time.Duration {
-	if failures%len(e.addresses) != 0 {
-		return 0
-	}
-	rounds := failures / len(e.addresses)
-	longest := min(firstPause<<min(rounds-1, 16), longestPause)
-	return longest/2 + rand.N(longest/2)
-}
-
 type bearer string
 
 func (b bearer) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
@@ -141,16 +116,3 @@ func (b bearer) GetRequestMetadata(context.Context, ...string) (map[string]strin
 
 // TLS may end at a proxy on the same host, so it is the user's choice.
 func (bearer) RequireTransportSecurity() bool { return false }
-
-func invalid(format string, args ...any) error {
-	return status.Errorf(codes.InvalidArgument, format, args...)
-}
-
-// sleep reports whether the whole pause passed before ctx ended.
-func sleep(ctx context.Context, pause time.Duration) bool {
-	select {
-	case <-time.After(pause):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
-}

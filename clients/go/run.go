@@ -24,7 +24,8 @@ var (
 	ErrShutdown = errors.New("the worker is shutting down")
 )
 
-// A Run is one try of a run, as its handler sees it. It is safe for concurrent use.
+// A Run is the run that a handler has been called for. Each try gets a new Run, with the same ID.
+// It is safe for concurrent use.
 type Run struct {
 	payload    *pb.JobPayload
 	client     *Client

@@ -59,7 +59,7 @@ func (s *subscription) keepOpen(ctx context.Context) error {
 			level = slog.LevelWarn
 		}
 		s.log.Log(ctx, level, "No stream, and trying again", "address", address, "error", err)
-		if !sleep(ctx, s.endpoint.pauseAfter(failures)) {
+		if !sleep(ctx, pauseAfter(failures, len(addresses))) {
 			return nil
 		}
 	}

@@ -108,14 +108,14 @@ type SchedulerServiceClient interface {
 	// success then stands, anything else is CANCELLED.
 	CancelRun(ctx context.Context, in *CancelRunRequest, opts ...grpc.CallOption) (*CancelRunResponse, error)
 	// Makes a failed or cancelled run pending again, with fresh retries and its
-	// history; FAILED_PRECONDITION for any other. ALREADY_EXISTS while another
-	// run holds its unique_key.
+	// history; FAILED_PRECONDITION for any other, or if its job now has another
+	// script_name. ALREADY_EXISTS while another run holds its unique_key.
 	RetryRun(ctx context.Context, in *RetryRunRequest, opts ...grpc.CallOption) (*RetryRunResponse, error)
 	// Cancels every unfinished run that matches, in bounded batches. Needs at
 	// least one filter.
 	CancelRuns(ctx context.Context, in *CancelRunsRequest, opts ...grpc.CallOption) (*CancelRunsResponse, error)
 	// Retries every failed or cancelled run that matches, in bounded batches,
-	// except those whose unique_key is held. Needs at least one filter.
+	// except those that RetryRun would refuse. Needs at least one filter.
 	RetryRuns(ctx context.Context, in *RetryRunsRequest, opts ...grpc.CallOption) (*RetryRunsResponse, error)
 	// Changes a queue's settings on all servers. Unset fields stay.
 	UpdateQueue(ctx context.Context, in *UpdateQueueRequest, opts ...grpc.CallOption) (*UpdateQueueResponse, error)
@@ -533,14 +533,14 @@ type SchedulerServiceServer interface {
 	// success then stands, anything else is CANCELLED.
 	CancelRun(context.Context, *CancelRunRequest) (*CancelRunResponse, error)
 	// Makes a failed or cancelled run pending again, with fresh retries and its
-	// history; FAILED_PRECONDITION for any other. ALREADY_EXISTS while another
-	// run holds its unique_key.
+	// history; FAILED_PRECONDITION for any other, or if its job now has another
+	// script_name. ALREADY_EXISTS while another run holds its unique_key.
 	RetryRun(context.Context, *RetryRunRequest) (*RetryRunResponse, error)
 	// Cancels every unfinished run that matches, in bounded batches. Needs at
 	// least one filter.
 	CancelRuns(context.Context, *CancelRunsRequest) (*CancelRunsResponse, error)
 	// Retries every failed or cancelled run that matches, in bounded batches,
-	// except those whose unique_key is held. Needs at least one filter.
+	// except those that RetryRun would refuse. Needs at least one filter.
 	RetryRuns(context.Context, *RetryRunsRequest) (*RetryRunsResponse, error)
 	// Changes a queue's settings on all servers. Unset fields stay.
 	UpdateQueue(context.Context, *UpdateQueueRequest) (*UpdateQueueResponse, error)

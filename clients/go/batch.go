@@ -1,0 +1,34 @@
+package dueline
+
+import (
+	"context"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	pb "dueline/gen/dueline/v1"
+)
+
+// A batch is the runs of one Enqueue request.
+type batch struct {
+	runs  []*pb.NewRun
+	bytes int
+}
+
+// add reports whether there was room.
+func (b *batch) add(run draft) bool {
+	if len(b.runs) == maxBatchItems || b.bytes+run.bytes > maxRequestBytes {
+		return false
+	}
+	b.runs = append(b.runs, run.message)
+	b.bytes += run.bytes
+	return true
+}
+
+func (b *batch) send(ctx context.Context, api pb.SchedulerServiceClient, independent bool) ([]*pb.EnqueuedRun, error) {
+	response, err := api.Enqueue(ctx, &pb.EnqueueRequest{Runs: b.runs, Independent: independent})
+	if err == nil && len(response.GetRuns()) != len(b.runs) {
+		err = status.Errorf(codes.Internal, "the server answered for %d of %d runs", len(response.GetRuns()), len(b.runs))
+	}
+	return response.GetRuns(), err
+}

@@ -1,0 +1,71 @@
+package dueline
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	pb "dueline/gen/dueline/v1"
+)
+
+// Under the minute after which many proxies cut a quiet call.
+const longestPoll = 30 * time.Second
+
+// Wait returns a run's status once it has succeeded, failed for good or been cancelled.
+func (c *Client) Wait(ctx context.Context, runID string) (*pb.JobStatus, error) {
+	request := &pb.GetRunRequest{RunId: runID, WaitMs: longestPoll.Milliseconds()}
+	for {
+		response, err := c.api.GetRun(ctx, request)
+		if err != nil {
+			return nil, err
+		}
+		state := response.GetStatus().GetState()
+		if state != pb.JobState_JOB_STATE_PENDING && state != pb.JobState_JOB_STATE_RUNNING {
+			return response.GetStatus(), nil
+		}
+	}
+}
+
+// Result waits for a run and decodes the JSON that its handler returned. If the run failed or was
+// cancelled, the error is a [*RunError].
+func Result[R any](ctx context.Context, client *Client, runID string) (R, error) {
+	var result R
+	run, err := client.Wait(ctx, runID)
+	if err != nil {
+		return result, err
+	}
+	if run.GetState() != pb.JobState_JOB_STATE_SUCCEEDED {
+		return result, &RunError{run}
+	}
+	if err := decodeJSON(lastInfo(run), &result); err != nil {
+		return result, fmt.Errorf("the result of run %s does not fit %T: %w", runID, result, err)
+	}
+	return result, nil
+}
+
+// A RunError says that a run finished without succeeding.
+type RunError struct {
+	// Status has the run's state and its tries.
+	Status *pb.JobStatus
+}
+
+func (e *RunError) Error() string {
+	if e.Status.GetState() == pb.JobState_JOB_STATE_CANCELLED {
+		return fmt.Sprintf("run %s was cancelled", e.Status.GetId())
+	}
+	info := lastInfo(e.Status)
+	var failure failureInfo
+	if json.Unmarshal([]byte(info), &failure) == nil && failure.Message != "" {
+		info = failure.Message
+	}
+	return fmt.Sprintf("run %s failed: %s", e.Status.GetId(), info)
+}
+
+func lastInfo(run *pb.JobStatus) string {
+	tries := run.GetRunInfo()
+	if len(tries) == 0 {
+		return ""
+	}
+	return tries[len(tries)-1].GetInfo()
+}
