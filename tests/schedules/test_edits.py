@@ -162,3 +162,59 @@ def test_a_try_of_a_replaced_script_is_not_retried(api):
     api.RunNow(job_name="job")
     assert api.state(held.id) == "CANCELLED"
     assert [run.job_type for run in api.reserve(9)] == ["other"]
+
+
+def test_a_run_of_a_replaced_script_cannot_be_retried_into_the_jobs_slot(api):
+    api.upsert()
+    api.RunNow(job_name="job")
+    [failed] = api.reserve()
+    api.report(failed, "FAILED")
+    api.upsert(script_name="other")
+    with refused("FAILED_PRECONDITION", "no longer runs the script", "RunNow"):
+        api.RetryRun(run_id=failed.id)
+    assert api.RetryRuns(job_name="job").count == 0
+    api.upsert()
+    assert api.RetryRuns(job_name="job").count == 1
+
+
+@pytest.mark.parametrize("name_is_taken", ["before", "after"])
+@pytest.mark.parametrize("comes_back_by", ["RELEASED", "FAILED_PERMANENTLY"])
+def test_a_new_job_neither_takes_nor_waits_for_a_deleted_jobs_run(
+    api, comes_back_by, name_is_taken
+):
+    api.upsert(pool="old")
+    orphan = api.RunNow(job_name="job").status.id
+    [held] = api.reserve(queues=["old"])
+    api.DeleteJob(job_name="job")
+    if name_is_taken == "before":
+        api.upsert(pool="new")
+    api.report(held, comes_back_by)
+    if comes_back_by == "FAILED_PERMANENTLY":
+        api.RetryRun(run_id=orphan)
+    api.upsert(pool="new")
+    api.upsert(pool="newer")
+
+    own = api.RunNow(job_name="job").status.id
+    assert [run.id for run in api.all_runs(job_name="job")] == [orphan, own]
+    assert [run.id for run in api.reserve(9, queues=["new", "newer"])] == [own]
+    api.DeleteJob(job_name="job")
+    assert [run.id for run in api.reserve(9, queues=["old"])] == [orphan]
+
+
+def test_a_new_job_does_not_replace_a_deleted_jobs_running_run(server, api):
+    job = {"cron_expr": EVERY_MINUTE, "overlap_policy": "OVERLAP_POLICY_REPLACE"}
+    api.upsert(**job)
+    server.advance(60)
+    [held] = hold(api)
+    api.DeleteJob(job_name="job")
+    api.upsert(**job)
+    server.advance(60)
+    assert not api.heartbeat(held).cancel_requested
+    assert api.reserve() == []
+    api.report(held)
+    assert len(api.reserve()) == 1
+
+
+def test_lifting_an_end_at_the_epoch_starts_the_schedule(api):
+    assert not api.upsert(cron_expr=EVERY_MINUTE, end_at={}).HasField("next_run_at")
+    assert moment(api.upsert(cron_expr=EVERY_MINUTE).next_run_at) == at("2027-01-01 00:01")

@@ -47,6 +47,8 @@ class StoredJob(NamedTuple):
     run_once_claimed_by: str | None = None
     run_once_completed_at: int | None = None
     schedule_error: str | None = None
+    # Earlier runs that bear its name belong to a deleted job.
+    first_seq: int = 0
 
     def parsed(self) -> Job:
         return Job.FromString(self.definition)
@@ -159,8 +161,12 @@ def tenant_of(job: Job) -> int | None:
 def same_schedule(one: Job, other: Job) -> bool:
     if RUN_ONCE in (one.schedule_kind, other.schedule_kind):
         return (one.schedule_kind, one.run_once_at) == (other.schedule_kind, other.run_once_at)
-    fields = ("cron_expr", "timezone", "start_at", "end_at")
-    return all(getattr(one, field) == getattr(other, field) for field in fields)
+    return _cron_schedule(one) == _cron_schedule(other)
+
+
+def _cron_schedule(job: Job) -> tuple[object, ...]:
+    bounds = (getattr(job, end) if job.HasField(end) else None for end in ("start_at", "end_at"))
+    return job.cron_expr, job.timezone, *bounds
 
 
 def lane_of(job: Job) -> Lane:

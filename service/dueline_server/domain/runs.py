@@ -195,5 +195,10 @@ def job_slot_key(job_name: str) -> str:
     return KEY_SEPARATOR + job_name
 
 
+def orphans_slot_key(job_name: str) -> str:
+    """For the runs of a deleted job, so that they do not hold up a new job of its name."""
+    return job_slot_key(job_name) + KEY_SEPARATOR
+
+
 def job_of_slot(slot_key: str) -> str | None:
     return slot_key[1:] if slot_key.startswith(KEY_SEPARATOR) else None

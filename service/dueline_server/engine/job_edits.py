@@ -105,6 +105,7 @@ def create(
         created_at=tx.now,
         updated_at=tx.now,
         next_run_at=Timetable.of(job).first_from(tx.now),
+        first_seq=job_runs.next_seq(tx),
     )
     jobs.save(tx, stored, is_new=True)
     jobs.add_revision(tx, stored, principal.label)

@@ -6,23 +6,31 @@ Otherwise the run could wait for a worker that is gone, holding its job's only s
 from collections.abc import Iterable
 
 from dueline.v1.job_pb2 import Job
-from dueline_server.domain.jobs import rerouted, tenant_of
+from dueline_server.domain.jobs import rerouted
 from dueline_server.domain.runs import Lane, Run
-from dueline_server.store import jobs
+from dueline_server.store import job_runs, jobs
 from dueline_server.store.transaction import Transaction
 
 
 class Routes:
     def __init__(self, tx: Transaction, runs: Iterable[Run]) -> None:
+        self._tx = tx
         found = jobs.load(tx, {run.job_name for run in runs if run.job_name})
-        self._jobs: dict[str | None, Job] = {name: job.parsed() for name, job in found.items()}
+        self._jobs = {name: (stored.first_seq, stored.parsed()) for name, stored in found.items()}
+
+    def _job_of(self, run: Run) -> Job | None:
+        """A later job of the same name is another job, and may be another tenant's."""
+        first_seq, job = self._jobs.get(run.job_name or "", (0, None))
+        return job if run.seq >= first_seq else None
 
     def lane_for(self, run: Run, lane: Lane) -> Lane | None:
         """None if the job now has another script, which cancels its pending runs."""
-        job = self._jobs.get(run.job_name)
-        if job is None or tenant_of(job) != run.tenant_id:
-            return lane
-        # An app's queue takes no run that was made for an ordinary job of the same name.
-        if job.external_type and lane.queue != job.pool:
+        job = self._job_of(run)
+        if job is None:
             return lane
         return rerouted(lane, job) if job.script_name == lane.job_type else None
+
+    def set_orphans_apart(self, pending: Iterable[Run]) -> None:
+        """Call it once these runs are stored as pending."""
+        orphans = {r.seq: r.job_name for r in pending if r.job_name and self._job_of(r) is None}
+        job_runs.set_apart(self._tx, orphans)

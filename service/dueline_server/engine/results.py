@@ -102,7 +102,9 @@ def _end_tries(tx: Transaction, reports: Sequence[Report]) -> None:
 
 def _end_held(tx: Transaction, held: Sequence[tuple[Run, Report]]) -> None:
     routes = Routes(tx, (run for run, _ in held))
-    runs.end_tries(tx, [_after_try(tx, run, report, routes) for run, report in held])
+    ended = [_after_try(tx, run, report, routes) for run, report in held]
+    runs.end_tries(tx, ended)
+    routes.set_orphans_apart(run for run in ended if run.is_pending)
 
 
 def _after_try(tx: Transaction, run: Run, report: Report, routes: Routes) -> Run:

@@ -101,6 +101,11 @@ def retry(tx: Transaction, principal: Principal, run_id: str) -> Loaded:
             "run_id: only a failed or cancelled run can be retried; "
             f"{run_id} is {_state_in_words(loaded)}"
         )
+    if Routes(tx, [loaded.run]).lane_for(loaded.run, loaded.lane) is None:
+        raise FailedPrecondition(
+            f"run_id: its job no longer runs the script {quoted(loaded.lane.job_type)}; "
+            "use RunNow to run the new one"
+        )
     if not retry_all(tx, [run_id], RETRIABLE_PHASES):
         key = quoted(callers_key(loaded.run.unique_key))
         raise AlreadyExists(f"unique_key: {key} is held by another unfinished run")
@@ -108,7 +113,7 @@ def retry(tx: Transaction, principal: Principal, run_id: str) -> Loaded:
 
 
 def retry_all(tx: Transaction, run_ids: Sequence[str], phases: Collection[Phase]) -> int:
-    """Retries those that are still in one of `phases` and whose unique key is free; counts them."""
+    """Retries those that are still in one of `phases` and that `retry` would take; counts them."""
     found = runs.load(tx, run_ids)
     retriable = [found[i] for i in run_ids if i in found and found[i].run.phase in phases]
     keys = {run.unique_key for run, _, _ in retriable if run.unique_key}
@@ -116,10 +121,11 @@ def retry_all(tx: Transaction, run_ids: Sequence[str], phases: Collection[Phase]
     routes = Routes(tx, (run for run, _, _ in retriable))
     by_lane = defaultdict(list)
     for run, lane, _ in retriable:
-        if run.unique_key not in held_keys:
-            by_lane[(routes.lane_for(run, lane) or lane)._replace(suspect=False)].append(run)
+        if run.unique_key not in held_keys and (route := routes.lane_for(run, lane)):
+            by_lane[route._replace(suspect=False)].append(run)
             if run.unique_key:
                 held_keys.add(run.unique_key)
     for lane, revived in by_lane.items():
         runs.revive(tx, revived, lane)
+        routes.set_orphans_apart(revived)
     return sum(map(len, by_lane.values()))

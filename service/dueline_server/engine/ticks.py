@@ -61,7 +61,11 @@ class Firing:
         self, stored: StoredJob, job: Job, unfinished: Sequence[JobRun], most_runs: int | None
     ) -> StoredJob:
         """Returns the job advanced past its due ticks, or set aside if it cannot be evaluated."""
-        counted = [UnfinishedRun(r.id, bool(r.cancel_requested)) for r in unfinished if r.from_tick]
+        counted = [
+            UnfinishedRun(run.id, bool(run.cancel_requested))
+            for run in unfinished
+            if run.from_tick and run.seq >= stored.first_seq
+        ]
         try:
             settlement = firing.settle(stored, job, self.tx.now, counted, most_runs)
         except Invalid as error:

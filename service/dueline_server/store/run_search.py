@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from dueline_server.domain.runs import KEY_SEPARATOR, Phase, job_slot_key
+from dueline_server.domain.runs import KEY_SEPARATOR, Phase, job_slot_key, orphans_slot_key
 from dueline_server.store import lanes
 from dueline_server.store.tables import finished_runs, live_runs
 from dueline_server.store.transaction import Transaction
@@ -69,7 +69,8 @@ def _searches(tx: Transaction, wanted: RunFilter) -> Iterator[tuple[sa.Table, li
     if unfinished:
         conditions = [*_conditions(live_runs, wanted, lane_ids), _in_phases("phase", unfinished)]
         if wanted.job_name:
-            conditions.append(live_runs.c.slot_key == job_slot_key(wanted.job_name))
+            keys = job_slot_key(wanted.job_name), orphans_slot_key(wanted.job_name)
+            conditions.append(live_runs.c.slot_key.in_(keys))
         yield live_runs, conditions
     if finished:
         conditions = list(_conditions(finished_runs, wanted, lane_ids))

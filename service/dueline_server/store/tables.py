@@ -140,6 +140,7 @@ jobs = sa.Table(
     sa.Column("run_once_claimed_by", sa.Text),
     sa.Column("run_once_completed_at", sa.BigInteger),
     sa.Column("schedule_error", sa.Text),
+    _required("first_seq", sa.BigInteger),
     # Copies of parts of the definition, for filters.
     _required("partition_hash", sa.SmallInteger),
     _required("schedule_kind", sa.SmallInteger),

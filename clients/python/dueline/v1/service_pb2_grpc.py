@@ -340,8 +340,8 @@ class SchedulerServiceServicer:
 
     def RetryRun(self, request, context):
         """Makes a failed or cancelled run pending again, with fresh retries and its
-        history; FAILED_PRECONDITION for any other. ALREADY_EXISTS while another
-        run holds its unique_key.
+        history; FAILED_PRECONDITION for any other, or if its job now has another
+        script_name. ALREADY_EXISTS while another run holds its unique_key.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -357,7 +357,7 @@ class SchedulerServiceServicer:
 
     def RetryRuns(self, request, context):
         """Retries every failed or cancelled run that matches, in bounded batches,
-        except those whose unique_key is held. Needs at least one filter.
+        except those that RetryRun would refuse. Needs at least one filter.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

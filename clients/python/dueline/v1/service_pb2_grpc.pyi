@@ -90,8 +90,8 @@ class SchedulerServiceStub:
     """
     RetryRun: _grpc.UnaryUnaryMultiCallable[_service_pb2.RetryRunRequest, _service_pb2.RetryRunResponse]
     """Makes a failed or cancelled run pending again, with fresh retries and its
-    history; FAILED_PRECONDITION for any other. ALREADY_EXISTS while another
-    run holds its unique_key.
+    history; FAILED_PRECONDITION for any other, or if its job now has another
+    script_name. ALREADY_EXISTS while another run holds its unique_key.
     """
     CancelRuns: _grpc.UnaryUnaryMultiCallable[_service_pb2.CancelRunsRequest, _service_pb2.CancelRunsResponse]
     """Cancels every unfinished run that matches, in bounded batches. Needs at
@@ -99,7 +99,7 @@ class SchedulerServiceStub:
     """
     RetryRuns: _grpc.UnaryUnaryMultiCallable[_service_pb2.RetryRunsRequest, _service_pb2.RetryRunsResponse]
     """Retries every failed or cancelled run that matches, in bounded batches,
-    except those whose unique_key is held. Needs at least one filter.
+    except those that RetryRun would refuse. Needs at least one filter.
     """
     UpdateQueue: _grpc.UnaryUnaryMultiCallable[_service_pb2.UpdateQueueRequest, _service_pb2.UpdateQueueResponse]
     """Changes a queue's settings on all servers. Unset fields stay."""
@@ -193,8 +193,8 @@ class SchedulerServiceAsyncStub(SchedulerServiceStub):
     """
     RetryRun: _aio.UnaryUnaryMultiCallable[_service_pb2.RetryRunRequest, _service_pb2.RetryRunResponse]  # type: ignore[assignment]
     """Makes a failed or cancelled run pending again, with fresh retries and its
-    history; FAILED_PRECONDITION for any other. ALREADY_EXISTS while another
-    run holds its unique_key.
+    history; FAILED_PRECONDITION for any other, or if its job now has another
+    script_name. ALREADY_EXISTS while another run holds its unique_key.
     """
     CancelRuns: _aio.UnaryUnaryMultiCallable[_service_pb2.CancelRunsRequest, _service_pb2.CancelRunsResponse]  # type: ignore[assignment]
     """Cancels every unfinished run that matches, in bounded batches. Needs at
@@ -202,7 +202,7 @@ class SchedulerServiceAsyncStub(SchedulerServiceStub):
     """
     RetryRuns: _aio.UnaryUnaryMultiCallable[_service_pb2.RetryRunsRequest, _service_pb2.RetryRunsResponse]  # type: ignore[assignment]
     """Retries every failed or cancelled run that matches, in bounded batches,
-    except those whose unique_key is held. Needs at least one filter.
+    except those that RetryRun would refuse. Needs at least one filter.
     """
     UpdateQueue: _aio.UnaryUnaryMultiCallable[_service_pb2.UpdateQueueRequest, _service_pb2.UpdateQueueResponse]  # type: ignore[assignment]
     """Changes a queue's settings on all servers. Unset fields stay."""
@@ -401,8 +401,8 @@ class SchedulerServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.RetryRunResponse, _abc.Awaitable[_service_pb2.RetryRunResponse]]:
         """Makes a failed or cancelled run pending again, with fresh retries and its
-        history; FAILED_PRECONDITION for any other. ALREADY_EXISTS while another
-        run holds its unique_key.
+        history; FAILED_PRECONDITION for any other, or if its job now has another
+        script_name. ALREADY_EXISTS while another run holds its unique_key.
         """
 
     @_abc_1.abstractmethod
@@ -422,7 +422,7 @@ class SchedulerServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.RetryRunsResponse, _abc.Awaitable[_service_pb2.RetryRunsResponse]]:
         """Retries every failed or cancelled run that matches, in bounded batches,
-        except those whose unique_key is held. Needs at least one filter.
+        except those that RetryRun would refuse. Needs at least one filter.
         """
 
     @_abc_1.abstractmethod

@@ -157,6 +157,7 @@ def upgrade() -> None:
         sa.Column("run_once_claimed_by", sa.Text),
         sa.Column("run_once_completed_at", sa.BigInteger),
         sa.Column("schedule_error", sa.Text),
+        sa.Column("first_seq", sa.BigInteger, nullable=False),
         sa.Column("partition_hash", sa.SmallInteger, nullable=False),
         sa.Column("schedule_kind", sa.SmallInteger, nullable=False),
         sa.Column("script_name", Name, nullable=False),

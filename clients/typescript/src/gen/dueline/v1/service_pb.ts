@@ -2218,8 +2218,8 @@ export const SchedulerService: GenService<{
   },
   /**
    * Makes a failed or cancelled run pending again, with fresh retries and its
-   * history; FAILED_PRECONDITION for any other. ALREADY_EXISTS while another
-   * run holds its unique_key.
+   * history; FAILED_PRECONDITION for any other, or if its job now has another
+   * script_name. ALREADY_EXISTS while another run holds its unique_key.
    *
    * @generated from rpc dueline.v1.SchedulerService.RetryRun
    */
@@ -2241,7 +2241,7 @@ export const SchedulerService: GenService<{
   },
   /**
    * Retries every failed or cancelled run that matches, in bounded batches,
-   * except those whose unique_key is held. Needs at least one filter.
+   * except those that RetryRun would refuse. Needs at least one filter.
    *
    * @generated from rpc dueline.v1.SchedulerService.RetryRuns
    */
