@@ -53,17 +53,17 @@ def test_zones_as_typed(typed, name):
 
 
 @pytest.mark.parametrize(
-    ("typed", "expression", "field_count"),
+    ("typed", "expression"),
     [
-        (" 0  9 * *\tMon ", "0 9 * * Mon", 5),
-        ("0 0 9 * * *", "0 0 9 * * *", 6),
-        ("@Daily ", "@Daily", 0),
-        ("@every  5m", "@every 5m", 0),
+        (" 0  9 * *\tMon ", "0 9 * * Mon"),
+        ("0 0 9 * * *", "0 0 9 * * *"),
+        ("@Daily ", "@Daily"),
+        ("@every  5m", "@every 5m"),
     ],
 )
-def test_only_whitespace_is_tidied(typed, expression, field_count):
+def test_only_whitespace_is_tidied(typed, expression):
     schedule = parse_schedule(typed, "utc")
-    assert (schedule.expression, schedule.field_count) == (expression, field_count)
+    assert schedule.expression == expression
     assert schedule is parse_schedule(expression, "")
 
 

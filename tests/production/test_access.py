@@ -247,3 +247,11 @@ def test_a_tenant_that_takes_a_deleted_jobs_name_inherits_none_of_its_history(gu
     assert [r.job.tenant_id for r in second.ListRevisions(job_name="job").revisions] == [2]
     assert not second.all_runs(job_name="job")
     assert not second.ListSkips(job_name="job").skips
+
+
+def test_a_unique_key_held_out_of_sight_is_refused_rather_than_called_a_duplicate(holder_of):
+    first, second = (holder_of(name, "producer", queues=[name]) for name in ("a", "b"))
+    run_id = first.enqueue(queue="a", unique_key="k")
+    assert first.enqueue(queue="a", unique_key="k") == run_id
+    with refused("ALREADY_EXISTS", "unique_key"):
+        second.enqueue(queue="b", unique_key="k")

@@ -58,7 +58,8 @@ class Queue:
     limit: int = 0
     rate: int = 0
     starts: list[int] = field(default_factory=list)
-    last_turn: int = -1
+    # By the job types that a worker asks for.
+    last_turn: dict = field(default_factory=dict)
 
 
 def turn_of(run):
@@ -120,7 +121,7 @@ class Model:
                 ]
                 if not able:
                     break
-                run = self._next(queue, able)
+                run = self._next(queue, able, frozenset(job_types))
                 run.state, run.started_at, run.has_slot = "RUNNING", self.now, False
                 run.lease, run.lease_end = lease, self.now + lease
                 queue.starts += [self.now] if queue.rate else []
@@ -134,11 +135,12 @@ class Model:
         recent = sum(start > self.now - RATE_WINDOW_S for start in queue.starts)
         return not (queue.paused or 0 < queue.limit <= running or 0 < queue.rate <= recent)
 
-    def _next(self, queue, able):
+    def _next(self, queue, able, kind):
         if not queue.fair:
             return min(able, key=lambda run: run.rank)
-        run = min(able, key=lambda run: (turn_of(run) <= queue.last_turn, turn_of(run), run.rank))
-        queue.last_turn = turn_of(run)
+        last_turn = queue.last_turn.get(kind, -1)
+        run = min(able, key=lambda run: (turn_of(run) <= last_turn, turn_of(run), run.rank))
+        queue.last_turn[kind] = turn_of(run)
         return run
 
     def end_try(self, run, outcome, delay=None):

@@ -1,5 +1,6 @@
 """Which run a worker gets next."""
 
+from dueline.v1.status_pb2 import JOB_STATE_RUNNING
 from tests.queue.steps import enqueue_many, ids
 from tests.support.calls import result
 from tests.support.clock import at
@@ -121,3 +122,36 @@ def test_tenants_take_turns_first_and_priority_counts_within_each(api):
     enqueue_many(api, 2, tenant_id=1)
     api.enqueue(tenant_id=2)
     assert [run.tenant_id for run in api.reserve(3)] == [1, 1, 2]
+
+
+def test_workers_of_another_kind_cost_no_tenant_its_turn(api):
+    api.UpdateQueue(name="default", fair_tenants=True)
+    for job_type, tenant in (("a", 1), ("a", 2), ("a", 3), ("b", 9)):
+        api.Enqueue(runs=[{"job_type": job_type, "tenant_id": tenant}] * 6)
+    served = []
+    for _ in range(6):
+        served.append(api.reserve(job_types=["a"])[0].tenant_id)
+        api.reserve(job_types=["b"])
+    assert served == [1, 2, 3, 1, 2, 3]
+
+
+def test_a_queues_limit_goes_to_the_most_urgent_run_whatever_its_worker(api):
+    api.UpdateQueue(name="default", concurrency_limit=1, paused=True)
+    api.Enqueue(runs=[{"job_type": "low"}] * 3 + [{"job_type": "high", "priority": 9}] * 3)
+    low, high = (api.subscribe(job_types=[kind], capacity=5) for kind in ("low", "high"))
+    api.UpdateQueue(name="default", paused=False)
+    for _ in range(3):
+        low.sync()
+        assert low.runs.empty()
+        api.report(*high.take())
+    assert low.take()[0].job_type == "low"
+
+
+def test_a_stream_does_not_wait_for_a_heavy_run_that_another_takes(api):
+    api.enqueue(weight=3)
+    nearly_full = api.subscribe(capacity=4)
+    nearly_full.take()
+    empty = api.subscribe(capacity=4)
+    api.Enqueue(runs=[{"job_type": "work", "weight": weight} for weight in (4, 1)])
+    assert [run.state for run in api.all_runs()] == [JOB_STATE_RUNNING] * 3
+    assert (empty.take()[0].weight, nearly_full.take()[0].weight) == (4, 1)

@@ -134,6 +134,7 @@ class Subscription:
             await self._write(response)
         for start in range(0, len(notices), MAX_BATCH_ITEMS):
             response = SubscribeResponse()
+            # The only news of a try that is still held is that it should stop.
             for run_id, token, held in notices[start : start + MAX_BATCH_ITEMS]:
                 response.leases.add(
                     run_id=run_id, lease_token=str(token), held=held, cancel_requested=held

@@ -43,7 +43,6 @@ class Schedule:
     def __init__(self, expression: str, zone: Zone) -> None:
         self.expression = expression
         self.timezone = zone.name
-        self.field_count = 0 if expression.startswith("@") else len(expression.split())
         self._rule = rule = read_expression(expression)
         self._ticks = _Multiples(rule) if isinstance(rule, Interval) else _Matches(rule, zone)
 

@@ -61,6 +61,7 @@ class _CautiousAdmission:
         }
         accepted = self._accepted
         accepted.key_holders = arrivals.unique_key_holders(self._tx, keys)
+        self._stored |= runs.homes(self._tx, accepted.key_holders.values())
         answers = list(map(self._admit_call, self._calls, resolved))
         datas = [data for data, _ in accepted.runs.values()]
         blueprints = [blueprint for _, blueprint in accepted.runs.values()]
@@ -116,6 +117,8 @@ class _CautiousAdmission:
             raise plan
         key = plan.unique_key
         if key and (holder := own.key_holders.get(key) or self._accepted.key_holders.get(key)):
+            if (home := self._home_of(holder, own)) and not call.principal.sees(*home):
+                raise AlreadyExists("unique_key: is held by a run on another queue")
             return holder
         if plan.parent_id is not None:
             parent = self._parents[plan.parent_id].run

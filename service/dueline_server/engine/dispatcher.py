@@ -49,13 +49,11 @@ def portion_for(taker: Taker) -> int:
 class Dispatch:
     """One transaction's dispatching. Drops from `ready_lanes` those that it finds empty."""
 
-    def __init__(
-        self, tx: Transaction, ready_lanes: dict[int, Lane], last_served: dict[str, int]
-    ) -> None:
+    def __init__(self, tx: Transaction, ready_lanes: dict[int, Lane], turns: lineup.Turns) -> None:
         self._tx = tx
         self._ready_lanes = ready_lanes
         self._all_lanes = dict(ready_lanes)
-        self._last_served = last_served
+        self._turns = turns
         self._settings: dict[str, QueueSettings] = {}
         self._runs_left = _MAX_RUNS_PER_TRANSACTION
         self._bytes_left = _MAX_BYTES_PER_TRANSACTION
@@ -70,7 +68,10 @@ class Dispatch:
         for lane_id, lane in self._ready_lanes.items():
             lanes_of_queue[lane.queue].append((lane_id, lane))
 
-        for (profile, _), waiting in alike.items():
+        kinds = [(profile, waiting) for (profile, _), waiting in alike.items()]
+        if len(kinds) > 1:
+            self._put_most_urgent_first(kinds)
+        for profile, waiting in kinds:
             for queue in profile.queues:
                 lanes = {
                     lane_id: lane
@@ -78,19 +79,36 @@ class Dispatch:
                     if lane_id in self._ready_lanes and profile.serves(lane)
                 }
                 if lanes and waiting and self._has_budget():
-                    self._serve_queue(queue, lanes, waiting, profile.tenant_id)
+                    self._serve_queue(queue, lanes, waiting, profile)
         if not self._has_budget():
             self.retry_at = self._tx.now
         now = self._tx.now
         return [(a.taker, Delivery(a.rows, self._all_lanes, now)) for a in appetites if a.rows]
 
+    def _put_most_urgent_first(self, kinds: list[tuple[Profile, deque[Appetite]]]) -> None:
+        """Where kinds of worker compete for a queue's limit, the first in line would spend it."""
+        wanted_by = Counter(queue for profile, _ in kinds for queue in profile.queues)
+        contested = {
+            lane_id: lane
+            for lane_id, lane in self._ready_lanes.items()
+            if wanted_by[lane.queue] > 1
+            and (settings := self._settings_of(lane.queue)).is_limited
+            and not settings.fair_tenants
+        }
+        in_order = [contested[h[3]] for h in sorted(reserving.heads(self._tx, list(contested), 1))]
+        kinds.sort(
+            key=lambda kind: next(
+                (rank for rank, lane in enumerate(in_order) if kind[0].serves(lane)), len(in_order)
+            )
+        )
+
     def _has_budget(self) -> bool:
         return self._runs_left > 0 and self._bytes_left > 0
 
     def _serve_queue(
-        self, queue: str, lanes: dict[int, Lane], waiting: deque[Appetite], tenant_id: int | None
+        self, queue: str, lanes: dict[int, Lane], waiting: deque[Appetite], profile: Profile
     ) -> None:
-        tx = self._tx
+        tx, tenant_id = self._tx, profile.tenant_id
         settings = self._settings_of(queue)
         allowed = self._allowance(settings)
         takes_turns = settings.fair_tenants and tenant_id is None
@@ -103,8 +121,7 @@ class Dispatch:
                 allowed - started, self._runs_left, sum(min(a.room, a.runs_left) for a in waiting)
             )
             if takes_turns:
-                last_served = self._last_served.get(queue, lineup.SYSTEM_SCOPE)
-                line = lineup.by_turns(tx, lanes, wanted, last_served)
+                line = lineup.by_turns(tx, lanes, wanted, self._turns.last_served(queue, profile))
             else:
                 per_lane = min(wanted, reach * wanted // len(lanes) + 1)
                 line = lineup.by_priority(tx, list(lanes), wanted, per_lane, tenant_id)
@@ -114,7 +131,7 @@ class Dispatch:
             if takes_turns and hands:
                 last_dealt = {seqs[-1] for seqs in hands.values()}
                 last = next(head[2] for head in reversed(line.heads) if head[2] in last_dealt)
-                self._last_served[queue] = line.turns[last]
+                self._turns.note_served(queue, profile, line.turns[last])
             for lane_id in line.emptied - passed_over:
                 del lanes[lane_id]
                 if tenant_id is None:
@@ -217,14 +234,18 @@ def _is_wanted(lane: Lane, waiting: deque[Appetite]) -> bool:
 
 def _next_able(waiting: deque[Appetite], lane: Lane, size: int) -> Appetite | None:
     """Takes out of `waiting` the first taker for this run, and those who must wait for it."""
+    too_full = []
     for _ in range(len(waiting)):
         appetite = waiting.popleft()
         if lane.suspect and not appetite.takes_suspect:
             waiting.append(appetite)
         elif lane.weight > appetite.room:
             # A stream waits for room, or light runs would starve a heavy one. A call cannot wait.
-            if not appetite.taker.is_stream:
+            if appetite.taker.is_stream:
+                too_full.append(appetite)
+            else:
                 waiting.append(appetite)
         elif size <= appetite.bytes_left:
+            waiting.extendleft(reversed(too_full))
             return appetite
     return None

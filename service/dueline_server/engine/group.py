@@ -10,8 +10,10 @@ from dueline_server.domain.drafts import Drafts
 from dueline_server.domain.errors import Refusal
 from dueline_server.domain.runs import Lane
 from dueline_server.domain.tries import LOST, Report
+from dueline_server.domain.workers import MAX_LEASE_MS, MIN_LEASE_MS
 from dueline_server.engine import admission, results
 from dueline_server.engine.dispatcher import Appetite, Dispatch, portion_for
+from dueline_server.engine.lineup import Turns
 from dueline_server.engine.results import Renewals, Reports
 from dueline_server.engine.takers import Delivery, Taker
 from dueline_server.store import horizon, lanes, leases, presence, queues, runs, slots
@@ -24,6 +26,9 @@ _PROMOTIONS_PER_TRANSACTION = 5_000
 # for a lock, workers' heartbeats have been held up through no fault of theirs.
 _STALL_GAP_S = 3.0
 _STALL_WAIT_S = 0.5
+# After such a wait the heartbeats are next in line. A whole lease for each would let a busy
+# database keep a dead worker's runs for ever.
+_GRACE_AFTER_WAIT_MS = MIN_LEASE_MS
 
 
 class Task(NamedTuple):
@@ -74,12 +79,13 @@ class Committer:
         self._server_id = server_id
         self._holders = holders
         self._watch_stalls = watch_stalls
-        self._last_served: dict[str, int] = {}
+        self._turns = Turns()
         self._needed_turn = False
         self._last_began = time.monotonic()
         self._memory_is_sound = False
         # Set at start, too: while the server was down, its workers could not report.
         self.owes_grace = True
+        self._owes_short_grace = False
         self.ready_lanes: dict[int, Lane] = {}
         self.horizon = Horizon()
         self.any_queue_capped = False
@@ -103,7 +109,7 @@ class Committer:
             slots.settle(tx)
             self._remember(tx)
             if group.upkeep and self.ready_lanes:
-                dispatch = Dispatch(tx, self.ready_lanes, self._last_served)
+                dispatch = Dispatch(tx, self.ready_lanes, self._turns)
                 appetites = self._appetites(group, committed)
                 committed.offered = {appetite.taker for appetite in appetites}
                 committed.deliveries = dispatch.serve(appetites)
@@ -113,20 +119,24 @@ class Committer:
             committed.lanes = lanes.load(tx, (key[0] for key in counted))
         self._needed_turn = tx.needed_turn
         self._memory_is_sound = group.upkeep
-        self.owes_grace &= not group.upkeep
+        if group.upkeep:
+            self.owes_grace = self._owes_short_grace = False
         return committed
 
     def _note_stall(self, asked_at: float) -> None:
         began = time.monotonic()
-        stalled = began - asked_at > _STALL_WAIT_S or began - self._last_began > _STALL_GAP_S
-        self.owes_grace |= stalled and self._watch_stalls
+        if self._watch_stalls:
+            self.owes_grace |= began - self._last_began > _STALL_GAP_S
+            self._owes_short_grace |= began - asked_at > _STALL_WAIT_S
         self._last_began = began
 
     def _keep_up(self, tx: Transaction, group: Group, committed: Committed, survey: bool) -> None:
         if self.owes_grace:
-            leases.grant_grace(tx)
+            leases.grant_grace(tx, MAX_LEASE_MS)
             # A real write, so that a full disk does not pass for a recovery.
             presence.see_server(tx, self._server_id, ticked_at=None)
+        elif self._owes_short_grace:
+            leases.grant_grace(tx, _GRACE_AFTER_WAIT_MS)
         if group.audited_tries:
             committed.expired += results.audit(tx, group.audited_tries)
         if survey:

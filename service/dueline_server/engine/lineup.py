@@ -7,6 +7,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from dueline_server.domain.runs import Lane
+from dueline_server.domain.workers import Profile
 from dueline_server.store import reserving
 from dueline_server.store.reserving import Head
 from dueline_server.store.transaction import Transaction
@@ -14,6 +15,8 @@ from dueline_server.store.transaction import Transaction
 _FIRST_TENANT, _LAST_TENANT = -(2**63), 2**63 - 1
 # System scope takes its turn before the first tenant.
 SYSTEM_SCOPE = _FIRST_TENANT - 1
+# Forgetting a place only starts its round again from the first tenant.
+_MAX_PLACES = 10_000
 
 
 class Lineup(NamedTuple):
@@ -22,6 +25,32 @@ class Lineup(NamedTuple):
     emptied: set[int]
     # On a fair queue, whose turn each head is, by seq.
     turns: Mapping[int, int]
+
+
+class Turns:
+    """The tenant last served on each fair queue, for each kind of worker.
+
+    With one place for a whole queue, workers of one kind would keep moving it past the tenants
+    that wait for another.
+    """
+
+    def __init__(self) -> None:
+        self._last_served: dict[int, int] = {}
+
+    def last_served(self, queue: str, profile: Profile) -> int:
+        return self._last_served.get(_place(queue, profile), SYSTEM_SCOPE)
+
+    def note_served(self, queue: str, profile: Profile, tenant: int) -> None:
+        place = _place(queue, profile)
+        self._last_served.pop(place, None)
+        self._last_served[place] = tenant
+        if len(self._last_served) > _MAX_PLACES:
+            del self._last_served[next(iter(self._last_served))]
+
+
+def _place(queue: str, profile: Profile) -> int:
+    # A hash, as a profile can be large.
+    return hash((queue, profile.job_types, profile.region, profile.labels, profile.sig_hashes))
 
 
 def by_priority(

@@ -54,9 +54,10 @@ _RENEW = Sql(
     """,
     rows="run_id uuid, token bigint, progress bytea",
 )
+_END_OF_GRACE = ":now + 1000 * LEAST(lease_ms, :most_ms)"
 _GRANT_GRACE = Sql(f"""
-    UPDATE live_runs SET expires_at = {_capped_by_timeout(":now + 1000 * lease_ms")}
-    WHERE phase = 3 AND expires_at < :now + 1000 * lease_ms
+    UPDATE live_runs SET expires_at = {_capped_by_timeout(_END_OF_GRACE)}
+    WHERE phase = 3 AND expires_at < {_END_OF_GRACE}
 """)
 _EXPIRED = Sql("""
     SELECT id FROM live_runs WHERE phase = 3 AND expires_at <= :now ORDER BY expires_at LIMIT :most
@@ -97,10 +98,10 @@ def current(tx: Transaction, run_ids: Collection[str]) -> list[Row]:
     return tx.run(_CURRENT, ids=run_ids)
 
 
-def grant_grace(tx: Transaction) -> None:
-    """Gives every try a whole lease from now, for workers that had nobody to report to."""
+def grant_grace(tx: Transaction, most_ms: int) -> None:
+    """Gives every try its lease from now, up to `most_ms`, for workers that could not report."""
     tx.take_turn()
-    tx.run(_GRANT_GRACE, now=tx.now)
+    tx.run(_GRANT_GRACE, now=tx.now, most_ms=most_ms)
 
 
 def expired(tx: Transaction, most: int) -> list[str]:
