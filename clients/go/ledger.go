@@ -195,8 +195,9 @@ func (l *ledger) countUnacknowledged() int {
 	return len(l.unacknowledged)
 }
 
-func (l *ledger) awaitNoneHeld(ctx context.Context) {
-	l.await(ctx, func() bool { return len(l.held) == 0 })
+// awaitSettled waits for results as well as tries, since a run whose result is lost is repeated.
+func (l *ledger) awaitSettled(ctx context.Context) {
+	l.await(ctx, func() bool { return len(l.held) == 0 && len(l.unacknowledged) == 0 })
 }
 
 func (l *ledger) awaitHandlers(ctx context.Context) {

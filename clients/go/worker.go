@@ -45,8 +45,8 @@ type WorkerConfig struct {
 	Labels map[string]string
 	// Lease is how long the server waits for a silent worker; 1 s to 1 h. Default 30 s.
 	Lease time.Duration
-	// Grace is how long running handlers get to finish when the worker stops. Default 20 s;
-	// negative for none.
+	// Grace is how long running handlers get to finish when the worker stops, and their results to
+	// reach a server. Default 20 s; negative for none.
 	Grace time.Duration
 	// Keepalive is how long the stream may be quiet before it is probed, and then how long the
 	// server has to answer (at least 2 s). Default 10 s.
@@ -59,8 +59,9 @@ type WorkerConfig struct {
 
 // A Worker takes runs from a server, and calls each one's handler in a goroutine of its own.
 type Worker struct {
-	client *Client
-	config WorkerConfig
+	client    *Client
+	config    WorkerConfig
+	flushTime time.Duration
 
 	mu       sync.Mutex
 	handlers map[string]handler
@@ -69,11 +70,12 @@ type Worker struct {
 
 // NewWorker makes a worker that uses the client's servers and credentials. It connects when it is run.
 func NewWorker(client *Client, config WorkerConfig) *Worker {
-	return &Worker{client: client, config: config, handlers: map[string]handler{}}
+	return &Worker{client: client, config: config, flushTime: flushTime, handlers: map[string]handler{}}
 }
 
 // Run works until ctx ends, and then drains: it takes no new runs, gives running handlers the
-// grace to finish, hands the rest back at no cost, and returns nil.
+// grace to finish, hands the rest back at no cost, and returns nil. If no server can be reached,
+// it tries to deliver its results for the rest of the grace and 5 s more.
 //
 // It waits out any outage, and returns an error only if its settings or its token are refused.
 // Handlers see the values of ctx, but not its end.
@@ -112,13 +114,13 @@ func (w *Worker) Run(ctx context.Context) error {
 
 	grace := cmp.Or(w.config.Grace, defaultGrace)
 	log.Info("Draining", "runs", ledger.drain(), "grace", max(grace, 0))
-	within(streaming, grace, ledger.awaitNoneHeld)
+	within(streaming, grace, ledger.awaitSettled)
 	ledger.stopAll()
 	within(lasting, cleanupTime, ledger.awaitHandlers)
 	for _, run := range ledger.releaseAll() {
 		runner.warn("A handler did not stop", run)
 	}
-	within(streaming, flushTime, ledger.flush)
+	within(streaming, w.flushTime, ledger.flush)
 	closeStream()
 	err = <-refusal
 	if count := ledger.countUnacknowledged(); count > 0 {

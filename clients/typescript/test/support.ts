@@ -114,6 +114,10 @@ export class TcpProxy {
     this.#refusing = true;
   }
 
+  accept(): void {
+    this.#refusing = false;
+  }
+
   reset(): void {
     for (const { client, server } of this.#pairs) {
       client.destroy();

@@ -12,7 +12,7 @@ import {
 } from "../src/index.js";
 import { Latch } from "../src/waiting.js";
 import { address, client } from "./shared-server.js";
-import { lastInfo, outcomes, TestWorker, until } from "./support.js";
+import { lastInfo, outcomes, TcpProxy, TestWorker, until } from "./support.js";
 
 const NO_RETRY = { retryPolicy: { maxRetries: 0 } };
 const QUICK_RETRY = { retryPolicy: { maxRetries: 1, baseDelayMs: 0 } };
@@ -196,4 +196,29 @@ test("a drain finishes short runs, hands long ones back and takes nothing new", 
     started.map((ctx) => ctx.cancelReason),
     [undefined, "shutdown"],
   );
+});
+
+test("a drain keeps a finished result for the rest of the grace", async (t) => {
+  const proxy = await new TcpProxy().start(t, address);
+  const worker = new TestWorker(t, { address: proxy.address, graceMs: 600_000 });
+  const cut = new Latch();
+  worker.handle("t", () => {
+    proxy.refuse();
+    proxy.reset();
+    cut.open();
+  });
+  const working = worker.start();
+  const run = await client.enqueue("t", {}, { queue: worker.queue });
+  await cut.opened;
+  // Timers run ten times as fast, so that a second's outage outlasts the 5 s of the flush.
+  const real = setTimeout;
+  const hasty = (callback: () => void, ms: number) => real(callback, ms / 10);
+  const timers = t.mock.method(globalThis, "setTimeout", hasty);
+  worker.stop();
+  await new Promise((resolve) => real(resolve, 1_000));
+  timers.mock.restore();
+  proxy.accept();
+  await working;
+  const { status } = await client.rpc.getRun({ runId: run.id });
+  assert.deepEqual(outcomes(status), ["SUCCEEDED"]);
 });

@@ -39,7 +39,7 @@ export interface WorkerOptions extends ConnectionOptions {
   labels?: Record<string, string>;
   /** How long the server waits for a silent worker; 1,000 to 3,600,000. Default 30,000. */
   leaseMs?: number;
-  /** How long running handlers get to finish when the worker stops. Default 20,000. */
+  /** How long a stopping worker waits for its handlers and their results. Default 20,000. */
   graceMs?: number;
   /** Quiet before it checks the stream, and then its wait for an answer. Default 10,000. */
   keepaliveMs?: number;
@@ -185,7 +185,9 @@ export class Worker {
     const refused = subscription.keepOpen();
     await Promise.race([refused, this.#stopping.opened]);
     subscription.drain();
-    await firstWithin(this.#graceMs, refused, runner.untilNoneHeld(), this.#hurrying.opened);
+    // Results get the grace too, since a run whose result is lost is repeated.
+    const settled = runner.untilNoneHeld().then(() => outbox.untilAcknowledged());
+    await firstWithin(this.#graceMs, refused, settled, this.#hurrying.opened);
     await runner.stopAll(CLEANUP_MS);
     await firstWithin(FLUSH_MS, refused, subscription.flush());
     subscription.close();
