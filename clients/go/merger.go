@@ -13,7 +13,7 @@ import (
 	pb "dueline/gen/dueline/v1"
 )
 
-// A merged call has the deadline of its oldest run, but at least this long for the sake of the rest.
+// A merged call has the earliest deadline of its runs, but at least this long, so that it can succeed.
 const shortestMergedCall = time.Second
 
 // A merger joins concurrent enqueues, with no timer. A call costs far more than a run in it, so one
@@ -29,26 +29,31 @@ type merger struct {
 
 type entry struct {
 	draft    draft
-	queuedAt time.Time
-	call     *mergedCall // Nil until it is sent.
-	settled  chan struct{}
-	answer   *pb.EnqueuedRun
-	err      error
+	deadline time.Time
+	// The caller's context has a deadline, which stands in place of the client's timeout.
+	renewable bool
+	withdrawn bool
+	call      *mergedCall // Nil until it is sent.
+	settled   chan struct{}
+	answer    *pb.EnqueuedRun
+	err       error
 }
 
 type mergedCall struct {
-	ctx     context.Context
-	cancel  context.CancelFunc
-	batch   batch
-	entries []*entry
-	callers int
+	ctx      context.Context
+	cancel   context.CancelFunc
+	deadline time.Time
+	batch    batch
+	entries  []*entry
+	callers  int
 }
 
 func (m *merger) enqueue(ctx context.Context, run draft) (Enqueued, error) {
 	if err := ctx.Err(); err != nil {
 		return Enqueued{}, status.FromContextError(err).Err()
 	}
-	e := &entry{draft: run, queuedAt: time.Now(), settled: make(chan struct{})}
+	_, hasDeadline := ctx.Deadline()
+	e := &entry{draft: run, deadline: time.Now().Add(m.timeout), renewable: hasDeadline, settled: make(chan struct{})}
 	m.mu.Lock()
 	m.waiting = append(m.waiting, e)
 	if !m.sending {
@@ -63,10 +68,6 @@ func (m *merger) enqueue(ctx context.Context, run draft) (Enqueued, error) {
 		m.withdraw(e)
 		return Enqueued{}, status.FromContextError(ctx.Err()).Err()
 	}
-	if _, hasDeadline := ctx.Deadline(); hasDeadline && isOutage(e.err) {
-		// The shared call has used up the client's timeout, but this caller allows longer.
-		return m.enqueue(ctx, run)
-	}
 	if e.err != nil {
 		return Enqueued{}, e.err
 	}
@@ -80,6 +81,7 @@ func (m *merger) enqueue(ctx context.Context, run draft) (Enqueued, error) {
 func (m *merger) withdraw(e *entry) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	e.withdrawn = true
 	if e.call == nil {
 		m.waiting = slices.DeleteFunc(m.waiting, func(other *entry) bool { return other == e })
 	} else if e.call.callers--; e.call.callers == 0 {
@@ -91,6 +93,9 @@ func (m *merger) sendAll() {
 	for call := m.nextCall(); call != nil; call = m.nextCall() {
 		answers, err := call.batch.send(call.ctx, m.api, true)
 		call.cancel()
+		if isOutage(err) {
+			m.requeue(call)
+		}
 		for i, e := range call.entries {
 			if e.err = err; err == nil {
 				e.answer = answers[i]
@@ -102,6 +107,25 @@ func (m *merger) sendAll() {
 	}
 }
 
+// requeue moves the runs that have time left from a failed call to the front of the line.
+func (m *merger) requeue(call *mergedCall) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	var again, failed []*entry
+	for _, e := range call.entries {
+		if e.withdrawn || !e.renewable && !e.deadline.After(call.deadline) {
+			failed = append(failed, e)
+			continue
+		}
+		if e.renewable {
+			e.deadline = time.Now().Add(m.timeout)
+		}
+		e.call = nil
+		again = append(again, e)
+	}
+	call.entries, m.waiting = failed, append(again, m.waiting...)
+}
+
 func (m *merger) nextCall() *mergedCall {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -109,17 +133,22 @@ func (m *merger) nextCall() *mergedCall {
 		m.waiting, m.sending = nil, false
 		return nil
 	}
-	call := &mergedCall{}
+	call := &mergedCall{deadline: m.waiting[0].deadline}
 	for _, e := range m.waiting {
 		if !call.batch.add(e.draft) {
 			break
 		}
 		e.call = call
 		call.callers++
+		if e.deadline.Before(call.deadline) {
+			call.deadline = e.deadline
+		}
 	}
 	call.entries, m.waiting = m.waiting[:call.callers], m.waiting[call.callers:]
-	left := m.timeout - time.Since(call.entries[0].queuedAt)
-	call.ctx, call.cancel = context.WithTimeout(context.Background(), max(left, min(m.timeout, shortestMergedCall)))
+	if soonest := time.Now().Add(min(m.timeout, shortestMergedCall)); call.deadline.Before(soonest) {
+		call.deadline = soonest
+	}
+	call.ctx, call.cancel = context.WithDeadline(context.Background(), call.deadline)
 	return call
 }
 

@@ -4,7 +4,7 @@
  */
 
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { DuelineError } from "../errors.js";
+import { DuelineError, isOutage } from "../errors.js";
 import type { EnqueuedRun } from "../gen/dueline/v1/payload_pb.js";
 import { SchedulerService } from "../gen/dueline/v1/service_pb.js";
 import type { CallOptions, Connection } from "./connection.js";
@@ -12,11 +12,11 @@ import { codeName } from "./endpoint.js";
 import { Handle, type RunHandle } from "./handle.js";
 import { countThatFit, type EncodedRun, encodeRequest } from "./new-run.js";
 
-// A merged call has the deadline of its oldest run, but at least this long for the sake of the rest.
+// A merged call has the deadline of its oldest run, but at least this long, so that it can succeed.
 const SHORTEST_CALL_MS = 1_000;
 
 interface Waiting extends EncodedRun {
-  readonly queuedAt: number;
+  readonly deadline: number;
   readonly settle: (outcome: RunHandle | Promise<never>) => void;
 }
 
@@ -31,7 +31,8 @@ export class Enqueuer {
 
   add<Result>({ bytes, freshId }: EncodedRun): Promise<RunHandle<Result>> {
     return new Promise<RunHandle>((settle) => {
-      this.#waiting.push({ bytes, freshId, queuedAt: performance.now(), settle });
+      const deadline = performance.now() + this.#connection.timeoutMs;
+      this.#waiting.push({ bytes, freshId, deadline, settle });
       this.#sending ??= this.#sendAll();
     }) as Promise<RunHandle<Result>>;
   }
@@ -64,22 +65,28 @@ export class Enqueuer {
       await nextTurn();
       const oldest = this.#waiting[0];
       if (!oldest) break;
-      const { timeoutMs } = this.#connection;
-      const leftMs = oldest.queuedAt + timeoutMs - performance.now();
+      const soonest = performance.now() + Math.min(this.#connection.timeoutMs, SHORTEST_CALL_MS);
       const batch = this.#waiting.splice(0, countThatFit(this.#waiting));
-      await this.#settle(batch, Math.max(leftMs, Math.min(timeoutMs, SHORTEST_CALL_MS)));
+      await this.#settle(batch, Math.max(oldest.deadline, soonest));
     }
     this.#sending = undefined;
   }
 
-  async #settle(batch: Waiting[], timeoutMs: number): Promise<void> {
+  async #settle(batch: Waiting[], deadline: number): Promise<void> {
     try {
+      const timeoutMs = deadline - performance.now();
       const outcomes = await this.send(batch, true, { timeoutMs });
       for (const [index, outcome] of outcomes.entries()) {
         batch[index]?.settle(outcome instanceof DuelineError ? Promise.reject(outcome) : outcome);
       }
     } catch (error) {
-      for (const { settle } of batch) settle(Promise.reject(error));
+      // A run with time left goes back to the front of the line.
+      const again: Waiting[] = [];
+      for (const run of batch) {
+        if (isOutage(error) && run.deadline > deadline) again.push(run);
+        else run.settle(Promise.reject(error));
+      }
+      this.#waiting.unshift(...again);
     }
   }
 }
