@@ -18,8 +18,12 @@ import (
 	pb "dueline/gen/dueline/v1"
 )
 
-// Longer than the 10 s in which a server reports storage trouble, so that a retry fits.
-const defaultTimeout = 30 * time.Second
+const (
+	// Longer than the 10 s in which a server reports storage trouble, so that a retry fits.
+	defaultTimeout = 30 * time.Second
+	// How long after its wait a healthy server may answer a long poll.
+	pollLag = time.Second
+)
 
 var errClosed = status.Error(codes.Canceled, "the client is closed")
 
@@ -66,12 +70,22 @@ func (c *connection) NewStream(ctx context.Context, desc *grpc.StreamDesc, metho
 }
 
 func (c *connection) Invoke(ctx context.Context, method string, request, reply any, options ...grpc.CallOption) error {
-	ctx, cancel := c.withDeadline(ctx, request)
-	defer cancel()
+	if err := ctx.Err(); err != nil {
+		// No server is to blame, so there is none to leave.
+		return status.FromContextError(err).Err()
+	}
+	wait := waitOf(request)
+	_, hasDeadline := ctx.Deadline()
+	if !hasDeadline {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, c.timeout+wait)
+		defer cancel()
+	}
 	request = withTraceparent(ctx, request)
 	var outage error
+	startedAt := time.Now()
 	for failures := 1; ; failures++ {
-		index := c.current.Load()
+		index, triedAt := c.current.Load(), time.Now()
 		var reached peer.Peer
 		err := c.channels[index].Invoke(ctx, method, request, reply, append(slices.Clip(options), grpc.Peer(&reached))...)
 		switch code := status.Code(err); {
@@ -82,8 +96,17 @@ func (c *connection) Invoke(ctx context.Context, method string, request, reply a
 		case errors.Is(ctx.Err(), context.Canceled):
 			return err
 		case code == codes.DeadlineExceeded:
-			// The outage that used up the time says more than the last short try does.
-			return cmp.Or(outage, c.failOver(index, code, err))
+			took := time.Since(triedAt)
+			if hasDeadline && reached.Addr != nil && wait > 0 && took < wait+pollLag {
+				// The server was asked to hold the call, so its silence is no fault.
+				return err
+			}
+			err = c.failOver(index, code, err)
+			if outage != nil && took < triedAt.Sub(startedAt) {
+				// The outage that used up the time says more than the last short try does.
+				return outage
+			}
+			return err
 		// Canceled is how a call can end when its server shuts down under it.
 		case code != codes.Unavailable && code != codes.Canceled:
 			return err
@@ -96,15 +119,12 @@ func (c *connection) Invoke(ctx context.Context, method string, request, reply a
 	}
 }
 
-func (c *connection) withDeadline(ctx context.Context, request any) (context.Context, context.CancelFunc) {
-	if _, has := ctx.Deadline(); has {
-		return ctx, func() {}
-	}
-	timeout := c.timeout
+// waitOf is how long the server may hold a request; 0 unless it is a long poll.
+func waitOf(request any) time.Duration {
 	if poll, ok := request.(interface{ GetWaitMs() int64 }); ok {
-		timeout += time.Duration(min(max(poll.GetWaitMs(), 0), longestWaitMs)) * time.Millisecond
+		return time.Duration(min(max(poll.GetWaitMs(), 0), longestWaitMs)) * time.Millisecond
 	}
-	return context.WithTimeout(ctx, timeout)
+	return 0
 }
 
 // failOver moves later calls to the next server, and returns an error that names this one.

@@ -16,6 +16,13 @@ import (
 // startServer returns a client of a real server, and a context that bounds the test.
 func startServer(t *testing.T) (context.Context, *dueline.Client) {
 	t.Helper()
+	client := newClient(t, dueline.Config{Address: serve(t)})
+	return bounded(t), client
+}
+
+// serve starts a real server, and returns its address.
+func serve(t *testing.T) string {
+	t.Helper()
 	db := filepath.Join(t.TempDir(), "dueline.db")
 	server := exec.CommandContext(t.Context(), "../../.venv/bin/dueline",
 		"serve", "--db", db, "--listen", "127.0.0.1:0", "--http", "off")
@@ -25,13 +32,20 @@ func startServer(t *testing.T) (context.Context, *dueline.Client) {
 	}
 	t.Cleanup(func() { _ = server.Wait() })
 	greeting := must(bufio.NewReader(stdout).ReadString('\n'))(t)
-	address := regexp.MustCompile(`listening on (\S+),`).FindStringSubmatch(greeting)[1]
+	return regexp.MustCompile(`listening on (\S+),`).FindStringSubmatch(greeting)[1]
+}
 
-	client := must(dueline.NewClient(dueline.Config{Address: address}))(t)
+func newClient(t *testing.T, config dueline.Config) *dueline.Client {
+	t.Helper()
+	client := must(dueline.NewClient(config))(t)
 	t.Cleanup(func() { _ = client.Close() })
+	return client
+}
+
+func bounded(t *testing.T) context.Context {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	t.Cleanup(cancel)
-	return ctx, client
+	return ctx
 }
 
 func newWorker(client *dueline.Client, config dueline.WorkerConfig) *dueline.Worker {

@@ -5,6 +5,7 @@ import { once } from "node:events";
 import { type AddressInfo, createServer } from "node:net";
 import { join } from "node:path";
 import { describe, test } from "node:test";
+import { setTimeout as pause } from "node:timers/promises";
 import { promisify } from "node:util";
 import { ReasonCode } from "../src/gen/dueline/v1/status_pb.js";
 import { Client, type Context, Worker } from "../src/index.js";
@@ -49,6 +50,47 @@ describe("faults", { concurrency: true }, () => {
     assert.equal((await adding).duplicate, false);
     await firing;
     assert.equal((await listed(queue)).length, 2);
+  });
+
+  test("an enqueue merged with an older one gets its whole timeout", async (t) => {
+    const silent = createServer((socket) => socket.on("error", () => {}).resume());
+    await once(silent.listen(0, "127.0.0.1"), "listening");
+    t.after(() => silent.close());
+    const { port } = silent.address() as AddressInfo;
+    const stuck = new Client({ address: `127.0.0.1:${port}`, timeoutMs: 1_500 });
+    t.after(() => stuck.close());
+    const failAfter = async (delayMs: number) => {
+      await pause(delayMs);
+      const start = performance.now();
+      await assert.rejects(stuck.enqueue("t"), { code: "UNAVAILABLE" });
+      const tookMs = performance.now() - start;
+      assert.ok(tookMs > 1_400, `the caller at ${delayMs} ms failed after ${tookMs} ms`);
+    };
+    // The second and the third share a call, once the first has failed.
+    await Promise.all([0, 100, 1_400].map(failAfter));
+  });
+
+  test("a long poll that its caller cuts short does not blame a past outage", async (t) => {
+    const down = await new TcpProxy().start(t, address);
+    down.refuse();
+    const polling = new Client({ address: [down.address, address] });
+    t.after(() => polling.close());
+    const { id: runId } = await client.enqueue("t", {}, { queue: randomUUID() });
+    await assert.rejects(polling.rpc.getRun({ runId, waitMs: 30_000n }, { timeoutMs: 1_500 }), {
+      code: "DEADLINE_EXCEEDED",
+    });
+  });
+
+  test("a long poll that its caller cuts short leaves the client with its server", async (t) => {
+    const spare = await new TcpProxy().start(t, address);
+    const polling = new Client({ address: [address, spare.address] });
+    t.after(() => polling.close());
+    const { id: runId } = await polling.enqueue("t", {}, { queue: randomUUID() });
+    await assert.rejects(polling.rpc.getRun({ runId, waitMs: 30_000n }, { timeoutMs: 200 }), {
+      code: "DEADLINE_EXCEEDED",
+    });
+    await polling.rpc.getRun({ runId });
+    assert.equal(spare.connections, 0);
   });
 
   test("a silent stream is replaced, and its lost result is sent again", async (t) => {

@@ -12,12 +12,19 @@ import { asBuffer, decoderOf, pathOf } from "./wire.js";
 export const DEFAULT_TIMEOUT_MS = 30_000;
 // A silent host must leave time to try the next.
 const CONNECT_TIMEOUT_MS = 5_000;
+// How long after its wait a healthy server may answer a long poll.
+const POLL_LAG_MS = 1_000;
 
 export interface CallOptions {
   /** Stops waiting, and rejects with the signal's reason. A change may still be made. */
   signal?: AbortSignal;
   /** For the call and all its retries. Default: the client's. */
   timeoutMs?: number;
+}
+
+interface PollOptions extends CallOptions {
+  /** How long the server may hold the call, where `timeoutMs` makes no allowance for that. */
+  waitMs?: number;
 }
 
 type Method<Response extends DescMessage> = DescMethodUnary<DescMessage, Response>;
@@ -41,10 +48,11 @@ export class Connection {
   async call<Response extends DescMessage>(
     method: Method<Response>,
     request: Uint8Array,
-    { signal, timeoutMs = this.timeoutMs }: CallOptions,
+    { signal, timeoutMs = this.timeoutMs, waitMs = 0 }: PollOptions,
     repeatable = true,
   ): Promise<MessageShape<Response>> {
-    const deadline = performance.now() + timeoutMs;
+    const startedAt = performance.now();
+    const deadline = startedAt + timeoutMs;
     const left = () => deadline - performance.now();
     let outage: DuelineError | undefined;
     for (let failures = 1; ; failures++) {
@@ -52,6 +60,7 @@ export class Connection {
       this.#refuseIfClosed();
       this.#link ??= this.#endpoint.open(this.#turn);
       const link = this.#link;
+      const triedAt = performance.now();
       let sent = false;
       try {
         sent = await unlessAborted(connect(link, Math.min(left(), CONNECT_TIMEOUT_MS)), signal);
@@ -59,9 +68,13 @@ export class Connection {
       } catch (error) {
         this.#refuseIfClosed();
         if (signal?.aborted || !isOutage(error)) throw error;
+        const ranOut = error.code === "DEADLINE_EXCEEDED";
+        const tookMs = performance.now() - triedAt;
+        // The server was asked to hold the call, so its silence is no fault.
+        if (ranOut && sent && waitMs && tookMs < waitMs + POLL_LAG_MS) throw error;
         if (link === this.#link) this.moveTo(this.#turn + 1);
         // The outage that used up the time says more than the last short try does.
-        if (error.code === "DEADLINE_EXCEEDED") throw outage ?? error;
+        if (ranOut) throw outage && tookMs < triedAt - startedAt ? outage : error;
         outage = error;
       }
       const pause = pauseAfter(failures, this.#endpoint.addresses.length);

@@ -48,10 +48,10 @@ async function call(
   const message = traced ? { ...request, traceparent: currentTraceparent() } : request;
   const bytes = encode(method.input, message);
   const waitMs = Math.min(Math.max(Number(request.waitMs ?? 0), 0), LONGEST_WAIT_MS);
-  const limitMs =
+  const limits =
     timeoutMs === undefined
-      ? connection.timeoutMs + waitMs
-      : inRange("timeoutMs", timeoutMs, 1, MAX_TIMER_MS);
+      ? { timeoutMs: connection.timeoutMs + waitMs }
+      : { timeoutMs: inRange("timeoutMs", timeoutMs, 1, MAX_TIMER_MS), waitMs };
   const repeatable = REPEATABLE.test(method.localName) && request.expectedRevision === undefined;
-  return connection.call(method, bytes, { signal, timeoutMs: limitMs }, repeatable);
+  return connection.call(method, bytes, { signal, ...limits }, repeatable);
 }

@@ -1,0 +1,6 @@
+package dueline
+
+import "time"
+
+// SetFlushTime lets a test outlast the flush without waiting for seconds.
+func SetFlushTime(worker *Worker, limit time.Duration) { worker.flushTime = limit }
