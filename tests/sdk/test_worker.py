@@ -1,9 +1,11 @@
 import asyncio
 import contextvars
 import itertools
+import logging
 import queue
 import sys
 import threading
+import time
 
 import pytest
 
@@ -70,6 +72,40 @@ def test_a_misbehaving_handler_fails_only_its_own_run(client, worker, start):
             assert outcomes(status) == [outcome]
             assert message in info(status)["message"]
         assert outcomes(client.enqueue(handler).wait(WAIT_S)) == ["SUCCEEDED"]
+
+
+class BadRepr(Exception):
+    def __repr__(self):
+        return "odd\udc80"
+
+
+class NoRepr(Exception):
+    def __repr__(self):
+        raise TypeError
+
+
+def test_every_failure_can_be_logged_to_a_utf8_file(client, worker, start, tmp_path, caplog):
+    caused = KeyError("caused")
+    caused.__cause__ = ValueError("cause\ud801")
+    errors = [ValueError("plain é"), ValueError("a\ud800"), caused, BadRepr(), NoRepr()]
+    fail = worker.handler(lambda ctx, n: throw(errors[n]), name="fail")
+    log, file = logging.getLogger("dueline.worker"), tmp_path / "worker.log"
+    handler = logging.FileHandler(file, encoding="utf-8")
+    log.addHandler(handler)
+    try:
+        start(worker)
+        for n in range(len(errors)):
+            client.enqueue(fail, {"n": n}, retry_policy=NO_RETRIES).wait(WAIT_S)
+    finally:
+        log.removeHandler(handler)
+        handler.close()
+    text = file.read_text(encoding="utf-8")
+    assert text.count("of 'fail' failed") == text.count("in throw") == len(errors)
+    for line in ("ValueError: plain é", r"ValueError: a\ud800", r"cause\ud801", r"odd\udc80"):
+        assert line in text
+    assert (
+        next(each for each in caplog.records if "plain é" in each.message).exc_info[1] is errors[0]
+    )
 
 
 def test_a_worker_takes_only_its_own_types_and_signatures(client, worker, start):
@@ -283,6 +319,31 @@ def test_stopping_hands_back_what_outlasts_the_grace(client, worker, sleepers, s
     assert sleepers(2) == ["shutdown"] * 2
     for status in (client.get_run(run.id) for run in runs):
         assert (status.state, outcomes(status)) == (JobState.JOB_STATE_PENDING, ["RELEASED"])
+
+
+def test_a_finished_result_has_the_rest_of_the_grace(live_server, client, start, monkeypatch):
+    monkeypatch.setattr("dueline._worker.worker._FLUSH_S", 0.05)
+    worker = Worker(live_server.address, grace=WAIT_S)
+    started, outage = threading.Event(), threading.Event()
+    run = client.enqueue(worker.handler(lambda ctx: started.set() or outage.wait(WAIT_S), name="h"))
+    thread = start(worker)
+    assert started.wait(WAIT_S)
+    live_server.stop()
+    worker.stop()
+    outage.set()
+    time.sleep(0.5)
+    live_server.start()
+    thread.join(WAIT_S / 2)
+    assert not thread.is_alive()
+    assert outcomes(client.get_run(run.id)) == ["SUCCEEDED"]
+
+
+def test_the_blocking_form_is_refused_in_async_code():
+    async def main():
+        Worker().run()
+
+    with pytest.raises(RuntimeError, match="await run_async"):
+        asyncio.run(main())
 
 
 def test_a_worker_stopped_under_load_leaves_no_run_leased(live_server, client):

@@ -4,11 +4,13 @@ import asyncio
 import contextlib
 import contextvars
 import logging
+import traceback
 from collections import deque
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from dueline._client.handles import AsyncRunHandle, RunHandle
+from dueline._json import sendable
 from dueline._tracing import active_tracer, handler_span
 from dueline._worker.attempt import Attempt, StopReason
 from dueline._worker.context import AsyncContext, Context, Server
@@ -197,11 +199,23 @@ class Runner:
 
 def _after_raise(attempt: Attempt, error: BaseException) -> Ending:
     if not attempt.stop_reason and not isinstance(error, Snooze):
-        log.warning(
-            "Run %s of %r failed: %r",
-            attempt.run.id,
-            attempt.run.job_type,
-            error,
-            exc_info=None if isinstance(error, Failure) else error,
-        )
+        _log_failure(attempt.run, error)
     return after_raise(error)
+
+
+def _log_failure(run: payload_pb2.JobPayload, error: BaseException) -> None:
+    """Spells out lone surrogates, for which a UTF-8 log would drop the whole record."""
+    if not log.isEnabledFor(logging.WARNING):
+        return
+    try:
+        text = repr(error)
+    except Exception:
+        text = type(error).__name__
+    exc_info = None
+    if not isinstance(error, Failure):
+        trace = "".join(traceback.format_exception(error))
+        if sendable(trace) == trace:
+            exc_info = error
+        else:
+            text += "\n" + trace.rstrip()
+    log.warning("Run %s of %r failed: %s", run.id, run.job_type, sendable(text), exc_info=exc_info)

@@ -59,7 +59,7 @@ class Worker:
             region: Lets it take runs that ask for this region.
             labels: Lets it take runs whose placement asks for these.
             lease_ms: How long the server waits for a silent worker; 1,000 to 3,600,000.
-            grace: Seconds that running handlers get to finish when the worker stops.
+            grace: Seconds for handlers to finish, and results to be stored, when the worker stops.
             keepalive: Seconds of quiet before it checks the stream, and then waits for an answer.
         """
         for name, value in ("capacity", capacity), ("lease_ms", lease_ms), ("keepalive", keepalive):
@@ -194,7 +194,7 @@ class Worker:
             subscription.drain()
             log.info("Draining: %d runs have %g s to finish", len(runner.held), self._grace_s)
             await _first_of(
-                stream, runner.until_none_held(), life.hurrying.wait(), timeout=self._grace_s
+                stream, _all_reported(runner, outbox), life.hurrying.wait(), timeout=self._grace_s
             )
         finally:
             try:
@@ -228,6 +228,12 @@ class _Life:
 
     def _escalate(self) -> None:
         (self.hurrying if self.stopping.is_set() else self.stopping).set()
+
+
+async def _all_reported(runner: Runner, outbox: Outbox) -> None:
+    """Results count too: a server that is restarted with its workers may be back in the grace."""
+    await runner.until_none_held()
+    await outbox.all_acknowledged.wait()
 
 
 async def _first_of(stream: asyncio.Task[Any], *waits: Any, timeout: float | None = None) -> None:
