@@ -1,5 +1,8 @@
+import copy
+import dataclasses
 import json
 import math
+import pickle
 import uuid
 from datetime import UTC, datetime
 
@@ -38,6 +41,35 @@ def test_enabled_is_sent_only_when_set():
     assert job.to_proto().HasField("enabled")
     paused = JobBuilder("report", "nightly").disabled().to_proto()
     assert paused.HasField("enabled") and not paused.enabled
+
+
+def sent_enabled(job):
+    message = job.to_proto()
+    return message.enabled if message.HasField("enabled") else None
+
+
+@pytest.mark.parametrize(
+    "duplicate",
+    [
+        lambda job: dataclasses.replace(dataclasses.replace(job), priority=1),
+        copy.copy,
+        copy.deepcopy,
+        lambda job: pickle.loads(pickle.dumps(job)),
+    ],
+)
+def test_a_copy_sends_enabled_only_if_it_was_set(duplicate):
+    unset = duplicate(Job("a", "b"))
+    assert (unset.enabled is True, sent_enabled(unset)) == (True, None)
+    assert dataclasses.asdict(unset)["enabled"] is True
+    for value in (True, False):
+        assigned = duplicate(unset)
+        assigned.enabled = value
+        for job in (
+            assigned,
+            Job("a", "b", enabled=value),
+            dataclasses.replace(unset, enabled=value),
+        ):
+            assert sent_enabled(job) is sent_enabled(duplicate(job)) is value
 
 
 def test_chronons_json_reaches_the_message_with_its_numbers_intact():

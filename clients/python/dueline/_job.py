@@ -1,18 +1,21 @@
 """A job's definition, and its forms as a message and as chronon's JSON."""
 
 import dataclasses
+import functools
 import math
 import uuid
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import KW_ONLY, InitVar, dataclass, field, replace
 from datetime import UTC, datetime
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from dueline import _json
 from dueline._errors import InvalidArgumentError
 from dueline._fields import build, enum_number, enum_word, format_time, parse_time, time_in
 from dueline._policies import MisfirePolicy, RetryPolicy, read_policy, set_fields
 from dueline.v1 import job_pb2
+
+J = TypeVar("J")
 
 # The server's security bounds.
 _MAX_CONCURRENCY = 1_000
@@ -31,7 +34,27 @@ class _TrueUntilSet:
         return vars(job)["enabled"] is not False
 
     def __set__(self, job: "Job", value: bool | None) -> None:
-        vars(job)["enabled"] = value
+        vars(job).update(enabled=value, _enabled_unset=value is None)
+
+
+def _keeping_enabled_unset(cls: type[J]) -> type[J]:
+    """Keeps `dataclasses.replace` from setting `enabled` to the True that an unset one reads as.
+
+    It passes the caller's changes first, then the other fields in order. So an `enabled` that
+    comes after `_enabled_unset` was copied, and one that comes before it was asked for.
+    """
+    init = cls.__init__
+
+    @functools.wraps(init)
+    def __init__(self: J, /, *args: Any, **fields: Any) -> None:
+        if fields.get("_enabled_unset") and fields.get("enabled") is True:
+            names = list(fields)
+            if names.index("enabled") > names.index("_enabled_unset"):
+                del fields["enabled"]
+        init(self, *args, **fields)
+
+    cls.__init__ = __init__  # type: ignore[assignment, method-assign]
+    return cls
 
 
 def _now() -> datetime:
@@ -56,13 +79,14 @@ def _misfire_policy_json(policy: MisfirePolicy) -> dict[str, Any]:
     return values
 
 
+@_keeping_enabled_unset
 @dataclass
 class Job:
     """What runs and when. `JobBuilder` is the short way to make one.
 
     Fields are named as in job.proto, which gives their rules, except that `*_json` fields hold
     JSON values and not text. `enabled` is sent only if you set it, so that upserting a job again
-    never undoes a pause.
+    never undoes a pause. Copies, including those of `dataclasses.replace`, keep it unset.
     """
 
     job_name: str
@@ -70,6 +94,7 @@ class Job:
     _: KW_ONLY
     job_id: str = field(default_factory=lambda: str(uuid.uuid4()))
     script_sig_hash: str = ""
+    _enabled_unset: InitVar[bool] = False  # Must come before `enabled`.
     enabled: _TrueUntilSet = _TrueUntilSet()
     schedule_kind: str = "cron"
     cron_expr: str | None = None
