@@ -12,6 +12,7 @@ class Proxy:
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
         self._sockets, self._muted = [], set()
+        self.muting_all = False
         threading.Thread(target=self._accept, daemon=True).start()
 
     def _accept(self):
@@ -25,7 +26,7 @@ class Proxy:
     def _pump(self, source, sink):
         with contextlib.suppress(OSError):
             while data := source.recv(65_536):
-                if source not in self._muted:
+                if not (self.muting_all or source in self._muted):
                     sink.sendall(data)
             sink.shutdown(socket.SHUT_RDWR)
 

@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+import functools
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -11,6 +13,7 @@ import trustme
 from dueline import (
     AsyncClient,
     Client,
+    DeadlineExceededError,
     InvalidArgumentError,
     JobBuilder,
     PermissionDeniedError,
@@ -79,6 +82,46 @@ def test_an_enqueue_whose_reply_is_lost_is_repeated_but_not_doubled(client, prox
         proxy.reset()
         assert not pending.result().duplicate
         assert [status.id for status in client.list_runs()] == [pending.result().id]
+
+
+@pytest.mark.parametrize("style", ["threads", "tasks"])
+def test_a_merged_enqueue_has_its_own_whole_timeout(proxy, style, monkeypatch):
+    monkeypatch.setattr("dueline._client.merging._SHORTEST_CALL_S", 0.05)
+    proxy.muting_all = True
+
+    async def time_to_fail(enqueue, delay):
+        await asyncio.sleep(delay)
+        began = time.monotonic()
+        with pytest.raises(DeadlineExceededError):
+            await enqueue("work")
+        return time.monotonic() - began
+
+    async def main():
+        async with AsyncClient(proxy.address, timeout=1) as awaiting:
+            with Client(proxy.address, timeout=1) as blocking:
+                in_thread = functools.partial(asyncio.to_thread, blocking.enqueue)
+                enqueue = awaiting.enqueue if style == "tasks" else in_thread
+                # The last two wait behind the first, and then share a call.
+                return await asyncio.gather(*(time_to_fail(enqueue, at) for at in (0, 0.1, 0.7)))
+
+    assert min(asyncio.run(main())) > 0.9
+
+
+def test_a_blip_is_not_blamed_for_a_later_timeout(dead_address, proxy):
+    proxy.muting_all = True
+    client = Client([dead_address, proxy.address], timeout=1)
+    with client, pytest.raises(DeadlineExceededError, match=proxy.address):
+        client.get_job("job")
+
+
+def test_a_wait_that_is_cut_goes_on_for_only_the_time_left(client, proxy):
+    run = client.enqueue("work")
+    with Client(proxy.address, timeout=1) as cut_off, ThreadPoolExecutor(1) as pool:
+        pending = pool.submit(cut_off.wait_for_run, run.id, 2)
+        time.sleep(1.3)
+        proxy.reset()
+        with pytest.raises(DeadlineExceededError, match="still pending"):
+            pending.result()
 
 
 def test_a_call_that_is_unsafe_to_repeat_is_sent_once(client, proxy):
@@ -156,7 +199,7 @@ def test_a_worker_whose_settings_are_refused_gives_up(live_server):
         echo_worker(live_server.address, lease_ms=5).run()
 
 
-def test_mutual_tls(tmp_path, start_server, start):
+def test_mutual_tls(tmp_path, start_server, start, monkeypatch):
     authority = trustme.CA()
     ours, theirs = authority.issue_cert("client"), authority.issue_cert("dueline.test")
     ca, cert, key = (tmp_path / name for name in ("ca.pem", "cert.pem", "key.pem"))
@@ -178,3 +221,30 @@ def test_mutual_tls(tmp_path, start_server, start):
         anonymous.enqueue("echo")
     with pytest.raises(InvalidArgumentError, match=r"tls\.ca: cannot read"):
         Client(server.address, tls=Tls(ca=tmp_path / "none.pem"))
+
+    ours.cert_chain_pems[0].write_to_path(tmp_path / "ours.pem")
+    ours.private_key_pem.write_to_path(tmp_path / "ours.key")
+    monkeypatch.setenv("DUELINE_ADDRESS", server.address)
+    monkeypatch.setenv("DUELINE_TLS_CA", str(ca))
+    monkeypatch.setenv("DUELINE_TLS_SERVER_NAME", "dueline.test")
+    monkeypatch.setenv("DUELINE_TLS_CLIENT_CERT", str(tmp_path / "ours.pem"))
+    monkeypatch.setenv("DUELINE_TLS_CLIENT_KEY", str(tmp_path / "ours.key"))
+    bare = Worker()
+    bare.handler(lambda ctx: ctx.enqueue("echo").duplicate, name="parent")
+    start(bare)
+    with Client(retry=False) as client:
+        assert info(client.enqueue("parent").wait(WAIT_S)) is False
+
+
+def test_an_argument_overrides_the_tls_variable(live_server, monkeypatch):
+    monkeypatch.setenv("DUELINE_TLS", "1")
+    with Client(live_server.address, retry=False) as client, pytest.raises(UnavailableError):
+        client.enqueue("work")
+    with Client(live_server.address, tls=False) as client:
+        client.enqueue("work")
+    monkeypatch.setenv("DUELINE_TLS", "0")
+    with Client(live_server.address) as client:
+        client.enqueue("work")
+    monkeypatch.setenv("DUELINE_TLS", "ture")
+    with pytest.raises(InvalidArgumentError, match="DUELINE_TLS"):
+        Client(live_server.address)

@@ -66,7 +66,7 @@ def dueline_client(dueline_server: RunningServer) -> Iterator["Client"]:
     """A client of `dueline_server`."""
     from dueline import Client
 
-    with Client(dueline_server.address, token="") as client:
+    with Client(dueline_server.address, token="", tls=False) as client:
         yield client
 
 

@@ -42,7 +42,8 @@ class BaseClient(JobCalls, EnqueueCalls[H], RunCalls, AppCalls, WorkerCalls):
             address: HOST:PORT, or several (a list, or separated by commas) to fail over between.
                 Default: DUELINE_ADDRESS, or 127.0.0.1:7717.
             token: For a server with --auth. Default: DUELINE_TOKEN.
-            tls: True to trust the usual public roots, or a `Tls`.
+            tls: True to trust the usual public roots, a `Tls`, or False for plain text.
+                Default: what DUELINE_TLS and the DUELINE_TLS_* of clients say, or plain text.
             timeout: Seconds that a call may take, retries included.
             retry: With False, a call gives up once each address has been tried.
         """

@@ -1,6 +1,7 @@
 """Sends one call, retrying it and failing over between addresses."""
 
 import asyncio
+import math
 import random
 import threading
 import time
@@ -44,6 +45,12 @@ def pause_after(failures: int, addresses: int) -> float:
     return random.uniform(longest / 2, longest)
 
 
+def _shorten_wait(request: Any, seconds: float) -> None:
+    """Repeated in full, a long poll would outlast its deadline, and a healthy server look dead."""
+    if getattr(request, "wait_ms", 0) > 0:
+        request.wait_ms = min(request.wait_ms, max(math.ceil(seconds * 1000), 0))
+
+
 class Connection(ABC):
     """Channels to every address, opened on first use. Calls stay with the one that answers."""
 
@@ -53,8 +60,8 @@ class Connection(ABC):
         if not timeout > 0:
             raise InvalidArgumentError(f"timeout: must be above 0, not {timeout}")
         self.timeout = timeout
+        self.retry = retry
         self._endpoint = endpoint
-        self._retry = retry
         self._address = endpoint.addresses[0]
         self._opened: dict[str, tuple[Any, Any]] = {}
         self._opening = threading.Lock()
@@ -96,7 +103,8 @@ class Connection(ABC):
     ) -> Response:
         """Makes a call. One that is not repeatable is sent once, to a server known to be up."""
         addresses = self._endpoint.addresses
-        deadline = time.monotonic() + (timeout or self.timeout)
+        timeout = timeout or self.timeout
+        deadline = time.monotonic() + timeout
         failures = 0
         outage: DuelineError | None = None
         while True:
@@ -118,15 +126,18 @@ class Connection(ABC):
                 raise error
             self._address = addresses[(addresses.index(address) + 1) % len(addresses)]
             if isinstance(error, DeadlineExceededError):
-                # The outage that used up the time says more than the last short try does.
                 raise outage or error
-            outage = error
             failures += 1
             pause = pause_after(failures, len(addresses))
-            out_of_tries = not self._retry and failures >= len(addresses)
+            out_of_tries = not self.retry and failures >= len(addresses)
             if out_of_tries or (sent and not repeatable) or time.monotonic() + pause >= deadline:
                 raise error
             await self._sleep(pause)
+            left = deadline - time.monotonic()
+            if left < timeout / 2:
+                # An outage that used up most of the time says more than the last try's timeout.
+                outage = error
+            _shorten_wait(request, left - self.timeout)
 
     async def _check_health(self, channel: Any, address: str, deadline: float) -> None:
         check = channel.unary_unary(_HEALTH_CHECK)

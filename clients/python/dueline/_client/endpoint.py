@@ -16,6 +16,8 @@ from dueline.v1.service_pb2_grpc import SchedulerServiceStub
 _DEFAULT_PORT = 7717
 _HOST_AND_PORT = re.compile(r"(?P<host>\[[^\]\s]+\]|[^:/\s]+)(:(?P<port>\d{1,5}))?")
 _RESOLVER_SCHEMES = ("dns:", "unix:", "unix-abstract:", "ipv4:", "ipv6:")
+_ON = ("1", "true", "t", "yes", "y", "on")
+_OFF = ("", "0", "false", "f", "no", "n", "off")
 
 _CHANNEL_OPTIONS = (
     # A new channel must mean a new connection, or it would inherit a dead one.
@@ -61,6 +63,8 @@ class Endpoint:
         self._metadata = _metadata(os.environ.get("DUELINE_TOKEN", "") if token is None else token)
         self._options: list[tuple[str, Any]] = list(_CHANNEL_OPTIONS)
         self._credentials = None
+        if tls is None:
+            tls = _tls_from_environment()
         if tls:
             settings = tls if isinstance(tls, Tls) else Tls()
             self._credentials = _credentials(settings)
@@ -126,6 +130,20 @@ def _metadata(token: str) -> tuple[tuple[str, str], ...]:
     if not (token.isascii() and token.isprintable()):
         raise InvalidArgumentError("token: holds characters that no token has")
     return (("authorization", f"Bearer {token}"),) if token else ()
+
+
+def _tls_from_environment() -> Tls | None:
+    """Reads the variables as the `dueline` command does; it passes some on to hosted programs."""
+    switch = os.environ.get("DUELINE_TLS", "").strip().lower()
+    if switch not in _ON + _OFF:
+        raise InvalidArgumentError(f"DUELINE_TLS: must be 1 or 0, not {switch!r}")
+    tls = Tls(
+        ca=os.environ.get("DUELINE_TLS_CA") or None,
+        cert=os.environ.get("DUELINE_TLS_CLIENT_CERT") or None,
+        key=os.environ.get("DUELINE_TLS_CLIENT_KEY") or None,
+        server_name=os.environ.get("DUELINE_TLS_SERVER_NAME") or None,
+    )
+    return tls if switch in _ON or tls != Tls() else None
 
 
 def _credentials(tls: Tls) -> grpc.ChannelCredentials:

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 import grpc
 
 from dueline._client.connection import Connection
-from dueline._errors import DuelineError, error_for
+from dueline._errors import DeadlineExceededError, DuelineError, UnavailableError, error_for
 from dueline._fields import MAX_BATCH_ITEMS, MAX_REQUEST_BYTES
 from dueline.v1 import payload_pb2, service_pb2
 
@@ -67,21 +67,27 @@ class Merger(ABC):
             room -= batch[-1].size
         return batch
 
-    async def _send(self, batch: list[_Entry]) -> None:
+    async def _send(self, batch: list[_Entry]) -> list[_Entry]:
+        """Returns the entries left with no outcome, because their time outlasts the call's."""
         request = service_pb2.EnqueueRequest(runs=[entry.run for entry in batch], independent=True)
         timeout = self._connection.timeout
-        left = batch[0].queued_at + timeout - time.monotonic()
+        now = time.monotonic()
+        deadline = max(batch[0].queued_at + timeout, now + min(timeout, _SHORTEST_CALL_S))
         try:
             response = await self._connection.call(
-                lambda stub: stub.Enqueue,
-                request,
-                timeout=max(left, min(timeout, _SHORTEST_CALL_S)),
+                lambda stub: stub.Enqueue, request, timeout=deadline - now
             )
             for entry, answer in zip(batch, response.runs, strict=True):
                 entry.outcome = answer
         except Exception as error:
+            out_of_time = isinstance(error, DeadlineExceededError) or (
+                isinstance(error, UnavailableError) and self._connection.retry
+            )
             for entry in batch:
-                entry.outcome = error
+                if not out_of_time or entry.queued_at + timeout <= deadline:
+                    entry.outcome = error
+            return [entry for entry in batch if entry.outcome is None]
+        return []
 
 
 class ThreadMerger(Merger):
@@ -103,12 +109,15 @@ class ThreadMerger(Merger):
                     return
                 batch = self._take_batch()
                 self._sending = True
+            unsent = None
             try:
-                await self._send(batch)
+                unsent = await self._send(batch)
             finally:
                 with self._changed:
-                    # After a KeyboardInterrupt, another caller sends the others' runs again.
-                    unsent = [each for each in batch if each.outcome is None and each is not entry]
+                    if unsent is None:
+                        # After a KeyboardInterrupt, another caller sends the others' runs again.
+                        others = (each for each in batch if each is not entry)
+                        unsent = [each for each in others if each.outcome is None]
                     self._waiting.extendleft(reversed(unsent))
                     self._sending = False
                     self._changed.notify_all()
@@ -133,7 +142,7 @@ class TaskMerger(Merger):
         batch: list[_Entry] = []
         try:
             while batch := self._take_batch():
-                await self._send(batch)
+                self._waiting.extendleft(reversed(await self._send(batch)))
                 self._wake(batch)
                 # Lets the callers just woken join the next call.
                 await asyncio.sleep(0)
@@ -148,5 +157,5 @@ class TaskMerger(Merger):
     @staticmethod
     def _wake(batch: list[_Entry]) -> None:
         for entry in batch:
-            if entry.settled and not entry.settled.done():
+            if entry.outcome is not None and entry.settled and not entry.settled.done():
                 entry.settled.set_result(None)
