@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-from _json import encode_basestring, make_encoder
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NoReturn, Self
@@ -20,18 +19,14 @@ def _as_object(value: Any) -> dict[str, Any]:
     raise TypeError(f"JSON has no form for a value of type {type(value).__name__}")
 
 
-# What json.dumps builds anew for every value, which is two thirds of its cost for a small one.
-_encode_in_parts = make_encoder(
-    markers=None,
+# Given options, json.dumps would make an encoder for every value. A cycle ends in RecursionError.
+_encode = json.JSONEncoder(
     default=_as_object,
-    encoder=encode_basestring,
-    indent=None,
-    key_separator=":",
-    item_separator=",",
-    sort_keys=False,
-    skipkeys=False,
+    ensure_ascii=False,
+    separators=(",", ":"),
     allow_nan=False,
-)
+    check_circular=False,
+).encode
 
 
 def sendable(text: str) -> str:
@@ -41,7 +36,7 @@ def sendable(text: str) -> str:
 
 def encode(value: Any) -> str:
     """Compact JSON; dataclasses become objects. Raises one of ENCODING_ERRORS."""
-    text = "".join(_encode_in_parts(value, 0))
+    text = _encode(value)
     return text if text.isascii() else sendable(text)
 
 

@@ -21,9 +21,17 @@ def _new_loop() -> asyncio.AbstractEventLoop:
     return uvloop.new_event_loop()
 
 
+def _in_async_code() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
+
+
 def run_to_end(main: Coroutine[Any, Any, None]) -> None:
     """As `asyncio.run`, but no handler can end it early or keep it from ending."""
-    if asyncio._get_running_loop():
+    if _in_async_code():
         main.close()
         raise RuntimeError("run() cannot be called from async code; await run_async() instead")
     with contextlib.closing(_new_loop()) as loop:
