@@ -4,8 +4,9 @@ import json
 
 import pytest
 
-from dueline import Failure, InvalidArgumentError, PermanentFailure, Snooze, Worker
+from dueline import Failure, InvalidArgumentError, PermanentFailure, Snooze, Worker, testing
 from dueline.testing import call_handler
+from dueline.v1 import payload_pb2
 
 
 def handler(function):
@@ -96,6 +97,17 @@ def test_a_trial_records_checkpoints_and_children():
     assert [(child.job_type, child.options["priority"]) for child in trial.children] == [
         ("child", 1)
     ]
+
+
+def test_a_child_cannot_be_given_another_parent():
+    other = payload_pb2.Parent(run_id="other")
+    trial = call_handler(handler(lambda ctx: ctx.enqueue("child", parent=other).id))
+    assert isinstance(trial.error, InvalidArgumentError)
+    assert not trial.children
+
+
+def test_the_testing_module_has_only_its_public_names():
+    assert sorted(name for name in vars(testing) if name[0].isalpha()) == testing.__all__
 
 
 def test_a_trial_can_tell_the_handler_to_stop():

@@ -1,6 +1,5 @@
 """The Python SDK of Dueline: clients, workers, job builders and manifests."""
 
-import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -97,6 +96,8 @@ _NAMES_BY_MODULE = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
+        import importlib
+
         for module, names in _NAMES_BY_MODULE.items():
             if name in names:
                 value = getattr(importlib.import_module(f"dueline.{module}"), name)
@@ -106,3 +107,6 @@ if not TYPE_CHECKING:
 
     def __dir__() -> list[str]:
         return __all__
+
+
+del TYPE_CHECKING

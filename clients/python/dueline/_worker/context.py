@@ -138,6 +138,8 @@ class BaseContext(Generic[H]):
         Without a key, its place among this try's keyless children stands in: give keys if tries
         can differ in order, or resume from a checkpoint.
         """
+        if options.get("parent") is not None:
+            raise InvalidArgumentError("parent: a child's parent is always the run that adds it")
         run = self._attempt.run
         identity = self._next_ordinal() if key is None else str(key)
         options["id"] = options.get("id") or child_id(run.id, identity)
