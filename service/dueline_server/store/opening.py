@@ -1,6 +1,8 @@
 """Opens the database that `--db` names, and brings its schema up to date."""
 
 import re
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -48,12 +50,39 @@ def open_database(
         _migrate(database)
     except (Unavailable, sa.exc.DBAPIError, database.driver_error) as error:
         database.close()
-        cause = first_line(getattr(error, "orig", None) or error)
-        raise CannotOpen(f"cannot open {database.location}: {cause}") from None
+        raise _cannot_open(database, error) from None
     except BaseException:
         database.close()
         raise
     return database
+
+
+def require_existing(database: Database) -> None:
+    """Opening would make a new database out of a mistyped --db, and hide the mistake."""
+    try:
+        if isinstance(database, Sqlite):
+            found = database.path.is_file() and _has_version_table(database.path)
+        else:
+            from dueline_server.store.postgres import SCHEMA
+
+            with database.engine.connect() as connection:
+                found = sa.inspect(connection).has_table(VERSION_TABLE, schema=SCHEMA)
+    except (sa.exc.DBAPIError, database.driver_error, OSError) as error:
+        raise _cannot_open(database, error) from None
+    if not found:
+        raise CannotOpen(f"there is no Dueline database at {database.location}; check --db")
+
+
+def _has_version_table(file: Path) -> bool:
+    # A connection of its own: the server's would switch a stranger's file to WAL mode.
+    with closing(sqlite3.connect(f"{file.as_uri()}?mode=rw", uri=True)) as raw:
+        query = "SELECT 1 FROM sqlite_master WHERE name = ?"
+        return bool(raw.execute(query, [VERSION_TABLE]).fetchone())
+
+
+def _cannot_open(database: Database, error: Exception) -> CannotOpen:
+    cause = first_line(getattr(error, "orig", None) or error)
+    return CannotOpen(f"cannot open {database.location}: {cause}")
 
 
 def _migrate(database: Database) -> None:

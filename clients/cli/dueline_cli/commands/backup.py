@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from dueline_cli import output
-from dueline_cli.commands.storage import database_errors, require_existing
+from dueline_cli.commands.storage import database_errors
 from dueline_cli.options import DEFAULT_DATABASE, Database, argument, option
 from dueline_cli.output import CommandError
 
@@ -22,7 +22,7 @@ def backup(
     force: Annotated[bool, option("force", "Replace FILE if it exists.")] = False,
 ) -> None:
     """Copy a SQLite database as of one instant, while its server runs."""
-    from dueline_server.store.opening import database_at
+    from dueline_server.store.opening import database_at, require_existing
     from dueline_server.store.sqlite import Sqlite
 
     with database_errors(), closing(database_at(db)) as database:

@@ -23,7 +23,7 @@ def database_errors() -> Iterator[None]:
 
 @contextmanager
 def opened(db: str, *, create: bool = False) -> Iterator["Database"]:
-    from dueline_server.store.opening import database_at, open_database
+    from dueline_server.store.opening import database_at, open_database, require_existing
 
     with database_errors():
         if not create:
@@ -31,34 +31,3 @@ def opened(db: str, *, create: bool = False) -> Iterator["Database"]:
                 require_existing(unopened)
         with closing(open_database(db)) as database:
             yield database
-
-
-def require_existing(database: "Database") -> None:
-    """Opening would make a new database out of a mistyped --db, and hide the mistake."""
-    import sqlalchemy as sa
-
-    from dueline_server.store.database import first_line
-    from dueline_server.store.opening import VERSION_TABLE
-    from dueline_server.store.sqlite import Sqlite
-
-    try:
-        if isinstance(database, Sqlite):
-            found = database.path.is_file() and _has_table(database.path.as_uri(), VERSION_TABLE)
-        else:
-            from dueline_server.store.postgres import SCHEMA
-
-            with database.engine.connect() as connection:
-                found = sa.inspect(connection).has_table(VERSION_TABLE, schema=SCHEMA)
-    except (sa.exc.DBAPIError, database.driver_error, OSError) as error:
-        cause = first_line(getattr(error, "orig", None) or error)
-        raise CommandError(f"cannot open {database.location}: {cause}") from None
-    if not found:
-        raise CommandError(f"there is no Dueline database at {database.location}; check --db")
-
-
-def _has_table(file_uri: str, table: str) -> bool:
-    import sqlite3
-
-    # A connection of its own: the server's would switch a stranger's file to WAL mode.
-    with closing(sqlite3.connect(f"{file_uri}?mode=rw", uri=True)) as raw:
-        return bool(raw.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [table]).fetchone())
