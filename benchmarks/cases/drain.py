@@ -22,6 +22,9 @@ _COUNT_EVERY_S = 0.02
 
 def fill(trial: Trial, producer: Client, runs: int) -> None:
     producer.ask("enqueue", runs=runs, batch=_FILL_BATCH)
+    if trial.database.is_postgres:
+        # As autovacuum soon would. Without statistics PgQueuer is little more than half as fast.
+        trial.database.execute("ANALYZE")
     trial.settle()
 
 
