@@ -117,7 +117,7 @@ def add_payloads(response: SubscribeResponse | ReserveRunResponse, delivery: Del
     start = len(response.runs)
     common: dict[Row, bytes] = {}
     parts = []
-    for settings, alike in groupby(delivery.rows, itemgetter(slice(4, None))):
+    for settings, alike in groupby(delivery.rows, itemgetter(slice(4, -2))):
         if settings not in common:
             one_run = type(response)(runs=[_common_fields(delivery, settings)])
             common[settings] = one_run.SerializeToString()
@@ -133,12 +133,16 @@ def add_payloads(response: SubscribeResponse | ReserveRunResponse, delivery: Del
             payload.data = row[2]
         if row[3]:
             payload.checkpoint = row[3]
+        if row[-2] is not None:
+            payload.tenant_id = row[-2]
+        if row[-1]:
+            payload.job_name = row[-1]
 
 
 def _common_fields(delivery: Delivery, settings: Row) -> JobPayload:
     """Binary data is marked by a placeholder."""
     lane_id, run_at, expires_at, added_at, stored_spec, timeout_ms, *rest = settings
-    attempts, redeliveries, tenant_id, job_name, scheduled_for = rest
+    attempts, redeliveries, scheduled_for = rest
     lane, spec = delivery.lanes[lane_id], Spec.decode(stored_spec)
     payload = JobPayload(
         job_type=lane.job_type,
@@ -148,13 +152,11 @@ def _common_fields(delivery: Delivery, settings: Row) -> JobPayload:
         created_at=to_timestamp(added_at),
         available_at=to_timestamp(run_at),
         reserved_at=to_timestamp(delivery.reserved_at),
-        tenant_id=tenant_id,
         expires_at=to_timestamp(expires_at),
         timeout_ms=timeout_ms,
         weight=lane.weight,
         redeliveries=redeliveries,
         actor_json=spec.actor_json,
-        job_name=job_name,
         scheduled_for=to_timestamp(scheduled_for),
         traceparent=spec.traceparent,
     )

@@ -92,9 +92,7 @@ class Spec(NamedTuple):
     max_depth: int = DEFAULT_MAX_DEPTH
 
     def encode(self) -> bytes:
-        fields = {**_without_defaults(self.retries), **_without_defaults(self)}
-        fields.pop("retries", None)
-        return _COMPACT_JSON.encode(fields).encode()
+        return _encoded(self)
 
     @staticmethod
     @lru_cache(maxsize=256)
@@ -105,6 +103,13 @@ class Spec(NamedTuple):
 
 
 _COMPACT_JSON = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False)
+
+
+@lru_cache(maxsize=256)
+def _encoded(spec: Spec) -> bytes:
+    fields = {**_without_defaults(spec.retries), **_without_defaults(spec)}
+    fields.pop("retries", None)
+    return _COMPACT_JSON.encode(fields).encode()
 
 
 def _without_defaults(record: Spec | Retries) -> dict[str, object]:

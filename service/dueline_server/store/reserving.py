@@ -53,7 +53,7 @@ NEXT_TENANTS = Sql("""
 
 _LEASED = """
     lease_token, id, data, checkpoint, lane_id, run_at, expires_at, added_at, spec, timeout_ms,
-    attempts, redeliveries, tenant_id, job_name, scheduled_for
+    attempts, redeliveries, scheduled_for, tenant_id, job_name
 """
 # On SQLite, RETURNING costs more than reading the rows again.
 _READ_LEASED = Sql(f"SELECT {_LEASED} FROM live_runs WHERE seq IN :seqs[bigint]", only_sqlite=True)
