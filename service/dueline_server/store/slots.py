@@ -24,7 +24,8 @@ _RESTORE_LIMITS = Sql(
 _USAGE = Sql("""
     SELECT slot_key, slot_limit,
         (SELECT count(*) FROM live_runs WHERE slot_key = slots.slot_key AND phase >= 2),
-        (SELECT 1 FROM live_runs WHERE slot_key = slots.slot_key AND phase = 1 LIMIT 1)
+        (SELECT seq FROM live_runs WHERE slot_key = slots.slot_key AND phase = 1
+            ORDER BY priority DESC, run_at, seq LIMIT 1)
     FROM slots WHERE slot_key IN :keys[text]
 """)
 _NEXT_BLOCKED = """
@@ -44,6 +45,7 @@ _GRANT = Sql(
     RETURNING lane_id
     """,
 )
+_GRANT_TO = Sql("UPDATE live_runs SET phase = 2 WHERE seq IN :seqs[bigint] RETURNING lane_id")
 # `phase + 0` keeps the planner on the slot's index rather than that of all ready runs.
 _LAST_GRANTED = Sql("""
     SELECT seq FROM live_runs WHERE slot_key = :key AND phase >= 2 AND phase + 0 = 2
@@ -74,13 +76,21 @@ def settle(tx: Transaction) -> None:
         return
     tx.take_turn()
     keys_by_room = defaultdict(list)
-    for key, limit, holders, has_blocked in tx.run(_USAGE, keys=tx.unsettled_slots):
+    # Most often there is room for one, and that run need not be looked for again.
+    next_in_line = []
+    for key, limit, holders, first_blocked in tx.run(_USAGE, keys=tx.unsettled_slots):
         if holders > limit:
             # The limit was lowered: runs that have not started yet give their slots back.
             granted = tx.run(_LAST_GRANTED, key=key, excess=holders - limit)
             tx.run(_REVOKE, seqs=[seq for (seq,) in granted])
-        elif has_blocked and holders < limit:
+        elif first_blocked is None or holders == limit:
+            continue
+        elif holders + 1 == limit:
+            next_in_line.append(first_blocked)
+        else:
             keys_by_room[limit - holders].append((key,))
+    made_ready = tx.run(_GRANT_TO, seqs=next_in_line) if next_in_line else []
     for room, keys in keys_by_room.items():
-        tx.changes.ready_lanes.update(lane_id for (lane_id,) in tx.run(_GRANT, keys, room=room))
+        made_ready += tx.run(_GRANT, keys, room=room)
+    tx.changes.ready_lanes.update(lane_id for (lane_id,) in made_ready)
     tx.unsettled_slots.clear()
