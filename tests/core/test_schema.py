@@ -15,6 +15,8 @@ DESCRIBE = {
     "sqlite": ["SELECT tbl_name, sql FROM sqlite_master"],
     "postgresql": [
         "SELECT tablename, indexdef FROM pg_indexes WHERE schemaname = 'dueline'",
+        """SELECT relname, reloptions::text FROM pg_class
+           WHERE relnamespace = 'dueline'::regnamespace AND reloptions IS NOT NULL""",
         """SELECT table_name, column_name, data_type, collation_name, is_nullable, column_default
            FROM information_schema.columns WHERE table_schema = 'dueline'""",
     ],

@@ -18,6 +18,18 @@ def _index_where(name: str, table: str, where: str, *columns: str, unique: bool 
 
 
 def upgrade() -> None:
+    _create_tables()
+    if op.get_bind().dialect.name == "postgresql":
+        for name in (
+            "TABLE jobs",
+            "TABLE live_runs",
+            "INDEX live_runs_pkey",
+            "INDEX live_by_id",
+        ):
+            op.execute(f"ALTER {name} SET (fillfactor = 45)")
+
+
+def _create_tables() -> None:
     op.create_table(
         "lanes",
         sa.Column("id", RowId, primary_key=True, autoincrement=False),
