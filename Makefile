@@ -5,7 +5,8 @@ INSTALLED := .venv/installed
 # The clients whose toolchain is here. `make test` says loudly which are not.
 CLIENTS := $(if $(shell command -v go),go) $(if $(shell command -v npm),typescript)
 ABSENT := $(filter-out $(CLIENTS),go typescript)
-each_client = set -e; for client in $(CLIENTS); do $(MAKE) -C clients/$$client $(1); done
+# Side by side, as much of their time is spent waiting.
+each_client = printf '%s\n' $(CLIENTS) | xargs -P 2 -I {} $(MAKE) -C clients/{} $(1)
 
 # Tests start many processes, each of which would otherwise compile the source again.
 unexport PYTHONDONTWRITEBYTECODE

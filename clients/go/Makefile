@@ -5,12 +5,12 @@ PROTOC_GEN_GO_GRPC := google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2
 # The conformance suite uses the same flag, and so finds races too.
 FLAGS := -race
 
+TOOLS := $(abspath ../../.tools)
+INSTALLED := $(TOOLS)/go-installed
+
 .PHONY: tools generate lint test build
 
-tools:
-	GOBIN=$(abspath ../../.tools) go install $(PROTOC_GEN_GO)
-	GOBIN=$(abspath ../../.tools) go install $(PROTOC_GEN_GO_GRPC)
-	go mod download
+tools: $(INSTALLED)
 
 generate:
 	../../.venv/bin/buf generate
@@ -24,3 +24,9 @@ test:
 
 build:
 	go build $(FLAGS) -o build/conformance ./internal/conformance
+
+$(INSTALLED): Makefile go.mod
+	GOBIN=$(TOOLS) go install $(FLAGS) $(PROTOC_GEN_GO)
+	GOBIN=$(TOOLS) go install $(FLAGS) $(PROTOC_GEN_GO_GRPC)
+	go mod download
+	@touch $@
