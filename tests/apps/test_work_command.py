@@ -156,9 +156,9 @@ def test_a_drain_lets_short_work_finish_and_hands_back_the_rest(live_server, tmp
     assert (api.state(long_id), api.outcomes(long_id)) == ("PENDING", ["RELEASED"])
 
 
-def test_children_do_not_outlive_a_worker_that_is_killed(live_server, tmp_path):
+def test_a_child_that_has_its_input_does_not_outlive_a_killed_worker(live_server, tmp_path):
     live_server.api.enqueue("t")
-    flags = ("--type", "t", "--exec", STUBBORN, "--address", live_server.address)
+    flags = ("--type", "t", "--exec", f"cat; {STUBBORN}", "--address", live_server.address)
     with Service("work", *flags, cwd=tmp_path) as worker:
         worker.wait_for("is connected")
         group = processes_in(tmp_path / "pids", 2)

@@ -94,6 +94,7 @@ async def run_child(
                 await _end((await starting)[0], pipes)
             raise
         try:
+            # Before its input, so that a child which has its input cannot outlive this process.
             os.write(watchdog_pipe, b"%d\n" % child.get_pid())
             # Written as the child reads, and dropped if it never does.
             _stdin(child).write(data)
