@@ -60,9 +60,9 @@ $(INSTALLED): pyproject.toml | $(BIN)/uv
 	@touch $@
 
 $(INSTALLED)-dev: $(INSTALLED)
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable . --group dev
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable . --group dev
 	@touch $@
 
 $(INSTALLED)-bench: $(INSTALLED)-dev
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --group bench
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --group bench
 	@touch $@

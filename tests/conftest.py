@@ -1,7 +1,10 @@
 """Fixtures shared by all tests. Whatever uses `database` runs on SQLite and on PostgreSQL."""
 
+import shutil
+
 import pytest
 
+from dueline_server.store.opening import open_database
 from tests.support.clock import ManualClock
 from tests.support.postgres import Cluster, find_binaries
 from tests.support.servers import Server, ServerProcess
@@ -18,14 +21,36 @@ def cluster():
         yield running
 
 
-@pytest.fixture
-def sqlite_db(tmp_path):
-    return str(tmp_path / "dueline.db")
+@pytest.fixture(scope="session")
+def migrated_sqlite(tmp_path_factory):
+    path = str(tmp_path_factory.mktemp("migrated") / "dueline.db")
+    open_database(path).close()
+    return path
 
 
-@pytest.fixture
-def postgres_db(cluster):
+@pytest.fixture(scope="session")
+def migrated_postgres(cluster):
     url = cluster.create_database()
+    open_database(url).close()
+    return url
+
+
+def starts_migrated(request):
+    """Copying is quicker than migrating. A test that starts its own server gets an empty one."""
+    return not {"server", "live_server"}.isdisjoint(request.fixturenames)
+
+
+@pytest.fixture
+def sqlite_db(request, tmp_path, migrated_sqlite):
+    path = str(tmp_path / "dueline.db")
+    if starts_migrated(request):
+        shutil.copy(migrated_sqlite, path)
+    return path
+
+
+@pytest.fixture
+def postgres_db(request, cluster, migrated_postgres):
+    url = cluster.create_database(migrated_postgres if starts_migrated(request) else None)
     yield url
     cluster.execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
 

@@ -1,9 +1,6 @@
-PROTOC_GEN_GO := google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
-PROTOC_GEN_GO_GRPC := google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2
-
-# Every target compiles with the race detector, so that they all share one build of gRPC.
-# The conformance suite uses the same flag, and so finds races too.
-FLAGS := -race
+# Every target compiles with these flags, so that they all share one build of gRPC and the
+# conformance suite finds races too. Leaving out the debugger's tables shortens that build.
+FLAGS := -race -gcflags=all=-dwarf=false
 
 TOOLS := $(abspath ../../.tools)
 INSTALLED := $(TOOLS)/go-installed
@@ -19,14 +16,14 @@ lint:
 	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "Run gofmt on: $$unformatted"; exit 1; }
 	go vet $(FLAGS) ./...
 
+# `lint` vets, and a second pass would analyse every dependency again.
 test:
-	go test $(FLAGS) -count=1 ./...
+	go test $(FLAGS) -vet=off -count=1 ./...
 
 build:
 	go build $(FLAGS) -o build/conformance ./internal/conformance
 
 $(INSTALLED): Makefile go.mod
-	GOBIN=$(TOOLS) go install $(FLAGS) $(PROTOC_GEN_GO)
-	GOBIN=$(TOOLS) go install $(FLAGS) $(PROTOC_GEN_GO_GRPC)
+	GOBIN=$(TOOLS) go install $(FLAGS) tool
 	go mod download
 	@touch $@

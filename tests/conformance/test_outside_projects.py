@@ -24,8 +24,9 @@ def test_a_go_module_set_up_as_its_readme_says(live_server, tmp_path):
     readme = (client / "README.md").read_text()
     shutil.copy(client / "examples/hello/main.go", tmp_path)
     commands = re.search(r"```sh\n(.*?)```", readme, re.DOTALL)[1]
-    # With -race it shares the conformance worker's build of gRPC.
-    variables = f"export DUELINE='{ROOT}' GOFLAGS=-race\n"
+    # With the same flags it shares the conformance worker's build of gRPC.
+    flags = re.search(r"^FLAGS := (.*)", (client / "Makefile").read_text(), re.MULTILINE)[1]
+    variables = f"export DUELINE='{ROOT}' GOFLAGS='{flags}'\n"
     assert_greets(live_server, tmp_path, "bash", "-ec", variables + commands)
 
 

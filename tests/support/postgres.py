@@ -75,8 +75,9 @@ class Cluster:
             cursor = connection.execute(statement)
             return cursor.fetchall() if cursor.description else None
 
-    def create_database(self):
-        """Returns the URL of a new, empty database."""
+    def create_database(self, copy_of=None):
+        """Returns the URL of a new database: empty, or a copy of the one at a URL."""
         name = f"db{next(self._numbers)}"
-        self.execute(f"CREATE DATABASE {name}")
+        template = copy_of.rpartition("/")[2] if copy_of else "DEFAULT"
+        self.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return self.url(name)
