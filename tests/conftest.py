@@ -6,7 +6,7 @@ import pytest
 
 from dueline_server.store.opening import open_database
 from tests.support.clock import ManualClock
-from tests.support.postgres import Cluster, find_binaries
+from tests.support.postgres import Cluster, database_name, find_binaries
 from tests.support.servers import Server, ServerProcess
 from tests.support.tools import SKIP_MARK, missing
 
@@ -52,7 +52,7 @@ def sqlite_db(request, tmp_path, migrated_sqlite):
 def postgres_db(request, cluster, migrated_postgres):
     url = cluster.create_database(migrated_postgres if starts_migrated(request) else None)
     yield url
-    cluster.execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
+    cluster.execute(f"DROP DATABASE {database_name(url)} WITH (FORCE)")
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

@@ -8,6 +8,7 @@ import pytest
 
 from tests.production.probes import listeners
 from tests.support.calls import result
+from tests.support.postgres import database_name
 from tests.support.tools import eventually
 
 
@@ -127,7 +128,7 @@ def _terminate(cluster, pids):
 
 
 def test_while_listening_is_broken_the_poll_finds_runs(cluster, postgres_db, start_server):
-    name = postgres_db.rpartition("/")[2]
+    name = database_name(postgres_db)
     # A role of its own, so that only the listener is kept from coming back.
     cluster.execute(f"CREATE ROLE ear_{name} LOGIN")
     deaf = start_server(postgres_db, wakeup_db=postgres_db.replace("dueline@", f"ear_{name}@"))

@@ -14,6 +14,7 @@ from dueline_server.settings import CannotStart, Settings, checked_endpoint
 from dueline_server.store.opening import VERSION_TABLE, open_database
 from tests.production.probes import code_of, dueline, health
 from tests.support.calls import result
+from tests.support.postgres import database_name
 from tests.support.tools import eventually
 
 
@@ -23,7 +24,7 @@ def test_servers_that_start_together_migrate_once(cluster, postgres_db, start_pr
         with psycopg.connect(postgres_db) as gate:
             gate.execute("LOCK pg_namespace IN SHARE MODE")
             starting = [pool.submit(start_process, postgres_db) for _ in range(3)]
-            name = postgres_db.rpartition("/")[2]
+            name = database_name(postgres_db)
             waiting = (
                 "SELECT count(*) FROM pg_stat_activity "
                 f"WHERE datname = '{name}' AND wait_event_type = 'Lock'"

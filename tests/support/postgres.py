@@ -25,6 +25,10 @@ def find_binaries():
     return newest and newest.parent
 
 
+def database_name(url):
+    return url.rpartition("/")[2]
+
+
 class Cluster:
     """Use as a context manager. Durability is PostgreSQL's default unless `settings` say so."""
 
@@ -78,6 +82,6 @@ class Cluster:
     def create_database(self, copy_of=None):
         """Returns the URL of a new database: empty, or a copy of the one at a URL."""
         name = f"db{next(self._numbers)}"
-        template = copy_of.rpartition("/")[2] if copy_of else "DEFAULT"
+        template = database_name(copy_of) if copy_of else "DEFAULT"
         self.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return self.url(name)
