@@ -2,8 +2,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
-# The first release, with which the API must stay compatible.
-RELEASE := 6672ee9
+# The last release, with which the API must stay compatible.
+RELEASE := 65e06f9
 PROTOC := .tools/protoc
 # For `make test-versions`: the newest Python that the SDK supports, and the two environments.
 NEWEST_PYTHON ?= python3.14
