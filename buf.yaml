@@ -10,3 +10,6 @@ lint:
 breaking:
   use:
     - FILE
+  except:
+    # The level only tells the SDKs which calls to retry, and is not on the wire.
+    - RPC_SAME_IDEMPOTENCY_LEVEL

@@ -2847,7 +2847,7 @@ class GetServerInfoResponse(_message.Message):
     VERSION_FIELD_NUMBER: _builtins.int
     FEATURES_FIELD_NUMBER: _builtins.int
     version: _builtins.str
-    """The version of the server's package, such as "0.1.0"."""
+    """The version of the server's package, such as "0.2.0"."""
     @_builtins.property
     def features(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Each RPC, such as "Enqueue", and each field and enum value that a request

@@ -31,6 +31,11 @@ class SchedulerServiceStub(object):
     recorded. Delivery is at least once. Bad input is INVALID_ARGUMENT, naming
     the field and the cause; storage trouble is UNAVAILABLE. A request may be 16
     MiB.
+
+    A call with an idempotency_level is safe to send again when its reply was
+    lost, and so is any dry run. The exceptions are an UpsertJob with
+    expected_revision, an Enqueue of a run with no id, and a SignalRun with no
+    signal_id. The SDKs send every other call at most once.
     """
 
     def __init__(self, channel):
@@ -252,6 +257,11 @@ class SchedulerServiceServicer(object):
     recorded. Delivery is at least once. Bad input is INVALID_ARGUMENT, naming
     the field and the cause; storage trouble is UNAVAILABLE. A request may be 16
     MiB.
+
+    A call with an idempotency_level is safe to send again when its reply was
+    lost, and so is any dry run. The exceptions are an UpsertJob with
+    expected_revision, an Enqueue of a run with no id, and a SignalRun with no
+    signal_id. The SDKs send every other call at most once.
     """
 
     def UpsertJob(self, request, context):
@@ -566,9 +576,9 @@ class SchedulerServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def GetServerInfo(self, request, context):
-        """Says what this server knows. A server ignores a request field that it does
-        not know, so the SDKs ask before they send one that an older server lacks.
-        Any token may call it. The first release answers UNIMPLEMENTED.
+        """Gives this server's version and what it knows. A server ignores a request
+        field that it does not know, so an SDK calls this first and refuses a server
+        of an older minor version than its own. Any token may call it.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -796,6 +806,11 @@ class SchedulerService(object):
     recorded. Delivery is at least once. Bad input is INVALID_ARGUMENT, naming
     the field and the cause; storage trouble is UNAVAILABLE. A request may be 16
     MiB.
+
+    A call with an idempotency_level is safe to send again when its reply was
+    lost, and so is any dry run. The exceptions are an UpsertJob with
+    expected_revision, an Enqueue of a run with no id, and a SignalRun with no
+    signal_id. The SDKs send every other call at most once.
     """
 
     @staticmethod

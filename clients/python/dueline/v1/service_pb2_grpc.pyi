@@ -32,6 +32,11 @@ class SchedulerServiceStub:
     recorded. Delivery is at least once. Bad input is INVALID_ARGUMENT, naming
     the field and the cause; storage trouble is UNAVAILABLE. A request may be 16
     MiB.
+
+    A call with an idempotency_level is safe to send again when its reply was
+    lost, and so is any dry run. The exceptions are an UpsertJob with
+    expected_revision, an Enqueue of a run with no id, and a SignalRun with no
+    signal_id. The SDKs send every other call at most once.
     """
 
     @_typing.overload
@@ -165,9 +170,9 @@ class SchedulerServiceStub:
     InvokeCapability: _grpc.UnaryUnaryMultiCallable[_service_pb2.InvokeCapabilityRequest, _service_pb2.InvokeCapabilityResponse]
     """Makes a run, with no retries, for the app that provides a capability."""
     GetServerInfo: _grpc.UnaryUnaryMultiCallable[_service_pb2.GetServerInfoRequest, _service_pb2.GetServerInfoResponse]
-    """Says what this server knows. A server ignores a request field that it does
-    not know, so the SDKs ask before they send one that an older server lacks.
-    Any token may call it. The first release answers UNIMPLEMENTED.
+    """Gives this server's version and what it knows. A server ignores a request
+    field that it does not know, so an SDK calls this first and refuses a server
+    of an older minor version than its own. Any token may call it.
     """
 
 @_typing.type_check_only
@@ -177,6 +182,11 @@ class SchedulerServiceAsyncStub(SchedulerServiceStub):
     recorded. Delivery is at least once. Bad input is INVALID_ARGUMENT, naming
     the field and the cause; storage trouble is UNAVAILABLE. A request may be 16
     MiB.
+
+    A call with an idempotency_level is safe to send again when its reply was
+    lost, and so is any dry run. The exceptions are an UpsertJob with
+    expected_revision, an Enqueue of a run with no id, and a SignalRun with no
+    signal_id. The SDKs send every other call at most once.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
@@ -307,9 +317,9 @@ class SchedulerServiceAsyncStub(SchedulerServiceStub):
     InvokeCapability: _aio.UnaryUnaryMultiCallable[_service_pb2.InvokeCapabilityRequest, _service_pb2.InvokeCapabilityResponse]  # type: ignore[assignment]
     """Makes a run, with no retries, for the app that provides a capability."""
     GetServerInfo: _aio.UnaryUnaryMultiCallable[_service_pb2.GetServerInfoRequest, _service_pb2.GetServerInfoResponse]  # type: ignore[assignment]
-    """Says what this server knows. A server ignores a request field that it does
-    not know, so the SDKs ask before they send one that an older server lacks.
-    Any token may call it. The first release answers UNIMPLEMENTED.
+    """Gives this server's version and what it knows. A server ignores a request
+    field that it does not know, so an SDK calls this first and refuses a server
+    of an older minor version than its own. Any token may call it.
     """
 
 class SchedulerServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -318,6 +328,11 @@ class SchedulerServiceServicer(metaclass=_abc_1.ABCMeta):
     recorded. Delivery is at least once. Bad input is INVALID_ARGUMENT, naming
     the field and the cause; storage trouble is UNAVAILABLE. A request may be 16
     MiB.
+
+    A call with an idempotency_level is safe to send again when its reply was
+    lost, and so is any dry run. The exceptions are an UpsertJob with
+    expected_revision, an Enqueue of a run with no id, and a SignalRun with no
+    signal_id. The SDKs send every other call at most once.
     """
 
     @_abc_1.abstractmethod
@@ -692,9 +707,9 @@ class SchedulerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _service_pb2.GetServerInfoRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.GetServerInfoResponse, _abc.Awaitable[_service_pb2.GetServerInfoResponse]]:
-        """Says what this server knows. A server ignores a request field that it does
-        not know, so the SDKs ask before they send one that an older server lacks.
-        Any token may call it. The first release answers UNIMPLEMENTED.
+        """Gives this server's version and what it knows. A server ignores a request
+        field that it does not know, so an SDK calls this first and refuses a server
+        of an older minor version than its own. Any token may call it.
         """
 
 def add_SchedulerServiceServicer_to_server(servicer: SchedulerServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -5519,7 +5519,7 @@ func (*GetServerInfoRequest) Descriptor() ([]byte, []int) {
 // The output of GetServerInfo.
 type GetServerInfoResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The version of the server's package, such as "0.1.0".
+	// The version of the server's package, such as "0.2.0".
 	Version string `protobuf:"bytes,1,opt,name=version,proto3" json:"version,omitempty"`
 	// Each RPC, such as "Enqueue", and each field and enum value that a request
 	// can hold, such as "NewRun.queue" and "Outcome.OUTCOME_FAILED". Sorted.
@@ -5992,52 +5992,52 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\x14GetServerInfoRequest\"M\n" +
 	"\x15GetServerInfoResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x1a\n" +
-	"\bfeatures\x18\x02 \x03(\tR\bfeatures2\xb8\x18\n" +
-	"\x10SchedulerService\x12H\n" +
-	"\tUpsertJob\x12\x1c.dueline.v1.UpsertJobRequest\x1a\x1d.dueline.v1.UpsertJobResponse\x12E\n" +
-	"\bSyncJobs\x12\x1b.dueline.v1.SyncJobsRequest\x1a\x1c.dueline.v1.SyncJobsResponse\x12?\n" +
-	"\x06GetJob\x12\x19.dueline.v1.GetJobRequest\x1a\x1a.dueline.v1.GetJobResponse\x12E\n" +
-	"\bListJobs\x12\x1b.dueline.v1.ListJobsRequest\x1a\x1c.dueline.v1.ListJobsResponse\x12H\n" +
-	"\tDeleteJob\x12\x1c.dueline.v1.DeleteJobRequest\x1a\x1d.dueline.v1.DeleteJobResponse\x12E\n" +
-	"\bPauseJob\x12\x1b.dueline.v1.PauseJobRequest\x1a\x1c.dueline.v1.PauseJobResponse\x12H\n" +
-	"\tResumeJob\x12\x1c.dueline.v1.ResumeJobRequest\x1a\x1d.dueline.v1.ResumeJobResponse\x12T\n" +
-	"\rListRevisions\x12 .dueline.v1.ListRevisionsRequest\x1a!.dueline.v1.ListRevisionsResponse\x12E\n" +
-	"\bClaimDue\x12\x1b.dueline.v1.ClaimDueRequest\x1a\x1c.dueline.v1.ClaimDueResponse\x12?\n" +
+	"\bfeatures\x18\x02 \x03(\tR\bfeatures2\xd3\x19\n" +
+	"\x10SchedulerService\x12M\n" +
+	"\tUpsertJob\x12\x1c.dueline.v1.UpsertJobRequest\x1a\x1d.dueline.v1.UpsertJobResponse\"\x03\x90\x02\x02\x12J\n" +
+	"\bSyncJobs\x12\x1b.dueline.v1.SyncJobsRequest\x1a\x1c.dueline.v1.SyncJobsResponse\"\x03\x90\x02\x02\x12D\n" +
+	"\x06GetJob\x12\x19.dueline.v1.GetJobRequest\x1a\x1a.dueline.v1.GetJobResponse\"\x03\x90\x02\x01\x12J\n" +
+	"\bListJobs\x12\x1b.dueline.v1.ListJobsRequest\x1a\x1c.dueline.v1.ListJobsResponse\"\x03\x90\x02\x01\x12H\n" +
+	"\tDeleteJob\x12\x1c.dueline.v1.DeleteJobRequest\x1a\x1d.dueline.v1.DeleteJobResponse\x12J\n" +
+	"\bPauseJob\x12\x1b.dueline.v1.PauseJobRequest\x1a\x1c.dueline.v1.PauseJobResponse\"\x03\x90\x02\x02\x12M\n" +
+	"\tResumeJob\x12\x1c.dueline.v1.ResumeJobRequest\x1a\x1d.dueline.v1.ResumeJobResponse\"\x03\x90\x02\x02\x12Y\n" +
+	"\rListRevisions\x12 .dueline.v1.ListRevisionsRequest\x1a!.dueline.v1.ListRevisionsResponse\"\x03\x90\x02\x01\x12J\n" +
+	"\bClaimDue\x12\x1b.dueline.v1.ClaimDueRequest\x1a\x1c.dueline.v1.ClaimDueResponse\"\x03\x90\x02\x02\x12?\n" +
 	"\x06RunNow\x12\x19.dueline.v1.RunNowRequest\x1a\x1a.dueline.v1.RunNowResponse\x12E\n" +
-	"\bBackfill\x12\x1b.dueline.v1.BackfillRequest\x1a\x1c.dueline.v1.BackfillResponse\x12H\n" +
-	"\tListSkips\x12\x1c.dueline.v1.ListSkipsRequest\x1a\x1d.dueline.v1.ListSkipsResponse\x12Z\n" +
-	"\x0fPreviewSchedule\x12\".dueline.v1.PreviewScheduleRequest\x1a#.dueline.v1.PreviewScheduleResponse\x12B\n" +
-	"\aEnqueue\x12\x1a.dueline.v1.EnqueueRequest\x1a\x1b.dueline.v1.EnqueueResponse\x12?\n" +
-	"\x06GetRun\x12\x19.dueline.v1.GetRunRequest\x1a\x1a.dueline.v1.GetRunResponse\x12H\n" +
-	"\tGetRunLog\x12\x1c.dueline.v1.GetRunLogRequest\x1a\x1d.dueline.v1.GetRunLogResponse\x12E\n" +
-	"\bListRuns\x12\x1b.dueline.v1.ListRunsRequest\x1a\x1c.dueline.v1.ListRunsResponse\x12Q\n" +
-	"\fListFailures\x12\x1f.dueline.v1.ListFailuresRequest\x1a .dueline.v1.ListFailuresResponse\x12H\n" +
-	"\tUpdateRun\x12\x1c.dueline.v1.UpdateRunRequest\x1a\x1d.dueline.v1.UpdateRunResponse\x12H\n" +
-	"\tCancelRun\x12\x1c.dueline.v1.CancelRunRequest\x1a\x1d.dueline.v1.CancelRunResponse\x12E\n" +
+	"\bBackfill\x12\x1b.dueline.v1.BackfillRequest\x1a\x1c.dueline.v1.BackfillResponse\x12M\n" +
+	"\tListSkips\x12\x1c.dueline.v1.ListSkipsRequest\x1a\x1d.dueline.v1.ListSkipsResponse\"\x03\x90\x02\x01\x12_\n" +
+	"\x0fPreviewSchedule\x12\".dueline.v1.PreviewScheduleRequest\x1a#.dueline.v1.PreviewScheduleResponse\"\x03\x90\x02\x01\x12G\n" +
+	"\aEnqueue\x12\x1a.dueline.v1.EnqueueRequest\x1a\x1b.dueline.v1.EnqueueResponse\"\x03\x90\x02\x02\x12D\n" +
+	"\x06GetRun\x12\x19.dueline.v1.GetRunRequest\x1a\x1a.dueline.v1.GetRunResponse\"\x03\x90\x02\x01\x12M\n" +
+	"\tGetRunLog\x12\x1c.dueline.v1.GetRunLogRequest\x1a\x1d.dueline.v1.GetRunLogResponse\"\x03\x90\x02\x01\x12J\n" +
+	"\bListRuns\x12\x1b.dueline.v1.ListRunsRequest\x1a\x1c.dueline.v1.ListRunsResponse\"\x03\x90\x02\x01\x12V\n" +
+	"\fListFailures\x12\x1f.dueline.v1.ListFailuresRequest\x1a .dueline.v1.ListFailuresResponse\"\x03\x90\x02\x01\x12H\n" +
+	"\tUpdateRun\x12\x1c.dueline.v1.UpdateRunRequest\x1a\x1d.dueline.v1.UpdateRunResponse\x12M\n" +
+	"\tCancelRun\x12\x1c.dueline.v1.CancelRunRequest\x1a\x1d.dueline.v1.CancelRunResponse\"\x03\x90\x02\x02\x12E\n" +
 	"\bRetryRun\x12\x1b.dueline.v1.RetryRunRequest\x1a\x1c.dueline.v1.RetryRunResponse\x12K\n" +
 	"\n" +
 	"CancelRuns\x12\x1d.dueline.v1.CancelRunsRequest\x1a\x1e.dueline.v1.CancelRunsResponse\x12H\n" +
-	"\tRetryRuns\x12\x1c.dueline.v1.RetryRunsRequest\x1a\x1d.dueline.v1.RetryRunsResponse\x12N\n" +
-	"\vUpdateQueue\x12\x1e.dueline.v1.UpdateQueueRequest\x1a\x1f.dueline.v1.UpdateQueueResponse\x12K\n" +
+	"\tRetryRuns\x12\x1c.dueline.v1.RetryRunsRequest\x1a\x1d.dueline.v1.RetryRunsResponse\x12S\n" +
+	"\vUpdateQueue\x12\x1e.dueline.v1.UpdateQueueRequest\x1a\x1f.dueline.v1.UpdateQueueResponse\"\x03\x90\x02\x02\x12P\n" +
 	"\n" +
-	"ListQueues\x12\x1d.dueline.v1.ListQueuesRequest\x1a\x1e.dueline.v1.ListQueuesResponse\x12B\n" +
-	"\aExplain\x12\x1a.dueline.v1.ExplainRequest\x1a\x1b.dueline.v1.ExplainResponse\x12K\n" +
+	"ListQueues\x12\x1d.dueline.v1.ListQueuesRequest\x1a\x1e.dueline.v1.ListQueuesResponse\"\x03\x90\x02\x01\x12G\n" +
+	"\aExplain\x12\x1a.dueline.v1.ExplainRequest\x1a\x1b.dueline.v1.ExplainResponse\"\x03\x90\x02\x01\x12P\n" +
 	"\n" +
-	"ReserveRun\x12\x1d.dueline.v1.ReserveRunRequest\x1a\x1e.dueline.v1.ReserveRunResponse\x12Q\n" +
-	"\fReportResult\x12\x1f.dueline.v1.ReportResultRequest\x1a .dueline.v1.ReportResultResponse\x12H\n" +
-	"\tHeartbeat\x12\x1c.dueline.v1.HeartbeatRequest\x1a\x1d.dueline.v1.HeartbeatResponse\x12L\n" +
-	"\tSubscribe\x12\x1c.dueline.v1.SubscribeRequest\x1a\x1d.dueline.v1.SubscribeResponse(\x010\x01\x12N\n" +
-	"\vListWorkers\x12\x1e.dueline.v1.ListWorkersRequest\x1a\x1f.dueline.v1.ListWorkersResponse\x12H\n" +
-	"\tSignalRun\x12\x1c.dueline.v1.SignalRunRequest\x1a\x1d.dueline.v1.SignalRunResponse\x12H\n" +
-	"\tListSteps\x12\x1c.dueline.v1.ListStepsRequest\x1a\x1d.dueline.v1.ListStepsResponse\x12]\n" +
-	"\x10ListDependencies\x12#.dueline.v1.ListDependenciesRequest\x1a$.dueline.v1.ListDependenciesResponse\x12H\n" +
-	"\tStoreStep\x12\x1c.dueline.v1.StoreStepRequest\x1a\x1d.dueline.v1.StoreStepResponse\x12H\n" +
-	"\tStartWait\x12\x1c.dueline.v1.StartWaitRequest\x1a\x1d.dueline.v1.StartWaitResponse\x12T\n" +
-	"\rApplyManifest\x12 .dueline.v1.ApplyManifestRequest\x1a!.dueline.v1.ApplyManifestResponse\x12E\n" +
-	"\bListApps\x12\x1b.dueline.v1.ListAppsRequest\x1a\x1c.dueline.v1.ListAppsResponse\x12H\n" +
+	"ReserveRun\x12\x1d.dueline.v1.ReserveRunRequest\x1a\x1e.dueline.v1.ReserveRunResponse\"\x03\x90\x02\x02\x12V\n" +
+	"\fReportResult\x12\x1f.dueline.v1.ReportResultRequest\x1a .dueline.v1.ReportResultResponse\"\x03\x90\x02\x02\x12M\n" +
+	"\tHeartbeat\x12\x1c.dueline.v1.HeartbeatRequest\x1a\x1d.dueline.v1.HeartbeatResponse\"\x03\x90\x02\x02\x12L\n" +
+	"\tSubscribe\x12\x1c.dueline.v1.SubscribeRequest\x1a\x1d.dueline.v1.SubscribeResponse(\x010\x01\x12S\n" +
+	"\vListWorkers\x12\x1e.dueline.v1.ListWorkersRequest\x1a\x1f.dueline.v1.ListWorkersResponse\"\x03\x90\x02\x01\x12M\n" +
+	"\tSignalRun\x12\x1c.dueline.v1.SignalRunRequest\x1a\x1d.dueline.v1.SignalRunResponse\"\x03\x90\x02\x02\x12M\n" +
+	"\tListSteps\x12\x1c.dueline.v1.ListStepsRequest\x1a\x1d.dueline.v1.ListStepsResponse\"\x03\x90\x02\x01\x12b\n" +
+	"\x10ListDependencies\x12#.dueline.v1.ListDependenciesRequest\x1a$.dueline.v1.ListDependenciesResponse\"\x03\x90\x02\x01\x12M\n" +
+	"\tStoreStep\x12\x1c.dueline.v1.StoreStepRequest\x1a\x1d.dueline.v1.StoreStepResponse\"\x03\x90\x02\x02\x12M\n" +
+	"\tStartWait\x12\x1c.dueline.v1.StartWaitRequest\x1a\x1d.dueline.v1.StartWaitResponse\"\x03\x90\x02\x02\x12Y\n" +
+	"\rApplyManifest\x12 .dueline.v1.ApplyManifestRequest\x1a!.dueline.v1.ApplyManifestResponse\"\x03\x90\x02\x02\x12J\n" +
+	"\bListApps\x12\x1b.dueline.v1.ListAppsRequest\x1a\x1c.dueline.v1.ListAppsResponse\"\x03\x90\x02\x01\x12H\n" +
 	"\tDeleteApp\x12\x1c.dueline.v1.DeleteAppRequest\x1a\x1d.dueline.v1.DeleteAppResponse\x12]\n" +
-	"\x10InvokeCapability\x12#.dueline.v1.InvokeCapabilityRequest\x1a$.dueline.v1.InvokeCapabilityResponse\x12T\n" +
-	"\rGetServerInfo\x12 .dueline.v1.GetServerInfoRequest\x1a!.dueline.v1.GetServerInfoResponseB\x89\x01\n" +
+	"\x10InvokeCapability\x12#.dueline.v1.InvokeCapabilityRequest\x1a$.dueline.v1.InvokeCapabilityResponse\x12Y\n" +
+	"\rGetServerInfo\x12 .dueline.v1.GetServerInfoRequest\x1a!.dueline.v1.GetServerInfoResponse\"\x03\x90\x02\x01B\x89\x01\n" +
 	"\x0ecom.dueline.v1B\fServiceProtoP\x01Z dueline/gen/dueline/v1;duelinev1\xa2\x02\x03DXX\xaa\x02\n" +
 	"Dueline.V1\xca\x02\n" +
 	"Dueline\\V1\xe2\x02\x16Dueline\\V1\\GPBMetadata\xea\x02\vDueline::V1b\x06proto3"

@@ -71,6 +71,11 @@ const (
 // recorded. Delivery is at least once. Bad input is INVALID_ARGUMENT, naming
 // the field and the cause; storage trouble is UNAVAILABLE. A request may be 16
 // MiB.
+//
+// A call with an idempotency_level is safe to send again when its reply was
+// lost, and so is any dry run. The exceptions are an UpsertJob with
+// expected_revision, an Enqueue of a run with no id, and a SignalRun with no
+// signal_id. The SDKs send every other call at most once.
 type SchedulerServiceClient interface {
 	// Creates a job or replaces its whole definition. An identical definition
 	// changes nothing. A change first settles the ticks already due, then adds a
@@ -183,9 +188,9 @@ type SchedulerServiceClient interface {
 	DeleteApp(ctx context.Context, in *DeleteAppRequest, opts ...grpc.CallOption) (*DeleteAppResponse, error)
 	// Makes a run, with no retries, for the app that provides a capability.
 	InvokeCapability(ctx context.Context, in *InvokeCapabilityRequest, opts ...grpc.CallOption) (*InvokeCapabilityResponse, error)
-	// Says what this server knows. A server ignores a request field that it does
-	// not know, so the SDKs ask before they send one that an older server lacks.
-	// Any token may call it. The first release answers UNIMPLEMENTED.
+	// Gives this server's version and what it knows. A server ignores a request
+	// field that it does not know, so an SDK calls this first and refuses a server
+	// of an older minor version than its own. Any token may call it.
 	GetServerInfo(ctx context.Context, in *GetServerInfoRequest, opts ...grpc.CallOption) (*GetServerInfoResponse, error)
 }
 
@@ -619,6 +624,11 @@ func (c *schedulerServiceClient) GetServerInfo(ctx context.Context, in *GetServe
 // recorded. Delivery is at least once. Bad input is INVALID_ARGUMENT, naming
 // the field and the cause; storage trouble is UNAVAILABLE. A request may be 16
 // MiB.
+//
+// A call with an idempotency_level is safe to send again when its reply was
+// lost, and so is any dry run. The exceptions are an UpsertJob with
+// expected_revision, an Enqueue of a run with no id, and a SignalRun with no
+// signal_id. The SDKs send every other call at most once.
 type SchedulerServiceServer interface {
 	// Creates a job or replaces its whole definition. An identical definition
 	// changes nothing. A change first settles the ticks already due, then adds a
@@ -731,9 +741,9 @@ type SchedulerServiceServer interface {
 	DeleteApp(context.Context, *DeleteAppRequest) (*DeleteAppResponse, error)
 	// Makes a run, with no retries, for the app that provides a capability.
 	InvokeCapability(context.Context, *InvokeCapabilityRequest) (*InvokeCapabilityResponse, error)
-	// Says what this server knows. A server ignores a request field that it does
-	// not know, so the SDKs ask before they send one that an older server lacks.
-	// Any token may call it. The first release answers UNIMPLEMENTED.
+	// Gives this server's version and what it knows. A server ignores a request
+	// field that it does not know, so an SDK calls this first and refuses a server
+	// of an older minor version than its own. Any token may call it.
 	GetServerInfo(context.Context, *GetServerInfoRequest) (*GetServerInfoResponse, error)
 	mustEmbedUnimplementedSchedulerServiceServer()
 }
