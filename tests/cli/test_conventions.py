@@ -4,13 +4,12 @@ import json
 import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
-from importlib import metadata
 
 import pytest
 import trustme
 import typer
 
-from dueline import JobPayload
+from dueline import JobPayload, __version__
 from dueline_cli import values
 from dueline_cli.hosting.environment import about
 from dueline_cli.main import app, main
@@ -126,7 +125,7 @@ def test_cron_gives_the_servers_answer_without_one(cli, offline):
 
 
 def test_version_and_help(offline):
-    assert offline("--version") == f"dueline {metadata.version('dueline')}\n"
+    assert offline("--version") == f"dueline {__version__}\n"
     assert "enqueue" in offline(DUELINE_VERSION="1")
     assert "backfill" in offline("jobs", "--help")
 

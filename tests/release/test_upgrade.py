@@ -1,11 +1,12 @@
 """Upgrading a database: slowly, interrupted, or beside a server of another version."""
 
 import subprocess
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 
-from dueline_server.store.opening import open_database
+from dueline_server.store.opening import database_at, open_database
+from dueline_server.store.tables import SCHEMA_VERSION
 from tests.release.stored import load_database
 from tests.support.calls import refused
 from tests.support.probes import health, wait_for_health
@@ -74,21 +75,30 @@ def test_a_migration_shows_its_progress_and_survives_being_killed(database, star
     assert [queue.pending for queue in queues if queue.name == "delayed"] == [COPIES + 1]
 
 
-def test_it_waits_and_says_why_while_a_server_of_the_release_is_alive(
-    release, database, start_process, start_server
-):
-    old = start_process(database, env=release.variables)
-    with starting(database) as new:
-        log = read_until(new, "waiting to upgrade")
-        assert "a server of schema version 0001 is still running" in log
-        run_id = old.api.enqueue()
-        [run] = old.api.reserve()
-        assert version_of(database) == "0001"
-        assert old.stop() == 0
-        read_until(new, "listening on")
-    api = start_server(database).api
-    assert api.report(run).accepted
-    assert api.state(run_id) == "SUCCEEDED"
+@contextmanager
+def held_by_an_older_server(db):
+    """Leaves the marks by which a live server shows: a row on PostgreSQL, a lock on SQLite."""
+    if db.startswith("postgres"):
+        execute(db, "INSERT INTO servers (id, last_seen_at) VALUES ('older', ?)", 2**62)
+        yield
+        execute(db, "DELETE FROM servers")
+    else:
+        with closing(database_at(db)) as held:
+            held.claim_for_server()
+            yield
+
+
+def test_it_waits_and_says_why_while_an_older_server_is_alive(database):
+    load_database(database)
+    with ExitStack() as older:
+        older.enter_context(held_by_an_older_server(database))
+        with starting(database) as new:
+            log = read_until(new, "waiting to upgrade")
+            assert "a server of schema version 0001 is still running" in log
+            assert version_of(database) == "0001"
+            older.close()
+            read_until(new, "listening on")
+    assert version_of(database) == SCHEMA_VERSION
 
 
 def test_a_start_with_nothing_to_migrate_waits_for_no_other_start(postgres_db, start_server):

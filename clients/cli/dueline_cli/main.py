@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from dueline import DuelineError
+from dueline import DuelineError, __version__
 from dueline_cli import output
 from dueline_cli.commands import (
     apps,
@@ -45,9 +45,7 @@ def dueline(
     Options go after the command. Each is also DUELINE_<OPTION> in the environment.
     """
     if version:
-        from importlib import metadata
-
-        output.say(f"dueline {metadata.version('dueline')}")
+        output.say(f"dueline {__version__}")
         raise typer.Exit
     if context.invoked_subcommand is None:
         typer.echo(context.get_help())

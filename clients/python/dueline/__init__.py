@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+from dueline._version import __version__ as __version__
+
 if TYPE_CHECKING:
     from dueline._builder import JobBuilder
     from dueline._client.clients import AsyncClient, Client

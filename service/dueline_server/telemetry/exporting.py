@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import AsyncIterator, Callable, Collection, Iterable
 from contextlib import asynccontextmanager
-from importlib.metadata import entry_points, version
+from importlib.metadata import entry_points
 from threading import Thread
 from typing import Any
 
@@ -16,6 +16,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
+from dueline import __version__
 from dueline_server.domain.times import SECOND
 from dueline_server.engine import tracing
 from dueline_server.settings import CannotStart
@@ -35,7 +36,7 @@ _GRPC_COMPRESSIONS = {
     "deflate": grpc.Compression.Deflate,
 }
 _CUMULATIVE = export.AggregationTemporality.CUMULATIVE
-_SCOPE = InstrumentationScope("dueline_server", version("dueline"))
+_SCOPE = InstrumentationScope("dueline_server", __version__)
 
 
 @asynccontextmanager
@@ -72,7 +73,7 @@ async def exporting(
 def _resource() -> Resource:
     detected = Resource.create()
     is_unnamed = str(detected.attributes[SERVICE_NAME]).startswith("unknown_service")
-    defaults = Resource({SERVICE_VERSION: version("dueline")}).merge(detected)
+    defaults = Resource({SERVICE_VERSION: __version__}).merge(detected)
     return defaults.merge(Resource({SERVICE_NAME: "dueline"})) if is_unnamed else defaults
 
 

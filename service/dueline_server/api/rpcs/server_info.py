@@ -1,9 +1,9 @@
 """Tells clients which RPCs, request fields and enum values this server knows."""
 
 from functools import cache
-from importlib import metadata
 from typing import Any
 
+from dueline import __version__
 from dueline.v1 import service_pb2 as pb
 from dueline_server.domain.access import Principal
 from dueline_server.engine.engine import Engine
@@ -21,7 +21,7 @@ def _server_info() -> pb.GetServerInfoResponse:
     for method in pb.DESCRIPTOR.services_by_name["SchedulerService"].methods:
         features.add(method.name)
         _add_fields(method.input_type, features)
-    return pb.GetServerInfoResponse(version=metadata.version("dueline"), features=sorted(features))
+    return pb.GetServerInfoResponse(version=__version__, features=sorted(features))
 
 
 def _add_fields(message: Any, features: set[str]) -> None:
