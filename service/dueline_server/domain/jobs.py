@@ -169,7 +169,7 @@ def _checked_misfire_policy(policy: MisfirePolicy, params_json: str) -> MisfireP
     max_catch_up = limits.check_range(field, policy.max_catch_up or 1, 1, limits.MAX_BATCH_ITEMS)
     check_copied_params(field, max_catch_up, params_json)
     return MisfirePolicy(
-        run_immediately=policy.run_immediately,
+        run_immediately=policy.run_immediately or None,
         max_misfire_window_secs=limits.check_range(
             "misfire_policy.max_misfire_window_secs", policy.max_misfire_window_secs, 0
         ),

@@ -35,8 +35,10 @@ class _JobHealthEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_JobHealth.V
     for good or expired. Other cancelled runs are not counted.
     """
     JOB_HEALTH_OVERDUE: _JobHealth.ValueType  # 3
-    """It has had no success within alert.no_success_for_ms, counted from the last
-    success, its creation or its resumption. Never while paused.
+    """A run was due, and it has had no success within alert.no_success_for_ms,
+    counted from the last success, its creation, start or resumption. With no
+    such span, a run is still ready or running an hour after the next tick.
+    Never while paused.
     """
     JOB_HEALTH_BROKEN: _JobHealth.ValueType  # 4
     """Its schedule cannot be evaluated; see schedule_error."""
@@ -53,8 +55,10 @@ JOB_HEALTH_FAILING: JobHealth.ValueType  # 2
 for good or expired. Other cancelled runs are not counted.
 """
 JOB_HEALTH_OVERDUE: JobHealth.ValueType  # 3
-"""It has had no success within alert.no_success_for_ms, counted from the last
-success, its creation or its resumption. Never while paused.
+"""A run was due, and it has had no success within alert.no_success_for_ms,
+counted from the last success, its creation, start or resumption. With no
+such span, a run is still ready or running an hour after the next tick.
+Never while paused.
 """
 JOB_HEALTH_BROKEN: JobHealth.ValueType  # 4
 """Its schedule cannot be evaluated; see schedule_error."""
@@ -230,7 +234,8 @@ class Job(_message.Message):
     """
     cron_expr: _builtins.str
     """Five fields, or six with seconds first; "@hourly" and its kin; or
-    "@every 90s". At most 1,000 characters. Try it with PreviewSchedule.
+    "@every 90s". At most 1,000 characters. Try it with PreviewSchedule. One
+    with two plausible readings is refused, unless the job has it already.
     """
     timezone: _builtins.str
     """IANA zone in which cron_expr is read. Default UTC."""
@@ -309,7 +314,8 @@ class Job(_message.Message):
     @_builtins.property
     def run_once_at(self) -> _timestamp_pb2.Timestamp:
         """Fires once per value: upserting it again does nothing, a new value re-arms
-        the job. A past time follows misfire_policy. Kept to the microsecond.
+        the job. A past time follows misfire_policy; a new one over a day ago is
+        refused unless that has a window. Kept to the microsecond.
         """
 
     @_builtins.property
@@ -332,7 +338,8 @@ class Job(_message.Message):
     def anchor_at(self) -> _timestamp_pb2.Timestamp:
         """The first tick of an "@every" job, to the second, from which the others are
         counted. An interval of whole days then keeps this wall-clock time in the
-        job's zone. Default: counted in real time from the Unix epoch.
+        job's zone. Default: start_at; with neither, ticks are counted in real time
+        from the Unix epoch.
         """
 
     @_builtins.property
@@ -466,8 +473,8 @@ class AlertPolicy(_message.Message):
     expired. Default 1; at most 10,000.
     """
     no_success_for_ms: _builtins.int
-    """The job is OVERDUE after this long without a success. Default 0, never; at
-    most 100 years.
+    """The job is OVERDUE after this long without a success, if a run was due. At
+    most 100 years. Default 0: it is OVERDUE when a run has stalled.
     """
     queue: _builtins.str
     """The queue of the alerts. Default "alerts"; not one under "app/"."""
@@ -613,10 +620,10 @@ class MisfirePolicy(_message.Message):
     MAX_MISFIRE_WINDOW_SECS_FIELD_NUMBER: _builtins.int
     MAX_CATCH_UP_FIELD_NUMBER: _builtins.int
     run_immediately: _builtins.bool
-    """With a window, whether missed ticks inside it may still fire."""
+    """With a window, whether missed ticks inside it may still fire. Default true."""
     max_misfire_window_secs: _builtins.int
     """Default 0: every missed tick may still fire. Otherwise only those at most
-    this late, and only with run_immediately.
+    this late, and none if run_immediately is false.
     """
     max_catch_up: _builtins.int
     """Of the missed ticks that may fire, this many of the newest do. Default 1;
@@ -626,15 +633,17 @@ class MisfirePolicy(_message.Message):
     def __init__(
         self,
         *,
-        run_immediately: _builtins.bool = ...,
+        run_immediately: _builtins.bool | None = ...,
         max_misfire_window_secs: _builtins.int = ...,
         max_catch_up: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_run_immediately", b"_run_immediately", "run_immediately", b"run_immediately"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["max_catch_up", b"max_catch_up", "max_misfire_window_secs", b"max_misfire_window_secs", "run_immediately", b"run_immediately"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_run_immediately", b"_run_immediately", "max_catch_up", b"max_catch_up", "max_misfire_window_secs", b"max_misfire_window_secs", "run_immediately", b"run_immediately"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__run_immediately: _TypeAlias = _typing.Literal["run_immediately"]  # noqa: Y015
+    _WhichOneofArgType__run_immediately: _TypeAlias = _typing.Literal["_run_immediately", b"_run_immediately"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__run_immediately) -> _WhichOneofReturnType__run_immediately | None: ...
 
 Global___MisfirePolicy: _TypeAlias = MisfirePolicy  # noqa: Y015
 

@@ -146,6 +146,7 @@ class RunResult(_message.Message):
     INFO_FIELD_NUMBER: _builtins.int
     DELAY_MS_FIELD_NUMBER: _builtins.int
     OUTPUT_FIELD_NUMBER: _builtins.int
+    MIN_DELAY_MS_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """JobPayload.id."""
     lease_token: _builtins.str
@@ -158,6 +159,10 @@ class RunResult(_message.Message):
     """
     delay_ms: _builtins.int
     """With FAILED, overrides the backoff; with RELEASED, snoozes. 0 to 100 years."""
+    min_delay_ms: _builtins.int
+    """With FAILED, the retry waits at least this long, or the backoff if that is
+    longer, as HTTP's Retry-After asks. 0 to 100 years.
+    """
     @_builtins.property
     def output(self) -> Global___TryOutput:
         """The try's last progress, and what it has logged that may not be stored yet."""
@@ -171,10 +176,11 @@ class RunResult(_message.Message):
         info: _builtins.str = ...,
         delay_ms: _builtins.int | None = ...,
         output: Global___TryOutput | None = ...,
+        min_delay_ms: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_delay_ms", b"_delay_ms", "delay_ms", b"delay_ms", "output", b"output"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_delay_ms", b"_delay_ms", "delay_ms", b"delay_ms", "info", b"info", "lease_token", b"lease_token", "outcome", b"outcome", "output", b"output", "run_id", b"run_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_delay_ms", b"_delay_ms", "delay_ms", b"delay_ms", "info", b"info", "lease_token", b"lease_token", "min_delay_ms", b"min_delay_ms", "outcome", b"outcome", "output", b"output", "run_id", b"run_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__delay_ms: _TypeAlias = _typing.Literal["delay_ms"]  # noqa: Y015
     _WhichOneofArgType__delay_ms: _TypeAlias = _typing.Literal["_delay_ms", b"_delay_ms"]  # noqa: Y015

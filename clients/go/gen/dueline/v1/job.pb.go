@@ -33,8 +33,10 @@ const (
 	// Its last alert.after_failures runs, or without `alert` its last run, failed
 	// for good or expired. Other cancelled runs are not counted.
 	JobHealth_JOB_HEALTH_FAILING JobHealth = 2
-	// It has had no success within alert.no_success_for_ms, counted from the last
-	// success, its creation or its resumption. Never while paused.
+	// A run was due, and it has had no success within alert.no_success_for_ms,
+	// counted from the last success, its creation, start or resumption. With no
+	// such span, a run is still ready or running an hour after the next tick.
+	// Never while paused.
 	JobHealth_JOB_HEALTH_OVERDUE JobHealth = 3
 	// Its schedule cannot be evaluated; see schedule_error.
 	JobHealth_JOB_HEALTH_BROKEN JobHealth = 4
@@ -286,7 +288,8 @@ type Job struct {
 	// that lacks its field, or has the other's, is refused.
 	ScheduleKind ScheduleKind `protobuf:"varint,6,opt,name=schedule_kind,json=scheduleKind,proto3,enum=dueline.v1.ScheduleKind" json:"schedule_kind,omitempty"`
 	// Five fields, or six with seconds first; "@hourly" and its kin; or
-	// "@every 90s". At most 1,000 characters. Try it with PreviewSchedule.
+	// "@every 90s". At most 1,000 characters. Try it with PreviewSchedule. One
+	// with two plausible readings is refused, unless the job has it already.
 	CronExpr string `protobuf:"bytes,7,opt,name=cron_expr,json=cronExpr,proto3" json:"cron_expr,omitempty"`
 	// IANA zone in which cron_expr is read. Default UTC.
 	Timezone string `protobuf:"bytes,8,opt,name=timezone,proto3" json:"timezone,omitempty"`
@@ -295,7 +298,8 @@ type Job struct {
 	// A cron job has no ticks at or after this. Default: no bound. Cron jobs only.
 	EndAt *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=end_at,json=endAt,proto3" json:"end_at,omitempty"`
 	// Fires once per value: upserting it again does nothing, a new value re-arms
-	// the job. A past time follows misfire_policy. Kept to the microsecond.
+	// the job. A past time follows misfire_policy; a new one over a day ago is
+	// refused unless that has a window. Kept to the microsecond.
 	RunOnceAt *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=run_once_at,json=runOnceAt,proto3" json:"run_once_at,omitempty"`
 	// The queue of the runs. Default "default". Queues under "app/" belong to
 	// manifests. A change also reaches pending runs.
@@ -341,7 +345,8 @@ type Job struct {
 	StartWithinMs int64 `protobuf:"varint,27,opt,name=start_within_ms,json=startWithinMs,proto3" json:"start_within_ms,omitempty"`
 	// The first tick of an "@every" job, to the second, from which the others are
 	// counted. An interval of whole days then keeps this wall-clock time in the
-	// job's zone. Default: counted in real time from the Unix epoch.
+	// job's zone. Default: start_at; with neither, ticks are counted in real time
+	// from the Unix epoch.
 	AnchorAt *timestamppb.Timestamp `protobuf:"bytes,28,opt,name=anchor_at,json=anchorAt,proto3" json:"anchor_at,omitempty"`
 	// Dates as YYYY-MM-DD, in the job's zone, whose ticks are skipped as
 	// EXCLUDED. At most 1,000; stored sorted. Cron jobs only.
@@ -758,8 +763,8 @@ type AlertPolicy struct {
 	// The job is FAILING once this many runs in a row have failed for good or
 	// expired. Default 1; at most 10,000.
 	AfterFailures int32 `protobuf:"varint,1,opt,name=after_failures,json=afterFailures,proto3" json:"after_failures,omitempty"`
-	// The job is OVERDUE after this long without a success. Default 0, never; at
-	// most 100 years.
+	// The job is OVERDUE after this long without a success, if a run was due. At
+	// most 100 years. Default 0: it is OVERDUE when a run has stalled.
 	NoSuccessForMs int64 `protobuf:"varint,2,opt,name=no_success_for_ms,json=noSuccessForMs,proto3" json:"no_success_for_ms,omitempty"`
 	// The queue of the alerts. Default "alerts"; not one under "app/".
 	Queue         string `protobuf:"bytes,3,opt,name=queue,proto3" json:"queue,omitempty"`
@@ -963,10 +968,10 @@ func (x *RetryPolicy) GetMaxRedeliveries() int32 {
 // What becomes of missed ticks: those over 15 s late.
 type MisfirePolicy struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// With a window, whether missed ticks inside it may still fire.
-	RunImmediately bool `protobuf:"varint,1,opt,name=run_immediately,json=runImmediately,proto3" json:"run_immediately,omitempty"`
+	// With a window, whether missed ticks inside it may still fire. Default true.
+	RunImmediately *bool `protobuf:"varint,1,opt,name=run_immediately,json=runImmediately,proto3,oneof" json:"run_immediately,omitempty"`
 	// Default 0: every missed tick may still fire. Otherwise only those at most
-	// this late, and only with run_immediately.
+	// this late, and none if run_immediately is false.
 	MaxMisfireWindowSecs int64 `protobuf:"varint,2,opt,name=max_misfire_window_secs,json=maxMisfireWindowSecs,proto3" json:"max_misfire_window_secs,omitempty"`
 	// Of the missed ticks that may fire, this many of the newest do. Default 1;
 	// at most 10,000, and 64 MiB of params in all. Above 1 they queue whatever
@@ -1007,8 +1012,8 @@ func (*MisfirePolicy) Descriptor() ([]byte, []int) {
 }
 
 func (x *MisfirePolicy) GetRunImmediately() bool {
-	if x != nil {
-		return x.RunImmediately
+	if x != nil && x.RunImmediately != nil {
+		return *x.RunImmediately
 	}
 	return false
 }
@@ -1390,12 +1395,13 @@ const file_dueline_v1_job_proto_rawDesc = "" +
 	"\x13_backoff_multiplierB\x18\n" +
 	"\x16_backoff_randomizationB\x0f\n" +
 	"\r_max_delay_msB\x13\n" +
-	"\x11_max_redeliveries\"\x91\x01\n" +
-	"\rMisfirePolicy\x12'\n" +
-	"\x0frun_immediately\x18\x01 \x01(\bR\x0erunImmediately\x125\n" +
+	"\x11_max_redeliveries\"\xaa\x01\n" +
+	"\rMisfirePolicy\x12,\n" +
+	"\x0frun_immediately\x18\x01 \x01(\bH\x00R\x0erunImmediately\x88\x01\x01\x125\n" +
 	"\x17max_misfire_window_secs\x18\x02 \x01(\x03R\x14maxMisfireWindowSecs\x12 \n" +
 	"\fmax_catch_up\x18\x03 \x01(\x05R\n" +
-	"maxCatchUp\"w\n" +
+	"maxCatchUpB\x12\n" +
+	"\x10_run_immediately\"w\n" +
 	"\fParentLimits\x12&\n" +
 	"\fmax_children\x18\x01 \x01(\x05H\x00R\vmaxChildren\x88\x01\x01\x12 \n" +
 	"\tmax_depth\x18\x02 \x01(\x05H\x01R\bmaxDepth\x88\x01\x01B\x0f\n" +
@@ -1521,6 +1527,7 @@ func file_dueline_v1_job_proto_init() {
 	}
 	file_dueline_v1_job_proto_msgTypes[0].OneofWrappers = []any{}
 	file_dueline_v1_job_proto_msgTypes[3].OneofWrappers = []any{}
+	file_dueline_v1_job_proto_msgTypes[4].OneofWrappers = []any{}
 	file_dueline_v1_job_proto_msgTypes[5].OneofWrappers = []any{}
 	file_dueline_v1_job_proto_msgTypes[8].OneofWrappers = []any{}
 	type x struct{}

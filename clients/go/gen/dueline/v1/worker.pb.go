@@ -163,7 +163,10 @@ type RunResult struct {
 	// With FAILED, overrides the backoff; with RELEASED, snoozes. 0 to 100 years.
 	DelayMs *int64 `protobuf:"varint,5,opt,name=delay_ms,json=delayMs,proto3,oneof" json:"delay_ms,omitempty"`
 	// The try's last progress, and what it has logged that may not be stored yet.
-	Output        *TryOutput `protobuf:"bytes,6,opt,name=output,proto3" json:"output,omitempty"`
+	Output *TryOutput `protobuf:"bytes,6,opt,name=output,proto3" json:"output,omitempty"`
+	// With FAILED, the retry waits at least this long, or the backoff if that is
+	// longer, as HTTP's Retry-After asks. 0 to 100 years.
+	MinDelayMs    int64 `protobuf:"varint,7,opt,name=min_delay_ms,json=minDelayMs,proto3" json:"min_delay_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -238,6 +241,13 @@ func (x *RunResult) GetOutput() *TryOutput {
 		return x.Output
 	}
 	return nil
+}
+
+func (x *RunResult) GetMinDelayMs() int64 {
+	if x != nil {
+		return x.MinDelayMs
+	}
+	return 0
 }
 
 // The server's answer to one RunResult, sent after the commit.
@@ -739,7 +749,7 @@ const file_dueline_v1_worker_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aB\n" +
 	"\x14ScriptSigHashesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe2\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x84\x02\n" +
 	"\tRunResult\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12\x1f\n" +
 	"\vlease_token\x18\x02 \x01(\tR\n" +
@@ -747,7 +757,9 @@ const file_dueline_v1_worker_proto_rawDesc = "" +
 	"\aoutcome\x18\x03 \x01(\x0e2\x13.dueline.v1.OutcomeR\aoutcome\x12\x12\n" +
 	"\x04info\x18\x04 \x01(\tR\x04info\x12\x1e\n" +
 	"\bdelay_ms\x18\x05 \x01(\x03H\x00R\adelayMs\x88\x01\x01\x12-\n" +
-	"\x06output\x18\x06 \x01(\v2\x15.dueline.v1.TryOutputR\x06outputB\v\n" +
+	"\x06output\x18\x06 \x01(\v2\x15.dueline.v1.TryOutputR\x06output\x12 \n" +
+	"\fmin_delay_ms\x18\a \x01(\x03R\n" +
+	"minDelayMsB\v\n" +
 	"\t_delay_ms\"\xa3\x01\n" +
 	"\tResultAck\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12\x1a\n" +
