@@ -27,25 +27,8 @@ func (b *batch) add(run preparedRun, maxBytes int) bool {
 
 func (b *batch) send(ctx context.Context, api pb.SchedulerServiceClient, independent bool) ([]*pb.EnqueuedRun, error) {
 	response, err := api.Enqueue(ctx, &pb.EnqueueRequest{Runs: b.runs, Independent: independent})
-	if independent && status.Code(err) == codes.Unimplemented {
-		return b.sendInHalves(ctx, api, err)
-	}
 	if err == nil && len(response.GetRuns()) != len(b.runs) {
 		err = status.Errorf(codes.Internal, "the server answered for %d of %d runs", len(response.GetRuns()), len(b.runs))
 	}
 	return response.GetRuns(), err
-}
-
-// sendInHalves finds the runs that need a newer server, so that the others do not fail with them.
-func (b *batch) sendInHalves(ctx context.Context, api pb.SchedulerServiceClient, refusal error) ([]*pb.EnqueuedRun, error) {
-	if len(b.runs) == 1 {
-		return []*pb.EnqueuedRun{{Error: status.Convert(refusal).Message(), ErrorCode: int32(codes.Unimplemented)}}, nil
-	}
-	middle := len(b.runs) / 2
-	first, err := (&batch{runs: b.runs[:middle]}).send(ctx, api, true)
-	if err != nil {
-		return nil, err
-	}
-	second, err := (&batch{runs: b.runs[middle:]}).send(ctx, api, true)
-	return append(first, second...), err
 }

@@ -2,6 +2,9 @@ package dueline
 
 import (
 	"context"
+	"fmt"
+	"regexp"
+	"strconv"
 
 	"google.golang.org/grpc/status"
 
@@ -45,7 +48,7 @@ func (c *Client) Enqueue(ctx context.Context, run NewRun) (Enqueued, error) {
 }
 
 // EnqueueMany adds runs in batches of up to 10,000 and 16 MiB, each all or nothing. With an error
-// it returns the runs of the batches that were stored before.
+// it returns the runs of the batches that were stored before, and the error says how many they are.
 func (c *Client) EnqueueMany(ctx context.Context, runs []NewRun) ([]Enqueued, error) {
 	traceparent := traceparentOf(ctx)
 	prepared := make([]preparedRun, len(runs))
@@ -69,7 +72,7 @@ func (c *Client) EnqueueMany(ctx context.Context, runs []NewRun) ([]Enqueued, er
 		originals.substituteIn(batch.runs)
 		answers, err := batch.send(ctx, c.api, false)
 		if err != nil {
-			return stored, err
+			return stored, afterStoring(len(stored), err)
 		}
 		for i, answer := range answers {
 			stored = append(stored, rest[i].enqueued(answer))
@@ -79,4 +82,20 @@ func (c *Client) EnqueueMany(ctx context.Context, runs []NewRun) ([]Enqueued, er
 		}
 	}
 	return stored, nil
+}
+
+var positionInBatch = regexp.MustCompile(`^runs\[(\d+)\]`)
+
+// afterStoring rewords the error of a later batch. The server counts positions from the start of
+// that batch, but the caller counts them from the start of the whole list.
+func afterStoring(count int, err error) error {
+	if count == 0 {
+		return err
+	}
+	message := status.Convert(err).Message()
+	if parts := positionInBatch.FindStringSubmatch(message); parts != nil {
+		position, _ := strconv.Atoi(parts[1]) // The pattern admits only digits.
+		message = fmt.Sprintf("runs[%d]%s", count+position, message[len(parts[0]):])
+	}
+	return status.Errorf(status.Code(err), "%s (the first %d runs were stored)", message, count)
 }

@@ -44,13 +44,16 @@ func TestEnqueue(t *testing.T) {
 		}
 	})
 
-	t.Run("more than one batch is split", func(t *testing.T) {
-		runs := make([]dueline.NewRun, 10_001)
+	t.Run("a bad run in a later batch is named, and what was stored is returned", func(t *testing.T) {
+		runs := make([]dueline.NewRun, 10_002)
 		for i := range runs {
 			runs[i].JobType = "many"
 		}
-		if stored := must(client.EnqueueMany(ctx, runs))(t); len(stored) != len(runs) {
-			t.Errorf("stored %d of %d", len(stored), len(runs))
+		runs[10_001].Weight = -1
+		stored, err := client.EnqueueMany(ctx, runs)
+		expectError(t, err, "runs[10001].weight", "the first 10000 runs were stored")
+		if len(stored) != 10_000 || status.Code(err) != codes.InvalidArgument {
+			t.Errorf("stored %d, with %v", len(stored), err)
 		}
 	})
 

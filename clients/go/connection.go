@@ -7,13 +7,14 @@ import (
 	"log/slog"
 	"path"
 	"slices"
-	"strings"
 	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/descriptorpb"
 
 	pb "dueline/gen/dueline/v1"
 )
@@ -48,16 +49,19 @@ func newConnection(config Config) (*connection, error) {
 }
 
 func (c *connection) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, options ...grpc.CallOption) (grpc.ClientStream, error) {
-	channel, err := c.channels.acquire()
+	channel, release, err := c.channels.acquire(true)
 	if err != nil {
 		return nil, err
 	}
-	stream, err := channel.NewStream(ctx, desc, method, options...)
+	var stream grpc.ClientStream
+	if err = checkServerVersion(ctx, channel.ClientConn); err == nil {
+		stream, err = channel.NewStream(ctx, desc, method, options...)
+	}
 	if err == nil {
-		context.AfterFunc(stream.Context(), func() { c.channels.release(channel) })
+		context.AfterFunc(stream.Context(), release)
 		return stream, nil
 	}
-	c.channels.release(channel)
+	release()
 	if status.Code(err) == codes.Unavailable {
 		err = c.failOver(channel, codes.Unavailable, err)
 	}
@@ -80,14 +84,14 @@ func (c *connection) Invoke(ctx context.Context, method string, request, reply a
 	var outage error
 	startedAt := time.Now()
 	for failures := 1; ; failures++ {
-		channel, err := c.channels.acquire()
+		channel, release, err := c.channels.acquire(wait > 0)
 		if err != nil {
 			return err
 		}
 		triedAt := time.Now()
 		var reached peer.Peer
 		err = channel.Invoke(ctx, method, request, reply, append(slices.Clip(options), grpc.Peer(&reached))...)
-		c.channels.release(channel)
+		release()
 		err = explainProxyError(err)
 		switch code := status.Code(err); {
 		case err == nil:
@@ -135,7 +139,8 @@ func (c *connection) failOver(failed *channel, code codes.Code, err error) error
 	return status.Errorf(code, "%s: %s", failed.address, status.Convert(err).Message())
 }
 
-// isRepeatable says whether a call whose reply was lost can be sent again with the same effect.
+// isRepeatable says whether a call whose reply was lost can be sent again with the same effect. The
+// protos mark the methods that can, but some of those need the request to carry an id.
 func isRepeatable(method string, request any) bool {
 	switch request := request.(type) {
 	case *pb.EnqueueRequest:
@@ -144,11 +149,12 @@ func isRepeatable(method string, request any) bool {
 		return request.GetSignalId() != ""
 	case *pb.UpsertJobRequest:
 		return request == nil || request.ExpectedRevision == nil
-	case *pb.HeartbeatRequest, *pb.ReportResultRequest, *pb.ExplainRequest, *pb.PreviewScheduleRequest,
-		*pb.PauseJobRequest, *pb.ResumeJobRequest, *pb.CancelRunRequest, *pb.UpdateQueueRequest,
-		*pb.ApplyManifestRequest, *pb.SyncJobsRequest, *pb.StoreStepRequest, *pb.StartWaitRequest:
-		return true
+	case interface{ GetDryRun() bool }:
+		if request.GetDryRun() {
+			return true
+		}
 	}
-	name := path.Base(method)
-	return strings.HasPrefix(name, "Get") || strings.HasPrefix(name, "List")
+	methods := pb.File_dueline_v1_service_proto.Services().ByName("SchedulerService").Methods()
+	options, _ := methods.ByName(protoreflect.Name(path.Base(method))).Options().(*descriptorpb.MethodOptions)
+	return options.GetIdempotencyLevel() != descriptorpb.MethodOptions_IDEMPOTENCY_UNKNOWN
 }

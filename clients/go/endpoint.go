@@ -114,7 +114,7 @@ func parseAddresses(given string) ([]string, error) {
 
 // open connects only when the first call is made.
 func (e *endpoint) open(address string) (*grpc.ClientConn, error) {
-	options := append(slices.Clip(e.options), grpc.WithUnaryInterceptor(new(featureCheck).intercept))
+	options := append(slices.Clip(e.options), grpc.WithUnaryInterceptor(newVersionInterceptor()))
 	if isLocal(address) {
 		options = append(options, grpc.WithNoProxy())
 	}

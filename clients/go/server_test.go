@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"testing"
 	"time"
 
@@ -91,5 +92,15 @@ func must[T any](value T, err error) func(*testing.T) T {
 			t.Fatal(err)
 		}
 		return value
+	}
+}
+
+// expectError checks that there is an error, and that its text has every fragment.
+func expectError(t *testing.T, err error, fragments ...string) {
+	t.Helper()
+	for _, fragment := range fragments {
+		if err == nil || !strings.Contains(err.Error(), fragment) {
+			t.Errorf("got %v, want an error with %q", err, fragment)
+		}
 	}
 }

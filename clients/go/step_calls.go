@@ -67,6 +67,9 @@ func (r *Run) noteWrite(id stepID, step *pb.Step, err error) (*pb.Step, error) {
 
 // unstorable makes a refusal permanent if another try would be refused in the same way.
 func unstorable(id stepID, err error) error {
+	if isOlderServer(err) {
+		return err
+	}
 	switch status.Code(err) {
 	case codes.InvalidArgument, codes.FailedPrecondition, codes.PermissionDenied:
 		return Permanent(fmt.Errorf("%q cannot be stored: %s", id.name, status.Convert(err).Message()))

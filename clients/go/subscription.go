@@ -40,6 +40,7 @@ type subscription struct {
 // keepOpen returns nil when ctx ends, or else the error with which a server refused the worker.
 func (s *subscription) keepOpen(ctx context.Context) error {
 	addresses := s.endpoint.addresses
+	hasConnected := false
 	for attempt, failures := 0, 0; ; attempt++ {
 		address := addresses[attempt%len(addresses)]
 		connectedAt, err := s.streamFrom(ctx, address)
@@ -49,6 +50,10 @@ func (s *subscription) keepOpen(ctx context.Context) error {
 		}
 		if ctx.Err() != nil {
 			return nil
+		}
+		// A worker that has been connected outlasts a rollback, or a proxy that has lost its route.
+		if hasConnected = hasConnected || !connectedAt.IsZero(); !hasConnected && isOlderServer(err) {
+			return err
 		}
 		switch refusal := status.Convert(err); refusal.Code() {
 		case codes.Unauthenticated, codes.PermissionDenied, codes.InvalidArgument:
@@ -89,9 +94,12 @@ func (s *subscription) streamFrom(ctx context.Context, address string) (connecte
 
 	received := make(chan struct{}, 1)
 	goroutines.Go(func() { end(s.monitor(ctx, received)) })
-	stream, err := pb.NewSchedulerServiceClient(channel).Subscribe(ctx)
+	var stream pb.SchedulerService_SubscribeClient
+	if err = checkServerVersion(ctx, channel); err == nil {
+		stream, err = pb.NewSchedulerServiceClient(channel).Subscribe(ctx)
+	}
 	if err == nil {
-		goroutines.Go(func() { s.write(ctx, checked(stream, channel, end, s.log)) })
+		goroutines.Go(func() { s.write(ctx, stream) })
 	}
 	for err == nil {
 		var response *pb.SubscribeResponse

@@ -84,8 +84,8 @@ func NewWorker(client *Client, config WorkerConfig) *Worker {
 // grace to finish, hands the rest back at no cost, and returns nil. If no server can be reached,
 // it tries to deliver its results for the rest of the grace and 5 s more.
 //
-// It waits out any outage, and returns an error only if its settings or its token are refused.
-// Handlers see the values of ctx, but not its end.
+// It waits out any outage, and returns an error only if its settings or its token are refused, or
+// if the server is older than this SDK. Handlers see the values of ctx, but not its end.
 func (w *Worker) Run(ctx context.Context) error {
 	registration, err := w.begin()
 	if err != nil {
