@@ -15,16 +15,16 @@ func TestSyncJobsSavesASetAndLogsItsWarnings(t *testing.T) {
 	logger := slog.New(slog.NewTextHandler(&logged, nil))
 	ctx, api := bounded(t), newClient(t, dueline.Config{Address: serve(t), Logger: logger}).API()
 	jobs := []*pb.Job{
-		{JobName: "quartz", ScriptName: "report", CronExpr: "0 0 15 ? * 2-6"},
+		{JobName: "greedy", ScriptName: "report", Concurrency: 5000},
 		{JobName: "plain", ScriptName: "report", CronExpr: "@daily", Alert: &pb.AlertPolicy{}},
 	}
 	must(api.SyncJobs(ctx, &pb.SyncJobsRequest{Owner: "shop", Jobs: jobs}))(t)
-	if text := logged.String(); strings.Count(text, "\n") != 1 || !strings.Contains(text, "MON-FRI") {
+	if text := logged.String(); strings.Count(text, "\n") != 1 || !strings.Contains(text, "concurrency") {
 		t.Errorf("logged %q", text)
 	}
 
 	reply := must(api.SyncJobs(ctx, &pb.SyncJobsRequest{Owner: "shop", Jobs: jobs[1:]}))(t)
-	if !slices.Equal(reply.GetRetired(), []string{"quartz"}) {
+	if !slices.Equal(reply.GetRetired(), []string{"greedy"}) {
 		t.Errorf("got %v", reply)
 	}
 	job := must(api.GetJob(ctx, &pb.GetJobRequest{JobName: "plain"}))(t).GetJob()

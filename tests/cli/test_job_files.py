@@ -131,7 +131,7 @@ def test_syncing_an_export_changes_no_job_whatever_its_text(cli, api, sync):
     for n, text in enumerate(params):
         api.upsert(f"a.b \"{n}' \\ \u202e", params_json=text, enabled=n > 0)
     api.upsert("window", misfire_policy={"max_misfire_window_secs": 2**63 - 1})
-    api.upsert("eager", misfire_policy={"run_immediately": True}, run_once_at=at("0001-01-01"))
+    api.upsert("eager", misfire_policy={"run_immediately": True}, run_once_at=at("9999-01-01"))
     api.upsert("days", cron_expr="@daily", excluded_dates=[f"2027-02-0{n}" for n in range(1, 9)])
     api.ApplyManifest(manifest={"name": "app"})
 
@@ -155,14 +155,14 @@ def test_a_dry_run_shows_each_field_that_would_change(api, sync):
     start = 'owner = "shop"\n[jobs.a]\nscript = "s"\n'
     sync(start + 'cron = "@daily"\nretries = 2\nexclude = [2027-05-01]\n[jobs.b]\nscript = "s"')
     before = api.ListJobs()
-    edited = 'cron = "0 0 9 ? * 2"\nparams = { n = 1 }\nexclude = [2027-05-02]\npaused = true\n'
+    edited = 'cron = "0 0 9 ? * mon"\nparams = { n = 1 }\nexclude = [2027-05-02]\npaused = true\n'
     result = sync(start + edited + '[jobs.c]\nscript = "s"\ntimeout = "90s"', "--dry-run")
     assert result.out.splitlines() == [
         "+ c",
         '    script = "s"',
         '    timeout = "1m30s"',
         "~ a",
-        '    cron: "@daily" -> "0 0 9 ? * 2"',
+        '    cron: "@daily" -> "0 0 9 ? * mon"',
         "    exclude: -2027-05-01 +2027-05-02",
         "    params: {} -> { n = 1 }",
         "    retries: 2 -> 0",
@@ -170,8 +170,6 @@ def test_a_dry_run_shows_each_field_that_would_change(api, sync):
         "- b",
         "shop: 1 created, 1 updated, 1 retired (dry run)",
     ]
-    [warning] = result.err.splitlines()
-    assert warning.startswith("dueline: jobs.toml: warning: job 'a'") and "Quartz" in warning
     assert api.ListJobs() == before
 
 
@@ -237,7 +235,7 @@ def test_a_file_as_windows_saves_it_or_people_type_it_is_the_same(sync):
     assert sync(typed.replace("\n", "\r\n").encode("utf-8-sig")).out == "shop: no changes\n"
 
 
-def test_cron_shows_anchors_exclusions_and_warnings_with_or_without_a_server(cli, offline):
+def test_cron_shows_anchors_exclusions_and_two_readings_with_or_without_a_server(cli, offline):
     flags = ["--anchor", "2027-01-04T09:00Z", "--after", "2027-01-01T00:00Z", "--count", 2]
     for command in (cli, offline):
         assert command("cron", "@every 14d", *flags, "--exclude", "2027-01-18").splitlines() == [
@@ -245,4 +243,4 @@ def test_cron_shows_anchors_exclusions_and_warnings_with_or_without_a_server(cli
             "  Mon 2027-01-04T09:00:00Z",
             "  Mon 2027-02-01T09:00:00Z",
         ]
-        assert "write '0 0 8 * * SAT#1'" in command.attempt("cron", "0 0 8 1-7 * SAT").err
+        assert "write '0 0 8 1-7 * +SAT'" in command.refusal("cron", "0 0 8 1-7 * SAT")

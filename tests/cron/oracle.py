@@ -98,6 +98,7 @@ def draw_dates(rng):
     for field in day, weekday:
         if field.text == "*" and rng.random() < 0.3:
             field.text = "?"
+    weekday.text = rng.choice(["", "", "+", "|"]) + weekday.text
     return day, month if rng.random() < 0.8 else exactly(2), weekday
 
 
@@ -135,7 +136,9 @@ class Cron:
             return False
         by_day, by_weekday = meanings(day)
         hits = [by_day & self.day.values, by_weekday & self.weekday.values]
-        both = self.day.text[0] in "*?" or self.weekday.text[0] in "*?"
+        both = self.day.text[0] in "*?" or self.weekday.text[0] in "*?+"
+        if self.weekday.text[0] == "|":
+            both = False
         return all(hits) if both else any(hits)
 
     def matches(self, wall):

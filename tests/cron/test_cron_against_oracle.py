@@ -1,12 +1,15 @@
 """Seeded random expressions, compared with brute force."""
 
 import random
+import re
 from bisect import bisect_right
 from datetime import date, timedelta
 
 import pytest
 
 from dueline_server.domain.cron import parse_schedule
+from dueline_server.domain.cron.ambiguity import ambiguity_of
+from dueline_server.domain.cron.parser import parse_expression
 from dueline_server.domain.errors import Invalid
 from tests.cron import oracle
 from tests.cron.instants import to_us
@@ -111,3 +114,18 @@ def test_transitions_in_random_zones():
 
 def test_every_form_of_the_day_fields():
     assert compare_dates(random.Random(2), 120) > 2_000
+
+
+def test_the_spellings_of_an_ambiguous_expression_differ_and_have_one_reading_each():
+    rng, found = random.Random(3), 0
+    for _ in range(300):
+        seconds = rng.choice([None, exactly(0), star(0, 59)])
+        cron = Cron(seconds, exactly(5), exactly(12), *draw_dates(rng))
+        if not (ambiguity := ambiguity_of(cron.text, rule := parse_expression(cron.text))):
+            continue
+        found += 1
+        spellings = re.findall("write '(.*?)'", ambiguity)
+        own, *others = rules = [parse_expression(spelling) for spelling in spellings]
+        assert own == rule and others and rule not in others, ambiguity
+        assert not any(map(ambiguity_of, spellings, rules)), ambiguity
+    assert found > 20

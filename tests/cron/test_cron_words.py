@@ -32,6 +32,8 @@ MIDNIGHT = "At 00:00, "
         ("0 0 * * L5", MIDNIGHT + "on the last Friday of the month"),
         ("0 0 13 * 5", MIDNIGHT + "on day 13 of the month, and also on Friday"),
         ("0 0 */20 * 5", MIDNIGHT + "on day 1 and 21 of the month, but only on Friday"),
+        ("0 0 13 * +5", MIDNIGHT + "on day 13 of the month, but only on Friday"),
+        ("0 0 */20 * |5", MIDNIGHT + "on day 1 and 21 of the month, and also on Friday"),
         ("0 0 1-31 * 5", "At 00:00"),
         ("@hourly", "Every hour"),
         ("@weekly", MIDNIGHT + "only on Sunday"),
@@ -62,4 +64,4 @@ def test_no_cron_syntax_leaks_into_the_words():
         except Invalid as refusal:
             assert "never fire" in str(refusal)
         else:
-            assert not set(words) & set("*/#-?{}"), (cron.text, words)
+            assert not set(words) & set("*/#-?{}+|"), (cron.text, words)

@@ -1,4 +1,4 @@
-"""Expressions copied from other schedulers get a warning, or a refusal with what to write."""
+"""Expressions copied from other schedulers are refused, with what to write."""
 
 import re
 
@@ -13,32 +13,37 @@ NOW = "2027-01-01T00:00:00Z"
 
 
 @pytest.mark.parametrize(
-    ("expression", "here", "scheduler", "theirs"),
+    ("expression", "here", "other"),
     [
-        ("0 0 15 ? * 2-6", "0 15 * * tue-sat", "Quartz", "0 0 15 ? * MON-FRI"),
-        ("0 0 15 ? * 6#3", "0 15 * * sat#3", "Quartz", "0 0 15 ? * FRI#3"),
-        ("0 0 15 ? * 1,6L", "0 15 * * mon,satL", "Quartz", "0 0 15 ? * SUN,FRIL"),
-        ("0 15 ? * 2/2", "0 15 * * tue,thu,sat", "AWS", "0 15 ? * MON/2"),
-        ("0 0 8 1-7 * SAT", "0 8 1-7 * 6", "Spring", "0 0 8 * * SAT#1"),
-        ("0 0 8 15-21 * 1,5", "0 8 15-21 * 1,5", "Spring", "0 0 8 * * MON#3,FRI#3"),
-        ("0 0 8 1-31 * SAT", "0 8 * * *", "Spring", "0 0 8 * * SAT"),
-        ("0 0 8 1-10 * SAT", "0 8 1-10 * 6", "Spring", "0 0 8 */31,1-10 * SAT"),
-        ("* * * * * */5", "* * * * * sun,fri", "croniter", "*/5 * * * * *"),
-        ("*/5 * * * * 0", "*/5 * * * * sun", "croniter", "0 */5 * * * *"),
+        ("0 0 15 ? * 2-6", "0 0 15 ? * TUE-SAT", "0 0 15 ? * MON-FRI"),
+        ("0 0 15 ? * 6#3", "0 0 15 ? * SAT#3", "0 0 15 ? * FRI#3"),
+        ("0 0 15 ? * 1,6L", "0 0 15 ? * MON,SATL", "0 0 15 ? * SUN,FRIL"),
+        ("0 15 ? * 2/2", "0 15 ? * TUE,THU,SAT", "0 15 ? * MON/2"),
+        ("0 0 8 1-7 * SAT", "0 0 8 1-7 * |SAT", "0 0 8 1-7 * +SAT"),
+        ("0 0 8 13 * 1,5", "0 0 8 13 * |MON,FRI", "0 0 8 13 * +1,5"),
+        ("0 0 8 1-31 * SAT", "0 0 8 1-31 * |SAT", "0 0 8 1-31 * +SAT"),
+        ("0 9 1-7 * tue", "0 9 1-7 * |TUE", "0 9 1-7 * +tue"),
+        ("0 9 2-8,16-22 * 3", "0 9 2-8,16-22 * |WED", "0 9 2-8,16-22 * +3"),
+        ("* * * * * */5", "* * * * * SUN,FRI", "*/5 * * * * *"),
+        ("*/5 * * * * 0", "*/5 * * * * SUN", "0 */5 * * * *"),
     ],
 )
-def test_what_is_read_differently_keeps_its_meaning_and_warns(expression, here, scheduler, theirs):
+def test_what_has_two_readings_keeps_one_and_has_a_spelling_of_each(expression, here, other):
+    assert re.findall("write '(.*?)'", parse_schedule(expression, "UTC").ambiguity) == [here, other]
     assert ticks(expression, "UTC", NOW, 20) == ticks(here, "UTC", NOW, 20)
-    [warning] = parse_schedule(expression, "UTC").warnings()
-    assert scheduler in warning and warning.endswith(f"write {theirs!r}")
-    assert parse_schedule(theirs, "UTC").warnings() == []
+    assert ticks(expression, "UTC", NOW, 20) != ticks(other, "UTC", NOW, 20)
+    assert not any(parse_schedule(spelling, "UTC").ambiguity for spelling in (here, other))
 
 
-def test_the_spelling_for_both_days_needs_both():
-    saturdays = ticks("0 0 8 */31,1-10 * SAT", "UTC", NOW, 4)
-    assert [tick[5:10] for tick in saturdays] == ["01-02", "01-09", "02-06", "03-06"]
-    [warning] = parse_schedule("0 0 8 13 * FRI", "UTC").warnings()
-    assert "check the other in the handler" in warning
+def test_a_sign_before_the_weekday_says_whether_both_day_fields_must_match():
+    def days(expression):
+        return [tick[5:10] for tick in ticks(expression, "UTC", NOW, 3)]
+
+    assert days("0 9 2-8 * +wed") == ["01-06", "02-03", "03-03"]
+    assert days("0 9 */10 * |wed") == ["01-01", "01-06", "01-11"]
+    for misplaced in "0 9 +2 * wed", "0 9 2 * mon,+wed", "0 9 2 * +|wed", "0 9 2 * +":
+        with pytest.raises(Invalid, match="goes once, before the days of week"):
+            parse_schedule(misplaced, "UTC")
 
 
 @pytest.mark.parametrize(
@@ -49,8 +54,8 @@ def test_the_spelling_for_both_days_needs_both():
         *("* * * * * *", "*/5 * * * * *", "*/10 * * * * 1-5", "0 0 9 * * 0", "@daily", "@every 5m"),
     ],
 )
-def test_what_means_the_same_everywhere_gets_no_warning(expression):
-    assert parse_schedule(expression, "UTC").warnings() == []
+def test_what_means_the_same_everywhere_has_one_reading(expression):
+    assert parse_schedule(expression, "UTC").ambiguity is None
 
 
 @pytest.mark.parametrize(
@@ -74,7 +79,7 @@ def test_a_refusal_says_what_to_write(expression, advice):
     with pytest.raises(Invalid, match=re.escape(advice)) as refusal:
         parse_schedule(expression, "UTC")
     suggested = re.search("write '(.*?)'", str(refusal.value))[1]
-    assert parse_schedule(suggested, "UTC").warnings() == []
+    assert parse_schedule(suggested, "UTC").ambiguity is None
 
 
 @pytest.mark.parametrize("expression", ["cron(0 18 ? * 0 *)", "rate(0 days)", "0 0 9 * * 8"])
@@ -97,12 +102,17 @@ def test_a_manifest_is_told_its_six_fields(live_server):
             )
 
 
-def test_saving_a_job_or_a_manifest_returns_the_warning(live_server):
-    api, cron = live_server.api, "0 0 15 ? * 2-6"
+@pytest.mark.parametrize("cron", ["0 0 15 ? * 2-6", "0 0 9 1-7 * tue", "* * * * * */5"])
+def test_what_has_two_readings_is_refused_however_it_is_saved(live_server, cron):
+    api, job = live_server.api, {"job_name": "job", "script_name": "work", "cron_expr": cron}
     schedule = {"id": "a", "cron": cron, "capability": "go"}
-    for reply in (
-        api.UpsertJob(job={"job_name": "job", "script_name": "work", "cron_expr": cron}),
-        api.ApplyManifest(manifest={"name": "app", "provides": ["go"], "schedules": [schedule]}),
-    ):
-        [warning] = reply.warnings
-        assert "TUE-SAT" in warning and "'0 0 15 ? * MON-FRI'" in warning
+    manifest = {"name": "app", "provides": ["go"], "schedules": [schedule]}
+    advice = parse_schedule(cron, "UTC").ambiguity
+    with refused("INVALID_ARGUMENT", f"job.cron_expr: {advice}"):
+        api.UpsertJob(job=job)
+    for dry_run in True, False:
+        with refused("INVALID_ARGUMENT", f"jobs[0].cron_expr: {advice}"):
+            api.SyncJobs(owner="shop", jobs=[job], dry_run=dry_run)
+        with refused("INVALID_ARGUMENT", f"manifest.schedules[0].cron: {advice}"):
+            api.ApplyManifest(manifest=manifest, dry_run=dry_run)
+    assert not api.ListJobs().jobs

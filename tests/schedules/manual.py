@@ -14,7 +14,8 @@ def table(page, first_heading):
     """The cells of each row of the table that starts with this heading."""
     start = re.escape(f"| {first_heading} |")
     [body] = re.findall(rf"^{start}.*\n.*\n((?:\|.*\n)+)", (DOCS / page).read_text(), re.MULTILINE)
-    return [[cell.strip(" `") for cell in row.split("|")[1:-1]] for row in body.splitlines()]
+    rows = (re.split(r"(?<!\\)\|", row)[1:-1] for row in body.splitlines())
+    return [[cell.strip(" `").replace("\\|", "|") for cell in row] for row in rows]
 
 
 def run_example(source):

@@ -46,10 +46,12 @@ def test_the_expressions_fire_or_are_refused_as_shown(api):
             api.upsert(cron_expr=expression, timezone=zone)
 
 
-def test_the_table_of_other_schedulers(api):
-    for expression, _, _, theirs in table(PAGE, "From elsewhere"):
-        [warning] = api.PreviewSchedule(cron_expr=expression).warnings
-        assert warning.endswith(f"write {theirs!r}")
+def test_the_table_of_expressions_with_two_readings(api):
+    for expression, _, *spellings in table(PAGE, "Ambiguous"):
+        with refused("INVALID_ARGUMENT", *(f"write {each!r}" for each in spellings)):
+            api.upsert(cron_expr=expression)
+        for spelling in spellings:
+            assert api.upsert(cron_expr=spelling).cron_expr == spelling
 
 
 def test_the_daylight_saving_table(api):

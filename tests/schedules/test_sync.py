@@ -163,7 +163,7 @@ def test_replicas_that_sync_at_once_all_succeed_and_leave_one_set(database, star
 def test_a_reply_fits_a_default_client(live_server):
     big = [job(f"job{n}", params_json=f'"{"x" * 900_000}"') for n in range(4)]
     sync(live_server.api, *big)
-    noisy = [job(f"noisy{n}", cron_expr="0 0 15 ? * 2-6") for n in range(1_000)]
+    noisy = [job(f"noisy{n}", concurrency=5_000) for n in range(1_000)]
     reply = sync(live_server.api, *[each | {"params_json": "1"} for each in big], *noisy)
     assert (len(reply.updated), len(reply.changes)) == (4, 3)
     assert reply.warnings[-1] == f"and {1_001 - len(reply.warnings)} more warnings"

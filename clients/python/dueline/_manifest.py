@@ -14,7 +14,7 @@ from dueline._policies import MisfirePolicy, RetryPolicy
 from dueline.v1 import manifest_pb2
 
 _APP_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*")
-_NOT_IN_CRON = re.compile(r"[^A-Za-z0-9*,\-/?#\s]")
+_NOT_IN_CRON = re.compile(r"[^A-Za-z0-9*,\-/?#+|\s]")
 
 
 @dataclass

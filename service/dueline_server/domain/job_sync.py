@@ -17,6 +17,7 @@ from dueline_server.domain.errors import (
     quoted,
 )
 from dueline_server.domain.ids import checked_uuid
+from dueline_server.domain.job_slips import slips_in
 from dueline_server.domain.jobs import StoredJob, check_copied_params, checked_definition, tenant_of
 from dueline_server.domain.timetable import Timetable
 
@@ -28,17 +29,22 @@ _MAX_TOUCHED_BYTES = 32 * limits.MIB
 
 # Jobs in a long list tend to differ only in these.
 _OWN_FIELDS: Final = ("job_name", "job_id", "enabled", "params_json", "tenant_id")
+_NO_JOB: Final = Job()
 
 
 class WantedJob(NamedTuple):
     """A checked definition, and what else its caller chose."""
 
     definition: Job
+    # Shared by jobs that are alike, to spare the writer making it for each.
+    timetable: Timetable
     job_id: str | None = None
     # None leaves a pause as it is.
     enabled: bool | None = None
-    # Shared by jobs that are alike, to spare the writer making it for each.
-    timetable: Timetable | None = None
+
+    def slips(self, stored: StoredJob | None, now: int) -> list[Fault]:
+        before = stored.parsed() if stored else _NO_JOB
+        return list(slips_in(self.definition, self.timetable, before, now))
 
 
 class Plan(NamedTuple):
@@ -60,7 +66,7 @@ def checked_job(job: Job) -> tuple[WantedJob, list[str]]:
     checked = faults.check(checked_definition, job)
     faults.raise_any()
     definition, warnings = checked
-    return WantedJob(definition, job_id, _enabled(job), Timetable.of(definition)), warnings
+    return WantedJob(definition, Timetable.of(definition), job_id, _enabled(job)), warnings
 
 
 def _enabled(job: Job) -> bool | None:
@@ -95,8 +101,7 @@ def check_request(
                 raise Invalid("job_name", "is repeated")
             wanted[name], job_warnings = checker.check(job)
         except Invalid as invalid:
-            for field, cause in invalid.under(f"jobs[{position}]").faults:
-                faults.append(Fault(field, f"{cause} (job {quoted(name)})"))
+            faults += [_fault_of_job(position, name, fault) for fault in invalid.faults]
         else:
             warnings += [f"job {quoted(name)}: {warning}" for warning in job_warnings]
     if len("".join(wanted).encode()) > _MAX_NAME_BYTES:
@@ -108,6 +113,10 @@ def check_request(
         except PermissionDenied as refusal:
             raise PermissionDenied(f"job {quoted(name)}: {refusal}") from None
     return wanted, warnings
+
+
+def _fault_of_job(position: int, name: str, fault: Fault) -> Fault:
+    return Fault(f"jobs[{position}].{fault.field}", f"{fault.cause} (job {quoted(name)})")
 
 
 class _AlikeJobs:
@@ -145,7 +154,7 @@ def _modelled_on(alike: WantedJob, job: Job) -> WantedJob:
     else:
         definition.ClearField("tenant_id")
     job_id = checked_uuid("job_id", job.job_id) if job.job_id else None
-    return WantedJob(definition, job_id, _enabled(job), alike.timetable)
+    return WantedJob(definition, alike.timetable, job_id, _enabled(job))
 
 
 def check_may_sync(owner: str, touched: Iterable[StoredJob], principal: Principal) -> None:
@@ -202,6 +211,27 @@ def plan(
         else:
             planned.updated.append((stored, job))
     return planned
+
+
+def slips_of(planned: Plan, now: int) -> dict[str, list[Fault]]:
+    """The slips in the jobs that a plan creates or updates, by name."""
+    changing = [*((None, job) for job in planned.created), *planned.updated]
+    return {
+        job.definition.job_name: slips
+        for stored, job in changing
+        if (slips := job.slips(stored, now))
+    }
+
+
+def check_slips(wanted: Mapping[str, WantedJob], planned: Plan, now: int) -> None:
+    if slips := slips_of(planned, now):
+        raise Invalid.of(
+            [
+                _fault_of_job(position, name, fault)
+                for position, name in enumerate(wanted)
+                for fault in slips.get(name, ())
+            ]
+        )
 
 
 def report(planned: Plan, warnings: list[str]) -> SyncJobsResponse:

@@ -137,7 +137,8 @@ def checked_schedule(job: Job) -> tuple[Job, list[str]]:
         anchor_at=to_timestamp(anchor_at),
         excluded_dates=excluded_dates,
     )
-    return checked, schedule.warnings() if schedule else []
+    ambiguity = schedule and schedule.ambiguity
+    return checked, [f"cron_expr: {ambiguity}"] if ambiguity else []
 
 
 def _checked_kind(job: Job, faults: Faults) -> job_pb2.ScheduleKind.ValueType:

@@ -54,6 +54,13 @@ def check_ordinary_queue(field: str, queue: str) -> str:
     return check_name(field, queue)
 
 
+def wildcard_in(queue: str) -> str | None:
+    """Says what to write, if a queue's name looks like a pattern."""
+    if "*" not in queue:
+        return None
+    return f"{quoted(queue)} has a *, but queues are not matched by pattern; name each in full"
+
+
 def check_labels(
     field: str, labels: Mapping[str, str], most: int = MAX_LABELS
 ) -> tuple[tuple[str, str], ...]:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from dueline.v1.job_pb2 import Job
@@ -20,6 +20,8 @@ MAX_MANIFEST_BYTES = 3 * limits.MIB
 
 _APP_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*")
 _MAX_APP_NAME_CHARS = limits.MAX_NAME_CHARS - len(limits.APP_QUEUE_PREFIX)
+# Where a schedule and its job name one thing differently.
+_FIELD_OF_SCHEDULE = {"cron_expr": "cron", "job_name": "id", "script_name": "capability"}
 _JSON_SPACE = " \t\r\n"
 _skip_punctuation = re.compile(r"[ \t\r\n,:{]*").match
 _skip_colon = re.compile(r"[ \t\r\n]*:[ \t\r\n]*").match
@@ -74,8 +76,17 @@ def check_manifest(given: AppManifest) -> CheckedManifest:
 
 
 def schedule_fault(position: int, schedule_id: str, fault: Fault) -> Fault:
-    field = f"manifest.schedules[{position}].{fault.field}"
+    field = f"manifest.schedules[{position}].{_FIELD_OF_SCHEDULE.get(fault.field, fault.field)}"
     return Fault(field, f"{fault.cause} (schedule {quoted(schedule_id)})")
+
+
+def check_slips(manifest: AppManifest, slips: Mapping[str, list[Fault]]) -> None:
+    """`slips` are those of the manifest's jobs, by name."""
+    Faults(
+        schedule_fault(position, schedule.id, fault)
+        for position, schedule in enumerate(manifest.schedules)
+        for fault in slips.get(f"{manifest.name}/{schedule.id}", ())
+    ).raise_any()
 
 
 def _schedule_faults(
@@ -96,7 +107,7 @@ def _schedule_faults(
         faults.append(Fault("capability", cause))
     with faults.collecting():
         stamped_payload(schedule.payload_json, app)
-    return [Fault("cron", f.cause) if f.field == "cron_expr" else f for f in faults]
+    return faults
 
 
 def _check_six_fields(cron: str) -> None:

@@ -42,8 +42,9 @@ def cron(
             output.note(f"{server.address} did not answer, so this was worked out here")
     if preview is None:
         preview = _preview_here(expression, start, **settings)
-    for warning in preview.warnings:
-        output.note(f"warning: {warning}")
+    if preview.warnings:
+        # A job could not be given this expression either.
+        raise output.CommandError("; ".join(preview.warnings))
     if as_json:
         return output.say_json(preview)
     output.say(preview.description)

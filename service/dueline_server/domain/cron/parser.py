@@ -16,6 +16,9 @@ WEEKDAY_NAMES = ("Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday
 # Stands for the last one in a month, in place of a day or of a weekday's ordinal.
 LAST = -1
 
+# Before the day of week, these say that both day fields must match, or that either may.
+BOTH, EITHER = "+", "|"
+
 _UNIT_SECONDS = {"d": 86_400, "h": 3_600, "m": 60, "s": 1}
 MACROS = {
     "@hourly": "0 * * * *",
@@ -125,7 +128,10 @@ def _parse_interval(text: str) -> Interval:
 def _parse_pattern(
     second: str, minute: str, hour: str, day: str, month: str, weekday: str
 ) -> Pattern:
-    day, weekday = ("*" if text == "?" else text for text in (day, weekday))
+    link = weekday[0] if len(weekday) > 1 and weekday.startswith((BOTH, EITHER)) else ""
+    day, weekday = ("*" if text == "?" else text for text in (day, weekday.removeprefix(link)))
+    if not link:
+        link = BOTH if day.startswith("*") or weekday.startswith("*") else EITHER
     seconds = _parse_field(SECOND, second)
     minutes = _parse_field(MINUTE, minute)
     hours = _parse_field(HOUR, hour)
@@ -141,7 +147,7 @@ def _parse_pattern(
         nearest_workdays,
         weekdays,
         nth_weekdays,
-        either_day=not (day.startswith("*") or weekday.startswith("*")),
+        either_day=link == EITHER,
         fixed_time=not (minute.startswith("*") or hour.startswith("*")),
     )
 
@@ -220,6 +226,8 @@ def _syntax_error(field: Field, term: str) -> Invalid:
         return _invalid(f"{field.name} has an empty item in its list")
     if "?" in term:
         cause = "is not allowed: ? stands alone, as the day of month or the day of week"
+    elif BOTH in term or EITHER in term:
+        cause = "is not allowed: + or | goes once, before the days of week, as in +mon,wed"
     elif _RANDOM_OR_HASHED.fullmatch(term):
         cause = "is not allowed: to spread jobs out, use jitter rather than R or H"
     else:

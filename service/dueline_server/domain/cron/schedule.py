@@ -2,8 +2,9 @@
 
 from functools import lru_cache
 
+from dueline_server.domain.cron.ambiguity import ambiguity_of
 from dueline_server.domain.cron.description import describe
-from dueline_server.domain.cron.dialects import other_readings, translation_of
+from dueline_server.domain.cron.dialects import translation_of
 from dueline_server.domain.cron.parser import Interval, Pattern, parse_expression
 from dueline_server.domain.cron.ticks import LAST_INSTANT, Ticks, ticks_of
 from dueline_server.domain.errors import Invalid
@@ -27,6 +28,8 @@ class Schedule:
         self._anchor = anchor
         self._rule = _parse_with_advice(expression)
         self._ticks = ticks_of(self._rule, zone, anchor)
+        # How to spell each of its readings, if it has more than one.
+        self.ambiguity = ambiguity_of(expression, self._rule)
 
     def __repr__(self) -> str:
         return f"Schedule({self.expression!r}, {self.timezone!r})"
@@ -37,12 +40,6 @@ class Schedule:
 
     def describe(self) -> str:
         return describe(self._rule, self.zone, self._anchor)
-
-    def warnings(self) -> list[str]:
-        """How other schedulers would read the expression, where that differs."""
-        if isinstance(self._rule, Interval):
-            return []
-        return [f"cron_expr: {words}" for words in other_readings(self.expression, self._rule)]
 
 
 def parse_schedule(cron_expr: str, timezone: str, anchor_us: int | None = None) -> Schedule:

@@ -9,8 +9,9 @@ from dueline_server.domain.errors import Fault, Invalid, NotFound, quoted
 from dueline_server.domain.ids import new_id
 from dueline_server.domain.job_sync import Plan, WantedJob
 from dueline_server.domain.jobs import StoredJob
-from dueline_server.domain.manifests import CheckedManifest, app_queue, schedule_fault
+from dueline_server.domain.manifests import CheckedManifest, app_queue, check_slips, schedule_fault
 from dueline_server.domain.runs import InsertParams, Lane, Spec
+from dueline_server.domain.timetable import Timetable
 from dueline_server.engine import tracing, transitions
 from dueline_server.engine.commands import job_changes
 from dueline_server.store.db.transaction import Transaction
@@ -36,8 +37,9 @@ def _plan(
     if faults := _clashes(tx, checked):
         raise Invalid.of(faults)
     manifest = checked.manifest
-    wanted = {job.job_name: WantedJob(job) for job in checked.jobs.values()}
+    wanted = {job.job_name: WantedJob(job, Timetable.of(job)) for job in checked.jobs.values()}
     planned = job_sync.plan(wanted, current)
+    check_slips(manifest, job_sync.slips_of(planned, tx.now))
     app = apps.get(tx, manifest.name)
 
     def schedule_ids(job_names: Iterable[str]) -> list[str]:

@@ -48,7 +48,7 @@ def create(
         return []
     first_seq, now = of_jobs.next_seq(tx), tx.now
     created, limits = [], {}
-    for job, job_id, enabled, timetable in wanted:
+    for job, timetable, job_id, enabled in wanted:
         stored = StoredJob(
             job.job_name,
             job_id or new_id(),
@@ -57,7 +57,7 @@ def create(
             revision=1,
             created_at=now,
             updated_at=now,
-            next_run_at=(timetable or Timetable.of(job)).first_from(now),
+            next_run_at=timetable.first_from(now),
             first_seq=first_seq,
             owner=owner,
         )

@@ -74,7 +74,7 @@ def upsert(
     tx: Transaction, principal: Principal, wanted: WantedJob, expected_revision: int | None
 ) -> tuple[StoredJob, bool]:
     """Returns the job, and whether anything changed."""
-    job, job_id, enabled, _ = wanted
+    job, _, job_id, enabled = wanted
     stored = jobs.lock(tx, [job.job_name]).get(job.job_name)
     if stored is not None:
         if not _is_visible(stored, principal):
@@ -86,6 +86,8 @@ def upsert(
         raise Aborted(f"expected_revision: is {expected_revision}, but the job {found}")
     if job_id and jobs.names_holding(tx, [job_id]).get(job_id) not in (None, job.job_name):
         raise AlreadyExists(f"job.job_id: {job_id} belongs to another job")
+    if slips := wanted.slips(stored, tx.now):
+        raise Invalid.of(slips).under("job")
     if stored is None:
         return job_changes.create(tx, principal, [wanted], owner=None)[0], True
     if job == stored.parsed() and enabled in (None, stored.enabled):

@@ -45,6 +45,7 @@ class Sync:
         touched = load(tx, sizes)
         job_sync.check_may_sync(self._owner, touched.values(), self._principal)
         planned = job_sync.plan(self._wanted, touched, self._owner)
+        job_sync.check_slips(self._wanted, planned, tx.now)
         given_ids = [job.job_id for job in self._wanted.values() if job.job_id]
         job_sync.check_ids(self._wanted, jobs.names_holding(tx, given_ids), planned)
         return planned
