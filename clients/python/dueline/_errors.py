@@ -33,7 +33,7 @@ class AlreadyExistsError(DuelineError):
 
 
 class FailedPreconditionError(DuelineError):
-    """The record's state does not allow the call."""
+    """The record's state does not allow the call, or the server is older than this SDK."""
 
     code = "FAILED_PRECONDITION"
 
@@ -63,7 +63,7 @@ class ResourceExhaustedError(DuelineError):
 
 
 class UnimplementedError(DuelineError):
-    """The server is too old for this call, or for a field that it sets. Nothing was stored."""
+    """The server, or a proxy before it, does not know the call. Nothing was stored."""
 
     code = "UNIMPLEMENTED"
 

@@ -34,7 +34,7 @@ class AppCalls(Calls):
     async def delete_app(self, name: str) -> list[str]:
         """Retires an app's jobs and frees its capabilities. Returns the retired schedule ids."""
         request = build(pb.DeleteAppRequest, name=name)
-        reply = await self._connection.call(lambda stub: stub.DeleteApp, request, repeatable=False)
+        reply = await self._connection.call(lambda stub: stub.DeleteApp, request)
         return list(reply.retired)
 
     @dual
@@ -48,7 +48,5 @@ class AppCalls(Calls):
             payload_json=json_text(payload, "payload"),
             traceparent=traceparent or current_traceparent(),
         )
-        reply = await self._connection.call(
-            lambda stub: stub.InvokeCapability, request, repeatable=False
-        )
+        reply = await self._connection.call(lambda stub: stub.InvokeCapability, request)
         return reply.status

@@ -16,13 +16,7 @@ import grpc
 
 from dueline._client.connection import Connection
 from dueline._client.proxies import NGINX_BODY_BYTES
-from dueline._errors import (
-    DeadlineExceededError,
-    DuelineError,
-    UnavailableError,
-    UnimplementedError,
-    error_for,
-)
+from dueline._errors import DeadlineExceededError, DuelineError, UnavailableError, error_for
 from dueline._fields import MAX_BATCH_ITEMS
 from dueline.v1 import payload_pb2, service_pb2
 
@@ -92,9 +86,6 @@ class Batcher(ABC):
             for entry, answer in zip(batch, response.runs, strict=True):
                 entry.outcome = answer
         except Exception as error:
-            if isinstance(error, UnimplementedError) and (middle := len(batch) // 2):
-                # Halving finds the runs that need a newer server, and spares the others.
-                return await self._send(batch[:middle]) + await self._send(batch[middle:])
             out_of_time = isinstance(error, DeadlineExceededError) or (
                 isinstance(error, UnavailableError) and self._connection.retry
             )

@@ -13,14 +13,15 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 import grpc
 
 from dueline._client.endpoint import Endpoint, translate
-from dueline._client.features import check_request, unimplemented
+from dueline._client.repeatable import is_repeatable
+from dueline._client.server_version import check_server_version
 from dueline._errors import (
     DeadlineExceededError,
     DuelineError,
     InvalidArgumentError,
     UnavailableError,
-    UnimplementedError,
 )
+from dueline.v1.service_pb2 import GetServerInfoRequest, GetServerInfoResponse
 from dueline.v1.service_pb2_grpc import SchedulerServiceStub
 
 Request = TypeVar("Request")
@@ -33,6 +34,9 @@ DEFAULT_TIMEOUT_S = 30.0
 # A short first pause hides a brief outage. The longest bounds how late a recovery is noticed.
 _FIRST_PAUSE_S = 0.05
 _LONGEST_PAUSE_S = 2.0
+# Proxies allow a connection about 100 calls at once (nginx, 128) and make the next one wait. Long
+# polls are kept well below that, so that they hold up no other call.
+_LONG_POLLS_PER_CHANNEL = 64
 
 # The standard health check, spelled in bytes to spare users a dependency.
 _HEALTH_CHECK = "/grpc.health.v1.Health/Check"
@@ -48,9 +52,13 @@ def pause_after(failures: int, addresses: int) -> float:
     return random.uniform(longest / 2, longest)
 
 
+def _is_long_poll(request: Any) -> bool:
+    return getattr(request, "wait_ms", 0) > 0
+
+
 def _shorten_wait(request: Any, seconds: float) -> None:
     """Repeated in full, a long poll would outlast its deadline, and a healthy server look dead."""
-    if getattr(request, "wait_ms", 0) > 0:
+    if _is_long_poll(request):
         request.wait_ms = min(request.wait_ms, max(math.ceil(seconds * 1000), 0))
 
 
@@ -60,6 +68,8 @@ class _Channel:
     grpc_channel: Any
     stub: Any
     calls: int = 0
+    long_polls: int = 0
+    is_version_checked: bool = False
     # The program has this channel's stub, so it stays open for as long as the client does.
     is_shared: bool = False
 
@@ -80,8 +90,11 @@ class Connection(ABC):
         self._endpoint = endpoint
         self._address = endpoint.addresses[0]
         self._channels: dict[str, _Channel] = {}
-        # These have been replaced, and are closed when their last call ends.
-        self._retired: set[_Channel] = set()
+        # These are closed when their last call ends: channels that have been replaced, and those
+        # opened for long polls that had no room.
+        self._temporary: set[_Channel] = set()
+        # The one of them that takes further long polls.
+        self._overflow: _Channel | None = None
         self._lock = threading.Lock()
         self._closed = False
 
@@ -102,42 +115,55 @@ class Connection(ABC):
     def _current_channel(self) -> _Channel:
         if self._closed:
             raise DuelineError("the client is closed")
-        address = self._address
-        if address not in self._channels:
-            opened = self._endpoint.open(self._library, address)
-            self._channels[address] = _Channel(address, *opened)
-        return self._channels[address]
+        if self._address not in self._channels:
+            self._channels[self._address] = self._open_channel()
+        return self._channels[self._address]
 
-    def _acquire(self) -> _Channel:
+    def _open_channel(self) -> _Channel:
+        return _Channel(self._address, *self._endpoint.open(self._library, self._address))
+
+    def _overflow_channel(self) -> _Channel:
+        channel = self._overflow
+        if channel not in self._temporary or channel.long_polls >= _LONG_POLLS_PER_CHANNEL:
+            channel = self._overflow = self._open_channel()
+            self._temporary.add(channel)
+        return channel
+
+    def _acquire(self, is_long_poll: bool) -> _Channel:
         with self._lock:
             channel = self._current_channel()
+            if is_long_poll and channel.long_polls >= _LONG_POLLS_PER_CHANNEL:
+                channel = self._overflow_channel()
             channel.calls += 1
+            channel.long_polls += is_long_poll
             return channel
 
-    async def _release(self, channel: _Channel) -> None:
+    async def _release(self, channel: _Channel, was_long_poll: bool) -> None:
         with self._lock:
             channel.calls -= 1
-            if channel.calls or channel not in self._retired:
+            channel.long_polls -= was_long_poll
+            if channel.calls or channel not in self._temporary:
                 return
-            self._retired.remove(channel)
+            self._temporary.remove(channel)
         await self._settle(channel.grpc_channel.close())
 
     def _fail_over(self, channel: _Channel) -> None:
         addresses = self._endpoint.addresses
         with self._lock:
+            self._overflow = None
             if self._channels.get(channel.address) is not channel:
                 # Another call has already failed on it, and the next address may be working.
                 return
             self._address = addresses[(addresses.index(channel.address) + 1) % len(addresses)]
             if not channel.is_shared:
-                self._retired.add(self._channels.pop(channel.address))
+                self._temporary.add(self._channels.pop(channel.address))
 
     async def close(self) -> None:
         with self._lock:
             self._closed = True
-            channels = [*self._channels.values(), *self._retired]
+            channels = [*self._channels.values(), *self._temporary]
             self._channels.clear()
-            self._retired.clear()
+            self._temporary.clear()
         for channel in channels:
             await self._settle(channel.grpc_channel.close())
 
@@ -146,30 +172,30 @@ class Connection(ABC):
         method: "Method[Request, Response]",
         request: Request,
         *,
-        repeatable: bool = True,
         timeout: float | None = None,
     ) -> Response:
         """Makes a call. One that is not repeatable is sent once, to a server known to be up."""
         addresses = self._endpoint.addresses
+        repeatable, is_long_poll = is_repeatable(request), _is_long_poll(request)
         timeout = timeout or self.timeout
         deadline = time.monotonic() + timeout
         failures = 0
         outage: DuelineError | None = None
         while True:
-            channel = self._acquire()
+            channel = self._acquire(is_long_poll)
             sent = False
             try:
                 if not repeatable:
                     await self._check_health(channel, deadline)
-                await check_request(request, channel.stub, channel.address, self._settle, deadline)
+                if not channel.is_version_checked and not isinstance(request, GetServerInfoRequest):
+                    await check_server_version(channel.address, self._ask_info(channel, deadline))
+                    channel.is_version_checked = True
                 sent = True
                 reply = method(channel.stub)(request, timeout=deadline - time.monotonic())
                 response: Response = await self._settle(reply)
                 return response
             except grpc.RpcError as failure:
                 error = translate(failure, channel.address)
-                if isinstance(error, UnimplementedError):
-                    raise unimplemented(request, channel.address, error) from None
                 if not isinstance(error, UnavailableError | DeadlineExceededError):
                     raise error from None
                 self._fail_over(channel)
@@ -177,7 +203,7 @@ class Connection(ABC):
                 error = not_serving
                 self._fail_over(channel)
             finally:
-                await self._release(channel)
+                await self._release(channel, is_long_poll)
             if isinstance(error, DeadlineExceededError):
                 raise outage or error
             failures += 1
@@ -191,6 +217,12 @@ class Connection(ABC):
                 # An outage that used up most of the time says more than the last try's timeout.
                 outage = error
             _shorten_wait(request, left - self.timeout)
+
+    async def _ask_info(self, channel: _Channel, deadline: float) -> GetServerInfoResponse:
+        timeout = deadline - time.monotonic()
+        reply = channel.stub.GetServerInfo(GetServerInfoRequest(), timeout=timeout)
+        info: GetServerInfoResponse = await self._settle(reply)
+        return info
 
     async def _check_health(self, channel: _Channel, deadline: float) -> None:
         address = channel.address

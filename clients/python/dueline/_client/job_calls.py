@@ -44,9 +44,7 @@ class JobCalls(Calls):
     ) -> pb.UpsertJobResponse:
         """Creates a job or replaces its definition. The reply has `job`, `changed`, `warnings`."""
         request = build(pb.UpsertJobRequest, job=job, expected_revision=expected_revision)
-        reply = await self._connection.call(
-            lambda stub: stub.UpsertJob, request, repeatable=expected_revision is None
-        )
+        reply = await self._connection.call(lambda stub: stub.UpsertJob, request)
         log_warnings(f"job {request.job.job_name!r}", reply.warnings)
         return reply
 
@@ -117,7 +115,7 @@ class JobCalls(Calls):
     async def delete_job(self, job_name: str) -> job_pb2.Job:
         """Deletes a job and cancels its pending runs. Its history stays."""
         request = build(pb.DeleteJobRequest, job_name=job_name)
-        reply = await self._connection.call(lambda stub: stub.DeleteJob, request, repeatable=False)
+        reply = await self._connection.call(lambda stub: stub.DeleteJob, request)
         return reply.job
 
     @dual
@@ -161,7 +159,7 @@ class JobCalls(Calls):
             params_json=json_text(params, "params"),
             traceparent=traceparent or current_traceparent(),
         )
-        reply = await self._connection.call(lambda stub: stub.RunNow, request, repeatable=False)
+        reply = await self._connection.call(lambda stub: stub.RunNow, request)
         return reply.status
 
     @dual

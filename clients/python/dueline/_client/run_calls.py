@@ -143,25 +143,21 @@ class RunCalls(Calls):
     async def retry_run(self, run_id: str) -> status_pb2.JobStatus:
         """Makes a failed or cancelled run pending again, with fresh retries."""
         request = build(pb.RetryRunRequest, run_id=run_id)
-        reply = await self._connection.call(lambda stub: stub.RetryRun, request, repeatable=False)
+        reply = await self._connection.call(lambda stub: stub.RetryRun, request)
         return reply.status
 
     @dual
     async def cancel_runs(self, *, dry_run: bool = False, **filters: Unpack[RunFilter]) -> int:
         """Cancels the unfinished runs that match, and returns how many. Needs a filter."""
         request = build(pb.CancelRunsRequest, dry_run=dry_run, **filters)
-        reply = await self._connection.call(
-            lambda stub: stub.CancelRuns, request, repeatable=dry_run
-        )
+        reply = await self._connection.call(lambda stub: stub.CancelRuns, request)
         return reply.count
 
     @dual
     async def retry_runs(self, *, dry_run: bool = False, **filters: Unpack[RunFilter]) -> int:
         """Retries the failed and cancelled runs that match; returns how many. Needs a filter."""
         request = build(pb.RetryRunsRequest, dry_run=dry_run, **filters)
-        reply = await self._connection.call(
-            lambda stub: stub.RetryRuns, request, repeatable=dry_run
-        )
+        reply = await self._connection.call(lambda stub: stub.RetryRuns, request)
         return reply.count
 
     @dual

@@ -11,9 +11,10 @@ import grpc
 
 from dueline._client.connection import pause_after
 from dueline._client.endpoint import Endpoint, translate
-from dueline._client.features import CheckedStream
+from dueline._client.server_version import check_server_version
 from dueline._errors import (
     DuelineError,
+    FailedPreconditionError,
     InvalidArgumentError,
     PermissionDeniedError,
     ResourceExhaustedError,
@@ -57,11 +58,13 @@ class Subscription:
         self._queues = queues
         self._reopen = asyncio.Event()
         self._keepalive_s = keepalive_s
+        self._reply_timeout_s = max(keepalive_s, _MIN_REPLY_TIMEOUT_S)
         self._dispatcher = dispatcher
         self._send_queue = send_queue
         self._prefetcher = Prefetcher(spec, dispatcher, send_queue) if spec.prefetch else None
         self._budget = StreamBudget()
         self._connected_at: float | None = None
+        self._has_ever_connected = False
         self._last_reply_at = 0.0
         self._probe_due = False
         self._drain_sent = False
@@ -85,6 +88,9 @@ class Subscription:
             connected_at = self._connected_at
             if isinstance(error, _FATAL):
                 raise type(error)(f"{address} refused this worker: {error}")
+            # Later on, a proxy's passing 404 must not stop a worker that may hold runs.
+            if isinstance(error, FailedPreconditionError) and not self._has_ever_connected:
+                raise error
             if connected_at and time.monotonic() - connected_at > _STABLE_AFTER_S:
                 failures = 0
             failures += 1
@@ -157,12 +163,24 @@ class Subscription:
     async def _stream_from(self, address: str) -> DuelineError | None:
         """Serves one stream, on a connection of its own. Returns the error that ended it."""
         self._connected_at = None
+        channel, stub = self._endpoint.open(grpc.aio, address)
+        try:
+            request = service_pb2.GetServerInfoRequest()
+            reply = stub.GetServerInfo(request, timeout=self._reply_timeout_s)
+            await check_server_version(address, reply)
+            return await self._serve(stub.Subscribe(), address)
+        except grpc.RpcError as failure:
+            return translate(failure, address)
+        except FailedPreconditionError as too_old:
+            return too_old
+        finally:
+            await channel.close()
+
+    async def _serve(self, call: Any, address: str) -> DuelineError | None:
         self._budget.start_stream()
         self._reopen.clear()
         if self._queues:
             self._spec.queues[:] = self._queues
-        channel, stub = self._endpoint.open(grpc.aio, address)
-        call = CheckedStream(stub, address)
         self._subscribed = True
         parts = (
             self._read(call, address),
@@ -184,7 +202,6 @@ class Subscription:
                 self._prefetcher.stream_ended()
             for task in tasks:
                 task.cancel()
-            await channel.close()
 
     async def _read(self, call: Any, address: str) -> DuelineError:
         try:
@@ -192,6 +209,7 @@ class Subscription:
                 self._last_reply_at = time.monotonic()
                 if self._connected_at is None:
                     self._connected_at = self._last_reply_at
+                    self._has_ever_connected = True
                     log.info("Worker %s is connected to %s", self._spec.worker_id, address)
                 self._receive(response)
         except grpc.RpcError as error:
@@ -265,7 +283,7 @@ class Subscription:
 
     async def _keep_alive(self, address: str) -> DuelineError:
         """Probes a quiet stream, which keeps proxies from cutting it and shows up a dead one."""
-        timeout_s = max(self._keepalive_s, _MIN_REPLY_TIMEOUT_S)
+        timeout_s = self._reply_timeout_s
         asked_at = time.monotonic()  # The first message is answered too.
         while True:
             now = time.monotonic()
