@@ -17,10 +17,6 @@ export class DuelineError extends Error {
   }
 }
 
-export function lacking(address: string, feature: string): string {
-  return `the server at ${address} does not support ${feature}; upgrade the server`;
-}
-
 export function invalid(field: string, cause: string): DuelineError {
   return new DuelineError("INVALID_ARGUMENT", `${field}: ${cause}`);
 }

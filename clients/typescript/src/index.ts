@@ -9,6 +9,7 @@ export type { Debounce } from "./client/debounce.js";
 export type { ConnectionOptions } from "./client/endpoint.js";
 export { RunFailedError, type RunHandle, type WaitOptions } from "./client/handle.js";
 export type { NewRun, RetryOptions, RunOptions } from "./client/new-run.js";
+export { PartlyEnqueued } from "./client/partly-enqueued.js";
 export type { Rpcs } from "./client/rpcs.js";
 export type { TlsOptions } from "./client/tls.js";
 export { type Code, DuelineError } from "./errors.js";

@@ -13,7 +13,14 @@ import {
   SimpleSpanProcessor,
 } from "@opentelemetry/sdk-trace-base";
 import { Connection } from "../src/client/connection.js";
-import { Client, JobState, type JobType, RunFailedError, Worker } from "../src/index.js";
+import {
+  Client,
+  JobState,
+  type JobType,
+  PartlyEnqueued,
+  RunFailedError,
+  Worker,
+} from "../src/index.js";
 import { address, client, server } from "./shared-server.js";
 import { PACKAGE, TestWorker } from "./support.js";
 
@@ -81,11 +88,17 @@ test("enqueueMany is all or nothing", async () => {
   assert.deepEqual(runs.map(({ id }) => id).sort(), added.map(({ id }) => id).sort());
 });
 
-test("when a later batch is refused, the error counts the runs that were stored", async () => {
+test("when a later batch is refused, the error has the runs that were stored", async () => {
   const run = { jobType: "t", queue: randomUUID(), data: Buffer.alloc(1024 * 1024) };
   const weights = [...Array(15).fill(1), 70_000];
   const runs = weights.map((weight) => ({ ...run, id: randomUUID(), weight }));
-  await assert.rejects(client.enqueueMany(runs), /weight.*the 15 runs before/);
+  const error = await client.enqueueMany(runs).catch((thrown) => thrown);
+  assert.ok(error instanceof PartlyEnqueued);
+  assert.match(error.message, /^runs\[15\].*weight.*the 15 runs before/);
+  assert.deepEqual(
+    error.stored.map(({ id }) => id),
+    runs.slice(0, 15).map(({ id }) => id),
+  );
   await Promise.all(runs.slice(0, 15).map(({ id }) => client.rpc.getRun({ runId: id })));
   await assert.rejects(client.rpc.getRun({ runId: runs[15]?.id }), { code: "NOT_FOUND" });
 });
@@ -113,6 +126,26 @@ test("bad input is refused, naming the field", async () => {
   for (const [message, attempt] of refusals) {
     await assert.rejects(async () => attempt(), { code: "INVALID_ARGUMENT", message });
   }
+});
+
+test("a bulk change refuses a filter that is empty or misspelt", async () => {
+  const jobType = randomUUID();
+  const run = await client.enqueue(jobType, {}, { tenantId: 7 });
+  const slips = { tenantId: [undefined, null, ""], queue: [""], state: [0], retrying: [false] };
+  for (const change of [client.rpc.cancelRuns, client.rpc.retryRuns]) {
+    for (const [name, values] of Object.entries(slips)) {
+      const message = new RegExp(`^${name}: is .*would match every run`);
+      for (const value of values)
+        await assert.rejects(change({ jobType, [name]: value }), { message });
+    }
+    await assert.rejects(
+      change({ jobType, tenant_id: 8n } as object),
+      /tenant_id: .*no such field/,
+    );
+  }
+  assert.equal((await client.rpc.cancelRuns({ jobType, tenantId: 0n })).count, 0n);
+  assert.equal((await statusOf(run.id))?.state, JobState.PENDING);
+  assert.equal((await client.rpc.cancelRuns({ jobType, due: true, dryRun: false })).count, 1n);
 });
 
 test("waiting ends on a timeout, a signal or a cancelled run", async () => {

@@ -27,7 +27,7 @@ describe("faults", { concurrency: true }, () => {
     worker.start();
     const failingOver = new Client({ address: both });
     t.after(() => failingOver.close());
-    await failingOver.rpc.claimDue({});
+    await assert.rejects(failingOver.rpc.runNow({ jobName: "absent" }), { code: "NOT_FOUND" });
     const run = await failingOver.enqueue("t", {}, { queue: worker.queue });
     assert.equal(await run.result(), "ran");
     await assert.rejects(new Client({ address: down.address, timeoutMs: 200 }).enqueue("t"), {
@@ -50,6 +50,37 @@ describe("faults", { concurrency: true }, () => {
     assert.equal((await adding).duplicate, false);
     await firing;
     assert.equal((await listed(queue)).length, 2);
+  });
+
+  test("after a lost reply, pauseJob is repeated and updateRun is not", async (t) => {
+    const proxy = await new TcpProxy().start(t, address);
+    const proxied = new Client({ address: proxy.address });
+    t.after(() => proxied.close());
+    const jobName = randomUUID();
+    await proxied.rpc.upsertJob({ job: { jobName, scriptName: "t", pool: jobName } });
+    const { id: runId } = await client.enqueue("t", {}, { queue: jobName });
+    proxy.swallow("server");
+    const pausing = proxied.rpc.pauseJob({ jobName });
+    const updating = assert.rejects(proxied.rpc.updateRun({ runId, priority: 5 }), {
+      code: "UNAVAILABLE",
+    });
+    await until(async () => (await listed(jobName))[0]?.priority === 5);
+    proxy.reset();
+    assert.equal((await pausing).job?.jobName, jobName);
+    await updating;
+  });
+
+  test("many waits are spread over connections, which leaves room for other calls", async (t) => {
+    const proxy = await new TcpProxy().start(t, address);
+    const proxied = new Client({ address: proxy.address });
+    t.after(() => proxied.close());
+    const run = await proxied.enqueue("t", {}, { queue: randomUUID() });
+    const waits = Array.from({ length: 130 }, () => run.wait());
+    await until(() => proxy.connections === 3);
+    await proxied.rpc.cancelRun({ runId: run.id });
+    await Promise.all(waits);
+    await until(() => proxy.open === 1);
+    assert.equal(proxy.connections, 3);
   });
 
   test("an enqueue merged with an older one gets its whole timeout", async (t) => {

@@ -1,89 +1,66 @@
 import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { type TestContext, test } from "node:test";
 import { promisify } from "node:util";
 import * as grpc from "@grpc/grpc-js";
-import { HIGHEST_NUMBERS } from "../src/client/first-release.js";
-import { watchedFields } from "../src/client/newer-features.js";
+import { VERSION } from "../src/client/version-check.js";
 import { asBuffer, decoderOf, encode, pathOf } from "../src/client/wire.js";
-import { type EnqueueRequest, SchedulerService } from "../src/gen/dueline/v1/service_pb.js";
-import { Client, JobState } from "../src/index.js";
-import { server } from "./shared-server.js";
-import { TestWorker } from "./support.js";
+import { SchedulerService } from "../src/gen/dueline/v1/service_pb.js";
+import { Client } from "../src/index.js";
+import { PACKAGE, TestWorker } from "./support.js";
 
-/** Makes the fields of a message above a number count as newer than the first release. */
-function pretendNewer(t: TestContext, message: string, highest: number): void {
-  const released = HIGHEST_NUMBERS[message] as number;
-  const set = (number: number) => {
-    HIGHEST_NUMBERS[message] = number;
-    watchedFields.clear();
+const REFUSAL = { code: "FAILED_PRECONDITION", message: /older than this SDK.*upgrade the server/ };
+
+/** A server that notes what it is sent. With no version, it lacks GetServerInfo. */
+async function serverOf(t: TestContext, version: string | undefined) {
+  const state = { version, address: "", received: [] as string[] };
+  const server = new grpc.Server();
+  const { getServerInfo, listJobs, subscribe } = SchedulerService.method;
+  for (const method of [getServerInfo, listJobs]) {
+    const answer: grpc.handleUnaryCall<unknown, Uint8Array> = (_call, reply) => {
+      state.received.push(method.name);
+      if (!state.version) reply({ code: grpc.status.UNIMPLEMENTED });
+      else reply(null, encode(method.output, { version: state.version }));
+    };
+    server.register(pathOf(method), answer, asBuffer, decoderOf(method.input), "unary");
+  }
+  const listen: grpc.handleBidiStreamingCall<unknown, Uint8Array> = (call) => {
+    call.on("data", () => state.received.push(subscribe.name));
   };
-  set(highest);
-  t.after(() => set(released));
+  server.register(pathOf(subscribe), listen, asBuffer, decoderOf(subscribe.input), "bidi");
+  t.after(() => server.forceShutdown());
+  const bind = promisify(server.bindAsync.bind(server));
+  state.address = `127.0.0.1:${await bind("127.0.0.1:0", grpc.ServerCredentials.createInsecure())}`;
+  return state;
 }
 
-/** The address of a server that takes runs and streams, and has no GetServerInfo. */
-async function olderServer(t: TestContext): Promise<string> {
-  const older = new grpc.Server();
-  const { enqueue, subscribe } = SchedulerService.method;
-  const accept: grpc.handleUnaryCall<EnqueueRequest, Uint8Array> = ({ request }, reply) =>
-    reply(null, encode(enqueue.output, { runs: request.runs.map(({ id }) => ({ id })) }));
-  older.register(pathOf(enqueue), accept, asBuffer, decoderOf(enqueue.input), "unary");
-  older.register(pathOf(subscribe), () => {}, asBuffer, decoderOf(subscribe.input), "bidi");
-  t.after(() => older.forceShutdown());
-  const bind = promisify(older.bindAsync.bind(older));
-  return `127.0.0.1:${await bind("127.0.0.1:0", grpc.ServerCredentials.createInsecure())}`;
-}
+test("the SDK knows the version of its package", () => {
+  assert.equal(JSON.parse(readFileSync(join(PACKAGE, "package.json"), "utf8")).version, VERSION);
+});
 
-function clientOf(t: TestContext, address: string): Client {
-  const client = new Client({ address });
+test("a client sends an older server nothing until it is upgraded, and then asks no more", async (t) => {
+  const server = await serverOf(t, undefined);
+  const client = new Client({ address: server.address });
   t.after(() => client.close());
-  return client;
-}
+  await assert.rejects(client.enqueue("work"), REFUSAL);
+  server.version = "0.1.9";
+  await assert.rejects(client.rpc.listJobs({}), REFUSAL);
+  assert.equal((await client.rpc.getServerInfo({})).version, "0.1.9");
 
-function lacking(feature: string, code = "UNIMPLEMENTED") {
-  return { code, message: new RegExp(`does not support ${feature}; upgrade the server`) };
-}
-
-test("a run with a field that the server lacks fails alone", async (t) => {
-  pretendNewer(t, "NewRun", 15);
-  const client = clientOf(t, await olderServer(t));
-  await Promise.all(
-    [undefined, "a", undefined, undefined, "b"].map((uniqueKey) => {
-      const adding = client.enqueue("work", {}, { uniqueKey });
-      return uniqueKey ? assert.rejects(adding, lacking("NewRun.unique_key")) : adding;
-    }),
-  );
+  server.version = "0.10.0.dev1";
+  await Promise.all([client.rpc.listJobs({}), client.rpc.listJobs({})]);
+  await client.rpc.listJobs({});
+  assert.deepEqual(server.received, [
+    ...Array(4).fill("GetServerInfo"),
+    ...Array(3).fill("ListJobs"),
+  ]);
 });
 
-test("an RPC or an enum value that the server lacks is named", async (t) => {
-  pretendNewer(t, "JobState", 4);
-  const { rpc } = clientOf(t, await olderServer(t));
-  await assert.rejects(rpc.listRuns({ state: JobState.FAILED }), lacking("ListRuns"));
-  const cancelled = rpc.listRuns({ state: JobState.CANCELLED });
-  await assert.rejects(cancelled, lacking("JobState.JOB_STATE_CANCELLED"));
-});
-
-test("workflows that the server lacks are named", async (t) => {
-  const client = clientOf(t, await olderServer(t));
-  await assert.rejects(client.signal("run", "go"), lacking("SignalRun"));
-  await assert.rejects(client.enqueue("work", {}, { after: ["run"] }), lacking("NewRun.after"));
-});
-
-test("a worker with a setting that the server lacks stops", async (t) => {
-  pretendNewer(t, "Worker", 7);
-  const worker = new TestWorker(t, { address: await olderServer(t) });
-  worker.handle("work", () => {});
-  const working = worker.run({ handleSignals: false });
-  await assert.rejects(working, lacking("Worker.lease_ms", "INVALID_ARGUMENT"));
-});
-
-test("newer fields reach a server that knows them", async (t) => {
-  pretendNewer(t, "NewRun", 4);
-  pretendNewer(t, "RunResult", 3);
+test("a worker does not register with an older server", async (t) => {
+  const server = await serverOf(t, "0.1.0");
   const worker = new TestWorker(t, { address: server.address });
-  worker.handle("work", () => "done");
-  worker.start();
-  const run = await clientOf(t, server.address).enqueue("work", {}, { queue: worker.queue });
-  assert.equal(await run.result(), "done");
-  assert.deepEqual(worker.warnings, []);
+  worker.handle("work", () => {});
+  await assert.rejects(worker.run({ handleSignals: false }), REFUSAL);
+  assert.deepEqual(server.received, ["GetServerInfo"]);
 });

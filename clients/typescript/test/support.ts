@@ -89,6 +89,7 @@ export class TestWorker extends Worker {
 export class TcpProxy {
   address = "";
   connections = 0;
+  open = 0;
   #refusing = false;
   readonly #pairs = new Set<{ client: Socket; server: Socket }>();
 
@@ -100,6 +101,8 @@ export class TcpProxy {
       }
       const server = connect(Number(target.split(":")[1]), "127.0.0.1");
       this.connections++;
+      this.open++;
+      client.on("close", () => this.open--);
       this.#pairs.add({ client, server });
       for (const socket of [client, server]) socket.setNoDelay().on("error", () => {});
       client.pipe(server).pipe(client);

@@ -1,9 +1,12 @@
 import type { Socket } from "node:net";
 import * as grpc from "@grpc/grpc-js";
+import { DuelineError } from "../errors.js";
 
 /** A channel to one address, whose sockets end when it does. */
 export class Channel {
   readonly client: grpc.Client;
+  /** Whether the server is known to be as new as the SDK. */
+  isVersionChecked = false;
   readonly #sockets = new Set<Socket>();
   #callsInFlight = 0;
   #closed = false;
@@ -25,8 +28,9 @@ export class Channel {
     if (!this.#callsInFlight) for (const socket of this.#sockets) socket.destroy();
   }
 
-  get isClosed(): boolean {
-    return this.#closed;
+  refuseIfClosed(): void {
+    if (this.#closed)
+      throw new DuelineError("UNAVAILABLE", `${this.address}: the connection failed`);
   }
 
   addCall(): void {

@@ -1,6 +1,5 @@
 import { randomUUID } from "node:crypto";
 import { unlessAborted } from "../async.js";
-import { DuelineError } from "../errors.js";
 import type { JobType } from "../job-type.js";
 import { inRange, MAX_REQUEST_BYTES } from "../limits.js";
 import { type CallOptions, Connection, DEFAULT_TIMEOUT_MS } from "./connection.js";
@@ -9,6 +8,7 @@ import { type ConnectionOptions, Endpoint } from "./endpoint.js";
 import { EnqueueBatcher } from "./enqueue-batcher.js";
 import type { RunHandle } from "./handle.js";
 import { countThatFit, encodeRun, jsonOf, type NewRun, type RunOptions } from "./new-run.js";
+import { PartlyEnqueued } from "./partly-enqueued.js";
 import { type Rpcs, rpcsOn } from "./rpcs.js";
 
 // A day, with any long poll added, is still within what a timer can hold.
@@ -66,7 +66,7 @@ export class Client {
 
   /**
    * Adds runs in batches of up to 10,000 and 16 MiB, each all or nothing, and returns their handles
-   * in order. If a later batch fails, its error says how many runs were stored before it.
+   * in order. If a later batch fails, it rejects with `PartlyEnqueued`, which has those stored.
    */
   async enqueueMany(
     runs: Iterable<NewRun>,
@@ -86,9 +86,7 @@ export class Client {
         handles.push(...stored);
       }
     } catch (error) {
-      if (!handles.length || !(error instanceof DuelineError)) throw error;
-      const message = `${error.message} (the ${handles.length} runs before this batch were stored)`;
-      throw new DuelineError(error.code, message, { cause: error });
+      throw handles.length ? new PartlyEnqueued(handles, error) : error;
     }
     return handles;
   }

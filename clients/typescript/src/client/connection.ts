@@ -2,11 +2,13 @@
 
 import type { DescMessage, DescMethodUnary, MessageShape } from "@bufbuild/protobuf";
 import { type ClientUnaryCall, connectivityState } from "@grpc/grpc-js";
-import { retryDelayMs, sleep, unlessAborted } from "../async.js";
+import { firstWithin, retryDelayMs, sleep, unlessAborted } from "../async.js";
 import { DuelineError, isOutage } from "../errors.js";
+import { SchedulerService } from "../gen/dueline/v1/service_pb.js";
 import type { Channel } from "./channel.js";
+import { ChannelPool } from "./channel-pool.js";
 import { type Endpoint, translate } from "./endpoint.js";
-import { checkRequest } from "./feature-check.js";
+import { checkVersion, OlderServer } from "./version-check.js";
 import { asBuffer, decoderOf, pathOf } from "./wire.js";
 
 /** Longer than the 10 s in which a server reports storage trouble, so that a retry fits. */
@@ -26,21 +28,24 @@ export interface CallOptions {
 interface PollOptions extends CallOptions {
   /** How long the server may hold the call, where `timeoutMs` makes no allowance for that. */
   waitMs?: number;
+  isLongPoll?: boolean;
 }
 
 type Method<Response extends DescMessage> = DescMethodUnary<DescMessage, Response>;
 
-/** One channel at a time, opened on first use. Calls stay with the address that answers. */
+/** Connects on first use. Calls stay with the address that answers. */
 export class Connection {
   readonly #endpoint: Endpoint;
   readonly #calls = new Set<ClientUnaryCall>();
-  #channel: Channel | undefined;
+  #pool: ChannelPool | undefined;
   #addressIndex = 0;
   #closed = false;
 
   constructor(
     endpoint: Endpoint,
     readonly timeoutMs: number,
+    /** Whether an older server counts as an outage, as it must for a worker that holds runs. */
+    private readonly waitsForUpgrade = false,
   ) {
     this.#endpoint = endpoint;
   }
@@ -49,7 +54,7 @@ export class Connection {
   async call<Response extends DescMessage>(
     method: Method<Response>,
     request: Uint8Array,
-    { signal, timeoutMs = this.timeoutMs, waitMs = 0 }: PollOptions,
+    { signal, timeoutMs = this.timeoutMs, waitMs = 0, isLongPoll = false }: PollOptions,
     repeatable = true,
   ): Promise<MessageShape<Response>> {
     const startedAt = performance.now();
@@ -59,16 +64,21 @@ export class Connection {
     for (let failures = 1; ; failures++) {
       signal?.throwIfAborted();
       this.#refuseIfClosed();
-      this.#channel ??= this.#endpoint.open(this.#addressIndex);
-      const channel = this.#channel;
+      this.#pool ??= new ChannelPool(this.#endpoint, this.#addressIndex);
+      const pool = this.#pool;
       const triedAt = performance.now();
       let sent = false;
       try {
-        const connecting = connect(channel, Math.min(left(), CONNECT_TIMEOUT_MS));
-        const isConnected = await unlessAborted(connecting, signal);
-        await unlessAborted(checkRequest(channel, method.input, request, left()), signal);
-        sent = isConnected;
-        return await this.#send(channel, method, request, left(), signal);
+        return await pool.use(isLongPoll, async (channel) => {
+          if (method.name !== SchedulerService.method.getServerInfo.name) {
+            await unlessAborted(this.#checkVersion(channel, left), signal);
+          }
+          const connecting = connect(channel, left());
+          const isConnected = await unlessAborted(connecting, signal);
+          channel.refuseIfClosed();
+          sent = isConnected;
+          return this.#send(channel, method, request, left(), signal);
+        });
       } catch (error) {
         this.#refuseIfClosed();
         if (signal?.aborted || !isOutage(error)) throw error;
@@ -76,7 +86,7 @@ export class Connection {
         const tookMs = performance.now() - triedAt;
         // The caller's deadline ended a long poll, which says nothing against the server.
         if (timedOut && sent && waitMs && tookMs < waitMs + POLL_MARGIN_MS) throw error;
-        if (channel === this.#channel) this.moveTo(this.#addressIndex + 1);
+        if (pool === this.#pool) this.moveTo(this.#addressIndex + 1);
         // If the earlier outage used most of the time, its error is the more useful one.
         if (timedOut) throw outage && tookMs < triedAt - startedAt ? outage : error;
         outage = error;
@@ -89,8 +99,8 @@ export class Connection {
 
   /** Later calls go on a fresh connection, to the address at this index. */
   moveTo(addressIndex: number): void {
-    this.#channel?.close();
-    this.#channel = undefined;
+    this.#pool?.close();
+    this.#pool = undefined;
     this.#addressIndex = addressIndex;
   }
 
@@ -104,6 +114,20 @@ export class Connection {
     if (this.#closed) throw new DuelineError("CANCELLED", "the client is closed");
   }
 
+  async #checkVersion(channel: Channel, left: () => number): Promise<void> {
+    if (channel.isVersionChecked) return;
+    await connect(channel, left());
+    try {
+      await firstWithin(left(), checkVersion(channel));
+    } catch (error) {
+      const isPassing = this.waitsForUpgrade && error instanceof OlderServer;
+      throw isPassing ? new DuelineError("UNAVAILABLE", error.message) : error;
+    }
+    if (!channel.isVersionChecked) {
+      throw new DuelineError("DEADLINE_EXCEEDED", `${channel.address}: no answer in time`);
+    }
+  }
+
   async #send<Response extends DescMessage>(
     channel: Channel,
     method: Method<Response>,
@@ -111,9 +135,6 @@ export class Connection {
     timeoutMs: number,
     signal: AbortSignal | undefined,
   ): Promise<MessageShape<Response>> {
-    if (channel !== this.#channel) {
-      throw new DuelineError("UNAVAILABLE", `${channel.address}: the connection failed`);
-    }
     let call!: ClientUnaryCall;
     const reply = new Promise<MessageShape<Response>>((resolve, reject) => {
       call = channel.client.makeUnaryRequest(
@@ -125,7 +146,7 @@ export class Connection {
         { deadline: Date.now() + timeoutMs },
         (error, response) =>
           error
-            ? reject(translate(error, channel.address, method.name))
+            ? reject(translate(error, channel.address))
             : resolve(response as MessageShape<Response>),
       );
     });
@@ -144,7 +165,7 @@ export class Connection {
 /** Whether the channel is up. If it is not, a call on it fails at once, and says why. */
 async function connect({ address, client }: Channel, timeoutMs: number): Promise<boolean> {
   const channel = client.getChannel();
-  const deadline = Date.now() + timeoutMs;
+  const deadline = Date.now() + Math.min(timeoutMs, CONNECT_TIMEOUT_MS);
   for (;;) {
     const state = channel.getConnectivityState(true);
     if (state !== connectivityState.IDLE && state !== connectivityState.CONNECTING) {

@@ -1,7 +1,7 @@
 /** Where the servers are, and how to open a channel to one. */
 
 import * as grpc from "@grpc/grpc-js";
-import { type Code, DuelineError, invalid, lacking } from "../errors.js";
+import { type Code, DuelineError, invalid } from "../errors.js";
 import { MAX_REQUEST_BYTES, refuseUnknown } from "../limits.js";
 import { Channel } from "./channel.js";
 import { isLocal, proxyRefusal } from "./proxies.js";
@@ -72,10 +72,7 @@ export function isReset({ code, details }: grpc.StatusObject): boolean {
 }
 
 /** The SDK's error for a failed call. Trouble in reaching a server names the server. */
-export function translate(status: grpc.StatusObject, address: string, rpc?: string): DuelineError {
-  if (status.code === grpc.status.UNIMPLEMENTED && rpc) {
-    return new DuelineError("UNIMPLEMENTED", `${lacking(address, rpc)} (${status.details})`);
-  }
+export function translate(status: grpc.StatusObject, address: string): DuelineError {
   // A call can end in these ways when its server or a proxy shuts down.
   const isCutOff = status.code === grpc.status.CANCELLED || isReset(status);
   const [code, message] = proxyRefusal(status.details) ?? [

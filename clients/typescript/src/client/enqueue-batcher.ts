@@ -89,12 +89,6 @@ export class EnqueueBatcher {
         batch[index]?.settle(outcome instanceof DuelineError ? Promise.reject(outcome) : outcome);
       }
     } catch (error) {
-      if (error instanceof DuelineError && error.code === "UNIMPLEMENTED" && batch.length > 1) {
-        // Halving finds the runs that need a newer server, and spares the others.
-        const middle = batch.length >> 1;
-        await this.#settle(batch.slice(0, middle), deadline);
-        return this.#settle(batch.slice(middle), deadline);
-      }
       // A run with time left goes back to the front of the queue.
       const again: PendingEnqueue[] = [];
       for (const run of batch) {

@@ -61,7 +61,11 @@ export class Handle implements RunHandle {
         Math.max(0, Math.min(deadline - performance.now(), MAX_POLL_WAIT_MS)),
       );
       const request = encode(method.input, { runId: this.id, waitMs: BigInt(waitMs) });
-      const options = { signal, timeoutMs: this.#connection.timeoutMs + waitMs };
+      const options = {
+        signal,
+        timeoutMs: this.#connection.timeoutMs + waitMs,
+        isLongPoll: waitMs > 0,
+      };
       const status = (await this.#connection.call(method, request, options)).status as JobStatus;
       if (status.state !== JobState.PENDING && status.state !== JobState.RUNNING) return status;
       if (performance.now() >= deadline) {

@@ -7,6 +7,7 @@ import type {
   MessageShape,
 } from "@bufbuild/protobuf";
 import { isMessage } from "@bufbuild/protobuf";
+import { MethodOptions_IdempotencyLevel } from "@bufbuild/protobuf/wkt";
 import {
   ApplyManifestResponseSchema,
   SchedulerService,
@@ -16,6 +17,7 @@ import {
 import { inRange, MAX_TIMER_MS } from "../limits.js";
 import { currentTraceparent } from "../tracing.js";
 import type { CallOptions, Connection } from "./connection.js";
+import { checkRequest } from "./request-check.js";
 import { encode } from "./wire.js";
 
 type Methods = (typeof SchedulerService)["method"];
@@ -29,10 +31,6 @@ export type Rpcs = {
 
 // The server caps a long poll at this.
 const MAX_WAIT_MS = 60_000;
-
-// Sending one of these twice does no more than sending it once, and gets as good an answer.
-const REPEATABLE =
-  /^(get|list|update|preview|explain|backoff|resume|apply|upsert|sync|heartbeat|report|storeStep|startWait|cancelRun$)/;
 
 export function rpcsOn(connection: Connection, onWarning: (warning: string) => void): Rpcs {
   const unary = SchedulerService.methods.filter(({ methodKind }) => methodKind === "unary");
@@ -63,6 +61,7 @@ async function call(
   request: Record<string, unknown>,
   { signal, timeoutMs }: CallOptions,
 ): Promise<MessageShape<DescMessage>> {
+  checkRequest(method, request);
   const traced = method.input.field.traceparent && !request.traceparent;
   const message = traced ? { ...request, traceparent: currentTraceparent() } : request;
   const bytes = encode(method.input, message);
@@ -71,8 +70,22 @@ async function call(
     timeoutMs === undefined
       ? { timeoutMs: connection.timeoutMs + waitMs }
       : { timeoutMs: inRange("timeoutMs", timeoutMs, 1, MAX_TIMER_MS), waitMs };
-  const repeatable =
-    Boolean(request.signalId) ||
-    (REPEATABLE.test(method.localName) && request.expectedRevision === undefined);
-  return connection.call(method, bytes, { signal, ...limits }, repeatable);
+  const options = { signal, ...limits, isLongPoll: waitMs > 0 };
+  return connection.call(method, bytes, options, isRepeatable(method, request));
+}
+
+/** Whether sending it twice does no more than sending it once, and gets as good an answer. */
+function isRepeatable(method: DescMethodUnary, request: Record<string, unknown>): boolean {
+  if (request.dryRun) return true;
+  if (method.idempotency === MethodOptions_IdempotencyLevel.IDEMPOTENCY_UNKNOWN) return false;
+  switch (method.localName) {
+    case "upsertJob":
+      return request.expectedRevision === undefined;
+    case "enqueue":
+      return ((request.runs ?? []) as { id?: string }[]).every(({ id }) => id);
+    case "signalRun":
+      return Boolean(request.signalId);
+    default:
+      return true;
+  }
 }

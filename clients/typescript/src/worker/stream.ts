@@ -5,7 +5,7 @@ import type { ClientDuplexStream, StatusObject } from "@grpc/grpc-js";
 import { Condition } from "../async.js";
 import type { Channel } from "../client/channel.js";
 import { isReset, translate } from "../client/endpoint.js";
-import { StreamCheck } from "../client/feature-check.js";
+import { checkVersion } from "../client/version-check.js";
 import { asBuffer, decoderOf, encode, pathOf } from "../client/wire.js";
 import { DuelineError } from "../errors.js";
 import {
@@ -28,7 +28,6 @@ export interface StreamDelegate {
   /** The next message to send, if there is one. */
   next(budget: StreamBudget): Request | undefined;
   receive(response: SubscribeResponse): void;
-  readonly warn: (message: string) => void;
 }
 
 export class Stream {
@@ -38,10 +37,10 @@ export class Stream {
   /** When the server first answered, on the monotonic clock. */
   connectedAt: number | undefined;
   readonly #call: ClientDuplexStream<Uint8Array, SubscribeResponse>;
-  readonly #check: StreamCheck;
   #resolveEnded!: (why: DuelineError | undefined) => void;
   #closed = false;
-  #writing = false;
+  /** It starts true, so that nothing is written until the server's version is checked. */
+  #writing = true;
   #pingDue = false;
   /** Barriers go one at a time, until as many have been sent as are wanted. */
   readonly #barriers = { wanted: 0, sent: 0, answered: 0 };
@@ -59,7 +58,6 @@ export class Stream {
     this.ended = new Promise((resolve) => {
       this.#resolveEnded = resolve;
     });
-    this.#check = new StreamCheck(channel, delegate.warn, (why) => this.#end(why));
     const method = SchedulerService.method.subscribe;
     this.#call = channel.client.makeBidiStreamRequest(
       pathOf(method),
@@ -80,6 +78,10 @@ export class Stream {
       );
     });
     this.#monitor();
+    checkVersion(channel).then(
+      () => this.#write(),
+      (why) => this.#end(why),
+    );
   }
 
   /** Asks for the next message in the next turn of the event loop, so that results are batched. */
@@ -144,7 +146,7 @@ export class Stream {
     }
     const message = encode(SubscribeRequestSchema, request);
     if (this.budget.spend(message)) void this.#afterBudgetSpent();
-    this.#check.pass(message, this.#send);
+    this.#call.write(message, () => setImmediate(() => this.#write()));
   }
 
   #nextOwnRequest(): Request | undefined {
@@ -169,10 +171,6 @@ export class Stream {
       this.wake();
     }
   }
-
-  readonly #send = (message: Uint8Array): void => {
-    if (!this.#closed) this.#call.write(message, () => setImmediate(() => this.#write()));
-  };
 
   /** Pings an idle stream, which keeps proxies from closing it and detects a dead one. */
   #monitor(): void {

@@ -3,6 +3,7 @@
 import { firstWithin, Latch, retryDelayMs } from "../async.js";
 import type { Endpoint } from "../client/endpoint.js";
 import { SIZE_LIMIT_REMEDY } from "../client/proxies.js";
+import { OlderServer } from "../client/version-check.js";
 import { type Code, DuelineError } from "../errors.js";
 import type { SubscribeResponse } from "../gen/dueline/v1/service_pb.js";
 import type { Worker as Registration } from "../gen/dueline/v1/worker_pb.js";
@@ -35,7 +36,7 @@ export class Subscription implements StreamDelegate {
     private readonly keepaliveMs: number,
     private readonly runner: Runner,
     private readonly sendQueue: SendQueue,
-    readonly warn: Warn,
+    private readonly warn: Warn,
   ) {
     sendQueue.onSendReady = () => this.#stream?.wake();
     const { capacity, prefetch } = registration;
@@ -47,15 +48,19 @@ export class Subscription implements StreamDelegate {
     const addresses = this.endpoint.addresses.length;
     let failures = 0;
     let addressIndex = 0;
+    let hasConnected = false;
     while (!this.#closed) {
       const channel = this.endpoint.open(addressIndex);
       const budget = new StreamBudget(this.#learnedBudgetBytes);
       const stream = new Stream(channel, this.keepaliveMs, budget, this);
       const error = await this.#serve(stream);
+      hasConnected ||= stream.connectedAt !== undefined;
       if (!error) {
         failures = 0;
         continue;
       }
+      // A proxy's passing 404 looks like an older server, and must not stop a worker that has runs.
+      if (error instanceof OlderServer && !hasConnected) return error;
       if (FATAL.includes(error.code)) {
         const message = `${channel.address} refused this worker: ${error.message}`;
         return new DuelineError(error.code, message);
@@ -125,7 +130,6 @@ export class Subscription implements StreamDelegate {
   async #serve(stream: Stream): Promise<DuelineError | undefined> {
     this.#stream = stream;
     this.#registered = false;
-    stream.wake();
     const heartbeats = setInterval(
       () => this.sendQueue.addHeartbeats(this.runner.held.values()),
       Number(this.registration.leaseMs) / HEARTBEATS_PER_LEASE,

@@ -147,7 +147,7 @@ export class Worker {
 
   /**
    * Works until it is stopped, and then drains. It waits out any outage, and rejects only if a
-   * server refuses its token or its settings. A worker runs once.
+   * server refuses its token or its settings, or is older than the SDK. A worker runs once.
    */
   async run({ signal, handleSignals = true }: WorkerRunOptions = {}): Promise<void> {
     this.#refuseIfStarted("it runs only once");
@@ -193,7 +193,7 @@ export class Worker {
     };
     const endpoint = this.#endpoint;
     const warn = this.#warn;
-    const connection = new Connection(endpoint, DEFAULT_TIMEOUT_MS);
+    const connection = new Connection(endpoint, DEFAULT_TIMEOUT_MS, true);
     const sendQueue = new SendQueue(warn);
     const runner = new Runner(connection, this.#handlers, sendQueue, this.#deployWindow, warn);
     const keepaliveMs = this.#keepaliveMs;
