@@ -45,6 +45,11 @@ def decode_value(name: str, converter: Converter, text: str) -> Any:
         raise DataMismatch(f"the stored value of step {name!r} does not fit: {error}") from None
 
 
+def decode_signal(text: str) -> Any:
+    """A signal's data is plain JSON, whatever its sender wrote in it."""
+    return json.loads(text)
+
+
 def encode_error(error: BaseException) -> str:
     """A Failure's `info` may be any text, but a step stores an object."""
     info = error_result(error).info
