@@ -194,6 +194,7 @@ class Job(_message.Message):
     ANCHOR_AT_FIELD_NUMBER: _builtins.int
     EXCLUDED_DATES_FIELD_NUMBER: _builtins.int
     ALERT_FIELD_NUMBER: _builtins.int
+    NO_TIMEOUT_FIELD_NUMBER: _builtins.int
     NEXT_RUN_AT_FIELD_NUMBER: _builtins.int
     LAST_SUCCESS_AT_FIELD_NUMBER: _builtins.int
     CURRENT_REVISION_FIELD_NUMBER: _builtins.int
@@ -264,7 +265,7 @@ class Job(_message.Message):
     BUFFER_ONE. Runs from RunNow and Backfill are neither counted nor replaced.
     """
     timeout_ms: _builtins.int
-    """Hard limit on one try. Default 0, none; clamped to 0-86,400,000."""
+    """Hard limit on one try; clamped to 0-86,400,000. Default 0: the task's, if any."""
     priority: _builtins.int
     """Passed to the runs; higher goes first. Default 0; may be negative."""
     weight: _builtins.int
@@ -281,6 +282,10 @@ class Job(_message.Message):
     """A run is cancelled as EXPIRED if its first try has not started this long
     after it came due or, if later, was made. Copied onto each run when it is
     made. Default 0, no deadline; 0 to 100 years.
+    """
+    no_timeout: _builtins.bool
+    """Tries have no time limit, even if the task declares one. Refused together
+    with timeout_ms.
     """
     current_revision: _builtins.int
     """Set by the server. Starts at 1 and grows with each change of definition."""
@@ -324,7 +329,9 @@ class Job(_message.Message):
 
     @_builtins.property
     def retry_policy(self) -> Global___RetryPolicy:
-        """Default: no retries."""
+        """A field that is unset comes from the task (see TaskDeclaration). Failing
+        that: no retries.
+        """
 
     @_builtins.property
     def misfire_policy(self) -> Global___MisfirePolicy:
@@ -423,6 +430,7 @@ class Job(_message.Message):
         anchor_at: _timestamp_pb2.Timestamp | None = ...,
         excluded_dates: _abc.Iterable[_builtins.str] | None = ...,
         alert: Global___AlertPolicy | None = ...,
+        no_timeout: _builtins.bool = ...,
         next_run_at: _timestamp_pb2.Timestamp | None = ...,
         last_success_at: _timestamp_pb2.Timestamp | None = ...,
         current_revision: _builtins.int = ...,
@@ -443,7 +451,7 @@ class Job(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_enabled", b"_enabled", "_tenant_id", b"_tenant_id", "alert", b"alert", "anchor_at", b"anchor_at", "claim_lease_until", b"claim_lease_until", "created_at", b"created_at", "enabled", b"enabled", "end_at", b"end_at", "last_success_at", b"last_success_at", "misfire_policy", b"misfire_policy", "next_run_at", b"next_run_at", "parent_limits", b"parent_limits", "placement", b"placement", "retry_policy", b"retry_policy", "run_once_at", b"run_once_at", "run_once_claim_expires_at", b"run_once_claim_expires_at", "run_once_claimed_at", b"run_once_claimed_at", "run_once_completed_at", b"run_once_completed_at", "start_at", b"start_at", "tenant_id", b"tenant_id", "updated_at", b"updated_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_enabled", b"_enabled", "_tenant_id", b"_tenant_id", "actor_json", b"actor_json", "alert", b"alert", "anchor_at", b"anchor_at", "claim_lease_id", b"claim_lease_id", "claim_lease_until", b"claim_lease_until", "concurrency", b"concurrency", "created_at", b"created_at", "cron_expr", b"cron_expr", "current_revision", b"current_revision", "enabled", b"enabled", "end_at", b"end_at", "excluded_dates", b"excluded_dates", "external_id", b"external_id", "external_type", b"external_type", "health", b"health", "jitter_ms", b"jitter_ms", "job_id", b"job_id", "job_name", b"job_name", "last_success_at", b"last_success_at", "misfire_policy", b"misfire_policy", "next_run_at", b"next_run_at", "overlap_policy", b"overlap_policy", "owner", b"owner", "params_json", b"params_json", "parent_limits", b"parent_limits", "partition_hash", b"partition_hash", "placement", b"placement", "pool", b"pool", "priority", b"priority", "region", b"region", "retry_policy", b"retry_policy", "run_once_at", b"run_once_at", "run_once_claim_expires_at", b"run_once_claim_expires_at", "run_once_claimed_at", b"run_once_claimed_at", "run_once_claimed_by", b"run_once_claimed_by", "run_once_completed_at", b"run_once_completed_at", "schedule_error", b"schedule_error", "schedule_kind", b"schedule_kind", "script_name", b"script_name", "script_sig_hash", b"script_sig_hash", "start_at", b"start_at", "start_within_ms", b"start_within_ms", "tenant_id", b"tenant_id", "timeout_ms", b"timeout_ms", "timezone", b"timezone", "updated_at", b"updated_at", "weight", b"weight"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_enabled", b"_enabled", "_tenant_id", b"_tenant_id", "actor_json", b"actor_json", "alert", b"alert", "anchor_at", b"anchor_at", "claim_lease_id", b"claim_lease_id", "claim_lease_until", b"claim_lease_until", "concurrency", b"concurrency", "created_at", b"created_at", "cron_expr", b"cron_expr", "current_revision", b"current_revision", "enabled", b"enabled", "end_at", b"end_at", "excluded_dates", b"excluded_dates", "external_id", b"external_id", "external_type", b"external_type", "health", b"health", "jitter_ms", b"jitter_ms", "job_id", b"job_id", "job_name", b"job_name", "last_success_at", b"last_success_at", "misfire_policy", b"misfire_policy", "next_run_at", b"next_run_at", "no_timeout", b"no_timeout", "overlap_policy", b"overlap_policy", "owner", b"owner", "params_json", b"params_json", "parent_limits", b"parent_limits", "partition_hash", b"partition_hash", "placement", b"placement", "pool", b"pool", "priority", b"priority", "region", b"region", "retry_policy", b"retry_policy", "run_once_at", b"run_once_at", "run_once_claim_expires_at", b"run_once_claim_expires_at", "run_once_claimed_at", b"run_once_claimed_at", "run_once_claimed_by", b"run_once_claimed_by", "run_once_completed_at", b"run_once_completed_at", "schedule_error", b"schedule_error", "schedule_kind", b"schedule_kind", "script_name", b"script_name", "script_sig_hash", b"script_sig_hash", "start_at", b"start_at", "start_within_ms", b"start_within_ms", "tenant_id", b"tenant_id", "timeout_ms", b"timeout_ms", "timezone", b"timezone", "updated_at", b"updated_at", "weight", b"weight"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__enabled: _TypeAlias = _typing.Literal["enabled"]  # noqa: Y015
     _WhichOneofArgType__enabled: _TypeAlias = _typing.Literal["_enabled", b"_enabled"]  # noqa: Y015

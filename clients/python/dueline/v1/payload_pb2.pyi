@@ -205,6 +205,7 @@ class NewRun(_message.Message):
     PARENT_LIMITS_FIELD_NUMBER: _builtins.int
     DEBOUNCE_FIELD_NUMBER: _builtins.int
     START_WITHIN_MS_FIELD_NUMBER: _builtins.int
+    NO_TIMEOUT_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """A UUID; generated if empty. Choosing it makes the call safe to repeat for
     as long as the run is kept. Time-ordered UUIDs (version 7) are fastest.
@@ -224,7 +225,7 @@ class NewRun(_message.Message):
     delay_ms: _builtins.int
     """Not before this long from now, by the server's clock. 0 to 100 years."""
     timeout_ms: _builtins.int
-    """Hard limit on one try. Default 0, none; at most 86,400,000."""
+    """Hard limit on one try; at most 86,400,000. Default 0: the task's, if any."""
     tenant_id: _builtins.int
     """Absent is system scope, or the tenant of the parent or of a confined token."""
     actor_json: _builtins.str
@@ -252,13 +253,19 @@ class NewRun(_message.Message):
     after the latest of its run_at, its creation and its last dependency's end.
     It never stops a try or a retry. Default 0, no deadline; at most 100 years.
     """
+    no_timeout: _builtins.bool
+    """Tries have no time limit, even if the task declares one. Refused together
+    with timeout_ms.
+    """
     @_builtins.property
     def run_at(self) -> _timestamp_pb2.Timestamp:
         """Not before this. Default now. Refused together with delay_ms."""
 
     @_builtins.property
     def retry_policy(self) -> _job_pb2.RetryPolicy:
-        """Default: 3 retries, after 20 s and doubling."""
+        """A field that is unset comes from the task (see TaskDeclaration). Failing
+        that: 3 retries, after 20 s and doubling.
+        """
 
     @_builtins.property
     def placement(self) -> _job_pb2.Placement:
@@ -317,10 +324,11 @@ class NewRun(_message.Message):
         parent_limits: _job_pb2.ParentLimits | None = ...,
         debounce: Global___Debounce | None = ...,
         start_within_ms: _builtins.int = ...,
+        no_timeout: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_tenant_id", b"_tenant_id", "binary_data", b"binary_data", "body", b"body", "data", b"data", "debounce", b"debounce", "parent", b"parent", "parent_limits", b"parent_limits", "placement", b"placement", "retry_policy", b"retry_policy", "run_at", b"run_at", "tenant_id", b"tenant_id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_tenant_id", b"_tenant_id", "actor_json", b"actor_json", "after", b"after", "binary_data", b"binary_data", "body", b"body", "concurrency_key", b"concurrency_key", "concurrency_limit", b"concurrency_limit", "data", b"data", "debounce", b"debounce", "delay_ms", b"delay_ms", "id", b"id", "job_type", b"job_type", "on_dependency_failure", b"on_dependency_failure", "parent", b"parent", "parent_limits", b"parent_limits", "placement", b"placement", "priority", b"priority", "queue", b"queue", "region", b"region", "retry_policy", b"retry_policy", "run_at", b"run_at", "start_within_ms", b"start_within_ms", "tenant_id", b"tenant_id", "timeout_ms", b"timeout_ms", "traceparent", b"traceparent", "unique_key", b"unique_key", "weight", b"weight"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_tenant_id", b"_tenant_id", "actor_json", b"actor_json", "after", b"after", "binary_data", b"binary_data", "body", b"body", "concurrency_key", b"concurrency_key", "concurrency_limit", b"concurrency_limit", "data", b"data", "debounce", b"debounce", "delay_ms", b"delay_ms", "id", b"id", "job_type", b"job_type", "no_timeout", b"no_timeout", "on_dependency_failure", b"on_dependency_failure", "parent", b"parent", "parent_limits", b"parent_limits", "placement", b"placement", "priority", b"priority", "queue", b"queue", "region", b"region", "retry_policy", b"retry_policy", "run_at", b"run_at", "start_within_ms", b"start_within_ms", "tenant_id", b"tenant_id", "timeout_ms", b"timeout_ms", "traceparent", b"traceparent", "unique_key", b"unique_key", "weight", b"weight"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__tenant_id: _TypeAlias = _typing.Literal["tenant_id"]  # noqa: Y015
     _WhichOneofArgType__tenant_id: _TypeAlias = _typing.Literal["_tenant_id", b"_tenant_id"]  # noqa: Y015

@@ -116,7 +116,7 @@ class _OutcomeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Outcome.Value
     OUTCOME_CANCELLED: _Outcome.ValueType  # 5
     """The worker stopped, and the run is cancelled."""
     OUTCOME_TIMED_OUT: _Outcome.ValueType  # 6
-    """Written by the server: timeout_ms passed. Counts as a failed try."""
+    """timeout_ms passed. Counts as a failed try."""
     OUTCOME_LOST: _Outcome.ValueType  # 7
     """Written by the server: the lease ran out. Spends a redelivery, no retry."""
     OUTCOME_SUSPENDED: _Outcome.ValueType  # 8
@@ -140,7 +140,7 @@ OUTCOME_RELEASED: Outcome.ValueType  # 4
 OUTCOME_CANCELLED: Outcome.ValueType  # 5
 """The worker stopped, and the run is cancelled."""
 OUTCOME_TIMED_OUT: Outcome.ValueType  # 6
-"""Written by the server: timeout_ms passed. Counts as a failed try."""
+"""timeout_ms passed. Counts as a failed try."""
 OUTCOME_LOST: Outcome.ValueType  # 7
 """Written by the server: the lease ran out. Spends a redelivery, no retry."""
 OUTCOME_SUSPENDED: Outcome.ValueType  # 8
@@ -197,6 +197,12 @@ class _ReasonCodeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ReasonCode
     """Its handler waits for child runs."""
     REASON_CODE_DEBOUNCED: _ReasonCode.ValueType  # 20
     """Its debounce is waiting for quiet, or for the earlier run of its key."""
+    REASON_CODE_BLOCKED_BY_PARENT: _ReasonCode.ValueType  # 21
+    """Its parent is running, and holds the capacity or the key that it needs."""
+    REASON_CODE_TASK_CONFLICT: _ReasonCode.ValueType  # 22
+    """Workers define its type in different modules, so some are given none of it."""
+    REASON_CODE_HANDLER_OVERRUN: _ReasonCode.ValueType  # 23
+    """A handler that timed out is still going, and holds the key or the job's slot."""
 
 class ReasonCode(_ReasonCode, metaclass=_ReasonCodeEnumTypeWrapper):
     """What keeps a run or a job from starting."""
@@ -243,6 +249,12 @@ REASON_CODE_CHILDREN: ReasonCode.ValueType  # 19
 """Its handler waits for child runs."""
 REASON_CODE_DEBOUNCED: ReasonCode.ValueType  # 20
 """Its debounce is waiting for quiet, or for the earlier run of its key."""
+REASON_CODE_BLOCKED_BY_PARENT: ReasonCode.ValueType  # 21
+"""Its parent is running, and holds the capacity or the key that it needs."""
+REASON_CODE_TASK_CONFLICT: ReasonCode.ValueType  # 22
+"""Workers define its type in different modules, so some are given none of it."""
+REASON_CODE_HANDLER_OVERRUN: ReasonCode.ValueType  # 23
+"""A handler that timed out is still going, and holds the key or the job's slot."""
 Global___ReasonCode: _TypeAlias = ReasonCode  # noqa: Y015
 
 @_typing.final

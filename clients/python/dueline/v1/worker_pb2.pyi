@@ -4,6 +4,7 @@ isort:skip_file
 """
 
 from collections import abc as _abc
+from dueline.v1 import job_pb2 as _job_pb2
 from dueline.v1 import status_pb2 as _status_pb2
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
@@ -66,6 +67,27 @@ class Worker(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class TasksEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> Global___TaskDeclaration: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: Global___TaskDeclaration | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     WORKER_ID_FIELD_NUMBER: _builtins.int
     QUEUES_FIELD_NUMBER: _builtins.int
     JOB_TYPES_FIELD_NUMBER: _builtins.int
@@ -75,6 +97,7 @@ class Worker(_message.Message):
     SCRIPT_SIG_HASHES_FIELD_NUMBER: _builtins.int
     LEASE_MS_FIELD_NUMBER: _builtins.int
     PREFETCH_FIELD_NUMBER: _builtins.int
+    TASKS_FIELD_NUMBER: _builtins.int
     worker_id: _builtins.str
     """Only a label, shown in run_info and ListWorkers. Need not be unique."""
     capacity: _builtins.int
@@ -113,6 +136,10 @@ class Worker(_message.Message):
         hash. Empty on either side matches.
         """
 
+    @_builtins.property
+    def tasks(self) -> _containers.MessageMap[_builtins.str, Global___TaskDeclaration]:
+        """What its tasks declare, by job type. At most 1,000."""
+
     def __init__(
         self,
         *,
@@ -125,14 +152,52 @@ class Worker(_message.Message):
         script_sig_hashes: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         lease_ms: _builtins.int = ...,
         prefetch: _builtins.int = ...,
+        tasks: _abc.Mapping[_builtins.str, Global___TaskDeclaration] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["capacity", b"capacity", "job_types", b"job_types", "labels", b"labels", "lease_ms", b"lease_ms", "prefetch", b"prefetch", "queues", b"queues", "region", b"region", "script_sig_hashes", b"script_sig_hashes", "worker_id", b"worker_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["capacity", b"capacity", "job_types", b"job_types", "labels", b"labels", "lease_ms", b"lease_ms", "prefetch", b"prefetch", "queues", b"queues", "region", b"region", "script_sig_hashes", b"script_sig_hashes", "tasks", b"tasks", "worker_id", b"worker_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Worker: _TypeAlias = Worker  # noqa: Y015
+
+@_typing.final
+class TaskDeclaration(_message.Message):
+    """What a worker's code says about one type of run. When the worker is given a
+    run, this fills in whatever the run or its job left unset.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RETRY_POLICY_FIELD_NUMBER: _builtins.int
+    TIMEOUT_MS_FIELD_NUMBER: _builtins.int
+    MODULE_FIELD_NUMBER: _builtins.int
+    timeout_ms: _builtins.int
+    """Hard limit on one try. Default 0, none; at most 86,400,000."""
+    module: _builtins.str
+    """The module that defines the task, if the task is named after its function.
+    While another worker of the same queue takes this type from another module,
+    this one is given none of it. ReserveRun ignores it.
+    """
+    @_builtins.property
+    def retry_policy(self) -> _job_pb2.RetryPolicy:
+        """Each field that is set applies on its own."""
+
+    def __init__(
+        self,
+        *,
+        retry_policy: _job_pb2.RetryPolicy | None = ...,
+        timeout_ms: _builtins.int = ...,
+        module: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["retry_policy", b"retry_policy"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["module", b"module", "retry_policy", b"retry_policy", "timeout_ms", b"timeout_ms"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TaskDeclaration: _TypeAlias = TaskDeclaration  # noqa: Y015
 
 @_typing.final
 class RunResult(_message.Message):
@@ -147,12 +212,17 @@ class RunResult(_message.Message):
     DELAY_MS_FIELD_NUMBER: _builtins.int
     OUTPUT_FIELD_NUMBER: _builtins.int
     MIN_DELAY_MS_FIELD_NUMBER: _builtins.int
+    INTERRUPTED_FIELD_NUMBER: _builtins.int
+    DATA_MISMATCH_FIELD_NUMBER: _builtins.int
+    DEPLOY_WINDOW_MS_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """JobPayload.id."""
     lease_token: _builtins.str
     """JobPayload.lease_token."""
     outcome: _status_pb2.Outcome.ValueType
-    """SUCCEEDED, FAILED, FAILED_PERMANENTLY, RELEASED, CANCELLED or SUSPENDED."""
+    """SUCCEEDED, FAILED, FAILED_PERMANENTLY, RELEASED, CANCELLED or SUSPENDED; or
+    TIMED_OUT, which says that a handler has stopped after its timeout.
+    """
     info: _builtins.str
     """Opaque text; SDKs send JSON. A success's over 256 KiB fails the run for
     good, saying so; any other is cut to 8 KiB.
@@ -162,6 +232,18 @@ class RunResult(_message.Message):
     min_delay_ms: _builtins.int
     """With FAILED, the retry waits at least this long, or the backoff if that is
     longer, as HTTP's Retry-After asks. 0 to 100 years.
+    """
+    interrupted: _builtins.bool
+    """With RELEASED, the handler had started and a shutdown stopped it. A run that
+    allows no redelivery then fails, since it must not start twice.
+    """
+    data_mismatch: _builtins.bool
+    """With FAILED, the run's data does not fit this worker's handler. The server
+    snoozes the run instead, until the deploy window has passed.
+    """
+    deploy_window_ms: _builtins.int
+    """With data_mismatch, the deploy window, counted from the run's first
+    mismatch. Default 300,000; 0 to 100 years.
     """
     @_builtins.property
     def output(self) -> Global___TryOutput:
@@ -177,14 +259,22 @@ class RunResult(_message.Message):
         delay_ms: _builtins.int | None = ...,
         output: Global___TryOutput | None = ...,
         min_delay_ms: _builtins.int = ...,
+        interrupted: _builtins.bool = ...,
+        data_mismatch: _builtins.bool = ...,
+        deploy_window_ms: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_delay_ms", b"_delay_ms", "delay_ms", b"delay_ms", "output", b"output"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_delay_ms", b"_delay_ms", "_deploy_window_ms", b"_deploy_window_ms", "delay_ms", b"delay_ms", "deploy_window_ms", b"deploy_window_ms", "output", b"output"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_delay_ms", b"_delay_ms", "delay_ms", b"delay_ms", "info", b"info", "lease_token", b"lease_token", "min_delay_ms", b"min_delay_ms", "outcome", b"outcome", "output", b"output", "run_id", b"run_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_delay_ms", b"_delay_ms", "_deploy_window_ms", b"_deploy_window_ms", "data_mismatch", b"data_mismatch", "delay_ms", b"delay_ms", "deploy_window_ms", b"deploy_window_ms", "info", b"info", "interrupted", b"interrupted", "lease_token", b"lease_token", "min_delay_ms", b"min_delay_ms", "outcome", b"outcome", "output", b"output", "run_id", b"run_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__delay_ms: _TypeAlias = _typing.Literal["delay_ms"]  # noqa: Y015
     _WhichOneofArgType__delay_ms: _TypeAlias = _typing.Literal["_delay_ms", b"_delay_ms"]  # noqa: Y015
+    _WhichOneofReturnType__deploy_window_ms: _TypeAlias = _typing.Literal["deploy_window_ms"]  # noqa: Y015
+    _WhichOneofArgType__deploy_window_ms: _TypeAlias = _typing.Literal["_deploy_window_ms", b"_deploy_window_ms"]  # noqa: Y015
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__delay_ms) -> _WhichOneofReturnType__delay_ms | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__deploy_window_ms) -> _WhichOneofReturnType__deploy_window_ms | None: ...
 
 Global___RunResult: _TypeAlias = RunResult  # noqa: Y015
 
@@ -230,7 +320,9 @@ Global___ResultAck: _TypeAlias = ResultAck  # noqa: Y015
 
 @_typing.final
 class Lease(_message.Message):
-    """A heartbeat for one try."""
+    """A heartbeat for one try. After a timeout it says that the handler is still
+    going, which keeps the run's concurrency key or job slot taken.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 

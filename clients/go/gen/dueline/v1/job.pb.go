@@ -321,9 +321,10 @@ type Job struct {
 	// What a tick does when it finds `concurrency` runs unfinished. Default
 	// BUFFER_ONE. Runs from RunNow and Backfill are neither counted nor replaced.
 	OverlapPolicy OverlapPolicy `protobuf:"varint,18,opt,name=overlap_policy,json=overlapPolicy,proto3,enum=dueline.v1.OverlapPolicy" json:"overlap_policy,omitempty"`
-	// Hard limit on one try. Default 0, none; clamped to 0-86,400,000.
+	// Hard limit on one try; clamped to 0-86,400,000. Default 0: the task's, if any.
 	TimeoutMs int64 `protobuf:"varint,19,opt,name=timeout_ms,json=timeoutMs,proto3" json:"timeout_ms,omitempty"`
-	// Default: no retries.
+	// A field that is unset comes from the task (see TaskDeclaration). Failing
+	// that: no retries.
 	RetryPolicy *RetryPolicy `protobuf:"bytes,20,opt,name=retry_policy,json=retryPolicy,proto3" json:"retry_policy,omitempty"`
 	// What becomes of ticks over 15 s late. Default: the newest one fires.
 	MisfirePolicy *MisfirePolicy `protobuf:"bytes,21,opt,name=misfire_policy,json=misfirePolicy,proto3" json:"misfire_policy,omitempty"`
@@ -354,6 +355,9 @@ type Job struct {
 	// If set, even to an empty message, each change of `health` adds a run of
 	// type "alert".
 	Alert *AlertPolicy `protobuf:"bytes,30,opt,name=alert,proto3" json:"alert,omitempty"`
+	// Tries have no time limit, even if the task declares one. Refused together
+	// with timeout_ms.
+	NoTimeout bool `protobuf:"varint,31,opt,name=no_timeout,json=noTimeout,proto3" json:"no_timeout,omitempty"`
 	// Set by the server. The next tick that is not excluded, before jitter; absent
 	// while paused and when there is none.
 	NextRunAt *timestamppb.Timestamp `protobuf:"bytes,40,opt,name=next_run_at,json=nextRunAt,proto3" json:"next_run_at,omitempty"`
@@ -634,6 +638,13 @@ func (x *Job) GetAlert() *AlertPolicy {
 		return x.Alert
 	}
 	return nil
+}
+
+func (x *Job) GetNoTimeout() bool {
+	if x != nil {
+		return x.NoTimeout
+	}
+	return false
 }
 
 func (x *Job) GetNextRunAt() *timestamppb.Timestamp {
@@ -1311,7 +1322,7 @@ var File_dueline_v1_job_proto protoreflect.FileDescriptor
 const file_dueline_v1_job_proto_rawDesc = "" +
 	"\n" +
 	"\x14dueline/v1/job.proto\x12\n" +
-	"dueline.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe9\x10\n" +
+	"dueline.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x88\x11\n" +
 	"\x03Job\x12\x15\n" +
 	"\x06job_id\x18\x01 \x01(\tR\x05jobId\x12\x19\n" +
 	"\bjob_name\x18\x02 \x01(\tR\ajobName\x12\x1f\n" +
@@ -1347,7 +1358,9 @@ const file_dueline_v1_job_proto_rawDesc = "" +
 	"\x0fstart_within_ms\x18\x1b \x01(\x03R\rstartWithinMs\x127\n" +
 	"\tanchor_at\x18\x1c \x01(\v2\x1a.google.protobuf.TimestampR\banchorAt\x12%\n" +
 	"\x0eexcluded_dates\x18\x1d \x03(\tR\rexcludedDates\x12-\n" +
-	"\x05alert\x18\x1e \x01(\v2\x17.dueline.v1.AlertPolicyR\x05alert\x12:\n" +
+	"\x05alert\x18\x1e \x01(\v2\x17.dueline.v1.AlertPolicyR\x05alert\x12\x1d\n" +
+	"\n" +
+	"no_timeout\x18\x1f \x01(\bR\tnoTimeout\x12:\n" +
 	"\vnext_run_at\x18( \x01(\v2\x1a.google.protobuf.TimestampR\tnextRunAt\x12B\n" +
 	"\x0flast_success_at\x18) \x01(\v2\x1a.google.protobuf.TimestampR\rlastSuccessAt\x12)\n" +
 	"\x10current_revision\x18* \x01(\x03R\x0fcurrentRevision\x129\n" +

@@ -370,9 +370,10 @@ type NewRun struct {
 	RunAt *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=run_at,json=runAt,proto3" json:"run_at,omitempty"`
 	// Not before this long from now, by the server's clock. 0 to 100 years.
 	DelayMs int64 `protobuf:"varint,9,opt,name=delay_ms,json=delayMs,proto3" json:"delay_ms,omitempty"`
-	// Default: 3 retries, after 20 s and doubling.
+	// A field that is unset comes from the task (see TaskDeclaration). Failing
+	// that: 3 retries, after 20 s and doubling.
 	RetryPolicy *RetryPolicy `protobuf:"bytes,10,opt,name=retry_policy,json=retryPolicy,proto3" json:"retry_policy,omitempty"`
-	// Hard limit on one try. Default 0, none; at most 86,400,000.
+	// Hard limit on one try; at most 86,400,000. Default 0: the task's, if any.
 	TimeoutMs int64 `protobuf:"varint,11,opt,name=timeout_ms,json=timeoutMs,proto3" json:"timeout_ms,omitempty"`
 	// Absent is system scope, or the tenant of the parent or of a confined token.
 	TenantId *int64 `protobuf:"varint,12,opt,name=tenant_id,json=tenantId,proto3,oneof" json:"tenant_id,omitempty"`
@@ -413,6 +414,9 @@ type NewRun struct {
 	// after the latest of its run_at, its creation and its last dependency's end.
 	// It never stops a try or a retry. Default 0, no deadline; at most 100 years.
 	StartWithinMs int64 `protobuf:"varint,25,opt,name=start_within_ms,json=startWithinMs,proto3" json:"start_within_ms,omitempty"`
+	// Tries have no time limit, even if the task declares one. Refused together
+	// with timeout_ms.
+	NoTimeout     bool `protobuf:"varint,26,opt,name=no_timeout,json=noTimeout,proto3" json:"no_timeout,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -631,6 +635,13 @@ func (x *NewRun) GetStartWithinMs() int64 {
 		return x.StartWithinMs
 	}
 	return 0
+}
+
+func (x *NewRun) GetNoTimeout() bool {
+	if x != nil {
+		return x.NoTimeout
+	}
+	return false
 }
 
 type isNewRun_Body interface {
@@ -894,7 +905,7 @@ const file_dueline_v1_payload_proto_rawDesc = "" +
 	"step_count\x18\x16 \x01(\x05R\tstepCountB\x06\n" +
 	"\x04bodyB\f\n" +
 	"\n" +
-	"_tenant_id\"\xc8\a\n" +
+	"_tenant_id\"\xe7\a\n" +
 	"\x06NewRun\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x19\n" +
 	"\bjob_type\x18\x02 \x01(\tR\ajobType\x12\x14\n" +
@@ -925,7 +936,9 @@ const file_dueline_v1_payload_proto_rawDesc = "" +
 	"\x15on_dependency_failure\x18\x16 \x01(\x0e2\x1d.dueline.v1.DependencyFailureR\x13onDependencyFailure\x12=\n" +
 	"\rparent_limits\x18\x17 \x01(\v2\x18.dueline.v1.ParentLimitsR\fparentLimits\x120\n" +
 	"\bdebounce\x18\x18 \x01(\v2\x14.dueline.v1.DebounceR\bdebounce\x12&\n" +
-	"\x0fstart_within_ms\x18\x19 \x01(\x03R\rstartWithinMsB\x06\n" +
+	"\x0fstart_within_ms\x18\x19 \x01(\x03R\rstartWithinMs\x12\x1d\n" +
+	"\n" +
+	"no_timeout\x18\x1a \x01(\bR\tnoTimeoutB\x06\n" +
 	"\x04bodyB\f\n" +
 	"\n" +
 	"_tenant_id\"U\n" +

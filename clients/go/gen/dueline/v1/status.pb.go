@@ -167,7 +167,7 @@ const (
 	Outcome_OUTCOME_RELEASED Outcome = 4
 	// The worker stopped, and the run is cancelled.
 	Outcome_OUTCOME_CANCELLED Outcome = 5
-	// Written by the server: timeout_ms passed. Counts as a failed try.
+	// timeout_ms passed. Counts as a failed try.
 	Outcome_OUTCOME_TIMED_OUT Outcome = 6
 	// Written by the server: the lease ran out. Spends a redelivery, no retry.
 	Outcome_OUTCOME_LOST Outcome = 7
@@ -275,6 +275,12 @@ const (
 	ReasonCode_REASON_CODE_CHILDREN ReasonCode = 19
 	// Its debounce is waiting for quiet, or for the earlier run of its key.
 	ReasonCode_REASON_CODE_DEBOUNCED ReasonCode = 20
+	// Its parent is running, and holds the capacity or the key that it needs.
+	ReasonCode_REASON_CODE_BLOCKED_BY_PARENT ReasonCode = 21
+	// Workers define its type in different modules, so some are given none of it.
+	ReasonCode_REASON_CODE_TASK_CONFLICT ReasonCode = 22
+	// A handler that timed out is still going, and holds the key or the job's slot.
+	ReasonCode_REASON_CODE_HANDLER_OVERRUN ReasonCode = 23
 )
 
 // Enum value maps for ReasonCode.
@@ -301,29 +307,35 @@ var (
 		18: "REASON_CODE_SIGNAL",
 		19: "REASON_CODE_CHILDREN",
 		20: "REASON_CODE_DEBOUNCED",
+		21: "REASON_CODE_BLOCKED_BY_PARENT",
+		22: "REASON_CODE_TASK_CONFLICT",
+		23: "REASON_CODE_HANDLER_OVERRUN",
 	}
 	ReasonCode_value = map[string]int32{
-		"REASON_CODE_UNSPECIFIED":     0,
-		"REASON_CODE_NOT_DUE":         1,
-		"REASON_CODE_BACKING_OFF":     2,
-		"REASON_CODE_JOB_PAUSED":      3,
-		"REASON_CODE_QUEUE_PAUSED":    4,
-		"REASON_CODE_NO_TICKER":       5,
-		"REASON_CODE_BROKEN_SCHEDULE": 6,
-		"REASON_CODE_NO_WORKER":       7,
-		"REASON_CODE_PLACEMENT":       8,
-		"REASON_CODE_SIGNATURE":       9,
-		"REASON_CODE_TOO_HEAVY":       10,
-		"REASON_CODE_WORKERS_BUSY":    11,
-		"REASON_CODE_CONCURRENCY":     12,
-		"REASON_CODE_RATE_LIMIT":      13,
-		"REASON_CODE_RUNNING":         14,
-		"REASON_CODE_FINISHED":        15,
-		"REASON_CODE_DEPENDENCIES":    16,
-		"REASON_CODE_TIMER":           17,
-		"REASON_CODE_SIGNAL":          18,
-		"REASON_CODE_CHILDREN":        19,
-		"REASON_CODE_DEBOUNCED":       20,
+		"REASON_CODE_UNSPECIFIED":       0,
+		"REASON_CODE_NOT_DUE":           1,
+		"REASON_CODE_BACKING_OFF":       2,
+		"REASON_CODE_JOB_PAUSED":        3,
+		"REASON_CODE_QUEUE_PAUSED":      4,
+		"REASON_CODE_NO_TICKER":         5,
+		"REASON_CODE_BROKEN_SCHEDULE":   6,
+		"REASON_CODE_NO_WORKER":         7,
+		"REASON_CODE_PLACEMENT":         8,
+		"REASON_CODE_SIGNATURE":         9,
+		"REASON_CODE_TOO_HEAVY":         10,
+		"REASON_CODE_WORKERS_BUSY":      11,
+		"REASON_CODE_CONCURRENCY":       12,
+		"REASON_CODE_RATE_LIMIT":        13,
+		"REASON_CODE_RUNNING":           14,
+		"REASON_CODE_FINISHED":          15,
+		"REASON_CODE_DEPENDENCIES":      16,
+		"REASON_CODE_TIMER":             17,
+		"REASON_CODE_SIGNAL":            18,
+		"REASON_CODE_CHILDREN":          19,
+		"REASON_CODE_DEBOUNCED":         20,
+		"REASON_CODE_BLOCKED_BY_PARENT": 21,
+		"REASON_CODE_TASK_CONFLICT":     22,
+		"REASON_CODE_HANDLER_OVERRUN":   23,
 	}
 )
 
@@ -1182,7 +1194,7 @@ const file_dueline_v1_status_proto_rawDesc = "" +
 	"\x11OUTCOME_CANCELLED\x10\x05\x12\x15\n" +
 	"\x11OUTCOME_TIMED_OUT\x10\x06\x12\x10\n" +
 	"\fOUTCOME_LOST\x10\a\x12\x15\n" +
-	"\x11OUTCOME_SUSPENDED\x10\b*\xcd\x04\n" +
+	"\x11OUTCOME_SUSPENDED\x10\b*\xb0\x05\n" +
 	"\n" +
 	"ReasonCode\x12\x1b\n" +
 	"\x17REASON_CODE_UNSPECIFIED\x10\x00\x12\x17\n" +
@@ -1206,7 +1218,10 @@ const file_dueline_v1_status_proto_rawDesc = "" +
 	"\x11REASON_CODE_TIMER\x10\x11\x12\x16\n" +
 	"\x12REASON_CODE_SIGNAL\x10\x12\x12\x18\n" +
 	"\x14REASON_CODE_CHILDREN\x10\x13\x12\x19\n" +
-	"\x15REASON_CODE_DEBOUNCED\x10\x14B\x88\x01\n" +
+	"\x15REASON_CODE_DEBOUNCED\x10\x14\x12!\n" +
+	"\x1dREASON_CODE_BLOCKED_BY_PARENT\x10\x15\x12\x1d\n" +
+	"\x19REASON_CODE_TASK_CONFLICT\x10\x16\x12\x1f\n" +
+	"\x1bREASON_CODE_HANDLER_OVERRUN\x10\x17B\x88\x01\n" +
 	"\x0ecom.dueline.v1B\vStatusProtoP\x01Z dueline/gen/dueline/v1;duelinev1\xa2\x02\x03DXX\xaa\x02\n" +
 	"Dueline.V1\xca\x02\n" +
 	"Dueline\\V1\xe2\x02\x16Dueline\\V1\\GPBMetadata\xea\x02\vDueline::V1b\x06proto3"

@@ -50,7 +50,9 @@ type Worker struct {
 	// waited a second. Runs under a concurrency limit, a rate limit or a start
 	// deadline, debounced runs, at-most-once runs and runs lost before are
 	// never sent ahead. ReserveRun ignores it.
-	Prefetch      int32 `protobuf:"varint,9,opt,name=prefetch,proto3" json:"prefetch,omitempty"`
+	Prefetch int32 `protobuf:"varint,9,opt,name=prefetch,proto3" json:"prefetch,omitempty"`
+	// What its tasks declare, by job type. At most 1,000.
+	Tasks         map[string]*TaskDeclaration `protobuf:"bytes,10,rep,name=tasks,proto3" json:"tasks,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -148,6 +150,80 @@ func (x *Worker) GetPrefetch() int32 {
 	return 0
 }
 
+func (x *Worker) GetTasks() map[string]*TaskDeclaration {
+	if x != nil {
+		return x.Tasks
+	}
+	return nil
+}
+
+// What a worker's code says about one type of run. When the worker is given a
+// run, this fills in whatever the run or its job left unset.
+type TaskDeclaration struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Each field that is set applies on its own.
+	RetryPolicy *RetryPolicy `protobuf:"bytes,1,opt,name=retry_policy,json=retryPolicy,proto3" json:"retry_policy,omitempty"`
+	// Hard limit on one try. Default 0, none; at most 86,400,000.
+	TimeoutMs int64 `protobuf:"varint,2,opt,name=timeout_ms,json=timeoutMs,proto3" json:"timeout_ms,omitempty"`
+	// The module that defines the task, if the task is named after its function.
+	// While another worker of the same queue takes this type from another module,
+	// this one is given none of it. ReserveRun ignores it.
+	Module        string `protobuf:"bytes,3,opt,name=module,proto3" json:"module,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TaskDeclaration) Reset() {
+	*x = TaskDeclaration{}
+	mi := &file_dueline_v1_worker_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TaskDeclaration) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TaskDeclaration) ProtoMessage() {}
+
+func (x *TaskDeclaration) ProtoReflect() protoreflect.Message {
+	mi := &file_dueline_v1_worker_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TaskDeclaration.ProtoReflect.Descriptor instead.
+func (*TaskDeclaration) Descriptor() ([]byte, []int) {
+	return file_dueline_v1_worker_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *TaskDeclaration) GetRetryPolicy() *RetryPolicy {
+	if x != nil {
+		return x.RetryPolicy
+	}
+	return nil
+}
+
+func (x *TaskDeclaration) GetTimeoutMs() int64 {
+	if x != nil {
+		return x.TimeoutMs
+	}
+	return 0
+}
+
+func (x *TaskDeclaration) GetModule() string {
+	if x != nil {
+		return x.Module
+	}
+	return ""
+}
+
 // The end of a try, as its worker reports it.
 type RunResult struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -155,7 +231,8 @@ type RunResult struct {
 	RunId string `protobuf:"bytes,1,opt,name=run_id,json=runId,proto3" json:"run_id,omitempty"`
 	// JobPayload.lease_token.
 	LeaseToken string `protobuf:"bytes,2,opt,name=lease_token,json=leaseToken,proto3" json:"lease_token,omitempty"`
-	// SUCCEEDED, FAILED, FAILED_PERMANENTLY, RELEASED, CANCELLED or SUSPENDED.
+	// SUCCEEDED, FAILED, FAILED_PERMANENTLY, RELEASED, CANCELLED or SUSPENDED; or
+	// TIMED_OUT, which says that a handler has stopped after its timeout.
 	Outcome Outcome `protobuf:"varint,3,opt,name=outcome,proto3,enum=dueline.v1.Outcome" json:"outcome,omitempty"`
 	// Opaque text; SDKs send JSON. A success's over 256 KiB fails the run for
 	// good, saying so; any other is cut to 8 KiB.
@@ -166,14 +243,23 @@ type RunResult struct {
 	Output *TryOutput `protobuf:"bytes,6,opt,name=output,proto3" json:"output,omitempty"`
 	// With FAILED, the retry waits at least this long, or the backoff if that is
 	// longer, as HTTP's Retry-After asks. 0 to 100 years.
-	MinDelayMs    int64 `protobuf:"varint,7,opt,name=min_delay_ms,json=minDelayMs,proto3" json:"min_delay_ms,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	MinDelayMs int64 `protobuf:"varint,7,opt,name=min_delay_ms,json=minDelayMs,proto3" json:"min_delay_ms,omitempty"`
+	// With RELEASED, the handler had started and a shutdown stopped it. A run that
+	// allows no redelivery then fails, since it must not start twice.
+	Interrupted bool `protobuf:"varint,8,opt,name=interrupted,proto3" json:"interrupted,omitempty"`
+	// With FAILED, the run's data does not fit this worker's handler. The server
+	// snoozes the run instead, until the deploy window has passed.
+	DataMismatch bool `protobuf:"varint,9,opt,name=data_mismatch,json=dataMismatch,proto3" json:"data_mismatch,omitempty"`
+	// With data_mismatch, the deploy window, counted from the run's first
+	// mismatch. Default 300,000; 0 to 100 years.
+	DeployWindowMs *int64 `protobuf:"varint,10,opt,name=deploy_window_ms,json=deployWindowMs,proto3,oneof" json:"deploy_window_ms,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *RunResult) Reset() {
 	*x = RunResult{}
-	mi := &file_dueline_v1_worker_proto_msgTypes[1]
+	mi := &file_dueline_v1_worker_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -185,7 +271,7 @@ func (x *RunResult) String() string {
 func (*RunResult) ProtoMessage() {}
 
 func (x *RunResult) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_worker_proto_msgTypes[1]
+	mi := &file_dueline_v1_worker_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -198,7 +284,7 @@ func (x *RunResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunResult.ProtoReflect.Descriptor instead.
 func (*RunResult) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_worker_proto_rawDescGZIP(), []int{1}
+	return file_dueline_v1_worker_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *RunResult) GetRunId() string {
@@ -250,6 +336,27 @@ func (x *RunResult) GetMinDelayMs() int64 {
 	return 0
 }
 
+func (x *RunResult) GetInterrupted() bool {
+	if x != nil {
+		return x.Interrupted
+	}
+	return false
+}
+
+func (x *RunResult) GetDataMismatch() bool {
+	if x != nil {
+		return x.DataMismatch
+	}
+	return false
+}
+
+func (x *RunResult) GetDeployWindowMs() int64 {
+	if x != nil && x.DeployWindowMs != nil {
+		return *x.DeployWindowMs
+	}
+	return 0
+}
+
 // The server's answer to one RunResult, sent after the commit.
 type ResultAck struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -270,7 +377,7 @@ type ResultAck struct {
 
 func (x *ResultAck) Reset() {
 	*x = ResultAck{}
-	mi := &file_dueline_v1_worker_proto_msgTypes[2]
+	mi := &file_dueline_v1_worker_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -282,7 +389,7 @@ func (x *ResultAck) String() string {
 func (*ResultAck) ProtoMessage() {}
 
 func (x *ResultAck) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_worker_proto_msgTypes[2]
+	mi := &file_dueline_v1_worker_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -295,7 +402,7 @@ func (x *ResultAck) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResultAck.ProtoReflect.Descriptor instead.
 func (*ResultAck) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_worker_proto_rawDescGZIP(), []int{2}
+	return file_dueline_v1_worker_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *ResultAck) GetRunId() string {
@@ -333,7 +440,8 @@ func (x *ResultAck) GetLeaseToken() string {
 	return ""
 }
 
-// A heartbeat for one try.
+// A heartbeat for one try. After a timeout it says that the handler is still
+// going, which keeps the run's concurrency key or job slot taken.
 type Lease struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// JobPayload.id.
@@ -351,7 +459,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_dueline_v1_worker_proto_msgTypes[3]
+	mi := &file_dueline_v1_worker_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -363,7 +471,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_worker_proto_msgTypes[3]
+	mi := &file_dueline_v1_worker_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -376,7 +484,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_worker_proto_rawDescGZIP(), []int{3}
+	return file_dueline_v1_worker_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Lease) GetRunId() string {
@@ -426,7 +534,7 @@ type TryOutput struct {
 
 func (x *TryOutput) Reset() {
 	*x = TryOutput{}
-	mi := &file_dueline_v1_worker_proto_msgTypes[4]
+	mi := &file_dueline_v1_worker_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -438,7 +546,7 @@ func (x *TryOutput) String() string {
 func (*TryOutput) ProtoMessage() {}
 
 func (x *TryOutput) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_worker_proto_msgTypes[4]
+	mi := &file_dueline_v1_worker_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -451,7 +559,7 @@ func (x *TryOutput) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TryOutput.ProtoReflect.Descriptor instead.
 func (*TryOutput) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_worker_proto_rawDescGZIP(), []int{4}
+	return file_dueline_v1_worker_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *TryOutput) GetProgress() *Progress {
@@ -501,7 +609,7 @@ type LeaseStatus struct {
 
 func (x *LeaseStatus) Reset() {
 	*x = LeaseStatus{}
-	mi := &file_dueline_v1_worker_proto_msgTypes[5]
+	mi := &file_dueline_v1_worker_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -513,7 +621,7 @@ func (x *LeaseStatus) String() string {
 func (*LeaseStatus) ProtoMessage() {}
 
 func (x *LeaseStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_worker_proto_msgTypes[5]
+	mi := &file_dueline_v1_worker_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -526,7 +634,7 @@ func (x *LeaseStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaseStatus.ProtoReflect.Descriptor instead.
 func (*LeaseStatus) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_worker_proto_rawDescGZIP(), []int{5}
+	return file_dueline_v1_worker_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *LeaseStatus) GetRunId() string {
@@ -602,7 +710,7 @@ type WorkerStatus struct {
 
 func (x *WorkerStatus) Reset() {
 	*x = WorkerStatus{}
-	mi := &file_dueline_v1_worker_proto_msgTypes[6]
+	mi := &file_dueline_v1_worker_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -614,7 +722,7 @@ func (x *WorkerStatus) String() string {
 func (*WorkerStatus) ProtoMessage() {}
 
 func (x *WorkerStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_worker_proto_msgTypes[6]
+	mi := &file_dueline_v1_worker_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -627,7 +735,7 @@ func (x *WorkerStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerStatus.ProtoReflect.Descriptor instead.
 func (*WorkerStatus) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_worker_proto_rawDescGZIP(), []int{6}
+	return file_dueline_v1_worker_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *WorkerStatus) GetWorkerId() string {
@@ -733,7 +841,7 @@ var File_dueline_v1_worker_proto protoreflect.FileDescriptor
 const file_dueline_v1_worker_proto_rawDesc = "" +
 	"\n" +
 	"\x17dueline/v1/worker.proto\x12\n" +
-	"dueline.v1\x1a\x17dueline/v1/status.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd1\x03\n" +
+	"dueline.v1\x1a\x14dueline/v1/job.proto\x1a\x17dueline/v1/status.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xdd\x04\n" +
 	"\x06Worker\x12\x1b\n" +
 	"\tworker_id\x18\x01 \x01(\tR\bworkerId\x12\x16\n" +
 	"\x06queues\x18\x02 \x03(\tR\x06queues\x12\x1b\n" +
@@ -743,13 +851,24 @@ const file_dueline_v1_worker_proto_rawDesc = "" +
 	"\x06labels\x18\x06 \x03(\v2\x1e.dueline.v1.Worker.LabelsEntryR\x06labels\x12S\n" +
 	"\x11script_sig_hashes\x18\a \x03(\v2'.dueline.v1.Worker.ScriptSigHashesEntryR\x0fscriptSigHashes\x12\x19\n" +
 	"\blease_ms\x18\b \x01(\x03R\aleaseMs\x12\x1a\n" +
-	"\bprefetch\x18\t \x01(\x05R\bprefetch\x1a9\n" +
+	"\bprefetch\x18\t \x01(\x05R\bprefetch\x123\n" +
+	"\x05tasks\x18\n" +
+	" \x03(\v2\x1d.dueline.v1.Worker.TasksEntryR\x05tasks\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aB\n" +
 	"\x14ScriptSigHashesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x84\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aU\n" +
+	"\n" +
+	"TasksEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x121\n" +
+	"\x05value\x18\x02 \x01(\v2\x1b.dueline.v1.TaskDeclarationR\x05value:\x028\x01\"\x84\x01\n" +
+	"\x0fTaskDeclaration\x12:\n" +
+	"\fretry_policy\x18\x01 \x01(\v2\x17.dueline.v1.RetryPolicyR\vretryPolicy\x12\x1d\n" +
+	"\n" +
+	"timeout_ms\x18\x02 \x01(\x03R\ttimeoutMs\x12\x16\n" +
+	"\x06module\x18\x03 \x01(\tR\x06module\"\x8f\x03\n" +
 	"\tRunResult\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12\x1f\n" +
 	"\vlease_token\x18\x02 \x01(\tR\n" +
@@ -759,8 +878,13 @@ const file_dueline_v1_worker_proto_rawDesc = "" +
 	"\bdelay_ms\x18\x05 \x01(\x03H\x00R\adelayMs\x88\x01\x01\x12-\n" +
 	"\x06output\x18\x06 \x01(\v2\x15.dueline.v1.TryOutputR\x06output\x12 \n" +
 	"\fmin_delay_ms\x18\a \x01(\x03R\n" +
-	"minDelayMsB\v\n" +
-	"\t_delay_ms\"\xa3\x01\n" +
+	"minDelayMs\x12 \n" +
+	"\vinterrupted\x18\b \x01(\bR\vinterrupted\x12#\n" +
+	"\rdata_mismatch\x18\t \x01(\bR\fdataMismatch\x12-\n" +
+	"\x10deploy_window_ms\x18\n" +
+	" \x01(\x03H\x01R\x0edeployWindowMs\x88\x01\x01B\v\n" +
+	"\t_delay_msB\x13\n" +
+	"\x11_deploy_window_ms\"\xa3\x01\n" +
 	"\tResultAck\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12\x1a\n" +
 	"\baccepted\x18\x02 \x01(\bR\baccepted\x12*\n" +
@@ -832,41 +956,47 @@ func file_dueline_v1_worker_proto_rawDescGZIP() []byte {
 	return file_dueline_v1_worker_proto_rawDescData
 }
 
-var file_dueline_v1_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_dueline_v1_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_dueline_v1_worker_proto_goTypes = []any{
 	(*Worker)(nil),                // 0: dueline.v1.Worker
-	(*RunResult)(nil),             // 1: dueline.v1.RunResult
-	(*ResultAck)(nil),             // 2: dueline.v1.ResultAck
-	(*Lease)(nil),                 // 3: dueline.v1.Lease
-	(*TryOutput)(nil),             // 4: dueline.v1.TryOutput
-	(*LeaseStatus)(nil),           // 5: dueline.v1.LeaseStatus
-	(*WorkerStatus)(nil),          // 6: dueline.v1.WorkerStatus
-	nil,                           // 7: dueline.v1.Worker.LabelsEntry
-	nil,                           // 8: dueline.v1.Worker.ScriptSigHashesEntry
-	nil,                           // 9: dueline.v1.WorkerStatus.LabelsEntry
-	nil,                           // 10: dueline.v1.WorkerStatus.ScriptSigHashesEntry
-	(Outcome)(0),                  // 11: dueline.v1.Outcome
-	(JobState)(0),                 // 12: dueline.v1.JobState
-	(*Progress)(nil),              // 13: dueline.v1.Progress
-	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
+	(*TaskDeclaration)(nil),       // 1: dueline.v1.TaskDeclaration
+	(*RunResult)(nil),             // 2: dueline.v1.RunResult
+	(*ResultAck)(nil),             // 3: dueline.v1.ResultAck
+	(*Lease)(nil),                 // 4: dueline.v1.Lease
+	(*TryOutput)(nil),             // 5: dueline.v1.TryOutput
+	(*LeaseStatus)(nil),           // 6: dueline.v1.LeaseStatus
+	(*WorkerStatus)(nil),          // 7: dueline.v1.WorkerStatus
+	nil,                           // 8: dueline.v1.Worker.LabelsEntry
+	nil,                           // 9: dueline.v1.Worker.ScriptSigHashesEntry
+	nil,                           // 10: dueline.v1.Worker.TasksEntry
+	nil,                           // 11: dueline.v1.WorkerStatus.LabelsEntry
+	nil,                           // 12: dueline.v1.WorkerStatus.ScriptSigHashesEntry
+	(*RetryPolicy)(nil),           // 13: dueline.v1.RetryPolicy
+	(Outcome)(0),                  // 14: dueline.v1.Outcome
+	(JobState)(0),                 // 15: dueline.v1.JobState
+	(*Progress)(nil),              // 16: dueline.v1.Progress
+	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
 }
 var file_dueline_v1_worker_proto_depIdxs = []int32{
-	7,  // 0: dueline.v1.Worker.labels:type_name -> dueline.v1.Worker.LabelsEntry
-	8,  // 1: dueline.v1.Worker.script_sig_hashes:type_name -> dueline.v1.Worker.ScriptSigHashesEntry
-	11, // 2: dueline.v1.RunResult.outcome:type_name -> dueline.v1.Outcome
-	4,  // 3: dueline.v1.RunResult.output:type_name -> dueline.v1.TryOutput
-	12, // 4: dueline.v1.ResultAck.state:type_name -> dueline.v1.JobState
-	4,  // 5: dueline.v1.Lease.output:type_name -> dueline.v1.TryOutput
-	13, // 6: dueline.v1.TryOutput.progress:type_name -> dueline.v1.Progress
-	14, // 7: dueline.v1.LeaseStatus.expires_at:type_name -> google.protobuf.Timestamp
-	9,  // 8: dueline.v1.WorkerStatus.labels:type_name -> dueline.v1.WorkerStatus.LabelsEntry
-	10, // 9: dueline.v1.WorkerStatus.script_sig_hashes:type_name -> dueline.v1.WorkerStatus.ScriptSigHashesEntry
-	14, // 10: dueline.v1.WorkerStatus.last_seen_at:type_name -> google.protobuf.Timestamp
-	11, // [11:11] is the sub-list for method output_type
-	11, // [11:11] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	8,  // 0: dueline.v1.Worker.labels:type_name -> dueline.v1.Worker.LabelsEntry
+	9,  // 1: dueline.v1.Worker.script_sig_hashes:type_name -> dueline.v1.Worker.ScriptSigHashesEntry
+	10, // 2: dueline.v1.Worker.tasks:type_name -> dueline.v1.Worker.TasksEntry
+	13, // 3: dueline.v1.TaskDeclaration.retry_policy:type_name -> dueline.v1.RetryPolicy
+	14, // 4: dueline.v1.RunResult.outcome:type_name -> dueline.v1.Outcome
+	5,  // 5: dueline.v1.RunResult.output:type_name -> dueline.v1.TryOutput
+	15, // 6: dueline.v1.ResultAck.state:type_name -> dueline.v1.JobState
+	5,  // 7: dueline.v1.Lease.output:type_name -> dueline.v1.TryOutput
+	16, // 8: dueline.v1.TryOutput.progress:type_name -> dueline.v1.Progress
+	17, // 9: dueline.v1.LeaseStatus.expires_at:type_name -> google.protobuf.Timestamp
+	11, // 10: dueline.v1.WorkerStatus.labels:type_name -> dueline.v1.WorkerStatus.LabelsEntry
+	12, // 11: dueline.v1.WorkerStatus.script_sig_hashes:type_name -> dueline.v1.WorkerStatus.ScriptSigHashesEntry
+	17, // 12: dueline.v1.WorkerStatus.last_seen_at:type_name -> google.protobuf.Timestamp
+	1,  // 13: dueline.v1.Worker.TasksEntry.value:type_name -> dueline.v1.TaskDeclaration
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_dueline_v1_worker_proto_init() }
@@ -874,17 +1004,18 @@ func file_dueline_v1_worker_proto_init() {
 	if File_dueline_v1_worker_proto != nil {
 		return
 	}
+	file_dueline_v1_job_proto_init()
 	file_dueline_v1_status_proto_init()
-	file_dueline_v1_worker_proto_msgTypes[1].OneofWrappers = []any{}
-	file_dueline_v1_worker_proto_msgTypes[3].OneofWrappers = []any{}
-	file_dueline_v1_worker_proto_msgTypes[6].OneofWrappers = []any{}
+	file_dueline_v1_worker_proto_msgTypes[2].OneofWrappers = []any{}
+	file_dueline_v1_worker_proto_msgTypes[4].OneofWrappers = []any{}
+	file_dueline_v1_worker_proto_msgTypes[7].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_dueline_v1_worker_proto_rawDesc), len(file_dueline_v1_worker_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   11,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

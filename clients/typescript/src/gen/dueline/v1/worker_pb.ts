@@ -4,6 +4,8 @@
 
 import type { GenFile, GenMessage } from "@bufbuild/protobuf/codegenv2";
 import { fileDesc, messageDesc } from "@bufbuild/protobuf/codegenv2";
+import type { RetryPolicy } from "./job_pb.js";
+import { file_dueline_v1_job } from "./job_pb.js";
 import type { JobState, Outcome, Progress } from "./status_pb.js";
 import { file_dueline_v1_status } from "./status_pb.js";
 import type { Timestamp } from "@bufbuild/protobuf/wkt";
@@ -14,7 +16,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file dueline/v1/worker.proto.
  */
 export const file_dueline_v1_worker: GenFile = /*@__PURE__*/
-  fileDesc("ChdkdWVsaW5lL3YxL3dvcmtlci5wcm90bxIKZHVlbGluZS52MSLfAgoGV29ya2VyEhEKCXdvcmtlcl9pZBgBIAEoCRIOCgZxdWV1ZXMYAiADKAkSEQoJam9iX3R5cGVzGAMgAygJEhAKCGNhcGFjaXR5GAQgASgFEg4KBnJlZ2lvbhgFIAEoCRIuCgZsYWJlbHMYBiADKAsyHi5kdWVsaW5lLnYxLldvcmtlci5MYWJlbHNFbnRyeRJCChFzY3JpcHRfc2lnX2hhc2hlcxgHIAMoCzInLmR1ZWxpbmUudjEuV29ya2VyLlNjcmlwdFNpZ0hhc2hlc0VudHJ5EhAKCGxlYXNlX21zGAggASgDEhAKCHByZWZldGNoGAkgASgFGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEaNgoUU2NyaXB0U2lnSGFzaGVzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASLFAQoJUnVuUmVzdWx0Eg4KBnJ1bl9pZBgBIAEoCRITCgtsZWFzZV90b2tlbhgCIAEoCRIkCgdvdXRjb21lGAMgASgOMhMuZHVlbGluZS52MS5PdXRjb21lEgwKBGluZm8YBCABKAkSFQoIZGVsYXlfbXMYBSABKANIAIgBARIlCgZvdXRwdXQYBiABKAsyFS5kdWVsaW5lLnYxLlRyeU91dHB1dBIUCgxtaW5fZGVsYXlfbXMYByABKANCCwoJX2RlbGF5X21zIncKCVJlc3VsdEFjaxIOCgZydW5faWQYASABKAkSEAoIYWNjZXB0ZWQYAiABKAgSIwoFc3RhdGUYAyABKA4yFC5kdWVsaW5lLnYxLkpvYlN0YXRlEg4KBnJlYXNvbhgEIAEoCRITCgtsZWFzZV90b2tlbhgFIAEoCSJ7CgVMZWFzZRIOCgZydW5faWQYASABKAkSEwoLbGVhc2VfdG9rZW4YAiABKAkSFwoKY2hlY2twb2ludBgDIAEoDEgAiAEBEiUKBm91dHB1dBgEIAEoCzIVLmR1ZWxpbmUudjEuVHJ5T3V0cHV0Qg0KC19jaGVja3BvaW50Im0KCVRyeU91dHB1dBImCghwcm9ncmVzcxgBIAEoCzIULmR1ZWxpbmUudjEuUHJvZ3Jlc3MSFwoPcHJvZ3Jlc3NfbnVtYmVyGAIgASgDEgsKA2xvZxgDIAEoDBISCgpsb2dfb2Zmc2V0GAQgASgDIooBCgtMZWFzZVN0YXR1cxIOCgZydW5faWQYASABKAkSDAoEaGVsZBgCIAEoCBIuCgpleHBpcmVzX2F0GAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIYChBjYW5jZWxfcmVxdWVzdGVkGAQgASgIEhMKC2xlYXNlX3Rva2VuGAUgASgJIoAECgxXb3JrZXJTdGF0dXMSEQoJd29ya2VyX2lkGAEgASgJEg4KBnF1ZXVlcxgCIAMoCRIRCglqb2JfdHlwZXMYAyADKAkSEAoIY2FwYWNpdHkYBCABKAUSDgoGcmVnaW9uGAUgASgJEjQKBmxhYmVscxgGIAMoCzIkLmR1ZWxpbmUudjEuV29ya2VyU3RhdHVzLkxhYmVsc0VudHJ5EkgKEXNjcmlwdF9zaWdfaGFzaGVzGAcgAygLMi0uZHVlbGluZS52MS5Xb3JrZXJTdGF0dXMuU2NyaXB0U2lnSGFzaGVzRW50cnkSEAoIbGVhc2VfbXMYCCABKAMSEQoJY29ubmVjdGVkGAkgASgIEjAKDGxhc3Rfc2Vlbl9hdBgKIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDAoEbG9hZBgLIAEoBRIQCghkcmFpbmluZxgMIAEoCBIWCgl0ZW5hbnRfaWQYDSABKANIAIgBARIUCgx1bnJlc3BvbnNpdmUYDiABKAgaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ARo2ChRTY3JpcHRTaWdIYXNoZXNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBQgwKCl90ZW5hbnRfaWRiBnByb3RvMw", [file_dueline_v1_status, file_google_protobuf_timestamp]);
+  fileDesc("ChdkdWVsaW5lL3YxL3dvcmtlci5wcm90bxIKZHVlbGluZS52MSLYAwoGV29ya2VyEhEKCXdvcmtlcl9pZBgBIAEoCRIOCgZxdWV1ZXMYAiADKAkSEQoJam9iX3R5cGVzGAMgAygJEhAKCGNhcGFjaXR5GAQgASgFEg4KBnJlZ2lvbhgFIAEoCRIuCgZsYWJlbHMYBiADKAsyHi5kdWVsaW5lLnYxLldvcmtlci5MYWJlbHNFbnRyeRJCChFzY3JpcHRfc2lnX2hhc2hlcxgHIAMoCzInLmR1ZWxpbmUudjEuV29ya2VyLlNjcmlwdFNpZ0hhc2hlc0VudHJ5EhAKCGxlYXNlX21zGAggASgDEhAKCHByZWZldGNoGAkgASgFEiwKBXRhc2tzGAogAygLMh0uZHVlbGluZS52MS5Xb3JrZXIuVGFza3NFbnRyeRotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBGjYKFFNjcmlwdFNpZ0hhc2hlc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEaSQoKVGFza3NFbnRyeRILCgNrZXkYASABKAkSKgoFdmFsdWUYAiABKAsyGy5kdWVsaW5lLnYxLlRhc2tEZWNsYXJhdGlvbjoCOAEiZAoPVGFza0RlY2xhcmF0aW9uEi0KDHJldHJ5X3BvbGljeRgBIAEoCzIXLmR1ZWxpbmUudjEuUmV0cnlQb2xpY3kSEgoKdGltZW91dF9tcxgCIAEoAxIOCgZtb2R1bGUYAyABKAkipQIKCVJ1blJlc3VsdBIOCgZydW5faWQYASABKAkSEwoLbGVhc2VfdG9rZW4YAiABKAkSJAoHb3V0Y29tZRgDIAEoDjITLmR1ZWxpbmUudjEuT3V0Y29tZRIMCgRpbmZvGAQgASgJEhUKCGRlbGF5X21zGAUgASgDSACIAQESJQoGb3V0cHV0GAYgASgLMhUuZHVlbGluZS52MS5UcnlPdXRwdXQSFAoMbWluX2RlbGF5X21zGAcgASgDEhMKC2ludGVycnVwdGVkGAggASgIEhUKDWRhdGFfbWlzbWF0Y2gYCSABKAgSHQoQZGVwbG95X3dpbmRvd19tcxgKIAEoA0gBiAEBQgsKCV9kZWxheV9tc0ITChFfZGVwbG95X3dpbmRvd19tcyJ3CglSZXN1bHRBY2sSDgoGcnVuX2lkGAEgASgJEhAKCGFjY2VwdGVkGAIgASgIEiMKBXN0YXRlGAMgASgOMhQuZHVlbGluZS52MS5Kb2JTdGF0ZRIOCgZyZWFzb24YBCABKAkSEwoLbGVhc2VfdG9rZW4YBSABKAkiewoFTGVhc2USDgoGcnVuX2lkGAEgASgJEhMKC2xlYXNlX3Rva2VuGAIgASgJEhcKCmNoZWNrcG9pbnQYAyABKAxIAIgBARIlCgZvdXRwdXQYBCABKAsyFS5kdWVsaW5lLnYxLlRyeU91dHB1dEINCgtfY2hlY2twb2ludCJtCglUcnlPdXRwdXQSJgoIcHJvZ3Jlc3MYASABKAsyFC5kdWVsaW5lLnYxLlByb2dyZXNzEhcKD3Byb2dyZXNzX251bWJlchgCIAEoAxILCgNsb2cYAyABKAwSEgoKbG9nX29mZnNldBgEIAEoAyKKAQoLTGVhc2VTdGF0dXMSDgoGcnVuX2lkGAEgASgJEgwKBGhlbGQYAiABKAgSLgoKZXhwaXJlc19hdBgDIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASGAoQY2FuY2VsX3JlcXVlc3RlZBgEIAEoCBITCgtsZWFzZV90b2tlbhgFIAEoCSKABAoMV29ya2VyU3RhdHVzEhEKCXdvcmtlcl9pZBgBIAEoCRIOCgZxdWV1ZXMYAiADKAkSEQoJam9iX3R5cGVzGAMgAygJEhAKCGNhcGFjaXR5GAQgASgFEg4KBnJlZ2lvbhgFIAEoCRI0CgZsYWJlbHMYBiADKAsyJC5kdWVsaW5lLnYxLldvcmtlclN0YXR1cy5MYWJlbHNFbnRyeRJIChFzY3JpcHRfc2lnX2hhc2hlcxgHIAMoCzItLmR1ZWxpbmUudjEuV29ya2VyU3RhdHVzLlNjcmlwdFNpZ0hhc2hlc0VudHJ5EhAKCGxlYXNlX21zGAggASgDEhEKCWNvbm5lY3RlZBgJIAEoCBIwCgxsYXN0X3NlZW5fYXQYCiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEgwKBGxvYWQYCyABKAUSEAoIZHJhaW5pbmcYDCABKAgSFgoJdGVuYW50X2lkGA0gASgDSACIAQESFAoMdW5yZXNwb25zaXZlGA4gASgIGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEaNgoUU2NyaXB0U2lnSGFzaGVzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4AUIMCgpfdGVuYW50X2lkYgZwcm90bzM", [file_dueline_v1_job, file_dueline_v1_status, file_google_protobuf_timestamp]);
 
 /**
  * What a worker takes, and how much.
@@ -92,6 +94,13 @@ export type Worker = Message<"dueline.v1.Worker"> & {
    * @generated from field: int32 prefetch = 9;
    */
   prefetch: number;
+
+  /**
+   * What its tasks declare, by job type. At most 1,000.
+   *
+   * @generated from field: map<string, dueline.v1.TaskDeclaration> tasks = 10;
+   */
+  tasks: { [key: string]: TaskDeclaration };
 };
 
 /**
@@ -100,6 +109,44 @@ export type Worker = Message<"dueline.v1.Worker"> & {
  */
 export const WorkerSchema: GenMessage<Worker> = /*@__PURE__*/
   messageDesc(file_dueline_v1_worker, 0);
+
+/**
+ * What a worker's code says about one type of run. When the worker is given a
+ * run, this fills in whatever the run or its job left unset.
+ *
+ * @generated from message dueline.v1.TaskDeclaration
+ */
+export type TaskDeclaration = Message<"dueline.v1.TaskDeclaration"> & {
+  /**
+   * Each field that is set applies on its own.
+   *
+   * @generated from field: dueline.v1.RetryPolicy retry_policy = 1;
+   */
+  retryPolicy?: RetryPolicy | undefined;
+
+  /**
+   * Hard limit on one try. Default 0, none; at most 86,400,000.
+   *
+   * @generated from field: int64 timeout_ms = 2;
+   */
+  timeoutMs: bigint;
+
+  /**
+   * The module that defines the task, if the task is named after its function.
+   * While another worker of the same queue takes this type from another module,
+   * this one is given none of it. ReserveRun ignores it.
+   *
+   * @generated from field: string module = 3;
+   */
+  module: string;
+};
+
+/**
+ * Describes the message dueline.v1.TaskDeclaration.
+ * Use `create(TaskDeclarationSchema)` to create a new message.
+ */
+export const TaskDeclarationSchema: GenMessage<TaskDeclaration> = /*@__PURE__*/
+  messageDesc(file_dueline_v1_worker, 1);
 
 /**
  * The end of a try, as its worker reports it.
@@ -122,7 +169,8 @@ export type RunResult = Message<"dueline.v1.RunResult"> & {
   leaseToken: string;
 
   /**
-   * SUCCEEDED, FAILED, FAILED_PERMANENTLY, RELEASED, CANCELLED or SUSPENDED.
+   * SUCCEEDED, FAILED, FAILED_PERMANENTLY, RELEASED, CANCELLED or SUSPENDED; or
+   * TIMED_OUT, which says that a handler has stopped after its timeout.
    *
    * @generated from field: dueline.v1.Outcome outcome = 3;
    */
@@ -157,6 +205,30 @@ export type RunResult = Message<"dueline.v1.RunResult"> & {
    * @generated from field: int64 min_delay_ms = 7;
    */
   minDelayMs: bigint;
+
+  /**
+   * With RELEASED, the handler had started and a shutdown stopped it. A run that
+   * allows no redelivery then fails, since it must not start twice.
+   *
+   * @generated from field: bool interrupted = 8;
+   */
+  interrupted: boolean;
+
+  /**
+   * With FAILED, the run's data does not fit this worker's handler. The server
+   * snoozes the run instead, until the deploy window has passed.
+   *
+   * @generated from field: bool data_mismatch = 9;
+   */
+  dataMismatch: boolean;
+
+  /**
+   * With data_mismatch, the deploy window, counted from the run's first
+   * mismatch. Default 300,000; 0 to 100 years.
+   *
+   * @generated from field: optional int64 deploy_window_ms = 10;
+   */
+  deployWindowMs?: bigint | undefined;
 };
 
 /**
@@ -164,7 +236,7 @@ export type RunResult = Message<"dueline.v1.RunResult"> & {
  * Use `create(RunResultSchema)` to create a new message.
  */
 export const RunResultSchema: GenMessage<RunResult> = /*@__PURE__*/
-  messageDesc(file_dueline_v1_worker, 1);
+  messageDesc(file_dueline_v1_worker, 2);
 
 /**
  * The server's answer to one RunResult, sent after the commit.
@@ -214,10 +286,11 @@ export type ResultAck = Message<"dueline.v1.ResultAck"> & {
  * Use `create(ResultAckSchema)` to create a new message.
  */
 export const ResultAckSchema: GenMessage<ResultAck> = /*@__PURE__*/
-  messageDesc(file_dueline_v1_worker, 2);
+  messageDesc(file_dueline_v1_worker, 3);
 
 /**
- * A heartbeat for one try.
+ * A heartbeat for one try. After a timeout it says that the handler is still
+ * going, which keeps the run's concurrency key or job slot taken.
  *
  * @generated from message dueline.v1.Lease
  */
@@ -257,7 +330,7 @@ export type Lease = Message<"dueline.v1.Lease"> & {
  * Use `create(LeaseSchema)` to create a new message.
  */
 export const LeaseSchema: GenMessage<Lease> = /*@__PURE__*/
-  messageDesc(file_dueline_v1_worker, 3);
+  messageDesc(file_dueline_v1_worker, 4);
 
 /**
  * What a try has to show. It may be repeated, or overtaken by a later one.
@@ -301,7 +374,7 @@ export type TryOutput = Message<"dueline.v1.TryOutput"> & {
  * Use `create(TryOutputSchema)` to create a new message.
  */
 export const TryOutputSchema: GenMessage<TryOutput> = /*@__PURE__*/
-  messageDesc(file_dueline_v1_worker, 4);
+  messageDesc(file_dueline_v1_worker, 5);
 
 /**
  * Where a lease stands: the answer to a heartbeat, or news pushed on a stream.
@@ -350,7 +423,7 @@ export type LeaseStatus = Message<"dueline.v1.LeaseStatus"> & {
  * Use `create(LeaseStatusSchema)` to create a new message.
  */
 export const LeaseStatusSchema: GenMessage<LeaseStatus> = /*@__PURE__*/
-  messageDesc(file_dueline_v1_worker, 5);
+  messageDesc(file_dueline_v1_worker, 6);
 
 /**
  * A worker that is connected, or was within the retention period.
@@ -463,5 +536,5 @@ export type WorkerStatus = Message<"dueline.v1.WorkerStatus"> & {
  * Use `create(WorkerStatusSchema)` to create a new message.
  */
 export const WorkerStatusSchema: GenMessage<WorkerStatus> = /*@__PURE__*/
-  messageDesc(file_dueline_v1_worker, 6);
+  messageDesc(file_dueline_v1_worker, 7);
 
