@@ -26,7 +26,7 @@ ALLOWED = {
     "viewer": READS,
     "producer": READS | PRODUCING | {"SignalRun"},
     "worker": {"ReserveRun", "ReportResult", "Heartbeat", "Subscribe", "Enqueue", "GetServerInfo"}
-    | {"StoreStep", "StartWait", "ListSteps", "ListDependencies"},
+    | {"StoreStep", "StartWait", "AddChild", "ListSteps", "ListDependencies"},
     "admin": set(METHODS),
 }
 
@@ -184,6 +184,7 @@ class Victim:
             **dict.fromkeys(["ListSteps", "ListDependencies"], ((lease(self.held), hidden),)),
             "StoreStep": [(result(self.held, name="step"), hidden)],
             "StartWait": [(lease(self.held, name="wait", kind="STEP_KIND_CHILDREN"), hidden)],
+            "AddChild": [(lease(self.held, child={"job_type": "child"}), hidden)],
             "Explain": [(pending, hidden), (job, hidden)],
             "ListRuns": [(asked | {"count_total": True}, empty) for asked in [{}, *searches]],
             "ListFailures": [(asked, empty) for asked in [{}, *filters]],

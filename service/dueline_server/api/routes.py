@@ -79,6 +79,7 @@ _OWN_ROUTES = {
     "ListDependencies": Route(workflows.list_dependencies, (*READERS, *WORKERS)),
     "StoreStep": Route(workflows.store_step, WORKERS),
     "StartWait": Route(workflows.start_wait, WORKERS, floods=True),
+    "AddChild": Route(workflows.add_child, WORKERS, floods=True),
     "UpdateQueue": Route(queues.update_queue, ADMINS),
     "ListQueues": Route(queues.list_queues, READERS),
     "ReserveRun": Route(workers.reserve_run, WORKERS, waits=True),

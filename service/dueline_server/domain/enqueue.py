@@ -21,6 +21,8 @@ from dueline_server.domain.retries import ENQUEUE_DEFAULT_RETRIES, Bounds
 from dueline_server.domain.runs import InsertParams, Lane, Run, Spec, scoped_key
 from dueline_server.domain.times import MILLISECOND, checked_instant
 
+# The field of AddChild, which holds one item and not a list.
+ONE_CHILD = "child"
 # Larger settings are rare, and would make the cache large.
 _MAX_CACHED_SETTINGS_BYTES = 1_024
 
@@ -97,9 +99,10 @@ def check_items(
 
 
 def located(refusal: Refusal, position: int, listed_in: str = "runs") -> Refusal:
+    place = listed_in if listed_in == ONE_CHILD else f"{listed_in}[{position}]"
     if isinstance(refusal, Invalid):
-        return refusal.under(f"{listed_in}[{position}]")
-    return type(refusal)(f"{listed_in}[{position}]: {refusal}")
+        return refusal.under(place)
+    return type(refusal)(f"{place}: {refusal}")
 
 
 def unlocated(refusal: Refusal, position: int) -> str:

@@ -51,6 +51,12 @@ def tick_run_id(job_id: str, tick: int) -> str:
     return _time_ordered(tick // 1_000, "8", digest(job_id, tick, size=9).hex())
 
 
+def legacy_child_id(parent_id: str, path: str) -> str:
+    """The id that the SDKs of version 0.1 derived for a child."""
+    noise = hashlib.sha256(f"{parent_id}/{path}".encode()).hexdigest()
+    return f"{parent_id[:13]}-8{noise[:3]}-8{noise[3:6]}-{noise[6:18]}"
+
+
 def _time_ordered(millis: int, version: str, noise: str) -> str:
     stamp = f"{millis % 2**48:012x}"
     return f"{stamp[:8]}-{stamp[8:]}-{version}{noise[:3]}-8{noise[3:6]}-{noise[6:]}"

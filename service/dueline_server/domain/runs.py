@@ -232,7 +232,7 @@ class Run(NamedTuple):
     dependency_count: int
     step_count: int
     step_bytes: int
-    # The position of a step that failed, if nothing has been stored since.
+    # The position of the last step that failed, until a retry has dealt with it.
     failed_step: int | None
     # The position of the wait that it is suspended in, or that its try has just begun.
     waits_on: int | None

@@ -18,6 +18,8 @@ CHILDREN = workflow_pb2.STEP_KIND_CHILDREN
 WAITING = workflow_pb2.STEP_STATE_WAITING
 SUCCEEDED = workflow_pb2.STEP_STATE_SUCCEEDED
 FAILED = workflow_pb2.STEP_STATE_FAILED
+STARTED = workflow_pb2.STEP_STATE_STARTED
+CANCELLED = workflow_pb2.STEP_STATE_CANCELLED
 
 MAX_VALUE_BYTES = 256 * limits.KIB
 # A run may have this many steps, with this many bytes of values; and the same again of signals.
@@ -26,40 +28,75 @@ MAX_BYTES_PER_RUN = 32 * limits.MIB
 
 NULL = b"null"
 
+_STATE_OF_OUTCOME = {
+    tries.SUCCEEDED: SUCCEEDED,
+    tries.FAILED: FAILED,
+    tries.FAILED_PERMANENTLY: FAILED,
+    tries.CANCELLED: CANCELLED,
+}
+
 
 class StepKey(NamedTuple):
     kind: workflow_pb2.StepKind.ValueType
     name: str
     number: int
+    item: str = ""
 
 
 class Step(NamedTuple):
-    """A step or a wait."""
+    """A step or a wait. The fields are those of the message of this name."""
 
     # Its place among the run's steps, from 1.
     position: int
     kind: workflow_pb2.StepKind.ValueType
     name: str
     number: int
+    item: str
     state: workflow_pb2.StepState.ValueType
     created_at: int
+    started_at: int | None = None
     finished_at: int | None = None
     deadline_at: int | None = None
     child_count: int = 0
     value: bytes = NULL
+    # A worker that gives neither of these two is taken to make one call at a time.
+    finish_order: int | None = None
+    started_after: int | None = None
+    arguments: bytes | None = None
+
+    @property
+    def size(self) -> int:
+        """The bytes that it counts towards its run's limit."""
+        return (0 if self.value == NULL else len(self.value)) + len(self.arguments or b"")
 
 
 class StepCall(NamedTuple):
-    """The try that calls, and the step that it means."""
+    """The try that calls, the step that it means, and how the handler came to it."""
 
     run_id: str
     lease_token: int
     key: StepKey
+    finish_order: int | None
+    started_after: int | None
+    arguments: bytes | None
+    keep_attempts: bool
+
+    def new_step(self, position: int, state: workflow_pb2.StepState.ValueType, now: int) -> Step:
+        return Step(
+            position,
+            *self.key,
+            state,
+            created_at=now,
+            started_after=self.started_after,
+            arguments=self.arguments,
+        )
 
 
 class StepResult(NamedTuple):
-    outcome: tries.Outcome
+    # None if the step has only started.
+    outcome: tries.Outcome | None
     value: bytes
+    duration_us: int
 
 
 class Deadline(NamedTuple):
@@ -78,12 +115,13 @@ class NewSignal(NamedTuple):
 
 
 def checked_key(
-    kind: workflow_pb2.StepKind.ValueType, name: str, number: int, prefix: str = ""
+    kind: workflow_pb2.StepKind.ValueType, name: str, number: int, item: str, prefix: str = ""
 ) -> StepKey:
     return StepKey(
         kind,
         limits.check_name(f"{prefix}name", name, required=True),
         limits.check_range(f"{prefix}number", number or 1, 1),
+        limits.check_name(f"{prefix}item", item),
     )
 
 
@@ -93,14 +131,29 @@ def checked_call(request: pb.StoreStepRequest | pb.StartWaitRequest) -> StepCall
         kind = request.kind
         if kind not in (TIMER, SIGNAL, CHILDREN):
             raise Invalid("kind", "must be TIMER, SIGNAL or CHILDREN")
-    run_id, key = checked_uuid("run_id", request.run_id), (kind, request.name, request.number)
-    return StepCall(run_id, parse_lease_token(request.lease_token), checked_key(*key))
+    started_after = limits.check_range("started_after", request.started_after, 0)
+    arguments = request.arguments_json
+    return StepCall(
+        run_id=checked_uuid("run_id", request.run_id),
+        lease_token=parse_lease_token(request.lease_token),
+        key=checked_key(kind, request.name, request.number, request.item),
+        finish_order=limits.check_range("finish_order", request.finish_order, 0) or None,
+        started_after=started_after if request.HasField("started_after") else None,
+        arguments=_checked_value("arguments_json", arguments) if arguments else None,
+        keep_attempts=request.keep_attempts,
+    )
 
 
 def checked_result(request: pb.StoreStepRequest) -> StepResult:
-    if request.outcome not in (tries.SUCCEEDED, tries.FAILED, tries.FAILED_PERMANENTLY):
-        raise Invalid("outcome", "must be SUCCEEDED, FAILED or FAILED_PERMANENTLY")
-    return StepResult(request.outcome, _checked_value("value_json", request.value_json))
+    duration_ms = limits.check_range("duration_ms", request.duration_ms, 0, limits.MAX_DELAY_MS)
+    if request.is_start:
+        if request.outcome or request.value_json:
+            raise Invalid("is_start", "cannot be given together with outcome or value_json")
+        return StepResult(None, NULL, duration_ms * MILLISECOND)
+    if request.outcome not in _STATE_OF_OUTCOME:
+        raise Invalid("outcome", "must be SUCCEEDED, FAILED, FAILED_PERMANENTLY or CANCELLED")
+    value = _checked_value("value_json", request.value_json)
+    return StepResult(request.outcome, value, duration_ms * MILLISECOND)
 
 
 def checked_deadline(request: pb.StartWaitRequest) -> Deadline | None:
@@ -129,27 +182,48 @@ def _checked_value(field: str, text: str) -> bytes:
     return limits.check_json(field, text, MAX_VALUE_BYTES).encode() if text else NULL
 
 
-def state_after(run: Run, outcome: tries.Outcome) -> workflow_pb2.StepState.ValueType | None:
-    """None for a failure that a retry may mend, which the handler must not get to act on."""
-    if outcome == tries.SUCCEEDED:
-        return SUCCEEDED
+def after_result(
+    run: Run, stored: Step | None, position: int, call: StepCall, result: StepResult, now: int
+) -> Step | None:
+    """The step as it must be stored, which is `stored` if nothing changes.
+
+    A failure that a retry may mend is no outcome yet, since the handler must not get to act on it.
+    """
+    if stored and stored.state != STARTED:
+        # The handler gave up on the call while its outcome was on the way here.
+        was_unseen = stored.finish_order == call.finish_order and result.outcome == tries.CANCELLED
+        return stored._replace(state=CANCELLED, value=result.value) if was_unseen else stored
+    step = stored or call.new_step(position, STARTED, now)
+    step = step._replace(started_at=now - result.duration_us)
+    if result.outcome is None:
+        return step
     has_retry = run.attempts < Spec.decode(run.spec).retries.max_retries
-    return None if outcome == tries.FAILED and has_retry else FAILED
+    if result.outcome == tries.FAILED and has_retry:
+        return step if step.arguments else stored
+    return ended(step, _STATE_OF_OUTCOME[result.outcome], call, now)._replace(value=result.value)
 
 
-def after_storing(run: Run, step: Step, *, is_new: bool) -> Run:
-    """The run has got further, so what follows has its whole retry policy."""
-    is_waiting = step.state == WAITING
-    stored = run._replace(
-        attempts=0,
-        redeliveries=0,
-        step_count=run.step_count + is_new,
-        step_bytes=run.step_bytes + (0 if step.value == NULL else len(step.value)),
-        failed_step=step.position if step.state == FAILED else None,
-        waits_on=step.position if is_waiting else None,
+def ended(step: Step, state: workflow_pb2.StepState.ValueType, call: StepCall, now: int) -> Step:
+    # A step that version 0.1 began keeps its lack of `started_after`, which marks its run.
+    started_after = None if step.started_after is None else call.started_after
+    return step._replace(
+        state=state, finished_at=now, finish_order=call.finish_order, started_after=started_after
     )
-    check_room(run, "steps", stored.step_count, stored.step_bytes)
-    return stored
+
+
+def after_storing(run: Run, before: Step | None, step: Step, call: StepCall) -> Run:
+    """Counts the step. If the run has got further, what follows has its whole retry policy."""
+    if step.state != STARTED and not call.keep_attempts:
+        run = run._replace(attempts=0, redeliveries=0)
+    if step.state == FAILED:
+        run = run._replace(failed_step=step.position)
+    # A step that ends beside a wait leaves the run waiting.
+    if step.kind != FUNCTION:
+        run = run._replace(waits_on=step.position if step.state == WAITING else None)
+    count = run.step_count + (before is None)
+    size = run.step_bytes + step.size - (before.size if before else 0)
+    check_room(run, "steps", count, size)
+    return run._replace(step_count=count, step_bytes=size)
 
 
 def check_room(run: Run, what: str, count: int, size: int) -> None:

@@ -2363,6 +2363,7 @@ class ListDependenciesRequest(_message.Message):
     STEP_NUMBER_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    STEP_ITEM_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """Required. NOT_FOUND if there is no such run, or no longer."""
     lease_token: _builtins.str
@@ -2379,6 +2380,8 @@ class ListDependenciesRequest(_message.Message):
     """Default 100; at most 1,000. A page may be cut short to stay under 4 MiB."""
     page_token: _builtins.str
     """The next_page_token of the page before; empty for the first."""
+    step_item: _builtins.str
+    """That step's item, if it has one."""
     def __init__(
         self,
         *,
@@ -2388,10 +2391,11 @@ class ListDependenciesRequest(_message.Message):
         step_number: _builtins.int = ...,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
+        step_item: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["lease_token", b"lease_token", "page_size", b"page_size", "page_token", b"page_token", "run_id", b"run_id", "step_name", b"step_name", "step_number", b"step_number"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["lease_token", b"lease_token", "page_size", b"page_size", "page_token", b"page_token", "run_id", b"run_id", "step_item", b"step_item", "step_name", b"step_name", "step_number", b"step_number"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -2437,6 +2441,13 @@ class StoreStepRequest(_message.Message):
     NUMBER_FIELD_NUMBER: _builtins.int
     OUTCOME_FIELD_NUMBER: _builtins.int
     VALUE_JSON_FIELD_NUMBER: _builtins.int
+    ITEM_FIELD_NUMBER: _builtins.int
+    ARGUMENTS_JSON_FIELD_NUMBER: _builtins.int
+    FINISH_ORDER_FIELD_NUMBER: _builtins.int
+    STARTED_AFTER_FIELD_NUMBER: _builtins.int
+    KEEP_ATTEMPTS_FIELD_NUMBER: _builtins.int
+    DURATION_MS_FIELD_NUMBER: _builtins.int
+    IS_START_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """Required. JobPayload.id."""
     lease_token: _builtins.str
@@ -2446,13 +2457,32 @@ class StoreStepRequest(_message.Message):
     number: _builtins.int
     """See Step. Default 1."""
     outcome: _status_pb2.Outcome.ValueType
-    """SUCCEEDED, FAILED or FAILED_PERMANENTLY. FAILED is stored only if the run
-    has no retry left.
+    """SUCCEEDED, FAILED, FAILED_PERMANENTLY or CANCELLED. FAILED is stored only if
+    the run has no retry left; otherwise a step with arguments_json is STARTED.
+    CANCELLED also replaces an outcome of the same finish_order, which the
+    handler never got.
     """
     value_json: _builtins.str
     """JSON text, at most 256 KiB: the value, or for a failure an object with a
     "message". Default "null".
     """
+    item: _builtins.str
+    """See Step. At most 200 characters, with no control characters."""
+    arguments_json: _builtins.str
+    """See Step. At most 256 KiB. The first that is stored for a step stays."""
+    finish_order: _builtins.int
+    """See Step. Default: the step's place in ListSteps."""
+    started_after: _builtins.int
+    """See Step. Default: every step that is stored."""
+    keep_attempts: _builtins.bool
+    """Leaves the run's attempts and redeliveries as they are. Set it while this try
+    has not called the last step that earlier tries stored, so that a handler
+    whose steps differ on each try is not retried for ever.
+    """
+    duration_ms: _builtins.int
+    """How long the function has run. 0 to 100 years."""
+    is_start: _builtins.bool
+    """Stores the step as STARTED, with its arguments, in place of an outcome."""
     def __init__(
         self,
         *,
@@ -2462,12 +2492,21 @@ class StoreStepRequest(_message.Message):
         number: _builtins.int = ...,
         outcome: _status_pb2.Outcome.ValueType = ...,
         value_json: _builtins.str = ...,
+        item: _builtins.str = ...,
+        arguments_json: _builtins.str = ...,
+        finish_order: _builtins.int = ...,
+        started_after: _builtins.int | None = ...,
+        keep_attempts: _builtins.bool = ...,
+        duration_ms: _builtins.int = ...,
+        is_start: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_started_after", b"_started_after", "started_after", b"started_after"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["lease_token", b"lease_token", "name", b"name", "number", b"number", "outcome", b"outcome", "run_id", b"run_id", "value_json", b"value_json"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_started_after", b"_started_after", "arguments_json", b"arguments_json", "duration_ms", b"duration_ms", "finish_order", b"finish_order", "is_start", b"is_start", "item", b"item", "keep_attempts", b"keep_attempts", "lease_token", b"lease_token", "name", b"name", "number", b"number", "outcome", b"outcome", "run_id", b"run_id", "started_after", b"started_after", "value_json", b"value_json"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__started_after: _TypeAlias = _typing.Literal["started_after"]  # noqa: Y015
+    _WhichOneofArgType__started_after: _TypeAlias = _typing.Literal["_started_after", b"_started_after"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__started_after) -> _WhichOneofReturnType__started_after | None: ...
 
 Global___StoreStepRequest: _TypeAlias = StoreStepRequest  # noqa: Y015
 
@@ -2513,6 +2552,11 @@ class StartWaitRequest(_message.Message):
     DELAY_MS_FIELD_NUMBER: _builtins.int
     DEADLINE_AT_FIELD_NUMBER: _builtins.int
     CHILDREN_FIELD_NUMBER: _builtins.int
+    ITEM_FIELD_NUMBER: _builtins.int
+    ARGUMENTS_JSON_FIELD_NUMBER: _builtins.int
+    FINISH_ORDER_FIELD_NUMBER: _builtins.int
+    STARTED_AFTER_FIELD_NUMBER: _builtins.int
+    KEEP_ATTEMPTS_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """Required. JobPayload.id."""
     lease_token: _builtins.str
@@ -2525,6 +2569,19 @@ class StartWaitRequest(_message.Message):
     """TIMER, SIGNAL or CHILDREN."""
     delay_ms: _builtins.int
     """This long from now, by the server's clock. 0 to 100 years."""
+    item: _builtins.str
+    """See Step. At most 200 characters, with no control characters."""
+    arguments_json: _builtins.str
+    """See Step. At most 256 KiB. The first that is stored for a step stays."""
+    finish_order: _builtins.int
+    """See Step. Default: the step's place in ListSteps."""
+    started_after: _builtins.int
+    """See Step. Default: every step that is stored."""
+    keep_attempts: _builtins.bool
+    """Leaves the run's attempts and redeliveries as they are. Set it while this try
+    has not called the last step that earlier tries stored, so that a handler
+    whose steps differ on each try is not retried for ever.
+    """
     @_builtins.property
     def deadline_at(self) -> _timestamp_pb2.Timestamp:
         """At this time, which may have passed."""
@@ -2548,13 +2605,23 @@ class StartWaitRequest(_message.Message):
         delay_ms: _builtins.int = ...,
         deadline_at: _timestamp_pb2.Timestamp | None = ...,
         children: _abc.Iterable[_payload_pb2.NewRun] | None = ...,
+        item: _builtins.str = ...,
+        arguments_json: _builtins.str = ...,
+        finish_order: _builtins.int = ...,
+        started_after: _builtins.int | None = ...,
+        keep_attempts: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["deadline", b"deadline", "deadline_at", b"deadline_at", "delay_ms", b"delay_ms"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_started_after", b"_started_after", "deadline", b"deadline", "deadline_at", b"deadline_at", "delay_ms", b"delay_ms", "started_after", b"started_after"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["children", b"children", "deadline", b"deadline", "deadline_at", b"deadline_at", "delay_ms", b"delay_ms", "kind", b"kind", "lease_token", b"lease_token", "name", b"name", "number", b"number", "run_id", b"run_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_started_after", b"_started_after", "arguments_json", b"arguments_json", "children", b"children", "deadline", b"deadline", "deadline_at", b"deadline_at", "delay_ms", b"delay_ms", "finish_order", b"finish_order", "item", b"item", "keep_attempts", b"keep_attempts", "kind", b"kind", "lease_token", b"lease_token", "name", b"name", "number", b"number", "run_id", b"run_id", "started_after", b"started_after"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__started_after: _TypeAlias = _typing.Literal["started_after"]  # noqa: Y015
+    _WhichOneofArgType__started_after: _TypeAlias = _typing.Literal["_started_after", b"_started_after"]  # noqa: Y015
     _WhichOneofReturnType_deadline: _TypeAlias = _typing.Literal["delay_ms", "deadline_at"]  # noqa: Y015
     _WhichOneofArgType_deadline: _TypeAlias = _typing.Literal["deadline", b"deadline"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__started_after) -> _WhichOneofReturnType__started_after | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType_deadline) -> _WhichOneofReturnType_deadline | None: ...
 
 Global___StartWaitRequest: _TypeAlias = StartWaitRequest  # noqa: Y015
@@ -2584,6 +2651,120 @@ class StartWaitResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___StartWaitResponse: _TypeAlias = StartWaitResponse  # noqa: Y015
+
+@_typing.final
+class AddChildRequest(_message.Message):
+    """The input of AddChild. A child with an id is matched by that, and one with a key
+    by its type and key. Any other is matched, among its step's children of its
+    type, with one that has the same data, or else by `number`. Data that has changed
+    is then a mismatch if the change is in a key that differs among those children.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    LEASE_TOKEN_FIELD_NUMBER: _builtins.int
+    CHILD_FIELD_NUMBER: _builtins.int
+    KEY_FIELD_NUMBER: _builtins.int
+    STEP_NAME_FIELD_NUMBER: _builtins.int
+    STEP_NUMBER_FIELD_NUMBER: _builtins.int
+    STEP_ITEM_FIELD_NUMBER: _builtins.int
+    IS_DETACHED_FIELD_NUMBER: _builtins.int
+    EPOCH_FIELD_NUMBER: _builtins.int
+    NUMBER_FIELD_NUMBER: _builtins.int
+    REPEAT_FIELD_NUMBER: _builtins.int
+    ORDINAL_FIELD_NUMBER: _builtins.int
+    STARTED_AFTER_FIELD_NUMBER: _builtins.int
+    run_id: _builtins.str
+    """Required. The parent's JobPayload.id."""
+    lease_token: _builtins.str
+    """JobPayload.lease_token."""
+    key: _builtins.str
+    """The handler's own name for this child. At most 1 KiB."""
+    step_name: _builtins.str
+    """The step whose function makes the call; empty if none does."""
+    step_number: _builtins.int
+    """That step's number."""
+    step_item: _builtins.str
+    """That step's item."""
+    is_detached: _builtins.bool
+    """The call comes from a thread that may or may not belong to a step."""
+    epoch: _builtins.str
+    """Opaque text of at most 200 characters that changes whenever a later try may
+    skip the calls so far, as it does with each checkpoint.
+    """
+    number: _builtins.int
+    """Counts this try's keyless calls of the same step, epoch and type, from 1."""
+    repeat: _builtins.int
+    """How many of this try's earlier keyless calls had the same step, type and data."""
+    ordinal: _builtins.int
+    """Counts this try's keyless calls of the same step, from 1. It matches the
+    children of a run that had some before version 0.2.
+    """
+    started_after: _builtins.int
+    """As in Step."""
+    @_builtins.property
+    def child(self) -> _payload_pb2.NewRun:
+        """Required. The server sets `parent`."""
+
+    def __init__(
+        self,
+        *,
+        run_id: _builtins.str = ...,
+        lease_token: _builtins.str = ...,
+        child: _payload_pb2.NewRun | None = ...,
+        key: _builtins.str | None = ...,
+        step_name: _builtins.str = ...,
+        step_number: _builtins.int = ...,
+        step_item: _builtins.str = ...,
+        is_detached: _builtins.bool = ...,
+        epoch: _builtins.str = ...,
+        number: _builtins.int = ...,
+        repeat: _builtins.int = ...,
+        ordinal: _builtins.int = ...,
+        started_after: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_key", b"_key", "child", b"child", "key", b"key"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_key", b"_key", "child", b"child", "epoch", b"epoch", "is_detached", b"is_detached", "key", b"key", "lease_token", b"lease_token", "number", b"number", "ordinal", b"ordinal", "repeat", b"repeat", "run_id", b"run_id", "started_after", b"started_after", "step_item", b"step_item", "step_name", b"step_name", "step_number", b"step_number"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__key: _TypeAlias = _typing.Literal["key"]  # noqa: Y015
+    _WhichOneofArgType__key: _TypeAlias = _typing.Literal["_key", b"_key"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__key) -> _WhichOneofReturnType__key | None: ...
+
+Global___AddChildRequest: _TypeAlias = AddChildRequest  # noqa: Y015
+
+@_typing.final
+class AddChildResponse(_message.Message):
+    """The output of AddChild."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    DUPLICATE_FIELD_NUMBER: _builtins.int
+    MISMATCH_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """The child's id; for a duplicate, the existing run's. Empty with a mismatch."""
+    duplicate: _builtins.bool
+    """An earlier call had added it, or an existing run absorbed it."""
+    mismatch: _builtins.str
+    """Why this call cannot be told from those of an earlier try. Nothing was added:
+    fail the run for good with this text.
+    """
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        duplicate: _builtins.bool = ...,
+        mismatch: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["duplicate", b"duplicate", "id", b"id", "mismatch", b"mismatch"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AddChildResponse: _TypeAlias = AddChildResponse  # noqa: Y015
 
 @_typing.final
 class ApplyManifestRequest(_message.Message):

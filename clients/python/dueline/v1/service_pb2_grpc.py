@@ -224,6 +224,11 @@ class SchedulerServiceStub(object):
                 request_serializer=dueline_dot_v1_dot_service__pb2.StartWaitRequest.SerializeToString,
                 response_deserializer=dueline_dot_v1_dot_service__pb2.StartWaitResponse.FromString,
                 _registered_method=True)
+        self.AddChild = channel.unary_unary(
+                '/dueline.v1.SchedulerService/AddChild',
+                request_serializer=dueline_dot_v1_dot_service__pb2.AddChildRequest.SerializeToString,
+                response_deserializer=dueline_dot_v1_dot_service__pb2.AddChildResponse.FromString,
+                _registered_method=True)
         self.ApplyManifest = channel.unary_unary(
                 '/dueline.v1.SchedulerService/ApplyManifest',
                 request_serializer=dueline_dot_v1_dot_service__pb2.ApplyManifestRequest.SerializeToString,
@@ -529,7 +534,8 @@ class SchedulerServiceServicer(object):
 
     def StoreStep(self, request, context):
         """Stores how a step's function ended. Safe to repeat: a stored step is
-        returned as it is. A new one resets the run's attempts and redeliveries.
+        returned as it is. A new one resets the run's attempts and redeliveries,
+        unless keep_attempts is set.
         ABORTED if the lease is stale. FAILED_PRECONDITION past 10,000 steps or
         32 MiB of values in the run.
         """
@@ -542,6 +548,14 @@ class SchedulerServiceServicer(object):
         has come about. If it is still WAITING, report the try as SUSPENDED, and call
         again from the next try. Safe to repeat; errors are as StoreStep's, and as
         Enqueue's for children.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def AddChild(self, request, context):
+        """Adds a child of a running run, unless an earlier try made the same call. Safe
+        to repeat. ABORTED if the lease is stale; other errors are as Enqueue's.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -766,6 +780,11 @@ def add_SchedulerServiceServicer_to_server(servicer, server):
                     servicer.StartWait,
                     request_deserializer=dueline_dot_v1_dot_service__pb2.StartWaitRequest.FromString,
                     response_serializer=dueline_dot_v1_dot_service__pb2.StartWaitResponse.SerializeToString,
+            ),
+            'AddChild': grpc.unary_unary_rpc_method_handler(
+                    servicer.AddChild,
+                    request_deserializer=dueline_dot_v1_dot_service__pb2.AddChildRequest.FromString,
+                    response_serializer=dueline_dot_v1_dot_service__pb2.AddChildResponse.SerializeToString,
             ),
             'ApplyManifest': grpc.unary_unary_rpc_method_handler(
                     servicer.ApplyManifest,
@@ -1775,6 +1794,33 @@ class SchedulerService(object):
             '/dueline.v1.SchedulerService/StartWait',
             dueline_dot_v1_dot_service__pb2.StartWaitRequest.SerializeToString,
             dueline_dot_v1_dot_service__pb2.StartWaitResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AddChild(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/dueline.v1.SchedulerService/AddChild',
+            dueline_dot_v1_dot_service__pb2.AddChildRequest.SerializeToString,
+            dueline_dot_v1_dot_service__pb2.AddChildResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -151,7 +151,8 @@ class SchedulerServiceStub:
     """Lists the runs in a run's `after`, or the children of one of its waits."""
     StoreStep: _grpc.UnaryUnaryMultiCallable[_service_pb2.StoreStepRequest, _service_pb2.StoreStepResponse]
     """Stores how a step's function ended. Safe to repeat: a stored step is
-    returned as it is. A new one resets the run's attempts and redeliveries.
+    returned as it is. A new one resets the run's attempts and redeliveries,
+    unless keep_attempts is set.
     ABORTED if the lease is stale. FAILED_PRECONDITION past 10,000 steps or
     32 MiB of values in the run.
     """
@@ -160,6 +161,10 @@ class SchedulerServiceStub:
     has come about. If it is still WAITING, report the try as SUSPENDED, and call
     again from the next try. Safe to repeat; errors are as StoreStep's, and as
     Enqueue's for children.
+    """
+    AddChild: _grpc.UnaryUnaryMultiCallable[_service_pb2.AddChildRequest, _service_pb2.AddChildResponse]
+    """Adds a child of a running run, unless an earlier try made the same call. Safe
+    to repeat. ABORTED if the lease is stale; other errors are as Enqueue's.
     """
     ApplyManifest: _grpc.UnaryUnaryMultiCallable[_service_pb2.ApplyManifestRequest, _service_pb2.ApplyManifestResponse]
     """Makes an app's jobs match its manifest, all or nothing. A pause survives."""
@@ -298,7 +303,8 @@ class SchedulerServiceAsyncStub(SchedulerServiceStub):
     """Lists the runs in a run's `after`, or the children of one of its waits."""
     StoreStep: _aio.UnaryUnaryMultiCallable[_service_pb2.StoreStepRequest, _service_pb2.StoreStepResponse]  # type: ignore[assignment]
     """Stores how a step's function ended. Safe to repeat: a stored step is
-    returned as it is. A new one resets the run's attempts and redeliveries.
+    returned as it is. A new one resets the run's attempts and redeliveries,
+    unless keep_attempts is set.
     ABORTED if the lease is stale. FAILED_PRECONDITION past 10,000 steps or
     32 MiB of values in the run.
     """
@@ -307,6 +313,10 @@ class SchedulerServiceAsyncStub(SchedulerServiceStub):
     has come about. If it is still WAITING, report the try as SUSPENDED, and call
     again from the next try. Safe to repeat; errors are as StoreStep's, and as
     Enqueue's for children.
+    """
+    AddChild: _aio.UnaryUnaryMultiCallable[_service_pb2.AddChildRequest, _service_pb2.AddChildResponse]  # type: ignore[assignment]
+    """Adds a child of a running run, unless an earlier try made the same call. Safe
+    to repeat. ABORTED if the lease is stale; other errors are as Enqueue's.
     """
     ApplyManifest: _aio.UnaryUnaryMultiCallable[_service_pb2.ApplyManifestRequest, _service_pb2.ApplyManifestResponse]  # type: ignore[assignment]
     """Makes an app's jobs match its manifest, all or nothing. A pause survives."""
@@ -652,7 +662,8 @@ class SchedulerServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.StoreStepResponse, _abc.Awaitable[_service_pb2.StoreStepResponse]]:
         """Stores how a step's function ended. Safe to repeat: a stored step is
-        returned as it is. A new one resets the run's attempts and redeliveries.
+        returned as it is. A new one resets the run's attempts and redeliveries,
+        unless keep_attempts is set.
         ABORTED if the lease is stale. FAILED_PRECONDITION past 10,000 steps or
         32 MiB of values in the run.
         """
@@ -667,6 +678,16 @@ class SchedulerServiceServicer(metaclass=_abc_1.ABCMeta):
         has come about. If it is still WAITING, report the try as SUSPENDED, and call
         again from the next try. Safe to repeat; errors are as StoreStep's, and as
         Enqueue's for children.
+        """
+
+    @_abc_1.abstractmethod
+    def AddChild(
+        self,
+        request: _service_pb2.AddChildRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_service_pb2.AddChildResponse, _abc.Awaitable[_service_pb2.AddChildResponse]]:
+        """Adds a child of a running run, unless an earlier try made the same call. Safe
+        to repeat. ABORTED if the lease is stale; other errors are as Enqueue's.
         """
 
     @_abc_1.abstractmethod

@@ -67,6 +67,12 @@ class _StepStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_StepState.V
     """The call raises on every try: a FUNCTION failed for good, a SIGNAL timed
     out, or one of the CHILDREN did not succeed.
     """
+    STEP_STATE_STARTED: _StepState.ValueType  # 4
+    """A FUNCTION that has begun and has no outcome yet, so the next try runs it."""
+    STEP_STATE_CANCELLED: _StepState.ValueType  # 5
+    """The handler abandoned this FUNCTION and went on, as with the loser of a race.
+    Later tries do not run it.
+    """
 
 class StepState(_StepState, metaclass=_StepStateEnumTypeWrapper):
     """Where a step stands. Only RetryRun changes one that has ended."""
@@ -81,12 +87,18 @@ STEP_STATE_FAILED: StepState.ValueType  # 3
 """The call raises on every try: a FUNCTION failed for good, a SIGNAL timed
 out, or one of the CHILDREN did not succeed.
 """
+STEP_STATE_STARTED: StepState.ValueType  # 4
+"""A FUNCTION that has begun and has no outcome yet, so the next try runs it."""
+STEP_STATE_CANCELLED: StepState.ValueType  # 5
+"""The handler abandoned this FUNCTION and went on, as with the loser of a race.
+Later tries do not run it.
+"""
 Global___StepState: _TypeAlias = StepState  # noqa: Y015
 
 @_typing.final
 class Step(_message.Message):
     """Something that a run remembers between tries: a step's value, or a wait. Its
-    kind, name and number together identify it within the run.
+    kind, name, item and number together identify it within the run.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -100,6 +112,12 @@ class Step(_message.Message):
     FINISHED_AT_FIELD_NUMBER: _builtins.int
     DEADLINE_AT_FIELD_NUMBER: _builtins.int
     CHILD_COUNT_FIELD_NUMBER: _builtins.int
+    ITEM_FIELD_NUMBER: _builtins.int
+    STARTED_AT_FIELD_NUMBER: _builtins.int
+    FINISH_ORDER_FIELD_NUMBER: _builtins.int
+    STARTED_AFTER_FIELD_NUMBER: _builtins.int
+    ARGUMENTS_JSON_FIELD_NUMBER: _builtins.int
+    IS_LEGACY_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """As the handler gave it. For a SIGNAL, also the signal's name."""
     kind: Global___StepKind.ValueType
@@ -110,22 +128,46 @@ class Step(_message.Message):
     Otherwise "null"; ListDependencies has the results of CHILDREN.
     """
     number: _builtins.int
-    """1 for a try's first call of this kind and name, 2 for its second, and so on."""
+    """1 for a try's first call of this kind, name and item, 2 for its second, and
+    so on.
+    """
     state: Global___StepState.ValueType
     """Where it stands."""
     child_count: _builtins.int
     """For CHILDREN, how many it added."""
+    item: _builtins.str
+    """What the call works on, such as a user's id. It tells the calls of one name
+    apart in any order. May be empty.
+    """
+    finish_order: _builtins.int
+    """Its place in the order in which the handler got its answers, from 1. It is 0
+    until the step has ended. A replay answers concurrent calls in this order.
+    """
+    started_after: _builtins.int
+    """The highest finish_order that the handler had got when it made this call."""
+    arguments_json: _builtins.str
+    """JSON text, opaque to the server: digests of the call's arguments, by which an
+    SDK checks that a replay makes the same call. May be empty.
+    """
+    is_legacy: _builtins.bool
+    """It was stored with no started_after, as by version 0.1. Its run's steps are
+    matched by order alone.
+    """
     @_builtins.property
     def created_at(self) -> _timestamp_pb2.Timestamp:
         """When it was first stored."""
 
     @_builtins.property
     def finished_at(self) -> _timestamp_pb2.Timestamp:
-        """When it succeeded or failed."""
+        """When it succeeded, failed or was cancelled."""
 
     @_builtins.property
     def deadline_at(self) -> _timestamp_pb2.Timestamp:
         """When a TIMER ends, or a SIGNAL times out."""
+
+    @_builtins.property
+    def started_at(self) -> _timestamp_pb2.Timestamp:
+        """When its function, or the wait, began."""
 
     def __init__(
         self,
@@ -139,10 +181,16 @@ class Step(_message.Message):
         finished_at: _timestamp_pb2.Timestamp | None = ...,
         deadline_at: _timestamp_pb2.Timestamp | None = ...,
         child_count: _builtins.int = ...,
+        item: _builtins.str = ...,
+        started_at: _timestamp_pb2.Timestamp | None = ...,
+        finish_order: _builtins.int = ...,
+        started_after: _builtins.int = ...,
+        arguments_json: _builtins.str = ...,
+        is_legacy: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "deadline_at", b"deadline_at", "finished_at", b"finished_at"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "deadline_at", b"deadline_at", "finished_at", b"finished_at", "started_at", b"started_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["child_count", b"child_count", "created_at", b"created_at", "deadline_at", b"deadline_at", "finished_at", b"finished_at", "kind", b"kind", "name", b"name", "number", b"number", "state", b"state", "value_json", b"value_json"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arguments_json", b"arguments_json", "child_count", b"child_count", "created_at", b"created_at", "deadline_at", b"deadline_at", "finish_order", b"finish_order", "finished_at", b"finished_at", "is_legacy", b"is_legacy", "item", b"item", "kind", b"kind", "name", b"name", "number", b"number", "started_after", b"started_after", "started_at", b"started_at", "state", b"state", "value_json", b"value_json"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

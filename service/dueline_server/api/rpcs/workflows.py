@@ -1,17 +1,19 @@
-"""The RPCs on steps, waits, signals and dependencies."""
+"""The RPCs on steps, waits, signals, children and dependencies."""
 
 from dueline.v1 import service_pb2 as pb
 from dueline.v1 import workflow_pb2
 from dueline.v1.payload_pb2 import Parent
 from dueline.v1.status_pb2 import JOB_STATE_UNSPECIFIED
 from dueline_server.api.paging import Page
-from dueline_server.domain import dependencies, limits, steps
+from dueline_server.domain import children, dependencies, limits, steps
 from dueline_server.domain.access import Principal
-from dueline_server.domain.enqueue import check_items
-from dueline_server.domain.ids import checked_uuid
+from dueline_server.domain.enqueue import ONE_CHILD, check_items
+from dueline_server.domain.errors import Invalid
+from dueline_server.domain.ids import checked_uuid, parse_lease_token
 from dueline_server.domain.runs import STATE_OF_PHASE
 from dueline_server.domain.times import to_timestamp
 from dueline_server.engine import tracing
+from dueline_server.engine.commands import children as child_commands
 from dueline_server.engine.commands import steps as commands
 from dueline_server.engine.commands import workflow_reads
 from dueline_server.engine.commands.workflow_reads import Dependency, Reader
@@ -33,6 +35,12 @@ def step_message(step: steps.Step) -> workflow_pb2.Step:
         finished_at=to_timestamp(step.finished_at),
         deadline_at=to_timestamp(step.deadline_at),
         child_count=step.child_count,
+        item=step.item,
+        started_at=to_timestamp(step.started_at or step.created_at),
+        finish_order=0 if step.finished_at is None else step.finish_order or step.position,
+        started_after=step.position - 1 if step.started_after is None else step.started_after,
+        arguments_json=(step.arguments or b"").decode(),
+        is_legacy=step.started_after is None,
     )
 
 
@@ -61,11 +69,30 @@ async def start_wait(
     )
     size = request.ByteSize() + len(request.children) * ITEM_BYTES
     with tracing.storing(request.children):
-        children = check_items(request.children, False, principal, "children")
+        batch = check_items(request.children, False, principal, "children")
         wait = await engine.storage.change(
-            lambda tx: commands.start_wait(tx, principal, call, deadline, children), size=size
+            lambda tx: commands.start_wait(tx, principal, call, deadline, batch), size=size
         )
     return pb.StartWaitResponse(step=step_message(wait))
+
+
+async def add_child(
+    engine: Engine, principal: Principal, request: pb.AddChildRequest
+) -> pb.AddChildResponse:
+    run_id, child = checked_uuid("run_id", request.run_id), request.child
+    if child.HasField("parent"):
+        raise Invalid("child.parent", "cannot be given; a child's parent is the run that adds it")
+    limits.check_size("child.data", child.binary_data or child.data.encode())
+    call = None if child.id else children.checked_call(request, run_id)
+    child.parent.CopyFrom(Parent(run_id=run_id, lease_token=request.lease_token))
+    size, token = request.ByteSize() + _STEP_BYTES, parse_lease_token(request.lease_token)
+    with tracing.storing([child]):
+        batch = check_items([child], False, principal, ONE_CHILD)
+        if earlier := batch.outside_dependencies():
+            await engine.inbox.admit_named(earlier)
+        return await engine.storage.change(
+            lambda tx: child_commands.add_child(tx, run_id, token, call, batch), size=size
+        )
 
 
 async def signal_run(
@@ -95,8 +122,9 @@ async def list_dependencies(
 ) -> pb.ListDependenciesResponse:
     reader = Reader(principal, checked_uuid("run_id", request.run_id), request.lease_token)
     page, wait = Page(request), None
-    if request.step_name or request.step_number:
-        wait = steps.checked_key(steps.CHILDREN, request.step_name, request.step_number, "step_")
+    key = request.step_name, request.step_number, request.step_item
+    if any(key):
+        wait = steps.checked_key(steps.CHILDREN, *key, prefix="step_")
     found, more = await engine.storage.read(
         workflow_reads.list_dependencies, reader, wait, page.before or 0, page.size
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple
 
 from dueline_server.domain import steps, waits
 from dueline_server.domain.access import Principal
@@ -34,41 +34,29 @@ class _Progress:
     """A run, locked, as this transaction's steps have left it."""
 
     run: Run
-    # That of the first of the new steps.
+    # The position that the run's next new step will have.
     next_position: int
-    new_steps: dict[StepKey, Step] = field(default_factory=dict)
-
-
-class _Held(NamedTuple):
-    """A run, locked, whose lease the caller holds."""
-
-    run: Run
-    # The step that the call names, if it is stored already.
-    step: Step | None
-    next_position: int
+    saved_steps: dict[StepKey, Step] = field(default_factory=dict)
 
 
 def stale_lease(run_id: str) -> Aborted:
     return Aborted(f"lease_token: is not the lease of the current try of run {run_id}")
 
 
-def _held(tx: Transaction, principal: Principal, call: StepCall) -> _Held:
-    locked = rows.send_lock_unfinished(tx, [call.run_id])
-    found = stored_steps.send_find_for_try(tx, call.run_id, call.key)
-    last = stored_steps.send_last_position(tx, call.run_id)
-    if not locked.rows or not _is_holder(tx, principal, call, locked.rows[0]):
-        _refuse(tx, principal, call)
-    return _Held(locked.rows[0], next(iter(found.rows), None), _next_position(last))
+def held_run(tx: Transaction, principal: Principal, run_id: str, lease_token: int) -> Run:
+    """Locks a run, and refuses a caller who does not hold its lease."""
+    locked = rows.send_lock_unfinished(tx, [run_id])
+    return _held(tx, principal, run_id, lease_token, next(iter(locked.rows), None))
 
 
-def _is_holder(tx: Transaction, principal: Principal, call: StepCall, run: Run) -> bool:
-    is_visible = principal.sees(lanes.get(tx, run.lane_id).queue, run.tenant_id)
-    return is_visible and run.is_held_by(call.lease_token)
-
-
-def _refuse(tx: Transaction, principal: Principal, call: StepCall) -> NoReturn:
-    visible_run(tx, principal, call.run_id)
-    raise stale_lease(call.run_id)
+def _held(
+    tx: Transaction, principal: Principal, run_id: str, lease_token: int, run: Run | None
+) -> Run:
+    is_visible = run and principal.sees(lanes.get(tx, run.lane_id).queue, run.tenant_id)
+    if run and is_visible and run.is_held_by(lease_token):
+        return run
+    visible_run(tx, principal, run_id)
+    raise stale_lease(run_id)
 
 
 def _next_position(last: Reply[tuple[int]]) -> int:
@@ -96,19 +84,18 @@ def _store_step(
     tx: Transaction, write: StepWrite, progress: _Progress | None, found: Sequence[Step]
 ) -> Step | None:
     principal, call, result = write
-    if progress is None or not _is_holder(tx, principal, call, progress.run):
-        _refuse(tx, principal, call)
-    stored = found[0] if found else progress.new_steps.get(call.key)
-    state = steps.state_after(progress.run, result.outcome)
-    if stored or state is None:
-        return stored
-    position = progress.next_position + len(progress.new_steps)
-    step = Step(position, *call.key, state, tx.now, finished_at=tx.now, value=result.value)
-    progress.run = steps.after_storing(progress.run, step, is_new=True)
-    progress.new_steps[call.key] = step
-    transitions.save_progress(tx, progress.run)
-    stored_steps.insert(tx, progress.run, step)
-    return step
+    run = _held(tx, principal, call.run_id, call.lease_token, progress.run if progress else None)
+    assert progress
+    stored = progress.saved_steps.get(call.key) or next(iter(found), None)
+    step = steps.after_result(run, stored, progress.next_position, call, result, tx.now)
+    if step and step != stored:
+        progress.run = steps.after_storing(run, stored, step, call)
+        progress.saved_steps[call.key] = step
+        progress.next_position += stored is None
+        transitions.save_progress(tx, progress.run)
+        stored_steps.save(tx, run, step, is_new=stored is None)
+    is_to_be_retried = step and step.state == steps.STARTED and result.outcome is not None
+    return None if is_to_be_retried else step
 
 
 def start_wait(
@@ -118,11 +105,16 @@ def start_wait(
     deadline: Deadline | None,
     children: EnqueueBatch,
 ) -> Step:
-    run, stored, position = _held(tx, principal, call)
+    locked = rows.send_lock_unfinished(tx, [call.run_id])
+    found = stored_steps.send_find_for_try(tx, call.run_id, call.key)
+    last = stored_steps.send_last_position(tx, call.run_id)
+    run = _held(tx, principal, call.run_id, call.lease_token, next(iter(locked.rows), None))
+    stored = next(iter(found.rows), None)
     if stored and stored.state != steps.WAITING:
         return stored
-    deadline_at = deadline.instant(tx.now) if deadline else None
-    wait = stored or Step(position, *call.key, steps.WAITING, tx.now, deadline_at=deadline_at)
+    wait = stored or call.new_step(_next_position(last), steps.WAITING, tx.now)._replace(
+        deadline_at=deadline.instant(tx.now) if deadline else None
+    )
     if run.cancel_requested:
         # Its children are being cancelled with it, which must not be stored as their failure.
         transitions.save_progress(tx, run._replace(waits_on=None))
@@ -132,10 +124,10 @@ def start_wait(
         if wait.kind == steps.CHILDREN:
             revival.resume_children(tx, run, wait.position)
     else:
-        run = steps.after_storing(run, wait, is_new=True)
+        run = steps.after_storing(run, None, wait, call)
         wait = _add_wait(tx, run, wait, children)
     transitions.save_progress(tx, run)
-    return _end_if_over(tx, run, wait)
+    return _end_if_over(tx, run, wait, call)
 
 
 def _add_wait(tx: Transaction, run: Run, wait: Step, children: EnqueueBatch) -> Step:
@@ -147,24 +139,24 @@ def _add_wait(tx: Transaction, run: Run, wait: Step, children: EnqueueBatch) -> 
             raise admitted
         waiting.link(tx, {run.id: children.ids}, wait.position)
     wait = wait._replace(child_count=len(children.ids))
-    stored_steps.insert(tx, run, wait)
+    stored_steps.save(tx, run, wait, is_new=True)
     return wait
 
 
-def _end_if_over(tx: Transaction, run: Run, wait: Step) -> Step:
+def _end_if_over(tx: Transaction, run: Run, wait: Step, call: StepCall) -> Step:
     """Only a try ends a wait, so a signal is consumed in the same commit that stores its data."""
     [standing] = stored_waits.waiters(tx, [run.seq])
     state = waits.state_of(standing, tx.now)
     if state == steps.WAITING:
         return wait
-    wait = wait._replace(state=state, finished_at=tx.now)
+    ended = steps.ended(wait, state, call, tx.now)
     if (wait.kind, state) == (steps.SIGNAL, steps.SUCCEEDED):
-        wait = wait._replace(value=signals.consume(tx, run, wait.name))
+        ended = ended._replace(value=signals.consume(tx, run, wait.name))
     elif (wait.kind, state) == (steps.CHILDREN, steps.FAILED):
         dependencies.fix(tx, run, wait.position)
-    transitions.save_progress(tx, steps.after_storing(run, wait, is_new=False))
-    stored_steps.end(tx, run, wait)
-    return wait
+    transitions.save_progress(tx, steps.after_storing(run, wait, ended, call))
+    stored_steps.save(tx, run, ended, is_new=False)
+    return ended
 
 
 def signal(tx: Transaction, principal: Principal, run_id: str, sent: NewSignal) -> bool:

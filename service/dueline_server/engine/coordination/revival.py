@@ -5,6 +5,7 @@ from itertools import chain
 
 from dueline_server.domain import run_state
 from dueline_server.domain.runs import CancelCause, Phase, Run, Spec
+from dueline_server.domain.steps import WAITING
 from dueline_server.engine import transitions
 from dueline_server.engine.coordination import debouncing
 from dueline_server.engine.routing import Routes
@@ -35,11 +36,12 @@ def revive(tx: Transaction, finished: Sequence[Run]) -> list[Run]:
 
 
 def retry(tx: Transaction, finished: Sequence[Run]) -> list[Run]:
-    """As `revive`, and each run forgets a failure if that is the last thing that it stored."""
+    """As `revive`, and each run forgets the failures that its handler has not acted on."""
     revived = revive(tx, finished)
     failed = [run for run in revived if run.failed_step is not None]
     for run, deleted in zip(failed, steps.forget_failures(tx, failed), strict=True):
-        count, size = run.step_count - len(deleted), max(0, run.step_bytes - sum(deleted))
+        count = run.step_count - len(deleted)
+        size = max(0, run.step_bytes - sum(step.size for step in deleted))
         fresh = run._replace(attempts=0, redeliveries=0, failed_step=None)
         transitions.save_progress(tx, fresh._replace(step_count=count, step_bytes=size))
     return revived
@@ -60,6 +62,9 @@ def revive_children(tx: Transaction, parent_of: Mapping[str, str]) -> None:
 
 def resume_children(tx: Transaction, parent: Run, step: int) -> None:
     """Readies the children of a wait that has not ended, or whose failure has been forgotten."""
+    wait = steps.at(tx, parent, step)
+    if wait is None or wait.state != WAITING:
+        return
     unmet = dependencies.unmet(tx, parent, step)
     failed = [child.id for child in unmet if child.is_fixed]
     cancelled = [child.id for child in unmet if child.cancel_cause == CancelCause.PARENT]

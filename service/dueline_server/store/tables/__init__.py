@@ -25,7 +25,14 @@ from dueline_server.store.tables.runs import (
     slots,
 )
 from dueline_server.store.tables.schedules import apps, capabilities, job_revisions, jobs, skips
-from dueline_server.store.tables.workflows import dependencies, signals, steps
+from dueline_server.store.tables.workflows import (
+    child_calls,
+    child_series,
+    dependencies,
+    legacy_parents,
+    signals,
+    steps,
+)
 
 __all__ = [
     "HAS_FAILED_A_TRY",
@@ -39,6 +46,8 @@ __all__ = [
     "backlog_samples",
     "capabilities",
     "cascades",
+    "child_calls",
+    "child_series",
     "debounce_keys",
     "dependencies",
     "finished_runs",
@@ -47,6 +56,7 @@ __all__ = [
     "jobs",
     "lanes",
     "large_data",
+    "legacy_parents",
     "live_runs",
     "log_chunks",
     "metadata",
@@ -63,7 +73,7 @@ __all__ = [
 ]
 
 # The newest migration. Knowing it spares most starts the import of Alembic.
-SCHEMA_VERSION = "0009"
+SCHEMA_VERSION = "0010"
 VERSION_TABLE = "dueline_version"
 # Where the tables are on PostgreSQL.
 SCHEMA = "dueline"

@@ -36,8 +36,44 @@ steps = sa.Table(
     sa.Column("deadline_at", sa.BigInteger),
     required("child_count", sa.Integer),
     required("value", sa.LargeBinary),
+    sa.Column("item", Name, nullable=False, server_default=""),
+    sa.Column("started_at", sa.BigInteger),
+    # Where a worker gave none of these two, the step's position stands in. See `domain.steps`.
+    sa.Column("finish_order", sa.Integer),
+    sa.Column("started_after", sa.Integer),
+    sa.Column("arguments", sa.LargeBinary),
     # The condition always holds. It keeps the planner from using this index for anything else.
-    index_where("steps_by_key", "number > 0", "run_seq", "name", "kind", "number", unique=True),
+    index_where(
+        "steps_by_key", "number > 0", "run_seq", "name", "item", "kind", "number", unique=True
+    ),
+)
+
+# One row for each call by which a run added a child. `domain.children` explains the columns.
+child_calls = sa.Table(
+    "child_calls",
+    metadata,
+    sa.Column("run_seq", sa.BigInteger, primary_key=True),
+    sa.Column("identity", Uuid, primary_key=True),
+    sa.Column("place", Uuid),
+    # This is another run's id if that run absorbed the child.
+    required("child_id", Uuid),
+    required("epoch", Name),
+    required("started_after", sa.Integer),
+    required("arguments", sa.LargeBinary),
+    index_where("child_calls_by_place", "place IS NOT NULL", "place"),
+)
+
+child_series = sa.Table(
+    "child_series",
+    metadata,
+    sa.Column("run_seq", sa.BigInteger, primary_key=True),
+    sa.Column("series", Uuid, primary_key=True),
+    required("state", sa.LargeBinary),
+)
+
+# The runs that added children under version 0.1, which matched them by derived ids.
+legacy_parents = sa.Table(
+    "legacy_parents", metadata, sa.Column("run_seq", sa.BigInteger, primary_key=True)
 )
 
 signals = sa.Table(

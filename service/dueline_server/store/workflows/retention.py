@@ -7,7 +7,16 @@ import sqlalchemy as sa
 from dueline_server.domain.runs import CancelCause, Phase
 from dueline_server.store.db.statement import Param, Row, Statement, any_row, in_list
 from dueline_server.store.db.transaction import Transaction
-from dueline_server.store.tables import dependencies, finished_runs, live_runs, signals, steps
+from dueline_server.store.tables import (
+    child_calls,
+    child_series,
+    dependencies,
+    finished_runs,
+    legacy_parents,
+    live_runs,
+    signals,
+    steps,
+)
 
 _old, _link = finished_runs.c, dependencies.c
 
@@ -21,12 +30,12 @@ def _is_within_retention(run: sa.FromClause) -> sa.ColumnElement[bool]:
 
 
 def _is_needed_by_parent(table: sa.Table) -> sa.ColumnElement[bool]:
+    """A child is kept for as long as its parent can be tried again."""
     parent = table.alias("parent").c
     query = sa.select(parent.seq).where(
         parent.id == _old.parent_id,
         # An older child names a pruned run whose id has been reused.
         parent.seq + 0 < _old.seq,
-        parent.step_count + parent.dependency_count > 0,
         parent.phase + 0 != Phase.SUCCEEDED.value,
     )
     return any_row(query.correlate(finished_runs))
@@ -54,16 +63,24 @@ IS_NEEDED = sa.case(
 )
 
 _signal_count = sa.select(sa.func.max(signals.c.position)).where(signals.c.run_seq == _old.seq)
+# A child that another run absorbed has a call, and is not counted in `children`.
+_has_child_calls = any_row(
+    sa.select(child_calls.c.run_seq)
+    .where(child_calls.c.run_seq == _old.seq)
+    .correlate(finished_runs)
+)
 # About how many rows go with the run.
 ROWS_OF_RUN = (
     _old.dependency_count
-    + sa.case((_old.step_count > 0, _old.step_count + _old.children), else_=0)
+    + _old.step_count
+    + _old.children
+    + sa.case((_has_child_calls, 1), else_=0)
     + sa.func.coalesce(_signal_count.correlate(finished_runs).scalar_subquery(), 0)
 )
 
 _DELETES: list[Statement[Row]] = [
     Statement(table.delete().where(in_list(table.c.run_seq, "seqs")))
-    for table in (dependencies, steps, signals)
+    for table in (dependencies, steps, signals, child_calls, child_series, legacy_parents)
 ]
 
 

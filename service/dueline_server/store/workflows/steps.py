@@ -6,10 +6,10 @@ from typing import Any
 import sqlalchemy as sa
 
 from dueline_server.domain.runs import Run
-from dueline_server.domain.steps import CHILDREN, WAITING, Step, StepKey
-from dueline_server.store.db.statement import Param, Row, Statement, columns_of
+from dueline_server.domain.steps import CANCELLED, CHILDREN, FAILED, WAITING, Step, StepKey
+from dueline_server.store.db.statement import Param, Row, Statement, columns_of, greatest
 from dueline_server.store.db.transaction import Reply, Transaction
-from dueline_server.store.tables import live_runs, steps
+from dueline_server.store.tables import child_calls, live_runs, steps
 
 _step = steps.c
 _of_run = _step.run_seq == Param("run_seq")
@@ -35,9 +35,10 @@ _LAST_POSITION: Statement[tuple[int]] = Statement(
 )
 _FIND = Statement(_select.where(_of_run, *_has_key), returns=Step)
 _AT = Statement(_select.where(_at_position), returns=Step)
+_arguments_size = sa.func.coalesce(sa.func.length(_step.arguments), 0)
 _following = sa.and_(_of_run, _step.position > Param("after"))
 _SIZES: Statement[tuple[int, int]] = Statement(
-    sa.select(_step.position, sa.func.length(_step.value))
+    sa.select(_step.position, sa.func.length(_step.value) + _arguments_size)
     .where(_following)
     .order_by(_step.position)
     .limit(Param("most"))
@@ -47,23 +48,45 @@ _BETWEEN = Statement(
     returns=Step,
 )
 _INSERT: Statement[Row] = Statement(steps.insert().values(_params("run_seq", *Step._fields)))
-_END: Statement[Row] = Statement(
-    steps.update().where(_at_position).values(_params("state", "finished_at", "value"))
+_UPDATE: Statement[Row] = Statement(
+    steps.update()
+    .where(_at_position)
+    .values(_params("state", "started_at", "finished_at", "value", "finish_order", "started_after"))
 )
 _MOVE_DEADLINE: Statement[Row] = Statement(
     steps.update()
     .where(_at_position, _step.deadline_at.is_not(None))
     .values(_params("deadline_at"))
 )
+
+
+def _latest_start(table: sa.FromClause, started_after: Any) -> Any:
+    query = sa.select(sa.func.coalesce(sa.func.max(started_after), 0))
+    return query.where(table.c.run_seq == Param("run_seq")).scalar_subquery()
+
+
+_other = steps.alias("other")
+# The last answer that the handler had got when it made any of its stored calls.
+_LAST_ACTED_ON: Statement[tuple[int]] = Statement(
+    sa.select(
+        greatest(
+            _latest_start(_other, sa.func.coalesce(_other.c.started_after, _other.c.position - 1)),
+            _latest_start(child_calls, child_calls.c.started_after),
+        )
+    )
+)
+_is_forgotten = sa.and_(
+    _of_run,
+    _step.state.in_([sa.literal(FAILED), sa.literal(CANCELLED)]),
+    sa.func.coalesce(_step.finish_order, _step.position) > Param("acted_on"),
+)
 _REOPEN: Statement[Row] = Statement(
     steps.update()
-    .where(_at_position, _step.kind == CHILDREN)
-    .values(state=WAITING, finished_at=None)
+    .where(_is_forgotten, _step.kind == CHILDREN)
+    .values(state=WAITING, finished_at=None, finish_order=None)
 )
-_DELETE: Statement[tuple[int]] = Statement(
-    steps.delete()
-    .where(_at_position, _step.kind != CHILDREN)
-    .returning(sa.case((_step.deadline_at.is_(None), sa.func.length(_step.value)), else_=0))
+_DELETE = Statement(
+    steps.delete().where(_is_forgotten).returning(*columns_of(Step, steps)), returns=Step
 )
 
 
@@ -92,12 +115,8 @@ def between(tx: Transaction, run: Run, after: int, last: int) -> list[Step]:
     return tx.run(_BETWEEN, run_seq=run.seq, after=after, last=last)
 
 
-def insert(tx: Transaction, run: Run, step: Step) -> None:
-    tx.send(_INSERT, run_seq=run.seq, **step._asdict())
-
-
-def end(tx: Transaction, run: Run, wait: Step) -> None:
-    tx.send(_END, run_seq=run.seq, **wait._asdict())
+def save(tx: Transaction, run: Run, step: Step, *, is_new: bool) -> None:
+    tx.send(_INSERT if is_new else _UPDATE, run_seq=run.seq, **step._asdict())
 
 
 def move_deadline(tx: Transaction, run: Run, deadline_at: int) -> None:
@@ -105,13 +124,14 @@ def move_deadline(tx: Transaction, run: Run, deadline_at: int) -> None:
     tx.send(_MOVE_DEADLINE, run_seq=run.seq, position=run.waits_on, deadline_at=deadline_at)
 
 
-def forget_failures(tx: Transaction, runs: Sequence[Run]) -> list[list[int]]:
-    """Deletes each run's `failed_step`; but a wait for children keeps them, and waits again.
+def forget_failures(tx: Transaction, runs: Sequence[Run]) -> list[list[Step]]:
+    """Deletes the failed steps that no later call has followed from, and returns each run's.
 
-    Returns for each run the size of the value that was deleted, if one was.
+    A wait for children is not deleted: it keeps its children, and waits again.
     """
+    latest = [tx.send(_LAST_ACTED_ON, run_seq=run.seq) for run in runs]
     replies = []
-    for run in runs:
-        tx.send(_REOPEN, run_seq=run.seq, position=run.failed_step)
-        replies.append(tx.send(_DELETE, run_seq=run.seq, position=run.failed_step))
-    return [[size for (size,) in reply.rows] for reply in replies]
+    for run, [(acted_on,)] in zip(runs, [reply.rows for reply in latest], strict=True):
+        tx.send(_REOPEN, run_seq=run.seq, acted_on=acted_on)
+        replies.append(tx.send(_DELETE, run_seq=run.seq, acted_on=acted_on))
+    return [reply.rows for reply in replies]

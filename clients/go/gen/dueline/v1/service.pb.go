@@ -4555,7 +4555,9 @@ type ListDependenciesRequest struct {
 	// Default 100; at most 1,000. A page may be cut short to stay under 4 MiB.
 	PageSize int32 `protobuf:"varint,5,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	// The next_page_token of the page before; empty for the first.
-	PageToken     string `protobuf:"bytes,6,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	PageToken string `protobuf:"bytes,6,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// That step's item, if it has one.
+	StepItem      string `protobuf:"bytes,7,opt,name=step_item,json=stepItem,proto3" json:"step_item,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -4632,6 +4634,13 @@ func (x *ListDependenciesRequest) GetPageToken() string {
 	return ""
 }
 
+func (x *ListDependenciesRequest) GetStepItem() string {
+	if x != nil {
+		return x.StepItem
+	}
+	return ""
+}
+
 // The output of ListDependencies.
 type ListDependenciesResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -4698,12 +4707,30 @@ type StoreStepRequest struct {
 	Name string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
 	// See Step. Default 1.
 	Number int32 `protobuf:"varint,4,opt,name=number,proto3" json:"number,omitempty"`
-	// SUCCEEDED, FAILED or FAILED_PERMANENTLY. FAILED is stored only if the run
-	// has no retry left.
+	// SUCCEEDED, FAILED, FAILED_PERMANENTLY or CANCELLED. FAILED is stored only if
+	// the run has no retry left; otherwise a step with arguments_json is STARTED.
+	// CANCELLED also replaces an outcome of the same finish_order, which the
+	// handler never got.
 	Outcome Outcome `protobuf:"varint,5,opt,name=outcome,proto3,enum=dueline.v1.Outcome" json:"outcome,omitempty"`
 	// JSON text, at most 256 KiB: the value, or for a failure an object with a
 	// "message". Default "null".
-	ValueJson     string `protobuf:"bytes,6,opt,name=value_json,json=valueJson,proto3" json:"value_json,omitempty"`
+	ValueJson string `protobuf:"bytes,6,opt,name=value_json,json=valueJson,proto3" json:"value_json,omitempty"`
+	// See Step. At most 200 characters, with no control characters.
+	Item string `protobuf:"bytes,7,opt,name=item,proto3" json:"item,omitempty"`
+	// See Step. At most 256 KiB. The first that is stored for a step stays.
+	ArgumentsJson string `protobuf:"bytes,8,opt,name=arguments_json,json=argumentsJson,proto3" json:"arguments_json,omitempty"`
+	// See Step. Default: the step's place in ListSteps.
+	FinishOrder int32 `protobuf:"varint,9,opt,name=finish_order,json=finishOrder,proto3" json:"finish_order,omitempty"`
+	// See Step. Default: every step that is stored.
+	StartedAfter *int32 `protobuf:"varint,10,opt,name=started_after,json=startedAfter,proto3,oneof" json:"started_after,omitempty"`
+	// Leaves the run's attempts and redeliveries as they are. Set it while this try
+	// has not called the last step that earlier tries stored, so that a handler
+	// whose steps differ on each try is not retried for ever.
+	KeepAttempts bool `protobuf:"varint,11,opt,name=keep_attempts,json=keepAttempts,proto3" json:"keep_attempts,omitempty"`
+	// How long the function has run. 0 to 100 years.
+	DurationMs int64 `protobuf:"varint,12,opt,name=duration_ms,json=durationMs,proto3" json:"duration_ms,omitempty"`
+	// Stores the step as STARTED, with its arguments, in place of an outcome.
+	IsStart       bool `protobuf:"varint,13,opt,name=is_start,json=isStart,proto3" json:"is_start,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -4780,6 +4807,55 @@ func (x *StoreStepRequest) GetValueJson() string {
 	return ""
 }
 
+func (x *StoreStepRequest) GetItem() string {
+	if x != nil {
+		return x.Item
+	}
+	return ""
+}
+
+func (x *StoreStepRequest) GetArgumentsJson() string {
+	if x != nil {
+		return x.ArgumentsJson
+	}
+	return ""
+}
+
+func (x *StoreStepRequest) GetFinishOrder() int32 {
+	if x != nil {
+		return x.FinishOrder
+	}
+	return 0
+}
+
+func (x *StoreStepRequest) GetStartedAfter() int32 {
+	if x != nil && x.StartedAfter != nil {
+		return *x.StartedAfter
+	}
+	return 0
+}
+
+func (x *StoreStepRequest) GetKeepAttempts() bool {
+	if x != nil {
+		return x.KeepAttempts
+	}
+	return false
+}
+
+func (x *StoreStepRequest) GetDurationMs() int64 {
+	if x != nil {
+		return x.DurationMs
+	}
+	return 0
+}
+
+func (x *StoreStepRequest) GetIsStart() bool {
+	if x != nil {
+		return x.IsStart
+	}
+	return false
+}
+
 // The output of StoreStep.
 type StoreStepResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -4853,7 +4929,19 @@ type StartWaitRequest struct {
 	// wait. The server sets `id` and `parent`, and refuses those, `unique_key` and
 	// `debounce`. Here `after` holds the positions of earlier items in this list,
 	// as decimal text, from "0".
-	Children      []*NewRun `protobuf:"bytes,8,rep,name=children,proto3" json:"children,omitempty"`
+	Children []*NewRun `protobuf:"bytes,8,rep,name=children,proto3" json:"children,omitempty"`
+	// See Step. At most 200 characters, with no control characters.
+	Item string `protobuf:"bytes,9,opt,name=item,proto3" json:"item,omitempty"`
+	// See Step. At most 256 KiB. The first that is stored for a step stays.
+	ArgumentsJson string `protobuf:"bytes,10,opt,name=arguments_json,json=argumentsJson,proto3" json:"arguments_json,omitempty"`
+	// See Step. Default: the step's place in ListSteps.
+	FinishOrder int32 `protobuf:"varint,11,opt,name=finish_order,json=finishOrder,proto3" json:"finish_order,omitempty"`
+	// See Step. Default: every step that is stored.
+	StartedAfter *int32 `protobuf:"varint,12,opt,name=started_after,json=startedAfter,proto3,oneof" json:"started_after,omitempty"`
+	// Leaves the run's attempts and redeliveries as they are. Set it while this try
+	// has not called the last step that earlier tries stored, so that a handler
+	// whose steps differ on each try is not retried for ever.
+	KeepAttempts  bool `protobuf:"varint,13,opt,name=keep_attempts,json=keepAttempts,proto3" json:"keep_attempts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -4955,6 +5043,41 @@ func (x *StartWaitRequest) GetChildren() []*NewRun {
 	return nil
 }
 
+func (x *StartWaitRequest) GetItem() string {
+	if x != nil {
+		return x.Item
+	}
+	return ""
+}
+
+func (x *StartWaitRequest) GetArgumentsJson() string {
+	if x != nil {
+		return x.ArgumentsJson
+	}
+	return ""
+}
+
+func (x *StartWaitRequest) GetFinishOrder() int32 {
+	if x != nil {
+		return x.FinishOrder
+	}
+	return 0
+}
+
+func (x *StartWaitRequest) GetStartedAfter() int32 {
+	if x != nil && x.StartedAfter != nil {
+		return *x.StartedAfter
+	}
+	return 0
+}
+
+func (x *StartWaitRequest) GetKeepAttempts() bool {
+	if x != nil {
+		return x.KeepAttempts
+	}
+	return false
+}
+
 type isStartWaitRequest_Deadline interface {
 	isStartWaitRequest_Deadline()
 }
@@ -5020,6 +5143,230 @@ func (x *StartWaitResponse) GetStep() *Step {
 	return nil
 }
 
+// The input of AddChild. A child with an id is matched by that, and one with a key
+// by its type and key. Any other is matched, among its step's children of its
+// type, with one that has the same data, or else by `number`. Data that has changed
+// is then a mismatch if the change is in a key that differs among those children.
+type AddChildRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Required. The parent's JobPayload.id.
+	RunId string `protobuf:"bytes,1,opt,name=run_id,json=runId,proto3" json:"run_id,omitempty"`
+	// JobPayload.lease_token.
+	LeaseToken string `protobuf:"bytes,2,opt,name=lease_token,json=leaseToken,proto3" json:"lease_token,omitempty"`
+	// Required. The server sets `parent`.
+	Child *NewRun `protobuf:"bytes,3,opt,name=child,proto3" json:"child,omitempty"`
+	// The handler's own name for this child. At most 1 KiB.
+	Key *string `protobuf:"bytes,4,opt,name=key,proto3,oneof" json:"key,omitempty"`
+	// The step whose function makes the call; empty if none does.
+	StepName string `protobuf:"bytes,5,opt,name=step_name,json=stepName,proto3" json:"step_name,omitempty"`
+	// That step's number.
+	StepNumber int32 `protobuf:"varint,6,opt,name=step_number,json=stepNumber,proto3" json:"step_number,omitempty"`
+	// That step's item.
+	StepItem string `protobuf:"bytes,7,opt,name=step_item,json=stepItem,proto3" json:"step_item,omitempty"`
+	// The call comes from a thread that may or may not belong to a step.
+	IsDetached bool `protobuf:"varint,8,opt,name=is_detached,json=isDetached,proto3" json:"is_detached,omitempty"`
+	// Opaque text of at most 200 characters that changes whenever a later try may
+	// skip the calls so far, as it does with each checkpoint.
+	Epoch string `protobuf:"bytes,9,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	// Counts this try's keyless calls of the same step, epoch and type, from 1.
+	Number int32 `protobuf:"varint,10,opt,name=number,proto3" json:"number,omitempty"`
+	// How many of this try's earlier keyless calls had the same step, type and data.
+	Repeat int32 `protobuf:"varint,11,opt,name=repeat,proto3" json:"repeat,omitempty"`
+	// Counts this try's keyless calls of the same step, from 1. It matches the
+	// children of a run that had some before version 0.2.
+	Ordinal int32 `protobuf:"varint,12,opt,name=ordinal,proto3" json:"ordinal,omitempty"`
+	// As in Step.
+	StartedAfter  int32 `protobuf:"varint,13,opt,name=started_after,json=startedAfter,proto3" json:"started_after,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AddChildRequest) Reset() {
+	*x = AddChildRequest{}
+	mi := &file_dueline_v1_service_proto_msgTypes[73]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AddChildRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AddChildRequest) ProtoMessage() {}
+
+func (x *AddChildRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_dueline_v1_service_proto_msgTypes[73]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AddChildRequest.ProtoReflect.Descriptor instead.
+func (*AddChildRequest) Descriptor() ([]byte, []int) {
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{73}
+}
+
+func (x *AddChildRequest) GetRunId() string {
+	if x != nil {
+		return x.RunId
+	}
+	return ""
+}
+
+func (x *AddChildRequest) GetLeaseToken() string {
+	if x != nil {
+		return x.LeaseToken
+	}
+	return ""
+}
+
+func (x *AddChildRequest) GetChild() *NewRun {
+	if x != nil {
+		return x.Child
+	}
+	return nil
+}
+
+func (x *AddChildRequest) GetKey() string {
+	if x != nil && x.Key != nil {
+		return *x.Key
+	}
+	return ""
+}
+
+func (x *AddChildRequest) GetStepName() string {
+	if x != nil {
+		return x.StepName
+	}
+	return ""
+}
+
+func (x *AddChildRequest) GetStepNumber() int32 {
+	if x != nil {
+		return x.StepNumber
+	}
+	return 0
+}
+
+func (x *AddChildRequest) GetStepItem() string {
+	if x != nil {
+		return x.StepItem
+	}
+	return ""
+}
+
+func (x *AddChildRequest) GetIsDetached() bool {
+	if x != nil {
+		return x.IsDetached
+	}
+	return false
+}
+
+func (x *AddChildRequest) GetEpoch() string {
+	if x != nil {
+		return x.Epoch
+	}
+	return ""
+}
+
+func (x *AddChildRequest) GetNumber() int32 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *AddChildRequest) GetRepeat() int32 {
+	if x != nil {
+		return x.Repeat
+	}
+	return 0
+}
+
+func (x *AddChildRequest) GetOrdinal() int32 {
+	if x != nil {
+		return x.Ordinal
+	}
+	return 0
+}
+
+func (x *AddChildRequest) GetStartedAfter() int32 {
+	if x != nil {
+		return x.StartedAfter
+	}
+	return 0
+}
+
+// The output of AddChild.
+type AddChildResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The child's id; for a duplicate, the existing run's. Empty with a mismatch.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// An earlier call had added it, or an existing run absorbed it.
+	Duplicate bool `protobuf:"varint,2,opt,name=duplicate,proto3" json:"duplicate,omitempty"`
+	// Why this call cannot be told from those of an earlier try. Nothing was added:
+	// fail the run for good with this text.
+	Mismatch      string `protobuf:"bytes,3,opt,name=mismatch,proto3" json:"mismatch,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AddChildResponse) Reset() {
+	*x = AddChildResponse{}
+	mi := &file_dueline_v1_service_proto_msgTypes[74]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AddChildResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AddChildResponse) ProtoMessage() {}
+
+func (x *AddChildResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_dueline_v1_service_proto_msgTypes[74]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AddChildResponse.ProtoReflect.Descriptor instead.
+func (*AddChildResponse) Descriptor() ([]byte, []int) {
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{74}
+}
+
+func (x *AddChildResponse) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *AddChildResponse) GetDuplicate() bool {
+	if x != nil {
+		return x.Duplicate
+	}
+	return false
+}
+
+func (x *AddChildResponse) GetMismatch() string {
+	if x != nil {
+		return x.Mismatch
+	}
+	return ""
+}
+
 // The input of ApplyManifest.
 type ApplyManifestRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -5033,7 +5380,7 @@ type ApplyManifestRequest struct {
 
 func (x *ApplyManifestRequest) Reset() {
 	*x = ApplyManifestRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[73]
+	mi := &file_dueline_v1_service_proto_msgTypes[75]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5045,7 +5392,7 @@ func (x *ApplyManifestRequest) String() string {
 func (*ApplyManifestRequest) ProtoMessage() {}
 
 func (x *ApplyManifestRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[73]
+	mi := &file_dueline_v1_service_proto_msgTypes[75]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5058,7 +5405,7 @@ func (x *ApplyManifestRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyManifestRequest.ProtoReflect.Descriptor instead.
 func (*ApplyManifestRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{73}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{75}
 }
 
 func (x *ApplyManifestRequest) GetManifest() *AppManifest {
@@ -5096,7 +5443,7 @@ type ApplyManifestResponse struct {
 
 func (x *ApplyManifestResponse) Reset() {
 	*x = ApplyManifestResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[74]
+	mi := &file_dueline_v1_service_proto_msgTypes[76]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5108,7 +5455,7 @@ func (x *ApplyManifestResponse) String() string {
 func (*ApplyManifestResponse) ProtoMessage() {}
 
 func (x *ApplyManifestResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[74]
+	mi := &file_dueline_v1_service_proto_msgTypes[76]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5121,7 +5468,7 @@ func (x *ApplyManifestResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyManifestResponse.ProtoReflect.Descriptor instead.
 func (*ApplyManifestResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{74}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{76}
 }
 
 func (x *ApplyManifestResponse) GetCreated() []string {
@@ -5179,7 +5526,7 @@ type ListAppsRequest struct {
 
 func (x *ListAppsRequest) Reset() {
 	*x = ListAppsRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[75]
+	mi := &file_dueline_v1_service_proto_msgTypes[77]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5191,7 +5538,7 @@ func (x *ListAppsRequest) String() string {
 func (*ListAppsRequest) ProtoMessage() {}
 
 func (x *ListAppsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[75]
+	mi := &file_dueline_v1_service_proto_msgTypes[77]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5204,7 +5551,7 @@ func (x *ListAppsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAppsRequest.ProtoReflect.Descriptor instead.
 func (*ListAppsRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{75}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{77}
 }
 
 func (x *ListAppsRequest) GetPageSize() int32 {
@@ -5234,7 +5581,7 @@ type ListAppsResponse struct {
 
 func (x *ListAppsResponse) Reset() {
 	*x = ListAppsResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[76]
+	mi := &file_dueline_v1_service_proto_msgTypes[78]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5246,7 +5593,7 @@ func (x *ListAppsResponse) String() string {
 func (*ListAppsResponse) ProtoMessage() {}
 
 func (x *ListAppsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[76]
+	mi := &file_dueline_v1_service_proto_msgTypes[78]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5259,7 +5606,7 @@ func (x *ListAppsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAppsResponse.ProtoReflect.Descriptor instead.
 func (*ListAppsResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{76}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{78}
 }
 
 func (x *ListAppsResponse) GetApps() []*App {
@@ -5287,7 +5634,7 @@ type DeleteAppRequest struct {
 
 func (x *DeleteAppRequest) Reset() {
 	*x = DeleteAppRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[77]
+	mi := &file_dueline_v1_service_proto_msgTypes[79]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5299,7 +5646,7 @@ func (x *DeleteAppRequest) String() string {
 func (*DeleteAppRequest) ProtoMessage() {}
 
 func (x *DeleteAppRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[77]
+	mi := &file_dueline_v1_service_proto_msgTypes[79]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5312,7 +5659,7 @@ func (x *DeleteAppRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteAppRequest.ProtoReflect.Descriptor instead.
 func (*DeleteAppRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{77}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{79}
 }
 
 func (x *DeleteAppRequest) GetName() string {
@@ -5333,7 +5680,7 @@ type DeleteAppResponse struct {
 
 func (x *DeleteAppResponse) Reset() {
 	*x = DeleteAppResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[78]
+	mi := &file_dueline_v1_service_proto_msgTypes[80]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5345,7 +5692,7 @@ func (x *DeleteAppResponse) String() string {
 func (*DeleteAppResponse) ProtoMessage() {}
 
 func (x *DeleteAppResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[78]
+	mi := &file_dueline_v1_service_proto_msgTypes[80]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5358,7 +5705,7 @@ func (x *DeleteAppResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteAppResponse.ProtoReflect.Descriptor instead.
 func (*DeleteAppResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{78}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{80}
 }
 
 func (x *DeleteAppResponse) GetRetired() []string {
@@ -5384,7 +5731,7 @@ type InvokeCapabilityRequest struct {
 
 func (x *InvokeCapabilityRequest) Reset() {
 	*x = InvokeCapabilityRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[79]
+	mi := &file_dueline_v1_service_proto_msgTypes[81]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5396,7 +5743,7 @@ func (x *InvokeCapabilityRequest) String() string {
 func (*InvokeCapabilityRequest) ProtoMessage() {}
 
 func (x *InvokeCapabilityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[79]
+	mi := &file_dueline_v1_service_proto_msgTypes[81]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5409,7 +5756,7 @@ func (x *InvokeCapabilityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InvokeCapabilityRequest.ProtoReflect.Descriptor instead.
 func (*InvokeCapabilityRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{79}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{81}
 }
 
 func (x *InvokeCapabilityRequest) GetCapability() string {
@@ -5444,7 +5791,7 @@ type InvokeCapabilityResponse struct {
 
 func (x *InvokeCapabilityResponse) Reset() {
 	*x = InvokeCapabilityResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[80]
+	mi := &file_dueline_v1_service_proto_msgTypes[82]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5456,7 +5803,7 @@ func (x *InvokeCapabilityResponse) String() string {
 func (*InvokeCapabilityResponse) ProtoMessage() {}
 
 func (x *InvokeCapabilityResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[80]
+	mi := &file_dueline_v1_service_proto_msgTypes[82]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5469,7 +5816,7 @@ func (x *InvokeCapabilityResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InvokeCapabilityResponse.ProtoReflect.Descriptor instead.
 func (*InvokeCapabilityResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{80}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{82}
 }
 
 func (x *InvokeCapabilityResponse) GetStatus() *JobStatus {
@@ -5488,7 +5835,7 @@ type GetServerInfoRequest struct {
 
 func (x *GetServerInfoRequest) Reset() {
 	*x = GetServerInfoRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[81]
+	mi := &file_dueline_v1_service_proto_msgTypes[83]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5500,7 +5847,7 @@ func (x *GetServerInfoRequest) String() string {
 func (*GetServerInfoRequest) ProtoMessage() {}
 
 func (x *GetServerInfoRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[81]
+	mi := &file_dueline_v1_service_proto_msgTypes[83]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5513,7 +5860,7 @@ func (x *GetServerInfoRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetServerInfoRequest.ProtoReflect.Descriptor instead.
 func (*GetServerInfoRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{81}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{83}
 }
 
 // The output of GetServerInfo.
@@ -5530,7 +5877,7 @@ type GetServerInfoResponse struct {
 
 func (x *GetServerInfoResponse) Reset() {
 	*x = GetServerInfoResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[82]
+	mi := &file_dueline_v1_service_proto_msgTypes[84]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5542,7 +5889,7 @@ func (x *GetServerInfoResponse) String() string {
 func (*GetServerInfoResponse) ProtoMessage() {}
 
 func (x *GetServerInfoResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[82]
+	mi := &file_dueline_v1_service_proto_msgTypes[84]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5555,7 +5902,7 @@ func (x *GetServerInfoResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetServerInfoResponse.ProtoReflect.Descriptor instead.
 func (*GetServerInfoResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{82}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{84}
 }
 
 func (x *GetServerInfoResponse) GetVersion() string {
@@ -5920,7 +6267,7 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"page_token\x18\x04 \x01(\tR\tpageToken\"c\n" +
 	"\x11ListStepsResponse\x12&\n" +
 	"\x05steps\x18\x01 \x03(\v2\x10.dueline.v1.StepR\x05steps\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xcb\x01\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xe8\x01\n" +
 	"\x17ListDependenciesRequest\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12\x1f\n" +
 	"\vlease_token\x18\x02 \x01(\tR\n" +
@@ -5930,10 +6277,11 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"stepNumber\x12\x1b\n" +
 	"\tpage_size\x18\x05 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x06 \x01(\tR\tpageToken\"~\n" +
+	"page_token\x18\x06 \x01(\tR\tpageToken\x12\x1b\n" +
+	"\tstep_item\x18\a \x01(\tR\bstepItem\"~\n" +
 	"\x18ListDependenciesResponse\x12:\n" +
 	"\fdependencies\x18\x01 \x03(\v2\x16.dueline.v1.DependencyR\fdependencies\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xc4\x01\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xbf\x03\n" +
 	"\x10StoreStepRequest\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12\x1f\n" +
 	"\vlease_token\x18\x02 \x01(\tR\n" +
@@ -5942,9 +6290,19 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\x06number\x18\x04 \x01(\x05R\x06number\x12-\n" +
 	"\aoutcome\x18\x05 \x01(\x0e2\x13.dueline.v1.OutcomeR\aoutcome\x12\x1d\n" +
 	"\n" +
-	"value_json\x18\x06 \x01(\tR\tvalueJson\"9\n" +
+	"value_json\x18\x06 \x01(\tR\tvalueJson\x12\x12\n" +
+	"\x04item\x18\a \x01(\tR\x04item\x12%\n" +
+	"\x0earguments_json\x18\b \x01(\tR\rargumentsJson\x12!\n" +
+	"\ffinish_order\x18\t \x01(\x05R\vfinishOrder\x12(\n" +
+	"\rstarted_after\x18\n" +
+	" \x01(\x05H\x00R\fstartedAfter\x88\x01\x01\x12#\n" +
+	"\rkeep_attempts\x18\v \x01(\bR\fkeepAttempts\x12\x1f\n" +
+	"\vduration_ms\x18\f \x01(\x03R\n" +
+	"durationMs\x12\x19\n" +
+	"\bis_start\x18\r \x01(\bR\aisStartB\x10\n" +
+	"\x0e_started_after\"9\n" +
 	"\x11StoreStepResponse\x12$\n" +
-	"\x04step\x18\x01 \x01(\v2\x10.dueline.v1.StepR\x04step\"\xb8\x02\n" +
+	"\x04step\x18\x01 \x01(\v2\x10.dueline.v1.StepR\x04step\"\xf7\x03\n" +
 	"\x10StartWaitRequest\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12\x1f\n" +
 	"\vlease_token\x18\x02 \x01(\tR\n" +
@@ -5955,11 +6313,41 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\bdelay_ms\x18\x06 \x01(\x03H\x00R\adelayMs\x12=\n" +
 	"\vdeadline_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampH\x00R\n" +
 	"deadlineAt\x12.\n" +
-	"\bchildren\x18\b \x03(\v2\x12.dueline.v1.NewRunR\bchildrenB\n" +
+	"\bchildren\x18\b \x03(\v2\x12.dueline.v1.NewRunR\bchildren\x12\x12\n" +
+	"\x04item\x18\t \x01(\tR\x04item\x12%\n" +
+	"\x0earguments_json\x18\n" +
+	" \x01(\tR\rargumentsJson\x12!\n" +
+	"\ffinish_order\x18\v \x01(\x05R\vfinishOrder\x12(\n" +
+	"\rstarted_after\x18\f \x01(\x05H\x01R\fstartedAfter\x88\x01\x01\x12#\n" +
+	"\rkeep_attempts\x18\r \x01(\bR\fkeepAttemptsB\n" +
 	"\n" +
-	"\bdeadline\"9\n" +
+	"\bdeadlineB\x10\n" +
+	"\x0e_started_after\"9\n" +
 	"\x11StartWaitResponse\x12$\n" +
-	"\x04step\x18\x01 \x01(\v2\x10.dueline.v1.StepR\x04step\"d\n" +
+	"\x04step\x18\x01 \x01(\v2\x10.dueline.v1.StepR\x04step\"\x93\x03\n" +
+	"\x0fAddChildRequest\x12\x15\n" +
+	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12\x1f\n" +
+	"\vlease_token\x18\x02 \x01(\tR\n" +
+	"leaseToken\x12(\n" +
+	"\x05child\x18\x03 \x01(\v2\x12.dueline.v1.NewRunR\x05child\x12\x15\n" +
+	"\x03key\x18\x04 \x01(\tH\x00R\x03key\x88\x01\x01\x12\x1b\n" +
+	"\tstep_name\x18\x05 \x01(\tR\bstepName\x12\x1f\n" +
+	"\vstep_number\x18\x06 \x01(\x05R\n" +
+	"stepNumber\x12\x1b\n" +
+	"\tstep_item\x18\a \x01(\tR\bstepItem\x12\x1f\n" +
+	"\vis_detached\x18\b \x01(\bR\n" +
+	"isDetached\x12\x14\n" +
+	"\x05epoch\x18\t \x01(\tR\x05epoch\x12\x16\n" +
+	"\x06number\x18\n" +
+	" \x01(\x05R\x06number\x12\x16\n" +
+	"\x06repeat\x18\v \x01(\x05R\x06repeat\x12\x18\n" +
+	"\aordinal\x18\f \x01(\x05R\aordinal\x12#\n" +
+	"\rstarted_after\x18\r \x01(\x05R\fstartedAfterB\x06\n" +
+	"\x04_key\"\\\n" +
+	"\x10AddChildResponse\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1c\n" +
+	"\tduplicate\x18\x02 \x01(\bR\tduplicate\x12\x1a\n" +
+	"\bmismatch\x18\x03 \x01(\tR\bmismatch\"d\n" +
 	"\x14ApplyManifestRequest\x123\n" +
 	"\bmanifest\x18\x01 \x01(\v2\x17.dueline.v1.AppManifestR\bmanifest\x12\x17\n" +
 	"\adry_run\x18\x02 \x01(\bR\x06dryRun\"\xb9\x01\n" +
@@ -5992,7 +6380,7 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\x14GetServerInfoRequest\"M\n" +
 	"\x15GetServerInfoResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x1a\n" +
-	"\bfeatures\x18\x02 \x03(\tR\bfeatures2\xd3\x19\n" +
+	"\bfeatures\x18\x02 \x03(\tR\bfeatures2\x9f\x1a\n" +
 	"\x10SchedulerService\x12M\n" +
 	"\tUpsertJob\x12\x1c.dueline.v1.UpsertJobRequest\x1a\x1d.dueline.v1.UpsertJobResponse\"\x03\x90\x02\x02\x12J\n" +
 	"\bSyncJobs\x12\x1b.dueline.v1.SyncJobsRequest\x1a\x1c.dueline.v1.SyncJobsResponse\"\x03\x90\x02\x02\x12D\n" +
@@ -6032,7 +6420,8 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\tListSteps\x12\x1c.dueline.v1.ListStepsRequest\x1a\x1d.dueline.v1.ListStepsResponse\"\x03\x90\x02\x01\x12b\n" +
 	"\x10ListDependencies\x12#.dueline.v1.ListDependenciesRequest\x1a$.dueline.v1.ListDependenciesResponse\"\x03\x90\x02\x01\x12M\n" +
 	"\tStoreStep\x12\x1c.dueline.v1.StoreStepRequest\x1a\x1d.dueline.v1.StoreStepResponse\"\x03\x90\x02\x02\x12M\n" +
-	"\tStartWait\x12\x1c.dueline.v1.StartWaitRequest\x1a\x1d.dueline.v1.StartWaitResponse\"\x03\x90\x02\x02\x12Y\n" +
+	"\tStartWait\x12\x1c.dueline.v1.StartWaitRequest\x1a\x1d.dueline.v1.StartWaitResponse\"\x03\x90\x02\x02\x12J\n" +
+	"\bAddChild\x12\x1b.dueline.v1.AddChildRequest\x1a\x1c.dueline.v1.AddChildResponse\"\x03\x90\x02\x02\x12Y\n" +
 	"\rApplyManifest\x12 .dueline.v1.ApplyManifestRequest\x1a!.dueline.v1.ApplyManifestResponse\"\x03\x90\x02\x02\x12J\n" +
 	"\bListApps\x12\x1b.dueline.v1.ListAppsRequest\x1a\x1c.dueline.v1.ListAppsResponse\"\x03\x90\x02\x01\x12H\n" +
 	"\tDeleteApp\x12\x1c.dueline.v1.DeleteAppRequest\x1a\x1d.dueline.v1.DeleteAppResponse\x12]\n" +
@@ -6054,7 +6443,7 @@ func file_dueline_v1_service_proto_rawDescGZIP() []byte {
 	return file_dueline_v1_service_proto_rawDescData
 }
 
-var file_dueline_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 83)
+var file_dueline_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 85)
 var file_dueline_v1_service_proto_goTypes = []any{
 	(*UpsertJobRequest)(nil),         // 0: dueline.v1.UpsertJobRequest
 	(*UpsertJobResponse)(nil),        // 1: dueline.v1.UpsertJobResponse
@@ -6129,211 +6518,216 @@ var file_dueline_v1_service_proto_goTypes = []any{
 	(*StoreStepResponse)(nil),        // 70: dueline.v1.StoreStepResponse
 	(*StartWaitRequest)(nil),         // 71: dueline.v1.StartWaitRequest
 	(*StartWaitResponse)(nil),        // 72: dueline.v1.StartWaitResponse
-	(*ApplyManifestRequest)(nil),     // 73: dueline.v1.ApplyManifestRequest
-	(*ApplyManifestResponse)(nil),    // 74: dueline.v1.ApplyManifestResponse
-	(*ListAppsRequest)(nil),          // 75: dueline.v1.ListAppsRequest
-	(*ListAppsResponse)(nil),         // 76: dueline.v1.ListAppsResponse
-	(*DeleteAppRequest)(nil),         // 77: dueline.v1.DeleteAppRequest
-	(*DeleteAppResponse)(nil),        // 78: dueline.v1.DeleteAppResponse
-	(*InvokeCapabilityRequest)(nil),  // 79: dueline.v1.InvokeCapabilityRequest
-	(*InvokeCapabilityResponse)(nil), // 80: dueline.v1.InvokeCapabilityResponse
-	(*GetServerInfoRequest)(nil),     // 81: dueline.v1.GetServerInfoRequest
-	(*GetServerInfoResponse)(nil),    // 82: dueline.v1.GetServerInfoResponse
-	(*Job)(nil),                      // 83: dueline.v1.Job
-	(ScheduleKind)(0),                // 84: dueline.v1.ScheduleKind
-	(JobHealth)(0),                   // 85: dueline.v1.JobHealth
-	(*JobRevision)(nil),              // 86: dueline.v1.JobRevision
-	(*Claim)(nil),                    // 87: dueline.v1.Claim
-	(*Skip)(nil),                     // 88: dueline.v1.Skip
-	(*JobStatus)(nil),                // 89: dueline.v1.JobStatus
-	(*timestamppb.Timestamp)(nil),    // 90: google.protobuf.Timestamp
-	(*NewRun)(nil),                   // 91: dueline.v1.NewRun
-	(*EnqueuedRun)(nil),              // 92: dueline.v1.EnqueuedRun
-	(*TryLog)(nil),                   // 93: dueline.v1.TryLog
-	(JobState)(0),                    // 94: dueline.v1.JobState
-	(*FailureGroup)(nil),             // 95: dueline.v1.FailureGroup
-	(*RateLimit)(nil),                // 96: dueline.v1.RateLimit
-	(*Queue)(nil),                    // 97: dueline.v1.Queue
-	(*Reason)(nil),                   // 98: dueline.v1.Reason
-	(*Worker)(nil),                   // 99: dueline.v1.Worker
-	(*JobPayload)(nil),               // 100: dueline.v1.JobPayload
-	(*RunResult)(nil),                // 101: dueline.v1.RunResult
-	(*ResultAck)(nil),                // 102: dueline.v1.ResultAck
-	(*Lease)(nil),                    // 103: dueline.v1.Lease
-	(*LeaseStatus)(nil),              // 104: dueline.v1.LeaseStatus
-	(*WorkerStatus)(nil),             // 105: dueline.v1.WorkerStatus
-	(*Step)(nil),                     // 106: dueline.v1.Step
-	(*Dependency)(nil),               // 107: dueline.v1.Dependency
-	(Outcome)(0),                     // 108: dueline.v1.Outcome
-	(StepKind)(0),                    // 109: dueline.v1.StepKind
-	(*AppManifest)(nil),              // 110: dueline.v1.AppManifest
-	(*App)(nil),                      // 111: dueline.v1.App
+	(*AddChildRequest)(nil),          // 73: dueline.v1.AddChildRequest
+	(*AddChildResponse)(nil),         // 74: dueline.v1.AddChildResponse
+	(*ApplyManifestRequest)(nil),     // 75: dueline.v1.ApplyManifestRequest
+	(*ApplyManifestResponse)(nil),    // 76: dueline.v1.ApplyManifestResponse
+	(*ListAppsRequest)(nil),          // 77: dueline.v1.ListAppsRequest
+	(*ListAppsResponse)(nil),         // 78: dueline.v1.ListAppsResponse
+	(*DeleteAppRequest)(nil),         // 79: dueline.v1.DeleteAppRequest
+	(*DeleteAppResponse)(nil),        // 80: dueline.v1.DeleteAppResponse
+	(*InvokeCapabilityRequest)(nil),  // 81: dueline.v1.InvokeCapabilityRequest
+	(*InvokeCapabilityResponse)(nil), // 82: dueline.v1.InvokeCapabilityResponse
+	(*GetServerInfoRequest)(nil),     // 83: dueline.v1.GetServerInfoRequest
+	(*GetServerInfoResponse)(nil),    // 84: dueline.v1.GetServerInfoResponse
+	(*Job)(nil),                      // 85: dueline.v1.Job
+	(ScheduleKind)(0),                // 86: dueline.v1.ScheduleKind
+	(JobHealth)(0),                   // 87: dueline.v1.JobHealth
+	(*JobRevision)(nil),              // 88: dueline.v1.JobRevision
+	(*Claim)(nil),                    // 89: dueline.v1.Claim
+	(*Skip)(nil),                     // 90: dueline.v1.Skip
+	(*JobStatus)(nil),                // 91: dueline.v1.JobStatus
+	(*timestamppb.Timestamp)(nil),    // 92: google.protobuf.Timestamp
+	(*NewRun)(nil),                   // 93: dueline.v1.NewRun
+	(*EnqueuedRun)(nil),              // 94: dueline.v1.EnqueuedRun
+	(*TryLog)(nil),                   // 95: dueline.v1.TryLog
+	(JobState)(0),                    // 96: dueline.v1.JobState
+	(*FailureGroup)(nil),             // 97: dueline.v1.FailureGroup
+	(*RateLimit)(nil),                // 98: dueline.v1.RateLimit
+	(*Queue)(nil),                    // 99: dueline.v1.Queue
+	(*Reason)(nil),                   // 100: dueline.v1.Reason
+	(*Worker)(nil),                   // 101: dueline.v1.Worker
+	(*JobPayload)(nil),               // 102: dueline.v1.JobPayload
+	(*RunResult)(nil),                // 103: dueline.v1.RunResult
+	(*ResultAck)(nil),                // 104: dueline.v1.ResultAck
+	(*Lease)(nil),                    // 105: dueline.v1.Lease
+	(*LeaseStatus)(nil),              // 106: dueline.v1.LeaseStatus
+	(*WorkerStatus)(nil),             // 107: dueline.v1.WorkerStatus
+	(*Step)(nil),                     // 108: dueline.v1.Step
+	(*Dependency)(nil),               // 109: dueline.v1.Dependency
+	(Outcome)(0),                     // 110: dueline.v1.Outcome
+	(StepKind)(0),                    // 111: dueline.v1.StepKind
+	(*AppManifest)(nil),              // 112: dueline.v1.AppManifest
+	(*App)(nil),                      // 113: dueline.v1.App
 }
 var file_dueline_v1_service_proto_depIdxs = []int32{
-	83,  // 0: dueline.v1.UpsertJobRequest.job:type_name -> dueline.v1.Job
-	83,  // 1: dueline.v1.UpsertJobResponse.job:type_name -> dueline.v1.Job
-	83,  // 2: dueline.v1.SyncJobsRequest.jobs:type_name -> dueline.v1.Job
+	85,  // 0: dueline.v1.UpsertJobRequest.job:type_name -> dueline.v1.Job
+	85,  // 1: dueline.v1.UpsertJobResponse.job:type_name -> dueline.v1.Job
+	85,  // 2: dueline.v1.SyncJobsRequest.jobs:type_name -> dueline.v1.Job
 	4,   // 3: dueline.v1.SyncJobsResponse.changes:type_name -> dueline.v1.JobChange
-	83,  // 4: dueline.v1.JobChange.before:type_name -> dueline.v1.Job
-	83,  // 5: dueline.v1.JobChange.after:type_name -> dueline.v1.Job
-	83,  // 6: dueline.v1.GetJobResponse.job:type_name -> dueline.v1.Job
-	84,  // 7: dueline.v1.ListJobsRequest.schedule_kind:type_name -> dueline.v1.ScheduleKind
-	85,  // 8: dueline.v1.ListJobsRequest.health:type_name -> dueline.v1.JobHealth
-	83,  // 9: dueline.v1.ListJobsResponse.jobs:type_name -> dueline.v1.Job
-	83,  // 10: dueline.v1.DeleteJobResponse.job:type_name -> dueline.v1.Job
-	83,  // 11: dueline.v1.PauseJobResponse.job:type_name -> dueline.v1.Job
-	83,  // 12: dueline.v1.ResumeJobResponse.job:type_name -> dueline.v1.Job
-	86,  // 13: dueline.v1.ListRevisionsResponse.revisions:type_name -> dueline.v1.JobRevision
-	87,  // 14: dueline.v1.ClaimDueResponse.claims:type_name -> dueline.v1.Claim
-	88,  // 15: dueline.v1.ClaimDueResponse.skips:type_name -> dueline.v1.Skip
-	89,  // 16: dueline.v1.RunNowResponse.status:type_name -> dueline.v1.JobStatus
-	90,  // 17: dueline.v1.BackfillRequest.start:type_name -> google.protobuf.Timestamp
-	90,  // 18: dueline.v1.BackfillRequest.end:type_name -> google.protobuf.Timestamp
-	88,  // 19: dueline.v1.ListSkipsResponse.skips:type_name -> dueline.v1.Skip
-	90,  // 20: dueline.v1.PreviewScheduleRequest.after:type_name -> google.protobuf.Timestamp
-	90,  // 21: dueline.v1.PreviewScheduleRequest.anchor_at:type_name -> google.protobuf.Timestamp
-	90,  // 22: dueline.v1.PreviewScheduleResponse.times:type_name -> google.protobuf.Timestamp
-	91,  // 23: dueline.v1.EnqueueRequest.runs:type_name -> dueline.v1.NewRun
-	92,  // 24: dueline.v1.EnqueueResponse.runs:type_name -> dueline.v1.EnqueuedRun
-	89,  // 25: dueline.v1.GetRunResponse.status:type_name -> dueline.v1.JobStatus
-	93,  // 26: dueline.v1.GetRunLogResponse.tries:type_name -> dueline.v1.TryLog
-	94,  // 27: dueline.v1.GetRunLogResponse.state:type_name -> dueline.v1.JobState
-	94,  // 28: dueline.v1.ListRunsRequest.state:type_name -> dueline.v1.JobState
-	90,  // 29: dueline.v1.ListRunsRequest.start:type_name -> google.protobuf.Timestamp
-	90,  // 30: dueline.v1.ListRunsRequest.end:type_name -> google.protobuf.Timestamp
-	90,  // 31: dueline.v1.ListRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
-	90,  // 32: dueline.v1.ListRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
-	89,  // 33: dueline.v1.ListRunsResponse.runs:type_name -> dueline.v1.JobStatus
-	95,  // 34: dueline.v1.ListFailuresResponse.groups:type_name -> dueline.v1.FailureGroup
-	90,  // 35: dueline.v1.UpdateRunRequest.run_at:type_name -> google.protobuf.Timestamp
-	89,  // 36: dueline.v1.UpdateRunResponse.status:type_name -> dueline.v1.JobStatus
-	89,  // 37: dueline.v1.CancelRunResponse.status:type_name -> dueline.v1.JobStatus
-	89,  // 38: dueline.v1.RetryRunResponse.status:type_name -> dueline.v1.JobStatus
-	94,  // 39: dueline.v1.CancelRunsRequest.state:type_name -> dueline.v1.JobState
-	90,  // 40: dueline.v1.CancelRunsRequest.start:type_name -> google.protobuf.Timestamp
-	90,  // 41: dueline.v1.CancelRunsRequest.end:type_name -> google.protobuf.Timestamp
-	90,  // 42: dueline.v1.CancelRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
-	90,  // 43: dueline.v1.CancelRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
-	94,  // 44: dueline.v1.RetryRunsRequest.state:type_name -> dueline.v1.JobState
-	90,  // 45: dueline.v1.RetryRunsRequest.start:type_name -> google.protobuf.Timestamp
-	90,  // 46: dueline.v1.RetryRunsRequest.end:type_name -> google.protobuf.Timestamp
-	90,  // 47: dueline.v1.RetryRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
-	90,  // 48: dueline.v1.RetryRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
-	96,  // 49: dueline.v1.UpdateQueueRequest.rate_limit:type_name -> dueline.v1.RateLimit
-	97,  // 50: dueline.v1.UpdateQueueResponse.queue:type_name -> dueline.v1.Queue
-	97,  // 51: dueline.v1.ListQueuesResponse.queues:type_name -> dueline.v1.Queue
-	98,  // 52: dueline.v1.ExplainResponse.reasons:type_name -> dueline.v1.Reason
-	99,  // 53: dueline.v1.ReserveRunRequest.worker:type_name -> dueline.v1.Worker
-	100, // 54: dueline.v1.ReserveRunResponse.runs:type_name -> dueline.v1.JobPayload
-	101, // 55: dueline.v1.ReportResultRequest.results:type_name -> dueline.v1.RunResult
-	102, // 56: dueline.v1.ReportResultResponse.acks:type_name -> dueline.v1.ResultAck
-	103, // 57: dueline.v1.HeartbeatRequest.leases:type_name -> dueline.v1.Lease
-	104, // 58: dueline.v1.HeartbeatResponse.leases:type_name -> dueline.v1.LeaseStatus
-	99,  // 59: dueline.v1.SubscribeRequest.worker:type_name -> dueline.v1.Worker
-	101, // 60: dueline.v1.SubscribeRequest.results:type_name -> dueline.v1.RunResult
-	103, // 61: dueline.v1.SubscribeRequest.leases:type_name -> dueline.v1.Lease
-	100, // 62: dueline.v1.SubscribeResponse.runs:type_name -> dueline.v1.JobPayload
-	102, // 63: dueline.v1.SubscribeResponse.acks:type_name -> dueline.v1.ResultAck
-	104, // 64: dueline.v1.SubscribeResponse.leases:type_name -> dueline.v1.LeaseStatus
-	105, // 65: dueline.v1.ListWorkersResponse.workers:type_name -> dueline.v1.WorkerStatus
-	106, // 66: dueline.v1.ListStepsResponse.steps:type_name -> dueline.v1.Step
-	107, // 67: dueline.v1.ListDependenciesResponse.dependencies:type_name -> dueline.v1.Dependency
-	108, // 68: dueline.v1.StoreStepRequest.outcome:type_name -> dueline.v1.Outcome
-	106, // 69: dueline.v1.StoreStepResponse.step:type_name -> dueline.v1.Step
-	109, // 70: dueline.v1.StartWaitRequest.kind:type_name -> dueline.v1.StepKind
-	90,  // 71: dueline.v1.StartWaitRequest.deadline_at:type_name -> google.protobuf.Timestamp
-	91,  // 72: dueline.v1.StartWaitRequest.children:type_name -> dueline.v1.NewRun
-	106, // 73: dueline.v1.StartWaitResponse.step:type_name -> dueline.v1.Step
-	110, // 74: dueline.v1.ApplyManifestRequest.manifest:type_name -> dueline.v1.AppManifest
-	111, // 75: dueline.v1.ListAppsResponse.apps:type_name -> dueline.v1.App
-	89,  // 76: dueline.v1.InvokeCapabilityResponse.status:type_name -> dueline.v1.JobStatus
-	0,   // 77: dueline.v1.SchedulerService.UpsertJob:input_type -> dueline.v1.UpsertJobRequest
-	2,   // 78: dueline.v1.SchedulerService.SyncJobs:input_type -> dueline.v1.SyncJobsRequest
-	5,   // 79: dueline.v1.SchedulerService.GetJob:input_type -> dueline.v1.GetJobRequest
-	7,   // 80: dueline.v1.SchedulerService.ListJobs:input_type -> dueline.v1.ListJobsRequest
-	9,   // 81: dueline.v1.SchedulerService.DeleteJob:input_type -> dueline.v1.DeleteJobRequest
-	11,  // 82: dueline.v1.SchedulerService.PauseJob:input_type -> dueline.v1.PauseJobRequest
-	13,  // 83: dueline.v1.SchedulerService.ResumeJob:input_type -> dueline.v1.ResumeJobRequest
-	15,  // 84: dueline.v1.SchedulerService.ListRevisions:input_type -> dueline.v1.ListRevisionsRequest
-	17,  // 85: dueline.v1.SchedulerService.ClaimDue:input_type -> dueline.v1.ClaimDueRequest
-	19,  // 86: dueline.v1.SchedulerService.RunNow:input_type -> dueline.v1.RunNowRequest
-	21,  // 87: dueline.v1.SchedulerService.Backfill:input_type -> dueline.v1.BackfillRequest
-	23,  // 88: dueline.v1.SchedulerService.ListSkips:input_type -> dueline.v1.ListSkipsRequest
-	25,  // 89: dueline.v1.SchedulerService.PreviewSchedule:input_type -> dueline.v1.PreviewScheduleRequest
-	27,  // 90: dueline.v1.SchedulerService.Enqueue:input_type -> dueline.v1.EnqueueRequest
-	29,  // 91: dueline.v1.SchedulerService.GetRun:input_type -> dueline.v1.GetRunRequest
-	31,  // 92: dueline.v1.SchedulerService.GetRunLog:input_type -> dueline.v1.GetRunLogRequest
-	33,  // 93: dueline.v1.SchedulerService.ListRuns:input_type -> dueline.v1.ListRunsRequest
-	35,  // 94: dueline.v1.SchedulerService.ListFailures:input_type -> dueline.v1.ListFailuresRequest
-	37,  // 95: dueline.v1.SchedulerService.UpdateRun:input_type -> dueline.v1.UpdateRunRequest
-	39,  // 96: dueline.v1.SchedulerService.CancelRun:input_type -> dueline.v1.CancelRunRequest
-	41,  // 97: dueline.v1.SchedulerService.RetryRun:input_type -> dueline.v1.RetryRunRequest
-	43,  // 98: dueline.v1.SchedulerService.CancelRuns:input_type -> dueline.v1.CancelRunsRequest
-	45,  // 99: dueline.v1.SchedulerService.RetryRuns:input_type -> dueline.v1.RetryRunsRequest
-	47,  // 100: dueline.v1.SchedulerService.UpdateQueue:input_type -> dueline.v1.UpdateQueueRequest
-	49,  // 101: dueline.v1.SchedulerService.ListQueues:input_type -> dueline.v1.ListQueuesRequest
-	51,  // 102: dueline.v1.SchedulerService.Explain:input_type -> dueline.v1.ExplainRequest
-	53,  // 103: dueline.v1.SchedulerService.ReserveRun:input_type -> dueline.v1.ReserveRunRequest
-	55,  // 104: dueline.v1.SchedulerService.ReportResult:input_type -> dueline.v1.ReportResultRequest
-	57,  // 105: dueline.v1.SchedulerService.Heartbeat:input_type -> dueline.v1.HeartbeatRequest
-	59,  // 106: dueline.v1.SchedulerService.Subscribe:input_type -> dueline.v1.SubscribeRequest
-	61,  // 107: dueline.v1.SchedulerService.ListWorkers:input_type -> dueline.v1.ListWorkersRequest
-	63,  // 108: dueline.v1.SchedulerService.SignalRun:input_type -> dueline.v1.SignalRunRequest
-	65,  // 109: dueline.v1.SchedulerService.ListSteps:input_type -> dueline.v1.ListStepsRequest
-	67,  // 110: dueline.v1.SchedulerService.ListDependencies:input_type -> dueline.v1.ListDependenciesRequest
-	69,  // 111: dueline.v1.SchedulerService.StoreStep:input_type -> dueline.v1.StoreStepRequest
-	71,  // 112: dueline.v1.SchedulerService.StartWait:input_type -> dueline.v1.StartWaitRequest
-	73,  // 113: dueline.v1.SchedulerService.ApplyManifest:input_type -> dueline.v1.ApplyManifestRequest
-	75,  // 114: dueline.v1.SchedulerService.ListApps:input_type -> dueline.v1.ListAppsRequest
-	77,  // 115: dueline.v1.SchedulerService.DeleteApp:input_type -> dueline.v1.DeleteAppRequest
-	79,  // 116: dueline.v1.SchedulerService.InvokeCapability:input_type -> dueline.v1.InvokeCapabilityRequest
-	81,  // 117: dueline.v1.SchedulerService.GetServerInfo:input_type -> dueline.v1.GetServerInfoRequest
-	1,   // 118: dueline.v1.SchedulerService.UpsertJob:output_type -> dueline.v1.UpsertJobResponse
-	3,   // 119: dueline.v1.SchedulerService.SyncJobs:output_type -> dueline.v1.SyncJobsResponse
-	6,   // 120: dueline.v1.SchedulerService.GetJob:output_type -> dueline.v1.GetJobResponse
-	8,   // 121: dueline.v1.SchedulerService.ListJobs:output_type -> dueline.v1.ListJobsResponse
-	10,  // 122: dueline.v1.SchedulerService.DeleteJob:output_type -> dueline.v1.DeleteJobResponse
-	12,  // 123: dueline.v1.SchedulerService.PauseJob:output_type -> dueline.v1.PauseJobResponse
-	14,  // 124: dueline.v1.SchedulerService.ResumeJob:output_type -> dueline.v1.ResumeJobResponse
-	16,  // 125: dueline.v1.SchedulerService.ListRevisions:output_type -> dueline.v1.ListRevisionsResponse
-	18,  // 126: dueline.v1.SchedulerService.ClaimDue:output_type -> dueline.v1.ClaimDueResponse
-	20,  // 127: dueline.v1.SchedulerService.RunNow:output_type -> dueline.v1.RunNowResponse
-	22,  // 128: dueline.v1.SchedulerService.Backfill:output_type -> dueline.v1.BackfillResponse
-	24,  // 129: dueline.v1.SchedulerService.ListSkips:output_type -> dueline.v1.ListSkipsResponse
-	26,  // 130: dueline.v1.SchedulerService.PreviewSchedule:output_type -> dueline.v1.PreviewScheduleResponse
-	28,  // 131: dueline.v1.SchedulerService.Enqueue:output_type -> dueline.v1.EnqueueResponse
-	30,  // 132: dueline.v1.SchedulerService.GetRun:output_type -> dueline.v1.GetRunResponse
-	32,  // 133: dueline.v1.SchedulerService.GetRunLog:output_type -> dueline.v1.GetRunLogResponse
-	34,  // 134: dueline.v1.SchedulerService.ListRuns:output_type -> dueline.v1.ListRunsResponse
-	36,  // 135: dueline.v1.SchedulerService.ListFailures:output_type -> dueline.v1.ListFailuresResponse
-	38,  // 136: dueline.v1.SchedulerService.UpdateRun:output_type -> dueline.v1.UpdateRunResponse
-	40,  // 137: dueline.v1.SchedulerService.CancelRun:output_type -> dueline.v1.CancelRunResponse
-	42,  // 138: dueline.v1.SchedulerService.RetryRun:output_type -> dueline.v1.RetryRunResponse
-	44,  // 139: dueline.v1.SchedulerService.CancelRuns:output_type -> dueline.v1.CancelRunsResponse
-	46,  // 140: dueline.v1.SchedulerService.RetryRuns:output_type -> dueline.v1.RetryRunsResponse
-	48,  // 141: dueline.v1.SchedulerService.UpdateQueue:output_type -> dueline.v1.UpdateQueueResponse
-	50,  // 142: dueline.v1.SchedulerService.ListQueues:output_type -> dueline.v1.ListQueuesResponse
-	52,  // 143: dueline.v1.SchedulerService.Explain:output_type -> dueline.v1.ExplainResponse
-	54,  // 144: dueline.v1.SchedulerService.ReserveRun:output_type -> dueline.v1.ReserveRunResponse
-	56,  // 145: dueline.v1.SchedulerService.ReportResult:output_type -> dueline.v1.ReportResultResponse
-	58,  // 146: dueline.v1.SchedulerService.Heartbeat:output_type -> dueline.v1.HeartbeatResponse
-	60,  // 147: dueline.v1.SchedulerService.Subscribe:output_type -> dueline.v1.SubscribeResponse
-	62,  // 148: dueline.v1.SchedulerService.ListWorkers:output_type -> dueline.v1.ListWorkersResponse
-	64,  // 149: dueline.v1.SchedulerService.SignalRun:output_type -> dueline.v1.SignalRunResponse
-	66,  // 150: dueline.v1.SchedulerService.ListSteps:output_type -> dueline.v1.ListStepsResponse
-	68,  // 151: dueline.v1.SchedulerService.ListDependencies:output_type -> dueline.v1.ListDependenciesResponse
-	70,  // 152: dueline.v1.SchedulerService.StoreStep:output_type -> dueline.v1.StoreStepResponse
-	72,  // 153: dueline.v1.SchedulerService.StartWait:output_type -> dueline.v1.StartWaitResponse
-	74,  // 154: dueline.v1.SchedulerService.ApplyManifest:output_type -> dueline.v1.ApplyManifestResponse
-	76,  // 155: dueline.v1.SchedulerService.ListApps:output_type -> dueline.v1.ListAppsResponse
-	78,  // 156: dueline.v1.SchedulerService.DeleteApp:output_type -> dueline.v1.DeleteAppResponse
-	80,  // 157: dueline.v1.SchedulerService.InvokeCapability:output_type -> dueline.v1.InvokeCapabilityResponse
-	82,  // 158: dueline.v1.SchedulerService.GetServerInfo:output_type -> dueline.v1.GetServerInfoResponse
-	118, // [118:159] is the sub-list for method output_type
-	77,  // [77:118] is the sub-list for method input_type
-	77,  // [77:77] is the sub-list for extension type_name
-	77,  // [77:77] is the sub-list for extension extendee
-	0,   // [0:77] is the sub-list for field type_name
+	85,  // 4: dueline.v1.JobChange.before:type_name -> dueline.v1.Job
+	85,  // 5: dueline.v1.JobChange.after:type_name -> dueline.v1.Job
+	85,  // 6: dueline.v1.GetJobResponse.job:type_name -> dueline.v1.Job
+	86,  // 7: dueline.v1.ListJobsRequest.schedule_kind:type_name -> dueline.v1.ScheduleKind
+	87,  // 8: dueline.v1.ListJobsRequest.health:type_name -> dueline.v1.JobHealth
+	85,  // 9: dueline.v1.ListJobsResponse.jobs:type_name -> dueline.v1.Job
+	85,  // 10: dueline.v1.DeleteJobResponse.job:type_name -> dueline.v1.Job
+	85,  // 11: dueline.v1.PauseJobResponse.job:type_name -> dueline.v1.Job
+	85,  // 12: dueline.v1.ResumeJobResponse.job:type_name -> dueline.v1.Job
+	88,  // 13: dueline.v1.ListRevisionsResponse.revisions:type_name -> dueline.v1.JobRevision
+	89,  // 14: dueline.v1.ClaimDueResponse.claims:type_name -> dueline.v1.Claim
+	90,  // 15: dueline.v1.ClaimDueResponse.skips:type_name -> dueline.v1.Skip
+	91,  // 16: dueline.v1.RunNowResponse.status:type_name -> dueline.v1.JobStatus
+	92,  // 17: dueline.v1.BackfillRequest.start:type_name -> google.protobuf.Timestamp
+	92,  // 18: dueline.v1.BackfillRequest.end:type_name -> google.protobuf.Timestamp
+	90,  // 19: dueline.v1.ListSkipsResponse.skips:type_name -> dueline.v1.Skip
+	92,  // 20: dueline.v1.PreviewScheduleRequest.after:type_name -> google.protobuf.Timestamp
+	92,  // 21: dueline.v1.PreviewScheduleRequest.anchor_at:type_name -> google.protobuf.Timestamp
+	92,  // 22: dueline.v1.PreviewScheduleResponse.times:type_name -> google.protobuf.Timestamp
+	93,  // 23: dueline.v1.EnqueueRequest.runs:type_name -> dueline.v1.NewRun
+	94,  // 24: dueline.v1.EnqueueResponse.runs:type_name -> dueline.v1.EnqueuedRun
+	91,  // 25: dueline.v1.GetRunResponse.status:type_name -> dueline.v1.JobStatus
+	95,  // 26: dueline.v1.GetRunLogResponse.tries:type_name -> dueline.v1.TryLog
+	96,  // 27: dueline.v1.GetRunLogResponse.state:type_name -> dueline.v1.JobState
+	96,  // 28: dueline.v1.ListRunsRequest.state:type_name -> dueline.v1.JobState
+	92,  // 29: dueline.v1.ListRunsRequest.start:type_name -> google.protobuf.Timestamp
+	92,  // 30: dueline.v1.ListRunsRequest.end:type_name -> google.protobuf.Timestamp
+	92,  // 31: dueline.v1.ListRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
+	92,  // 32: dueline.v1.ListRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
+	91,  // 33: dueline.v1.ListRunsResponse.runs:type_name -> dueline.v1.JobStatus
+	97,  // 34: dueline.v1.ListFailuresResponse.groups:type_name -> dueline.v1.FailureGroup
+	92,  // 35: dueline.v1.UpdateRunRequest.run_at:type_name -> google.protobuf.Timestamp
+	91,  // 36: dueline.v1.UpdateRunResponse.status:type_name -> dueline.v1.JobStatus
+	91,  // 37: dueline.v1.CancelRunResponse.status:type_name -> dueline.v1.JobStatus
+	91,  // 38: dueline.v1.RetryRunResponse.status:type_name -> dueline.v1.JobStatus
+	96,  // 39: dueline.v1.CancelRunsRequest.state:type_name -> dueline.v1.JobState
+	92,  // 40: dueline.v1.CancelRunsRequest.start:type_name -> google.protobuf.Timestamp
+	92,  // 41: dueline.v1.CancelRunsRequest.end:type_name -> google.protobuf.Timestamp
+	92,  // 42: dueline.v1.CancelRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
+	92,  // 43: dueline.v1.CancelRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
+	96,  // 44: dueline.v1.RetryRunsRequest.state:type_name -> dueline.v1.JobState
+	92,  // 45: dueline.v1.RetryRunsRequest.start:type_name -> google.protobuf.Timestamp
+	92,  // 46: dueline.v1.RetryRunsRequest.end:type_name -> google.protobuf.Timestamp
+	92,  // 47: dueline.v1.RetryRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
+	92,  // 48: dueline.v1.RetryRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
+	98,  // 49: dueline.v1.UpdateQueueRequest.rate_limit:type_name -> dueline.v1.RateLimit
+	99,  // 50: dueline.v1.UpdateQueueResponse.queue:type_name -> dueline.v1.Queue
+	99,  // 51: dueline.v1.ListQueuesResponse.queues:type_name -> dueline.v1.Queue
+	100, // 52: dueline.v1.ExplainResponse.reasons:type_name -> dueline.v1.Reason
+	101, // 53: dueline.v1.ReserveRunRequest.worker:type_name -> dueline.v1.Worker
+	102, // 54: dueline.v1.ReserveRunResponse.runs:type_name -> dueline.v1.JobPayload
+	103, // 55: dueline.v1.ReportResultRequest.results:type_name -> dueline.v1.RunResult
+	104, // 56: dueline.v1.ReportResultResponse.acks:type_name -> dueline.v1.ResultAck
+	105, // 57: dueline.v1.HeartbeatRequest.leases:type_name -> dueline.v1.Lease
+	106, // 58: dueline.v1.HeartbeatResponse.leases:type_name -> dueline.v1.LeaseStatus
+	101, // 59: dueline.v1.SubscribeRequest.worker:type_name -> dueline.v1.Worker
+	103, // 60: dueline.v1.SubscribeRequest.results:type_name -> dueline.v1.RunResult
+	105, // 61: dueline.v1.SubscribeRequest.leases:type_name -> dueline.v1.Lease
+	102, // 62: dueline.v1.SubscribeResponse.runs:type_name -> dueline.v1.JobPayload
+	104, // 63: dueline.v1.SubscribeResponse.acks:type_name -> dueline.v1.ResultAck
+	106, // 64: dueline.v1.SubscribeResponse.leases:type_name -> dueline.v1.LeaseStatus
+	107, // 65: dueline.v1.ListWorkersResponse.workers:type_name -> dueline.v1.WorkerStatus
+	108, // 66: dueline.v1.ListStepsResponse.steps:type_name -> dueline.v1.Step
+	109, // 67: dueline.v1.ListDependenciesResponse.dependencies:type_name -> dueline.v1.Dependency
+	110, // 68: dueline.v1.StoreStepRequest.outcome:type_name -> dueline.v1.Outcome
+	108, // 69: dueline.v1.StoreStepResponse.step:type_name -> dueline.v1.Step
+	111, // 70: dueline.v1.StartWaitRequest.kind:type_name -> dueline.v1.StepKind
+	92,  // 71: dueline.v1.StartWaitRequest.deadline_at:type_name -> google.protobuf.Timestamp
+	93,  // 72: dueline.v1.StartWaitRequest.children:type_name -> dueline.v1.NewRun
+	108, // 73: dueline.v1.StartWaitResponse.step:type_name -> dueline.v1.Step
+	93,  // 74: dueline.v1.AddChildRequest.child:type_name -> dueline.v1.NewRun
+	112, // 75: dueline.v1.ApplyManifestRequest.manifest:type_name -> dueline.v1.AppManifest
+	113, // 76: dueline.v1.ListAppsResponse.apps:type_name -> dueline.v1.App
+	91,  // 77: dueline.v1.InvokeCapabilityResponse.status:type_name -> dueline.v1.JobStatus
+	0,   // 78: dueline.v1.SchedulerService.UpsertJob:input_type -> dueline.v1.UpsertJobRequest
+	2,   // 79: dueline.v1.SchedulerService.SyncJobs:input_type -> dueline.v1.SyncJobsRequest
+	5,   // 80: dueline.v1.SchedulerService.GetJob:input_type -> dueline.v1.GetJobRequest
+	7,   // 81: dueline.v1.SchedulerService.ListJobs:input_type -> dueline.v1.ListJobsRequest
+	9,   // 82: dueline.v1.SchedulerService.DeleteJob:input_type -> dueline.v1.DeleteJobRequest
+	11,  // 83: dueline.v1.SchedulerService.PauseJob:input_type -> dueline.v1.PauseJobRequest
+	13,  // 84: dueline.v1.SchedulerService.ResumeJob:input_type -> dueline.v1.ResumeJobRequest
+	15,  // 85: dueline.v1.SchedulerService.ListRevisions:input_type -> dueline.v1.ListRevisionsRequest
+	17,  // 86: dueline.v1.SchedulerService.ClaimDue:input_type -> dueline.v1.ClaimDueRequest
+	19,  // 87: dueline.v1.SchedulerService.RunNow:input_type -> dueline.v1.RunNowRequest
+	21,  // 88: dueline.v1.SchedulerService.Backfill:input_type -> dueline.v1.BackfillRequest
+	23,  // 89: dueline.v1.SchedulerService.ListSkips:input_type -> dueline.v1.ListSkipsRequest
+	25,  // 90: dueline.v1.SchedulerService.PreviewSchedule:input_type -> dueline.v1.PreviewScheduleRequest
+	27,  // 91: dueline.v1.SchedulerService.Enqueue:input_type -> dueline.v1.EnqueueRequest
+	29,  // 92: dueline.v1.SchedulerService.GetRun:input_type -> dueline.v1.GetRunRequest
+	31,  // 93: dueline.v1.SchedulerService.GetRunLog:input_type -> dueline.v1.GetRunLogRequest
+	33,  // 94: dueline.v1.SchedulerService.ListRuns:input_type -> dueline.v1.ListRunsRequest
+	35,  // 95: dueline.v1.SchedulerService.ListFailures:input_type -> dueline.v1.ListFailuresRequest
+	37,  // 96: dueline.v1.SchedulerService.UpdateRun:input_type -> dueline.v1.UpdateRunRequest
+	39,  // 97: dueline.v1.SchedulerService.CancelRun:input_type -> dueline.v1.CancelRunRequest
+	41,  // 98: dueline.v1.SchedulerService.RetryRun:input_type -> dueline.v1.RetryRunRequest
+	43,  // 99: dueline.v1.SchedulerService.CancelRuns:input_type -> dueline.v1.CancelRunsRequest
+	45,  // 100: dueline.v1.SchedulerService.RetryRuns:input_type -> dueline.v1.RetryRunsRequest
+	47,  // 101: dueline.v1.SchedulerService.UpdateQueue:input_type -> dueline.v1.UpdateQueueRequest
+	49,  // 102: dueline.v1.SchedulerService.ListQueues:input_type -> dueline.v1.ListQueuesRequest
+	51,  // 103: dueline.v1.SchedulerService.Explain:input_type -> dueline.v1.ExplainRequest
+	53,  // 104: dueline.v1.SchedulerService.ReserveRun:input_type -> dueline.v1.ReserveRunRequest
+	55,  // 105: dueline.v1.SchedulerService.ReportResult:input_type -> dueline.v1.ReportResultRequest
+	57,  // 106: dueline.v1.SchedulerService.Heartbeat:input_type -> dueline.v1.HeartbeatRequest
+	59,  // 107: dueline.v1.SchedulerService.Subscribe:input_type -> dueline.v1.SubscribeRequest
+	61,  // 108: dueline.v1.SchedulerService.ListWorkers:input_type -> dueline.v1.ListWorkersRequest
+	63,  // 109: dueline.v1.SchedulerService.SignalRun:input_type -> dueline.v1.SignalRunRequest
+	65,  // 110: dueline.v1.SchedulerService.ListSteps:input_type -> dueline.v1.ListStepsRequest
+	67,  // 111: dueline.v1.SchedulerService.ListDependencies:input_type -> dueline.v1.ListDependenciesRequest
+	69,  // 112: dueline.v1.SchedulerService.StoreStep:input_type -> dueline.v1.StoreStepRequest
+	71,  // 113: dueline.v1.SchedulerService.StartWait:input_type -> dueline.v1.StartWaitRequest
+	73,  // 114: dueline.v1.SchedulerService.AddChild:input_type -> dueline.v1.AddChildRequest
+	75,  // 115: dueline.v1.SchedulerService.ApplyManifest:input_type -> dueline.v1.ApplyManifestRequest
+	77,  // 116: dueline.v1.SchedulerService.ListApps:input_type -> dueline.v1.ListAppsRequest
+	79,  // 117: dueline.v1.SchedulerService.DeleteApp:input_type -> dueline.v1.DeleteAppRequest
+	81,  // 118: dueline.v1.SchedulerService.InvokeCapability:input_type -> dueline.v1.InvokeCapabilityRequest
+	83,  // 119: dueline.v1.SchedulerService.GetServerInfo:input_type -> dueline.v1.GetServerInfoRequest
+	1,   // 120: dueline.v1.SchedulerService.UpsertJob:output_type -> dueline.v1.UpsertJobResponse
+	3,   // 121: dueline.v1.SchedulerService.SyncJobs:output_type -> dueline.v1.SyncJobsResponse
+	6,   // 122: dueline.v1.SchedulerService.GetJob:output_type -> dueline.v1.GetJobResponse
+	8,   // 123: dueline.v1.SchedulerService.ListJobs:output_type -> dueline.v1.ListJobsResponse
+	10,  // 124: dueline.v1.SchedulerService.DeleteJob:output_type -> dueline.v1.DeleteJobResponse
+	12,  // 125: dueline.v1.SchedulerService.PauseJob:output_type -> dueline.v1.PauseJobResponse
+	14,  // 126: dueline.v1.SchedulerService.ResumeJob:output_type -> dueline.v1.ResumeJobResponse
+	16,  // 127: dueline.v1.SchedulerService.ListRevisions:output_type -> dueline.v1.ListRevisionsResponse
+	18,  // 128: dueline.v1.SchedulerService.ClaimDue:output_type -> dueline.v1.ClaimDueResponse
+	20,  // 129: dueline.v1.SchedulerService.RunNow:output_type -> dueline.v1.RunNowResponse
+	22,  // 130: dueline.v1.SchedulerService.Backfill:output_type -> dueline.v1.BackfillResponse
+	24,  // 131: dueline.v1.SchedulerService.ListSkips:output_type -> dueline.v1.ListSkipsResponse
+	26,  // 132: dueline.v1.SchedulerService.PreviewSchedule:output_type -> dueline.v1.PreviewScheduleResponse
+	28,  // 133: dueline.v1.SchedulerService.Enqueue:output_type -> dueline.v1.EnqueueResponse
+	30,  // 134: dueline.v1.SchedulerService.GetRun:output_type -> dueline.v1.GetRunResponse
+	32,  // 135: dueline.v1.SchedulerService.GetRunLog:output_type -> dueline.v1.GetRunLogResponse
+	34,  // 136: dueline.v1.SchedulerService.ListRuns:output_type -> dueline.v1.ListRunsResponse
+	36,  // 137: dueline.v1.SchedulerService.ListFailures:output_type -> dueline.v1.ListFailuresResponse
+	38,  // 138: dueline.v1.SchedulerService.UpdateRun:output_type -> dueline.v1.UpdateRunResponse
+	40,  // 139: dueline.v1.SchedulerService.CancelRun:output_type -> dueline.v1.CancelRunResponse
+	42,  // 140: dueline.v1.SchedulerService.RetryRun:output_type -> dueline.v1.RetryRunResponse
+	44,  // 141: dueline.v1.SchedulerService.CancelRuns:output_type -> dueline.v1.CancelRunsResponse
+	46,  // 142: dueline.v1.SchedulerService.RetryRuns:output_type -> dueline.v1.RetryRunsResponse
+	48,  // 143: dueline.v1.SchedulerService.UpdateQueue:output_type -> dueline.v1.UpdateQueueResponse
+	50,  // 144: dueline.v1.SchedulerService.ListQueues:output_type -> dueline.v1.ListQueuesResponse
+	52,  // 145: dueline.v1.SchedulerService.Explain:output_type -> dueline.v1.ExplainResponse
+	54,  // 146: dueline.v1.SchedulerService.ReserveRun:output_type -> dueline.v1.ReserveRunResponse
+	56,  // 147: dueline.v1.SchedulerService.ReportResult:output_type -> dueline.v1.ReportResultResponse
+	58,  // 148: dueline.v1.SchedulerService.Heartbeat:output_type -> dueline.v1.HeartbeatResponse
+	60,  // 149: dueline.v1.SchedulerService.Subscribe:output_type -> dueline.v1.SubscribeResponse
+	62,  // 150: dueline.v1.SchedulerService.ListWorkers:output_type -> dueline.v1.ListWorkersResponse
+	64,  // 151: dueline.v1.SchedulerService.SignalRun:output_type -> dueline.v1.SignalRunResponse
+	66,  // 152: dueline.v1.SchedulerService.ListSteps:output_type -> dueline.v1.ListStepsResponse
+	68,  // 153: dueline.v1.SchedulerService.ListDependencies:output_type -> dueline.v1.ListDependenciesResponse
+	70,  // 154: dueline.v1.SchedulerService.StoreStep:output_type -> dueline.v1.StoreStepResponse
+	72,  // 155: dueline.v1.SchedulerService.StartWait:output_type -> dueline.v1.StartWaitResponse
+	74,  // 156: dueline.v1.SchedulerService.AddChild:output_type -> dueline.v1.AddChildResponse
+	76,  // 157: dueline.v1.SchedulerService.ApplyManifest:output_type -> dueline.v1.ApplyManifestResponse
+	78,  // 158: dueline.v1.SchedulerService.ListApps:output_type -> dueline.v1.ListAppsResponse
+	80,  // 159: dueline.v1.SchedulerService.DeleteApp:output_type -> dueline.v1.DeleteAppResponse
+	82,  // 160: dueline.v1.SchedulerService.InvokeCapability:output_type -> dueline.v1.InvokeCapabilityResponse
+	84,  // 161: dueline.v1.SchedulerService.GetServerInfo:output_type -> dueline.v1.GetServerInfoResponse
+	120, // [120:162] is the sub-list for method output_type
+	78,  // [78:120] is the sub-list for method input_type
+	78,  // [78:78] is the sub-list for extension type_name
+	78,  // [78:78] is the sub-list for extension extendee
+	0,   // [0:78] is the sub-list for field type_name
 }
 
 func init() { file_dueline_v1_service_proto_init() }
@@ -6362,17 +6756,19 @@ func file_dueline_v1_service_proto_init() {
 	file_dueline_v1_service_proto_msgTypes[45].OneofWrappers = []any{}
 	file_dueline_v1_service_proto_msgTypes[47].OneofWrappers = []any{}
 	file_dueline_v1_service_proto_msgTypes[59].OneofWrappers = []any{}
+	file_dueline_v1_service_proto_msgTypes[69].OneofWrappers = []any{}
 	file_dueline_v1_service_proto_msgTypes[71].OneofWrappers = []any{
 		(*StartWaitRequest_DelayMs)(nil),
 		(*StartWaitRequest_DeadlineAt)(nil),
 	}
+	file_dueline_v1_service_proto_msgTypes[73].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_dueline_v1_service_proto_rawDesc), len(file_dueline_v1_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   83,
+			NumMessages:   85,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

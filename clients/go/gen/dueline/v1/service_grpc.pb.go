@@ -55,6 +55,7 @@ const (
 	SchedulerService_ListDependencies_FullMethodName = "/dueline.v1.SchedulerService/ListDependencies"
 	SchedulerService_StoreStep_FullMethodName        = "/dueline.v1.SchedulerService/StoreStep"
 	SchedulerService_StartWait_FullMethodName        = "/dueline.v1.SchedulerService/StartWait"
+	SchedulerService_AddChild_FullMethodName         = "/dueline.v1.SchedulerService/AddChild"
 	SchedulerService_ApplyManifest_FullMethodName    = "/dueline.v1.SchedulerService/ApplyManifest"
 	SchedulerService_ListApps_FullMethodName         = "/dueline.v1.SchedulerService/ListApps"
 	SchedulerService_DeleteApp_FullMethodName        = "/dueline.v1.SchedulerService/DeleteApp"
@@ -171,7 +172,8 @@ type SchedulerServiceClient interface {
 	// Lists the runs in a run's `after`, or the children of one of its waits.
 	ListDependencies(ctx context.Context, in *ListDependenciesRequest, opts ...grpc.CallOption) (*ListDependenciesResponse, error)
 	// Stores how a step's function ended. Safe to repeat: a stored step is
-	// returned as it is. A new one resets the run's attempts and redeliveries.
+	// returned as it is. A new one resets the run's attempts and redeliveries,
+	// unless keep_attempts is set.
 	// ABORTED if the lease is stale. FAILED_PRECONDITION past 10,000 steps or
 	// 32 MiB of values in the run.
 	StoreStep(ctx context.Context, in *StoreStepRequest, opts ...grpc.CallOption) (*StoreStepResponse, error)
@@ -180,6 +182,9 @@ type SchedulerServiceClient interface {
 	// again from the next try. Safe to repeat; errors are as StoreStep's, and as
 	// Enqueue's for children.
 	StartWait(ctx context.Context, in *StartWaitRequest, opts ...grpc.CallOption) (*StartWaitResponse, error)
+	// Adds a child of a running run, unless an earlier try made the same call. Safe
+	// to repeat. ABORTED if the lease is stale; other errors are as Enqueue's.
+	AddChild(ctx context.Context, in *AddChildRequest, opts ...grpc.CallOption) (*AddChildResponse, error)
 	// Makes an app's jobs match its manifest, all or nothing. A pause survives.
 	ApplyManifest(ctx context.Context, in *ApplyManifestRequest, opts ...grpc.CallOption) (*ApplyManifestResponse, error)
 	// Lists apps by name.
@@ -565,6 +570,16 @@ func (c *schedulerServiceClient) StartWait(ctx context.Context, in *StartWaitReq
 	return out, nil
 }
 
+func (c *schedulerServiceClient) AddChild(ctx context.Context, in *AddChildRequest, opts ...grpc.CallOption) (*AddChildResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AddChildResponse)
+	err := c.cc.Invoke(ctx, SchedulerService_AddChild_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *schedulerServiceClient) ApplyManifest(ctx context.Context, in *ApplyManifestRequest, opts ...grpc.CallOption) (*ApplyManifestResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ApplyManifestResponse)
@@ -724,7 +739,8 @@ type SchedulerServiceServer interface {
 	// Lists the runs in a run's `after`, or the children of one of its waits.
 	ListDependencies(context.Context, *ListDependenciesRequest) (*ListDependenciesResponse, error)
 	// Stores how a step's function ended. Safe to repeat: a stored step is
-	// returned as it is. A new one resets the run's attempts and redeliveries.
+	// returned as it is. A new one resets the run's attempts and redeliveries,
+	// unless keep_attempts is set.
 	// ABORTED if the lease is stale. FAILED_PRECONDITION past 10,000 steps or
 	// 32 MiB of values in the run.
 	StoreStep(context.Context, *StoreStepRequest) (*StoreStepResponse, error)
@@ -733,6 +749,9 @@ type SchedulerServiceServer interface {
 	// again from the next try. Safe to repeat; errors are as StoreStep's, and as
 	// Enqueue's for children.
 	StartWait(context.Context, *StartWaitRequest) (*StartWaitResponse, error)
+	// Adds a child of a running run, unless an earlier try made the same call. Safe
+	// to repeat. ABORTED if the lease is stale; other errors are as Enqueue's.
+	AddChild(context.Context, *AddChildRequest) (*AddChildResponse, error)
 	// Makes an app's jobs match its manifest, all or nothing. A pause survives.
 	ApplyManifest(context.Context, *ApplyManifestRequest) (*ApplyManifestResponse, error)
 	// Lists apps by name.
@@ -862,6 +881,9 @@ func (UnimplementedSchedulerServiceServer) StoreStep(context.Context, *StoreStep
 }
 func (UnimplementedSchedulerServiceServer) StartWait(context.Context, *StartWaitRequest) (*StartWaitResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method StartWait not implemented")
+}
+func (UnimplementedSchedulerServiceServer) AddChild(context.Context, *AddChildRequest) (*AddChildResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method AddChild not implemented")
 }
 func (UnimplementedSchedulerServiceServer) ApplyManifest(context.Context, *ApplyManifestRequest) (*ApplyManifestResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ApplyManifest not implemented")
@@ -1536,6 +1558,24 @@ func _SchedulerService_StartWait_Handler(srv interface{}, ctx context.Context, d
 	return interceptor(ctx, in, info, handler)
 }
 
+func _SchedulerService_AddChild_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AddChildRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SchedulerServiceServer).AddChild(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SchedulerService_AddChild_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SchedulerServiceServer).AddChild(ctx, req.(*AddChildRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _SchedulerService_ApplyManifest_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ApplyManifestRequest)
 	if err := dec(in); err != nil {
@@ -1772,6 +1812,10 @@ var SchedulerService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "StartWait",
 			Handler:    _SchedulerService_StartWait_Handler,
+		},
+		{
+			MethodName: "AddChild",
+			Handler:    _SchedulerService_AddChild_Handler,
 		},
 		{
 			MethodName: "ApplyManifest",

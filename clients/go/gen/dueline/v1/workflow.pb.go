@@ -96,6 +96,11 @@ const (
 	// The call raises on every try: a FUNCTION failed for good, a SIGNAL timed
 	// out, or one of the CHILDREN did not succeed.
 	StepState_STEP_STATE_FAILED StepState = 3
+	// A FUNCTION that has begun and has no outcome yet, so the next try runs it.
+	StepState_STEP_STATE_STARTED StepState = 4
+	// The handler abandoned this FUNCTION and went on, as with the loser of a race.
+	// Later tries do not run it.
+	StepState_STEP_STATE_CANCELLED StepState = 5
 )
 
 // Enum value maps for StepState.
@@ -105,12 +110,16 @@ var (
 		1: "STEP_STATE_WAITING",
 		2: "STEP_STATE_SUCCEEDED",
 		3: "STEP_STATE_FAILED",
+		4: "STEP_STATE_STARTED",
+		5: "STEP_STATE_CANCELLED",
 	}
 	StepState_value = map[string]int32{
 		"STEP_STATE_UNSPECIFIED": 0,
 		"STEP_STATE_WAITING":     1,
 		"STEP_STATE_SUCCEEDED":   2,
 		"STEP_STATE_FAILED":      3,
+		"STEP_STATE_STARTED":     4,
+		"STEP_STATE_CANCELLED":   5,
 	}
 )
 
@@ -142,7 +151,7 @@ func (StepState) EnumDescriptor() ([]byte, []int) {
 }
 
 // Something that a run remembers between tries: a step's value, or a wait. Its
-// kind, name and number together identify it within the run.
+// kind, name, item and number together identify it within the run.
 type Step struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// As the handler gave it. For a SIGNAL, also the signal's name.
@@ -153,18 +162,35 @@ type Step struct {
 	// object with a "message". For a SIGNAL that succeeded, the signal's data.
 	// Otherwise "null"; ListDependencies has the results of CHILDREN.
 	ValueJson string `protobuf:"bytes,3,opt,name=value_json,json=valueJson,proto3" json:"value_json,omitempty"`
-	// 1 for a try's first call of this kind and name, 2 for its second, and so on.
+	// 1 for a try's first call of this kind, name and item, 2 for its second, and
+	// so on.
 	Number int32 `protobuf:"varint,4,opt,name=number,proto3" json:"number,omitempty"`
 	// Where it stands.
 	State StepState `protobuf:"varint,5,opt,name=state,proto3,enum=dueline.v1.StepState" json:"state,omitempty"`
 	// When it was first stored.
 	CreatedAt *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
-	// When it succeeded or failed.
+	// When it succeeded, failed or was cancelled.
 	FinishedAt *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=finished_at,json=finishedAt,proto3" json:"finished_at,omitempty"`
 	// When a TIMER ends, or a SIGNAL times out.
 	DeadlineAt *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=deadline_at,json=deadlineAt,proto3" json:"deadline_at,omitempty"`
 	// For CHILDREN, how many it added.
-	ChildCount    int32 `protobuf:"varint,9,opt,name=child_count,json=childCount,proto3" json:"child_count,omitempty"`
+	ChildCount int32 `protobuf:"varint,9,opt,name=child_count,json=childCount,proto3" json:"child_count,omitempty"`
+	// What the call works on, such as a user's id. It tells the calls of one name
+	// apart in any order. May be empty.
+	Item string `protobuf:"bytes,10,opt,name=item,proto3" json:"item,omitempty"`
+	// When its function, or the wait, began.
+	StartedAt *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
+	// Its place in the order in which the handler got its answers, from 1. It is 0
+	// until the step has ended. A replay answers concurrent calls in this order.
+	FinishOrder int32 `protobuf:"varint,12,opt,name=finish_order,json=finishOrder,proto3" json:"finish_order,omitempty"`
+	// The highest finish_order that the handler had got when it made this call.
+	StartedAfter int32 `protobuf:"varint,13,opt,name=started_after,json=startedAfter,proto3" json:"started_after,omitempty"`
+	// JSON text, opaque to the server: digests of the call's arguments, by which an
+	// SDK checks that a replay makes the same call. May be empty.
+	ArgumentsJson string `protobuf:"bytes,14,opt,name=arguments_json,json=argumentsJson,proto3" json:"arguments_json,omitempty"`
+	// It was stored with no started_after, as by version 0.1. Its run's steps are
+	// matched by order alone.
+	IsLegacy      bool `protobuf:"varint,15,opt,name=is_legacy,json=isLegacy,proto3" json:"is_legacy,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -262,6 +288,48 @@ func (x *Step) GetChildCount() int32 {
 	return 0
 }
 
+func (x *Step) GetItem() string {
+	if x != nil {
+		return x.Item
+	}
+	return ""
+}
+
+func (x *Step) GetStartedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartedAt
+	}
+	return nil
+}
+
+func (x *Step) GetFinishOrder() int32 {
+	if x != nil {
+		return x.FinishOrder
+	}
+	return 0
+}
+
+func (x *Step) GetStartedAfter() int32 {
+	if x != nil {
+		return x.StartedAfter
+	}
+	return 0
+}
+
+func (x *Step) GetArgumentsJson() string {
+	if x != nil {
+		return x.ArgumentsJson
+	}
+	return ""
+}
+
+func (x *Step) GetIsLegacy() bool {
+	if x != nil {
+		return x.IsLegacy
+	}
+	return false
+}
+
 // A run that another waits, or waited, for.
 type Dependency struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -333,7 +401,7 @@ var File_dueline_v1_workflow_proto protoreflect.FileDescriptor
 const file_dueline_v1_workflow_proto_rawDesc = "" +
 	"\n" +
 	"\x19dueline/v1/workflow.proto\x12\n" +
-	"dueline.v1\x1a\x17dueline/v1/status.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xfe\x02\n" +
+	"dueline.v1\x1a\x17dueline/v1/status.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd9\x04\n" +
 	"\x04Step\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12(\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x14.dueline.v1.StepKindR\x04kind\x12\x1d\n" +
@@ -348,7 +416,15 @@ const file_dueline_v1_workflow_proto_rawDesc = "" +
 	"\vdeadline_at\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"deadlineAt\x12\x1f\n" +
 	"\vchild_count\x18\t \x01(\x05R\n" +
-	"childCount\"c\n" +
+	"childCount\x12\x12\n" +
+	"\x04item\x18\n" +
+	" \x01(\tR\x04item\x129\n" +
+	"\n" +
+	"started_at\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\tstartedAt\x12!\n" +
+	"\ffinish_order\x18\f \x01(\x05R\vfinishOrder\x12#\n" +
+	"\rstarted_after\x18\r \x01(\x05R\fstartedAfter\x12%\n" +
+	"\x0earguments_json\x18\x0e \x01(\tR\rargumentsJson\x12\x1b\n" +
+	"\tis_legacy\x18\x0f \x01(\bR\bisLegacy\"c\n" +
 	"\n" +
 	"Dependency\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12*\n" +
@@ -359,12 +435,14 @@ const file_dueline_v1_workflow_proto_rawDesc = "" +
 	"\x12STEP_KIND_FUNCTION\x10\x01\x12\x13\n" +
 	"\x0fSTEP_KIND_TIMER\x10\x02\x12\x14\n" +
 	"\x10STEP_KIND_SIGNAL\x10\x03\x12\x16\n" +
-	"\x12STEP_KIND_CHILDREN\x10\x04*p\n" +
+	"\x12STEP_KIND_CHILDREN\x10\x04*\xa2\x01\n" +
 	"\tStepState\x12\x1a\n" +
 	"\x16STEP_STATE_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12STEP_STATE_WAITING\x10\x01\x12\x18\n" +
 	"\x14STEP_STATE_SUCCEEDED\x10\x02\x12\x15\n" +
-	"\x11STEP_STATE_FAILED\x10\x03B\x8a\x01\n" +
+	"\x11STEP_STATE_FAILED\x10\x03\x12\x16\n" +
+	"\x12STEP_STATE_STARTED\x10\x04\x12\x18\n" +
+	"\x14STEP_STATE_CANCELLED\x10\x05B\x8a\x01\n" +
 	"\x0ecom.dueline.v1B\rWorkflowProtoP\x01Z dueline/gen/dueline/v1;duelinev1\xa2\x02\x03DXX\xaa\x02\n" +
 	"Dueline.V1\xca\x02\n" +
 	"Dueline\\V1\xe2\x02\x16Dueline\\V1\\GPBMetadata\xea\x02\vDueline::V1b\x06proto3"
@@ -397,12 +475,13 @@ var file_dueline_v1_workflow_proto_depIdxs = []int32{
 	4, // 2: dueline.v1.Step.created_at:type_name -> google.protobuf.Timestamp
 	4, // 3: dueline.v1.Step.finished_at:type_name -> google.protobuf.Timestamp
 	4, // 4: dueline.v1.Step.deadline_at:type_name -> google.protobuf.Timestamp
-	5, // 5: dueline.v1.Dependency.state:type_name -> dueline.v1.JobState
-	6, // [6:6] is the sub-list for method output_type
-	6, // [6:6] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	4, // 5: dueline.v1.Step.started_at:type_name -> google.protobuf.Timestamp
+	5, // 6: dueline.v1.Dependency.state:type_name -> dueline.v1.JobState
+	7, // [7:7] is the sub-list for method output_type
+	7, // [7:7] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_dueline_v1_workflow_proto_init() }

@@ -14,11 +14,11 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file dueline/v1/workflow.proto.
  */
 export const file_dueline_v1_workflow: GenFile = /*@__PURE__*/
-  fileDesc("ChlkdWVsaW5lL3YxL3dvcmtmbG93LnByb3RvEgpkdWVsaW5lLnYxIqkCCgRTdGVwEgwKBG5hbWUYASABKAkSIgoEa2luZBgCIAEoDjIULmR1ZWxpbmUudjEuU3RlcEtpbmQSEgoKdmFsdWVfanNvbhgDIAEoCRIOCgZudW1iZXIYBCABKAUSJAoFc3RhdGUYBSABKA4yFS5kdWVsaW5lLnYxLlN0ZXBTdGF0ZRIuCgpjcmVhdGVkX2F0GAYgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIvCgtmaW5pc2hlZF9hdBgHIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLwoLZGVhZGxpbmVfYXQYCCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhMKC2NoaWxkX2NvdW50GAkgASgFIk8KCkRlcGVuZGVuY3kSDgoGcnVuX2lkGAEgASgJEiMKBXN0YXRlGAIgASgOMhQuZHVlbGluZS52MS5Kb2JTdGF0ZRIMCgRpbmZvGAMgASgJKoABCghTdGVwS2luZBIZChVTVEVQX0tJTkRfVU5TUEVDSUZJRUQQABIWChJTVEVQX0tJTkRfRlVOQ1RJT04QARITCg9TVEVQX0tJTkRfVElNRVIQAhIUChBTVEVQX0tJTkRfU0lHTkFMEAMSFgoSU1RFUF9LSU5EX0NISUxEUkVOEAQqcAoJU3RlcFN0YXRlEhoKFlNURVBfU1RBVEVfVU5TUEVDSUZJRUQQABIWChJTVEVQX1NUQVRFX1dBSVRJTkcQARIYChRTVEVQX1NUQVRFX1NVQ0NFRURFRBACEhUKEVNURVBfU1RBVEVfRkFJTEVEEANiBnByb3RvMw", [file_dueline_v1_status, file_google_protobuf_timestamp]);
+  fileDesc("ChlkdWVsaW5lL3YxL3dvcmtmbG93LnByb3RvEgpkdWVsaW5lLnYxIr8DCgRTdGVwEgwKBG5hbWUYASABKAkSIgoEa2luZBgCIAEoDjIULmR1ZWxpbmUudjEuU3RlcEtpbmQSEgoKdmFsdWVfanNvbhgDIAEoCRIOCgZudW1iZXIYBCABKAUSJAoFc3RhdGUYBSABKA4yFS5kdWVsaW5lLnYxLlN0ZXBTdGF0ZRIuCgpjcmVhdGVkX2F0GAYgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIvCgtmaW5pc2hlZF9hdBgHIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLwoLZGVhZGxpbmVfYXQYCCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhMKC2NoaWxkX2NvdW50GAkgASgFEgwKBGl0ZW0YCiABKAkSLgoKc3RhcnRlZF9hdBgLIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASFAoMZmluaXNoX29yZGVyGAwgASgFEhUKDXN0YXJ0ZWRfYWZ0ZXIYDSABKAUSFgoOYXJndW1lbnRzX2pzb24YDiABKAkSEQoJaXNfbGVnYWN5GA8gASgIIk8KCkRlcGVuZGVuY3kSDgoGcnVuX2lkGAEgASgJEiMKBXN0YXRlGAIgASgOMhQuZHVlbGluZS52MS5Kb2JTdGF0ZRIMCgRpbmZvGAMgASgJKoABCghTdGVwS2luZBIZChVTVEVQX0tJTkRfVU5TUEVDSUZJRUQQABIWChJTVEVQX0tJTkRfRlVOQ1RJT04QARITCg9TVEVQX0tJTkRfVElNRVIQAhIUChBTVEVQX0tJTkRfU0lHTkFMEAMSFgoSU1RFUF9LSU5EX0NISUxEUkVOEAQqogEKCVN0ZXBTdGF0ZRIaChZTVEVQX1NUQVRFX1VOU1BFQ0lGSUVEEAASFgoSU1RFUF9TVEFURV9XQUlUSU5HEAESGAoUU1RFUF9TVEFURV9TVUNDRUVERUQQAhIVChFTVEVQX1NUQVRFX0ZBSUxFRBADEhYKElNURVBfU1RBVEVfU1RBUlRFRBAEEhgKFFNURVBfU1RBVEVfQ0FOQ0VMTEVEEAViBnByb3RvMw", [file_dueline_v1_status, file_google_protobuf_timestamp]);
 
 /**
  * Something that a run remembers between tries: a step's value, or a wait. Its
- * kind, name and number together identify it within the run.
+ * kind, name, item and number together identify it within the run.
  *
  * @generated from message dueline.v1.Step
  */
@@ -47,7 +47,8 @@ export type Step = Message<"dueline.v1.Step"> & {
   valueJson: string;
 
   /**
-   * 1 for a try's first call of this kind and name, 2 for its second, and so on.
+   * 1 for a try's first call of this kind, name and item, 2 for its second, and
+   * so on.
    *
    * @generated from field: int32 number = 4;
    */
@@ -68,7 +69,7 @@ export type Step = Message<"dueline.v1.Step"> & {
   createdAt?: Timestamp | undefined;
 
   /**
-   * When it succeeded or failed.
+   * When it succeeded, failed or was cancelled.
    *
    * @generated from field: google.protobuf.Timestamp finished_at = 7;
    */
@@ -87,6 +88,52 @@ export type Step = Message<"dueline.v1.Step"> & {
    * @generated from field: int32 child_count = 9;
    */
   childCount: number;
+
+  /**
+   * What the call works on, such as a user's id. It tells the calls of one name
+   * apart in any order. May be empty.
+   *
+   * @generated from field: string item = 10;
+   */
+  item: string;
+
+  /**
+   * When its function, or the wait, began.
+   *
+   * @generated from field: google.protobuf.Timestamp started_at = 11;
+   */
+  startedAt?: Timestamp | undefined;
+
+  /**
+   * Its place in the order in which the handler got its answers, from 1. It is 0
+   * until the step has ended. A replay answers concurrent calls in this order.
+   *
+   * @generated from field: int32 finish_order = 12;
+   */
+  finishOrder: number;
+
+  /**
+   * The highest finish_order that the handler had got when it made this call.
+   *
+   * @generated from field: int32 started_after = 13;
+   */
+  startedAfter: number;
+
+  /**
+   * JSON text, opaque to the server: digests of the call's arguments, by which an
+   * SDK checks that a replay makes the same call. May be empty.
+   *
+   * @generated from field: string arguments_json = 14;
+   */
+  argumentsJson: string;
+
+  /**
+   * It was stored with no started_after, as by version 0.1. Its run's steps are
+   * matched by order alone.
+   *
+   * @generated from field: bool is_legacy = 15;
+   */
+  isLegacy: boolean;
 };
 
 /**
@@ -215,6 +262,21 @@ export enum StepState {
    * @generated from enum value: STEP_STATE_FAILED = 3;
    */
   FAILED = 3,
+
+  /**
+   * A FUNCTION that has begun and has no outcome yet, so the next try runs it.
+   *
+   * @generated from enum value: STEP_STATE_STARTED = 4;
+   */
+  STARTED = 4,
+
+  /**
+   * The handler abandoned this FUNCTION and went on, as with the loser of a race.
+   * Later tries do not run it.
+   *
+   * @generated from enum value: STEP_STATE_CANCELLED = 5;
+   */
+  CANCELLED = 5,
 }
 
 /**
