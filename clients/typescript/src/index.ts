@@ -16,7 +16,7 @@ export { type Code, DuelineError } from "./errors.js";
 export type { JobPayload } from "./gen/dueline/v1/payload_pb.js";
 export { JobState, type JobStatus, Outcome } from "./gen/dueline/v1/status_pb.js";
 export type { JobType } from "./job-type.js";
-export { parseJson, stringifyJson } from "./json.js";
+export { LongDecimal, parseJson, stringifyJson } from "./json.js";
 export type { ChildOptions, Context } from "./worker/context.js";
 export {
   Cancelled,

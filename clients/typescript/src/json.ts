@@ -1,20 +1,59 @@
-import { isInteger, parse, stringify } from "lossless-json";
+import { isInteger, type NumberStringifier, parse, stringify } from "lossless-json";
 
-/** As `JSON.parse`, but an integer that a number cannot hold exactly becomes a bigint. */
+// C and other languages print a double with this many digits.
+const DOUBLE_DIGITS = 17;
+
+/**
+ * A JSON number with more digits than a `number` holds. As text, and when it is sent on, it has
+ * every digit. In arithmetic it is the nearest `number`.
+ */
+export class LongDecimal extends Number {
+  constructor(readonly digits: string) {
+    super(digits);
+  }
+
+  override toString(): string {
+    return this.digits;
+  }
+
+  /** `JSON.stringify` could keep the digits only in a string. */
+  toJSON(): string {
+    return this.digits;
+  }
+}
+
+const NUMBER_FORMS: NumberStringifier[] = [
+  { test: (value) => value instanceof LongDecimal, stringify: String },
+  // Without an exponent it would come back as a bigint, and with other digits.
+  {
+    test: (value) => Number.isInteger(value) && !Number.isSafeInteger(value),
+    stringify: (value) => (value as number).toExponential(),
+  },
+];
+
+/** As `JSON.parse`, but what a `number` cannot hold exactly becomes a bigint or a `LongDecimal`. */
 export function parseJson(text: string): unknown {
   return parse(text, null, { parseNumber, onDuplicateKey: ({ newValue }) => newValue });
 }
 
 /** As `JSON.stringify`, but it writes bigints, and throws on what that would lose, such as NaN. */
 export function stringifyJson(value: unknown): string {
-  const text = stringify(value ?? null, refuseLossy);
+  const text = stringify(value ?? null, refuseLossy, undefined, NUMBER_FORMS);
   if (text === undefined) throw new TypeError(`JSON has no form for a ${typeof value}`);
   return text;
 }
 
-function parseNumber(digits: string): number | bigint {
+function parseNumber(digits: string): number | bigint | LongDecimal {
   const number = Number(digits);
-  return Number.isSafeInteger(number) || !isInteger(digits) ? number : BigInt(digits);
+  if (isInteger(digits)) return Number.isSafeInteger(number) ? number : BigInt(digits);
+  if (String(number) === digits) return number;
+  const spellings = [String(number), number.toPrecision(DOUBLE_DIGITS)];
+  const isExact = spellings.map(significantDigits).includes(significantDigits(digits));
+  return isExact ? number : new LongDecimal(digits);
+}
+
+function significantDigits(number: string): string {
+  return /[1-9](\d*[1-9])?/.exec(number.replace(/e.*|\D/gi, ""))?.[0] ?? "";
 }
 
 /** These would otherwise arrive as null or {}. */

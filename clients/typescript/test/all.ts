@@ -3,5 +3,6 @@ import "./client.test.js";
 import "./connection.test.js";
 import "./jobs.test.js";
 import "./older-server.test.js";
+import "./values.test.js";
 import "./worker.test.js";
 import "./workflow.test.js";

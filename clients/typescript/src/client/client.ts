@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { unlessAborted } from "../async.js";
 import type { JobType } from "../job-type.js";
 import { inRange, MAX_REQUEST_BYTES } from "../limits.js";
+import type { PlainJson, Sendable } from "../value-types.js";
 import { type CallOptions, Connection, DEFAULT_TIMEOUT_MS } from "./connection.js";
 import { encodeRuns, withOriginals } from "./dependencies.js";
 import { type ConnectionOptions, Endpoint } from "./endpoint.js";
@@ -55,7 +56,7 @@ export class Client {
    * or fails alone.
    */
   async enqueue<Data, Result>(
-    jobType: JobType<Data, Result>,
+    jobType: JobType<Data, Result> & NoInfer<Sendable<Data> & PlainJson<Result>>,
     data?: NoInfer<Data>,
     { signal, ...options }: EnqueueOptions = {},
   ): Promise<RunHandle<Result>> {

@@ -12,7 +12,6 @@ import {
   NewRunSchema,
 } from "../gen/dueline/v1/payload_pb.js";
 import { EnqueueRequestSchema } from "../gen/dueline/v1/service_pb.js";
-import { stringifyJson } from "../json.js";
 import {
   MAX_BATCH_ITEMS,
   MAX_DATA_BYTES,
@@ -22,6 +21,7 @@ import {
   wholeMs,
 } from "../limits.js";
 import { currentTraceparent } from "../tracing.js";
+import { encodePlain } from "../values.js";
 import { type Debounce, debounceOf } from "./debounce.js";
 import type { RunHandle } from "./handle.js";
 import { encode } from "./wire.js";
@@ -211,7 +211,7 @@ function withinLimit<Data extends string | Uint8Array>(data: Data): Data {
 
 export function jsonOf(field: string, value: unknown): string {
   try {
-    return stringifyJson(value);
+    return encodePlain(value);
   } catch (error) {
     throw invalid(field, `cannot be encoded as JSON: ${textOf(error)}`);
   }

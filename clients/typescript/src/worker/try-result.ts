@@ -5,6 +5,7 @@ import { invalid, textOf } from "../errors.js";
 import { Outcome } from "../gen/dueline/v1/status_pb.js";
 import { stringifyJson } from "../json.js";
 import { MAX_DELAY_MS, MAX_FAILURE_BYTES, MAX_RESULT_BYTES } from "../limits.js";
+import { encodePlain } from "../values.js";
 
 // Shorter texts are not worth cutting; the info is too large for some other reason.
 const MIN_TRUNCATED_CHARS = 64;
@@ -86,7 +87,7 @@ export const CANCELLED = tryResult(Outcome.CANCELLED, { message: "cancelled" });
 /** A value that cannot be stored fails the run for good: a retry would only repeat the work. */
 export function resultOfReturn(value: unknown): TryResult {
   try {
-    return success(stringifyJson(value));
+    return success(encodePlain(value));
   } catch (error) {
     return invalidResult(`cannot be encoded as JSON: ${textOf(error)}`);
   }

@@ -11,6 +11,7 @@ import { type Worker as Registration, WorkerSchema } from "../gen/dueline/v1/wor
 import type { JobType } from "../job-type.js";
 import { parseJson } from "../json.js";
 import { inRange, MAX_TIMER_MS } from "../limits.js";
+import type { Receivable, Returnable } from "../value-types.js";
 import type { Context } from "./context.js";
 import { DeployWindow } from "./deploy-window.js";
 import { ANY_TYPE, type RegisteredHandler, Runner } from "./runner.js";
@@ -127,7 +128,7 @@ export class Worker {
    */
   handle<Data, Result>(
     jobType: JobType<Data, Result>,
-    handler: Handler<Data, Result>,
+    handler: Handler<Data, Result> & NoInfer<Receivable<Data> & Returnable<Result>>,
     { sigHash }: { sigHash?: string } = {},
   ): JobType<Data, Result> {
     const invoke = (ctx: Context) => handler(ctx, parseData(ctx) as Data);
