@@ -1,19 +1,27 @@
-"""Has the first release store a little of everything, and records what it then answers.
+"""Has the last release store a little of everything, and records what it then answers.
 
 It runs on the release's own code and test helpers; see `make_databases.py`.
 """
 
 import json
+import os
 import sys
+import traceback
+import uuid
 from pathlib import Path
 
+import sleeping_workflows
 from google.protobuf.json_format import MessageToDict, ParseDict
 
 from dueline.v1 import service_pb2
+from dueline_server.engine.maintenance.cascades import Cascades
 from dueline_server.store import tokens
+from dueline_server.store.cluster import presence
 from dueline_server.store.opening import open_database
+from dueline_server.web.history import History
 from tests.support.calls import Api, lease
 from tests.support.clock import ManualClock, at
+from tests.support.rows import execute
 from tests.support.servers import Server, create_token
 
 TRACEPARENT = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
@@ -157,7 +165,32 @@ def store_runs(server, api):
     return ids, leases
 
 
-def questions(api):
+def store_later_features(api):
+    """Fills the tables that the oldest schema lacks. Returns the runs' ids by name."""
+    ids = {"large": api.enqueue(queue="large", data="large " * 600), "absorbed": str(uuid.uuid4())}
+    debounced = {"queue": "debounced", "debounce": {"key": "search", "wait_ms": 600_000}}
+    ids["debounced"] = api.enqueue(data="first", **debounced)
+    api.enqueue(id=ids["absorbed"], data="second", **debounced)
+    ids["logged"] = api.enqueue(queue="logged")
+    api.report(*api.reserve(queues=["logged"]), output={"log": "naïve\n".encode()})
+    yearly = {"job_name": "owned", "script_name": "work", "cron_expr": "@yearly"}
+    api.SyncJobs(owner="shop", jobs=[yearly | {"schedule_kind": "SCHEDULE_KIND_CRON"}])
+    return ids
+
+
+def leave_a_cancel_unfinished(api):
+    """One transaction takes a cancel 40 runs down a chain, and the loop for the rest never runs."""
+    Cascades._carry_on = lambda self, tx: False
+    chain = [api.enqueue(queue="chain")]
+    for _ in range(42):
+        chain.append(api.enqueue(queue="chain", after=chain[-1:]))
+    api.CancelRun(run_id=chain[0])
+
+
+def questions(api, notes):
+    yield "GetRunLog", {"run_id": notes["runs"]["logged"]}
+    for run_id in notes["workflows"].values():
+        yield from ((method, {"run_id": run_id}) for method in ("ListSteps", "ListDependencies"))
     yield from ((method, {}) for method in ("ListJobs", "ListApps", "ListQueues", "ListWorkers"))
     for name in [job.job_name for job in api.ListJobs().jobs] + ["deleted"]:
         yield from ((method, {"job_name": name}) for method in ("ListRevisions", "ListSkips"))
@@ -179,30 +212,60 @@ def fields_by_message():
     return {message.name: " ".join(message.fields_by_name) for message in messages}
 
 
+def short_frame(stack, frame):
+    """Stored tracebacks should not name the folders of the machine that wrote them."""
+    return f'  File "{Path(frame.filename).name}", line {frame.lineno}, in {frame.name}\n'
+
+
 def fill(db, notes):
+    traceback.StackSummary.format_frame_summary = short_frame
     secrets = store_tokens(db)
     server = Server(db, clock=ManualClock(), auth=True)
     api = Api(server.address, secrets["ops"])
     store_jobs(server, api)
     ids, leases = store_runs(server, api)
-    server.stop()
-    api.close()
+    is_postgres = db.startswith("postgres")
+    servers = [server]
+    if is_postgres:
+        # Servers write to `ready_feed` only when they have a peer.
+        servers.append(Server(db, clock=server.clock, auth=True))
+    for each in reversed(servers):
+        each.publish_workers()
+    ids |= store_later_features(api)
+    workflows = sleeping_workflows.put_to_sleep(server, secrets["ops"])
+    leave_a_cancel_unfinished(api)
+    server.advance(0)
+    server.run(History(server.engine.storage).sample())
+
+    # As if killed, the servers leave their rows behind.
+    presence.forget_servers = lambda tx, server_ids: None
+    for each in servers:
+        each.stop()
+    if is_postgres:
+        options = json.dumps({"queue": "from-sql"})
+        [(run_id,)] = execute(db, "SELECT dueline.enqueue('work', '{}', ?::jsonb)", options)
+        ids["from-sql"] = str(run_id)
     now = server.clock.now.replace(tzinfo=None).isoformat()
-    notes.write_text(json.dumps({"now": now, "tokens": secrets, "runs": ids, "leases": leases}))
+    found = {"now": now, "tokens": secrets, "runs": ids, "leases": leases, "workflows": workflows}
+    notes.write_text(json.dumps(found | {"effects_before": sleeping_workflows.effects}))
+    # One handler is still running, and a clean exit would hand its run back.
+    os._exit(0)
 
 
 def record(db, notes):
-    """A server started afresh on the database answers, as today's does in the test."""
+    """A new server on the database answers and wakes the workflows, as today's will."""
     found = json.loads(notes.read_text())
     server = Server(db, clock=ManualClock(found["now"]), auth=True)
     api = Api(server.address, found["tokens"]["ops"])
+    server.advance(0)
     found["answers"] = []
-    for method, fields in questions(api):
+    for method, fields in questions(api, found):
         request = ParseDict(fields, getattr(service_pb2, f"{method}Request")())
         response = getattr(api.stub, method)(request, metadata=api.metadata)
         answer = MessageToDict(response, preserving_proto_field_name=True)
         found["answers"].append({"method": method, "request": fields, "response": answer})
     found["fields"] = fields_by_message()
+    found["endings"] = sleeping_workflows.wake(server, found["tokens"]["ops"], found["workflows"])
     server.stop()
     notes.write_text(json.dumps(found, indent=1, ensure_ascii=False) + "\n")
 

@@ -1,54 +1,37 @@
-"""What the first release stored opens whole, and its leases, keys and limits go on holding."""
+"""What earlier versions stored opens whole, and its leases, keys and limits go on holding."""
 
 import pytest
 from google.protobuf.json_format import MessageToDict, ParseDict
 
 from dueline.v1 import service_pb2
 from dueline_server.domain.health import FAILING, OK
-from tests.release.stored import load_database
-from tests.support.calls import Api, refused
-from tests.support.clock import ManualClock, moment
+from tests.release.stored import OLDEST_SCHEMA, RELEASED_SCHEMA, Upgraded, load_database
+from tests.support.calls import refused
+from tests.support.clock import moment
+from tests.support.rows import execute
 
 
-class Upgraded:
-    """Today's server on a database of the release, at the instant when the release stopped."""
-
-    def __init__(self, db, start_server, *changes):
-        self.notes = load_database(db, *changes)
-        self.ids, self.leases = self.notes["runs"], self.notes["leases"]
-        self.server = start_server(db, clock=ManualClock(self.notes["now"]), auth=True)
-        self.api = self.holder_of("ops")
-
-    def holder_of(self, name):
-        return Api(self.server.address, self.notes["tokens"][name], self.server.api.channel)
-
-    def take(self, queue, **worker):
-        """The names of the runs that a worker with room for all of them gets."""
-        names = {run_id: name for name, run_id in self.ids.items()}
-        return [names.get(run.id) for run in self.api.reserve(10, queues=[queue], **worker)]
-
-    def finish(self, name, outcome="SUCCEEDED"):
-        result = self.leases[name] | {"outcome": f"OUTCOME_{outcome}"}
-        assert self.api.ReportResult(results=[result]).acks[0].accepted
-
-    def as_released(self, message):
-        """Clears the fields that have been added since."""
-        for field, value in message.ListFields():
-            if field.name not in self.notes["fields"][message.DESCRIPTOR.name].split():
-                message.ClearField(field.name)
-            elif field.message_type and field.message_type.name in self.notes["fields"]:
-                for inner in value if field.is_repeated else [value]:
-                    self.as_released(inner)
-        return message
+@pytest.fixture(params=[OLDEST_SCHEMA, RELEASED_SCHEMA])
+def old(request, database, start_server):
+    return Upgraded(database, start_server, request.param)
 
 
-@pytest.fixture
-def old(database, start_server):
-    return Upgraded(database, start_server)
+def test_the_releases_database_has_rows_in_every_table(database):
+    load_database(database, RELEASED_SCHEMA)
+    if database.startswith("postgres"):
+        listing, unused = "SELECT tablename FROM pg_tables WHERE schemaname = 'dueline'", set()
+    else:
+        # These serve several servers and enqueuing from SQL, which both need PostgreSQL.
+        unused = {"ready_feed", "inbox"}
+        listing = "SELECT name FROM sqlite_master WHERE type = 'table'"
+    tables = {name for (name,) in execute(database, listing)}
+    assert len(tables) >= 24
+    assert {name for name in tables if not execute(database, f"SELECT 1 FROM {name}")} == unused
 
 
-def test_every_answer_is_the_releases_also_after_a_second_start(old):
+def test_every_answer_is_as_it_was_also_after_a_second_start(old):
     for _ in range(2):
+        old.server.advance(0)
         for recorded in old.notes["answers"]:
             method = recorded["method"]
             request = ParseDict(recorded["request"], getattr(service_pb2, f"{method}Request")())
@@ -67,6 +50,7 @@ def test_each_jobs_health_is_worked_out_from_its_history(database, start_server)
     api = Upgraded(
         database,
         start_server,
+        OLDEST_SCHEMA,
         "finished_runs SET phase = 5 WHERE job_name = 'manual'",
         "jobs SET last_success_at = NULL WHERE job_name = 'manual'",
     ).api
@@ -167,3 +151,21 @@ def test_jobs_apps_and_tokens_go_on(old):
         old.holder_of("reader").enqueue()
     with refused("UNAUTHENTICATED"):
         old.holder_of("revoked").ListJobs()
+
+
+def test_debounces_large_data_and_unfinished_cancels_go_on(database, start_server):
+    old = Upgraded(database, start_server, RELEASED_SCHEMA)
+    api, ids = old.api, old.ids
+    old.server.advance(0)
+    assert {api.state(run.id) for run in api.all_runs(queue="chain")} == {"CANCELLED"}
+    assert api.reserve(queues=["large"])[0].data == "large " * 600
+
+    def debounced(data, **fields):
+        debounce = {"key": "search", "wait_ms": 600_000}
+        return api.enqueue(queue="debounced", debounce=debounce, data=data, **fields)
+
+    assert debounced("third") == debounced("second", id=ids["absorbed"]) == ids["debounced"]
+    old.server.advance(600)
+    assert [run.data for run in api.reserve(9, queues=["debounced"])] == ["third"]
+    if database.startswith("postgres"):
+        assert old.take("from-sql") == ["from-sql"]

@@ -7,7 +7,7 @@ import pytest
 
 from dueline_server.store.opening import database_at, open_database
 from dueline_server.store.tables import SCHEMA_VERSION
-from tests.release.stored import load_database
+from tests.release.stored import OLDEST_SCHEMA, load_database
 from tests.support.calls import refused
 from tests.support.probes import health, wait_for_health
 from tests.support.rows import execute
@@ -60,7 +60,7 @@ def copy_run(db, run_id, copies):
 
 @pytest.mark.slow
 def test_a_migration_shows_its_progress_and_survives_being_killed(database, start_process):
-    notes = load_database(database)
+    notes = load_database(database, OLDEST_SCHEMA)
     copy_run(database, notes["runs"]["delayed"], COPIES)
 
     with starting(database) as server:
@@ -89,7 +89,7 @@ def held_by_an_older_server(db):
 
 
 def test_it_waits_and_says_why_while_an_older_server_is_alive(database):
-    load_database(database)
+    load_database(database, OLDEST_SCHEMA)
     with ExitStack() as older:
         older.enter_context(held_by_an_older_server(database))
         with starting(database) as new:
