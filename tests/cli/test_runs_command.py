@@ -109,7 +109,7 @@ def test_many_runs_are_counted_cancelled_and_retried(cli, api):
     assert cli("runs", "cancel", "--queue", "a", "--dry-run") == "Would cancel 60 runs.\n"
     assert cli("runs", "list", "--state", "cancelled") == "No runs.\n"
     assert cli("runs", "cancel", "--queue", "a") == "Cancelled 60 runs.\n"
-    assert cli.json("runs", "retry", "--type", "t", "--dry-run") == {"count": 60}
+    assert cli.json("runs", "retry", "--type", "t", "--dry-run") == {"count": 0}
     assert cli("runs", "retry", "--state", "cancelled") == "Retried 60 runs.\n"
     assert api.outcomes(other) == []
     assert "pending, running" in cli.refusal("runs", "list", "--state", "done")

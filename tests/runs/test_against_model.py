@@ -169,12 +169,19 @@ class Trial:
             with refused(code) if code else nullcontext():
                 self.api.RetryRun(run_id=run.id)
 
+    def of_a_retriable_state(self, runs):
+        """The runs that a bulk retry takes, and the state that it gives."""
+        state = self.choose([None, "FAILED", "CANCELLED"])
+        matching = [run for run in runs if run.state == (state or "FAILED")]
+        return matching, state and f"JOB_STATE_{state}"
+
     def in_bulk(self):
         model, queue, job_type = self.model, self.choose(QUEUES), self.choose(JOB_TYPES)
         runs = [r for r in model.runs.values() if (r.queue, r.job_type) == (queue, job_type)]
         if self.choose([True, False]):
+            runs, state = self.of_a_retriable_state(runs)
             count = sum(model.retry(run) is None for run in reversed(runs))
-            assert self.api.RetryRuns(queue=queue, job_type=job_type).count == count
+            assert self.api.RetryRuns(queue=queue, job_type=job_type, state=state).count == count
         else:
             unfinished = [run for run in runs if run.state in UNFINISHED]
             for run in unfinished:

@@ -1,5 +1,7 @@
 """Cancelling and reviving runs, one at a time and in bulk."""
 
+from functools import partial
+
 from dueline.v1 import status_pb2
 from tests.runs.steps import NO_RETRIES, child_of, enqueue_many, get_queue, ids
 from tests.support.calls import refused, result
@@ -76,13 +78,13 @@ def test_a_retried_run_needs_its_unique_key_and_waits_for_its_slot(api):
     holder = api.enqueue(unique_key="u")
     with refused("ALREADY_EXISTS", "unique_key"):
         api.RetryRun(run_id=twins[0])
-    assert api.RetryRuns(concurrency_key="k").count == 0
+    assert api.RetryRuns(concurrency_key="k", state="JOB_STATE_CANCELLED").count == 0
 
     api.enqueue(concurrency_key="k")
     unique, keyed = api.reserve(9)
     assert unique.id == holder
     api.report(unique)
-    assert api.RetryRuns(concurrency_key="k").count == 1
+    assert api.RetryRuns(concurrency_key="k", state="JOB_STATE_CANCELLED").count == 1
     assert api.reserve() == []
     api.report(keyed)
     [revived] = api.reserve(9)
@@ -132,6 +134,7 @@ def test_bulk_calls_touch_only_what_each_filter_matches(server, api):
     server.advance(1)
     api.enqueue()
 
-    for call, state in [(api.CancelRuns, "CANCELLED"), (api.RetryRuns, "PENDING")]:
+    retry_cancelled = partial(api.RetryRuns, state="JOB_STATE_CANCELLED")
+    for call, state in [(api.CancelRuns, "CANCELLED"), (retry_cancelled, "PENDING")]:
         for filters, run_id in targets:
             assert (call(**filters).count, api.state(run_id)) == (1, state), filters

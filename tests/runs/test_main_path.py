@@ -76,7 +76,7 @@ def test_every_kind_of_record_can_be_written_and_listed(server, api):
     )
     api.CancelRun(run_id=taken[0].id)
     assert api.state(child) == "CANCELLED"
-    assert api.RetryRuns(queue="fair").count == 1
+    assert api.RetryRuns(queue="fair", state="JOB_STATE_CANCELLED").count == 1
 
     assert [skip.count for skip in api.ListSkips(job_name="job").skips] == [2]
     assert [job.job_name for job in api.ListJobs().jobs] == ["a/s", "job"]

@@ -24,6 +24,8 @@ class WorkflowTrial(Trial):
         super().__init__(seed, server)
         self.model = WorkflowModel(self.model.now, self.model.queues)
         self.jobs = []
+        # The runs that a caller has cancelled and has not retried since. The model is not asked.
+        self.cancelled = set()
 
     def recent_run(self, *states):
         """Recent runs are mostly unfinished, and so make for longer stories."""
@@ -175,12 +177,27 @@ class WorkflowTrial(Trial):
             self.api.UpdateRun(run_id=run.id, run_at={"seconds": run.run_at})
             self.model.move_to(run, run.run_at)
 
+    def reserve(self, *args, **kwargs):
+        running = set(self.model.in_state("RUNNING"))
+        super().reserve(*args, **kwargs)
+        assert not (set(self.model.in_state("RUNNING")) - running) & self.cancelled
+
+    def cancel(self):
+        """Half of them are of a run that has ended badly, or of its parent."""
+        if run := self.recent_run(*self.choose([(), ("FAILED", "CANCELLED")])):
+            run = self.choose([run, run, run.parent or run])
+            self.api.CancelRun(run_id=run.id)
+            self.model.cancel(run)
+            self.cancelled.add(run)
+
     def retry(self):
         if run := self.recent_run("FAILED", "CANCELLED"):
             run = self.choose([run, *run.after, run.parent or run])
             step, code = run.last_stored, self.model.retry(run)
             with refused(code) if code else nullcontext():
                 self.api.RetryRun(run_id=run.id)
+            if not code:
+                self.cancelled.discard(run)
             if not code and step and step.to_retry and not run.job:
                 self.model.resume_children(step)
 
@@ -188,19 +205,27 @@ class WorkflowTrial(Trial):
         model, queue, job_type = self.model, self.choose(QUEUES), self.choose(JOB_TYPES)
         runs = [r for r in model.runs.values() if (r.queue, r.job_type) == (queue, job_type)]
         if self.choose([True, False]):
+            runs, state = self.of_a_retriable_state(runs)
             retried = [run for run in reversed(runs) if model.retry(run) is None]
-            assert self.api.RetryRuns(queue=queue, job_type=job_type).count == len(retried)
+            reply = self.api.RetryRuns(queue=queue, job_type=job_type, state=state)
+            assert reply.count == len(retried)
             model.settle(retried)
+            self.cancelled.difference_update(retried)
         else:
             unfinished = [run for run in runs if run.state in UNFINISHED]
-            model.cancel_all(unfinished)
+            ended = [run for run in runs if run.state == "CANCELLED"]
+            model.cancel_all(unfinished + [r for r in ended if r.cause in ("DEPENDENCY", "PARENT")])
             assert self.api.CancelRuns(queue=queue, job_type=job_type).count == len(unfinished)
+            self.cancelled.update(unfinished, ended)
 
-    def step(self):
+    def weights(self):
         weights = {self.enqueue: 20, self.reserve: 24, self.start_wait: 18, self.report: 8}
         weights |= {self.advance: 6, self.signal: 7, self.retry: 8, self.store_step: 5}
         weights |= {self.update: 3, self.cancel: 3, self.tick: 3, self.change_job: 1}
-        weights |= {self.in_bulk: 1, self.report_late: 1}
+        return weights | {self.in_bulk: 1, self.report_late: 1}
+
+    def step(self):
+        weights = self.weights()
         self.random.choices(list(weights), list(weights.values()))[0]()
         self.model.grant_slots()
 
@@ -217,6 +242,22 @@ class WorkflowTrial(Trial):
             assert given == {self.model.reason(run)} - {None}
 
 
+class CancellingTrial(WorkflowTrial):
+    """Builds families, and then mostly fails, cancels and retries their runs."""
+
+    def weights(self):
+        weights = {self.enqueue: 8, self.reserve: 24, self.wait_for_children: 16, self.report: 8}
+        weights |= {self.fail: 8, self.cancel: 12, self.retry: 20, self.in_bulk: 2}
+        return weights | {self.advance: 3}
+
+    def wait_for_children(self):
+        self.start_wait(["CHILDREN"])
+
+    def fail(self):
+        if run := self.any_run("RUNNING"):
+            self.finish([run], ["FAILED_PERMANENTLY"])
+
+
 def depth_of(run):
     return 1 + depth_of(run.parent) if run.parent else 0
 
@@ -230,8 +271,9 @@ def expected_step(step):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_workflows_agree_with_the_model(server, seed, record_property):
-    trial = WorkflowTrial(seed, server)
+@pytest.mark.parametrize("kind", [WorkflowTrial, CancellingTrial])
+def test_workflows_agree_with_the_model(server, kind, seed, record_property):
+    trial = kind(seed, server)
     for step in range(STEPS):
         trial.step()
         if step % 10 == 0:

@@ -37,6 +37,10 @@ class Flow(Run):
     is_orphan: bool = False
     keeps_slot: bool = False
     cause: str = ""
+    # It was cancelled by name after it had failed.
+    is_given_up: bool = False
+    # The runs in its `after` that succeeded in spite of a cancel, and so do not release it.
+    overtaken: set = field(default_factory=set)
     # It waits for other runs: those in `after`, or the children of `waits_in`.
     is_held: bool = False
     waits_in: Step | None = None
@@ -57,6 +61,10 @@ class Flow(Run):
     @property
     def start_deadline(self):
         return 0 if self.is_held else super().start_deadline
+
+    @property
+    def has_failed_dependency(self):
+        return bool(self.overtaken) or any_in(self.after, ENDED_BADLY)
 
     @property
     def awaited(self):
@@ -97,10 +105,10 @@ class WorkflowModel(Model):
 
     def move(self, run):
         if run.state == "CANCELLED" and run.cause == "DEPENDENCY":
-            return None if any_in(run.after, ENDED_BADLY) else self.revive
+            return None if run.has_failed_dependency else self.revive
         if run.state != "PENDING" or not run.is_held:
             return None
-        if not (run.waits_in or run.runs_anyway) and any_in(run.after, ENDED_BADLY):
+        if not (run.waits_in or run.runs_anyway) and run.has_failed_dependency:
             return lambda run: self.stop(run, "DEPENDENCY")
         return None if any_in(run.awaited, UNFINISHED) else self.release
 
@@ -113,6 +121,10 @@ class WorkflowModel(Model):
         elif run.state == "RUNNING":
             run.cancel_requested = True
             run.cause = cause if cause == "REQUESTED" else run.cause or cause
+        elif run.state == "FAILED":
+            run.is_given_up |= cause == "REQUESTED"
+        elif run.cause in ("DEPENDENCY", "PARENT"):
+            run.cause = cause
 
     def cancel(self, run, cause="REQUESTED"):
         self.cancel_all([run], cause)
@@ -132,14 +144,16 @@ class WorkflowModel(Model):
         for run in pending:
             run.is_orphan = change == "deleted"
 
-    def revive(self, run):
+    def revive(self, run, *, by_name=False):
         """Returns the status code of the refusal, if there is one."""
         if run.job and run.job.change == "rescripted":
             return "FAILED_PRECONDITION"
         start_within = run.start_within * (run.cause == "DEPENDENCY")
         if code := super().retry(run):
             return code
-        run.is_orphan = bool(run.job and run.job.change)
+        if by_name or run.cause != "DEPENDENCY":
+            run.overtaken = set()
+        run.is_orphan, run.is_given_up = bool(run.job and run.job.change), False
         run.cause, run.waits_in, run.is_held = "", None, bool(run.after)
         run.keeps_slot, run.start_within = False, start_within
         return None
@@ -150,8 +164,8 @@ class WorkflowModel(Model):
         elif child.cause == "PARENT":
             self.revive(child)
 
-    def retry(self, run):
-        if code := self.revive(run):
+    def retry(self, run, *, by_name=True):
+        if code := self.revive(run, by_name=by_name):
             return code
         step, run.last_stored = run.last_stored, None
         if step and step.state == "FAILED" and step.kind == "CHILDREN":
@@ -162,7 +176,8 @@ class WorkflowModel(Model):
 
     def resume_children(self, step):
         for child in step.to_retry:
-            self.retry(child)
+            if not child.is_given_up and child.cause not in ("REQUESTED", "EXPIRED"):
+                self.retry(child, by_name=False)
         step.to_retry = []
         for child in step.children:
             self.revive_with_parent(child)
@@ -173,6 +188,9 @@ class WorkflowModel(Model):
         run.cancel_requested = bool(run.cause)
         super().end_try(run, *(("RELEASED", None) if is_costless else (outcome, delay)))
         run.outcomes[-1] = outcome
+        if run.state == "SUCCEEDED" and run.cause:
+            for other in self.runs.values():
+                other.overtaken |= {run}.intersection(other.after)
         if run.state == "PENDING" and run.job and run.job.change == "rescripted" and not run.steps:
             run.state = "CANCELLED"
         run.cause = (run.cause or "REQUESTED") if run.state == "CANCELLED" else ""

@@ -113,10 +113,10 @@ def status_message(loaded: Loaded) -> JobStatus:
 
 
 def _cancel_cause(run: Run) -> CancelCause.ValueType:
-    # The first release stored none.
-    if run.phase == Phase.CANCELLED and not run.cancel_cause:
-        return CancelCause.CANCEL_CAUSE_REQUESTED
-    return CancelCause.ValueType(run.cancel_cause or 0)
+    if run.phase == Phase.CANCELLED:
+        # A run that an early version cancelled has none stored.
+        return CancelCause.ValueType(run.cancel_cause or CancelCause.CANCEL_CAUSE_REQUESTED)
+    return CancelCause.ValueType(0 if run.is_finished else run.cancel_cause or 0)
 
 
 def _run_info(ended: tries.Try) -> RunInfo:

@@ -13,6 +13,7 @@ from dueline_server.api.protobuf_requests import decode_protobuf
 from dueline_server.api.request_reader import RequestReader
 from dueline_server.api.rpcs import (
     apps,
+    bulk,
     jobs,
     logs,
     queues,
@@ -70,8 +71,8 @@ _OWN_ROUTES = {
     "UpdateRun": Route(runs.update_run, ADMINS),
     "CancelRun": Route(runs.cancel_run, PRODUCERS),
     "RetryRun": Route(runs.retry_run, PRODUCERS),
-    "CancelRuns": Route(run_search.cancel_runs, PRODUCERS, waits=True),
-    "RetryRuns": Route(run_search.retry_runs, PRODUCERS, waits=True),
+    "CancelRuns": Route(bulk.cancel_runs, PRODUCERS, waits=True),
+    "RetryRuns": Route(bulk.retry_runs, PRODUCERS, waits=True),
     "Explain": Route(runs.explain, READERS),
     "SignalRun": Route(workflows.signal_run, PRODUCERS),
     # A worker may read only a run that it holds.

@@ -3,11 +3,9 @@
     WAITING -> SCHEDULED -> BLOCKED -> READY -> RUNNING -> SUCCEEDED, FAILED or CANCELLED
        ^___________^___________^_________^_________|   (a try that leaves the run pending)
 
-A pending run may be cancelled at once, and a failed or cancelled one revived. `domain.waits` has
-the rules by which a run leaves WAITING.
+A pending run may be cancelled at once, and a failed or cancelled one revived, by the rules of
+`domain.cancels`. `domain.waits` has the rules by which a run leaves WAITING.
 """
-
-from enum import Enum, auto
 
 from dueline_server.domain import tries
 from dueline_server.domain.runs import CancelCause, Phase, Run, Spec
@@ -155,23 +153,3 @@ def refused(run: Run, cause: str, now: int) -> Run:
 def is_suspect(run: Run) -> bool:
     """Whether the run may be what kills its workers, so that no worker should hold two such."""
     return run.redeliveries >= _SUSPECT_AFTER_LOSSES
-
-
-class CancelStep(Enum):
-    FINISH = auto()
-    ASK_WORKER = auto()
-    NOTHING = auto()
-
-
-def cancel_step(phase: int, earlier_cause: int | None, cause: CancelCause) -> CancelStep:
-    """What cancelling does to an unfinished run."""
-    if phase != Phase.RUNNING:
-        return CancelStep.FINISH
-    # A cancel by hand outranks the others, since only those can be undone by a retry elsewhere.
-    outranks = cause == CancelCause.REQUESTED and earlier_cause != cause
-    return CancelStep.ASK_WORKER if earlier_cause is None or outranks else CancelStep.NOTHING
-
-
-def revives_with_parent(child: Run, parent_id: str) -> bool:
-    """Whether a parent that is tried again, and enqueues this child again, gets it run."""
-    return child.parent_id == parent_id and child.cancel_cause == CancelCause.PARENT

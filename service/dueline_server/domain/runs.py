@@ -219,6 +219,7 @@ class Run(NamedTuple):
     extra_ms: int | None
     # Its worker has been asked to stop. Without a cause, the cancel has since been withdrawn.
     cancel_requested: int | None
+    # A run that succeeded in spite of a cancel has one too, as has a failure cancelled afterwards.
     cancel_cause: int | None
     finished_at: int | None
     info: bytes | None

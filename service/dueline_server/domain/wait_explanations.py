@@ -58,10 +58,13 @@ def explain_cancel(run: Run, holdup: Holdup, now: int) -> Reason:
     if holdup.unmet:
         runs = _counted(run.dependency_count, "run", "runs")
         cause = f"{holdup.unmet:,} of the {runs} before it did not succeed{_listed(holdup, now)}"
+    remedy = "those (`dueline runs retry`) revives it"
+    if any(other.phase == Phase.SUCCEEDED and other.cancel_cause for other in holdup.named):
+        remedy = "this run (`dueline runs retry`) runs it anyway"
     return Reason(
         code=codes.REASON_CODE_FINISHED,
         message=f"It was cancelled at {relative_in_words(run.finished_at, now)}, as {cause}. "
-        "Retrying those (`dueline runs retry`) revives it.",
+        f"Retrying {remedy}.",
     )
 
 
@@ -80,6 +83,8 @@ def _listed(holdup: Holdup, now: int) -> str:
 
 
 def _doing(run: Run, now: int) -> str:
+    if run.phase == Phase.SUCCEEDED and run.cancel_cause:
+        return "was cancelled, though its try went on to succeed"
     if run.phase == Phase.SCHEDULED and run.waits_on is None:
         return (
             "is backing off" if run.attempts else f"is due at {relative_in_words(run.run_at, now)}"

@@ -9,8 +9,8 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from dueline.v1.workflow_pb2 import StepState
-from dueline_server.domain import run_state, steps
-from dueline_server.domain.runs import CancelCause, Phase, Spec
+from dueline_server.domain import cancels, run_state, steps
+from dueline_server.domain.runs import Phase, Spec
 
 # In place of a step's position: the wait for the runs in `after`, which precedes every step.
 AFTER = 0
@@ -82,8 +82,8 @@ def _cancels_on_failure(wait: Waiter) -> bool:
 
 def next_move(wait: Waiter, now: int) -> Move:
     if wait.phase == Phase.CANCELLED:
-        is_cleared = wait.cancel_cause == CancelCause.DEPENDENCY and not wait.any_unsuccessful
-        return Move.REVIVE if is_cleared else Move.NONE
+        may_return = cancels.revives(cancels.Reviver.DEPENDENCY, wait.phase, wait.cancel_cause)
+        return Move.REVIVE if may_return and not wait.any_unsuccessful else Move.NONE
     is_asleep = wait.phase == Phase.SCHEDULED and wait.deadline_at is not None
     # One with a start deadline was released long ago, and has been set aside as late.
     if wait.start_deadline_at is not None or (wait.phase != Phase.WAITING and not is_asleep):

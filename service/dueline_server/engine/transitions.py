@@ -9,8 +9,8 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from operator import attrgetter
 
-from dueline_server.domain import run_state, tries, waits
-from dueline_server.domain.run_state import CancelStep
+from dueline_server.domain import cancels, run_state, tries, waits
+from dueline_server.domain.cancels import CancelStep
 from dueline_server.domain.runs import (
     CancelCause,
     FinishedRun,
@@ -33,7 +33,7 @@ from dueline_server.store.runs.finish import Cancellable, as_finished
 from dueline_server.store.runs.insert import NewRow
 from dueline_server.store.runs.lease import Grant, LeasedRun
 from dueline_server.store.runs.pending import DueRun, SlotRun
-from dueline_server.store.runs.waits import Release
+from dueline_server.store.runs.waits import Brief, Release
 
 _WARNINGS = {tries.LOST: "a lease ran out", tries.TIMED_OUT: "a try timed out"}
 
@@ -226,13 +226,20 @@ def cancel(tx: Transaction, runs: Sequence[Cancellable], cause: CancelCause) -> 
     """Takes unfinished runs, locked. Pending ones end at once; running ones are asked to stop."""
     by_step = defaultdict(list)
     for run in runs:
-        by_step[run_state.cancel_step(run.phase, run.cancel_cause, cause)].append(run)
+        by_step[cancels.cancel_step(run.phase, run.cancel_cause, cause)].append(run)
     ended = [as_finished(run, Phase.CANCELLED, cause) for run in by_step[CancelStep.FINISH]]
     _finish(tx, ended, Phase.CANCELLED, cause)
     tx.changes.ready_runs_withdrawn |= bool(ended)
     if running := by_step[CancelStep.ASK_WORKER]:
         finish.ask_to_stop(tx, [run.seq for run in running], cause)
         tx.changes.cancelled_tries.update((run.lease_token or 0, run.id) for run in running)
+
+
+def cancel_finished(tx: Transaction, runs: Iterable[Brief], cause: CancelCause) -> None:
+    """Takes finished runs, locked. They keep their state, but a weaker cause is replaced."""
+    steps = {run.seq: cancels.cancel_step(run.phase, run.cancel_cause, cause) for run in runs}
+    if seqs := [seq for seq, step in steps.items() if step == CancelStep.RECORD_CAUSE]:
+        finish.record_cause(tx, seqs, cause)
 
 
 def withdraw_cancel(tx: Transaction, running: Sequence[Run]) -> None:

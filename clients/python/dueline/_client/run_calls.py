@@ -155,7 +155,7 @@ class RunCalls(Calls):
 
     @dual
     async def retry_runs(self, *, dry_run: bool = False, **filters: Unpack[RunFilter]) -> int:
-        """Retries the failed and cancelled runs that match; returns how many. Needs a filter."""
+        """Retries the matching runs that failed, or are in the `state` given. Returns how many."""
         request = build(pb.RetryRunsRequest, dry_run=dry_run, **filters)
         reply = await self._connection.call(lambda stub: stub.RetryRuns, request)
         return reply.count

@@ -1,10 +1,9 @@
-"""The RPCs that take a filter of runs: list, group, and cancel or retry in bulk."""
+"""The RPCs that take a filter of runs: list them, and group their failures."""
 
 import math
 import re
 import time
-from collections.abc import Callable, Collection
-from functools import partial
+from collections.abc import Collection
 from typing import Literal
 
 from dueline.v1 import service_pb2 as pb
@@ -15,18 +14,15 @@ from dueline_server.domain import failures, limits
 from dueline_server.domain.access import Principal
 from dueline_server.domain.errors import Invalid, quoted
 from dueline_server.domain.ids import checked_uuid
-from dueline_server.domain.run_state import RETRIABLE_PHASES, UNFINISHED_PHASES
+from dueline_server.domain.run_state import UNFINISHED_PHASES
 from dueline_server.domain.runs import STATE_OF_PHASE, Phase
 from dueline_server.domain.times import checked_instant
-from dueline_server.engine.commands import runs as commands
 from dueline_server.engine.engine import Engine
-from dueline_server.engine.writer.backlog import ITEM_BYTES
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.paging import within_budget
 from dueline_server.store.runs import failure_groups, rows, search
 from dueline_server.store.runs.sources import RunFilter
 
-_RUNS_PER_BULK_BATCH = 500
 # A longer search goes on in a new transaction, which lets other searches have their turn.
 _TRANSACTION_S = 0.5
 _MAX_GROUPING_MS = 5_000
@@ -48,7 +44,7 @@ def _scope_of(request: FilteredRequest | pb.ListFailuresRequest, principal: Prin
     )
 
 
-def _filter_of(
+def filter_of(
     request: FilteredRequest, principal: Principal, among: Collection[Phase]
 ) -> RunFilter:
     def instant(field: Literal["start", "end", "finished_from", "finished_before"]) -> int | None:
@@ -104,7 +100,7 @@ def _checked_error_part(text: str) -> str:
     return failures.searchable(text)
 
 
-def _sooner_of(deadline: float) -> float:
+def sooner_of(deadline: float) -> float:
     """When the next transaction of a search should end."""
     return min(deadline, time.monotonic() + _TRANSACTION_S)
 
@@ -112,7 +108,7 @@ def _sooner_of(deadline: float) -> float:
 async def list_runs(
     engine: Engine, principal: Principal, request: pb.ListRunsRequest
 ) -> pb.ListRunsResponse:
-    wanted, page = _filter_of(request, principal, tuple(Phase)), Page(request)
+    wanted, page = filter_of(request, principal, tuple(Phase)), Page(request)
     wanted = wanted._replace(
         root_id=request.root_run_id and checked_uuid("root_run_id", request.root_run_id),
         after_id=request.after_run_id and checked_uuid("after_run_id", request.after_run_id),
@@ -124,7 +120,7 @@ async def list_runs(
     def read(
         tx: Transaction, before: int, most: int
     ) -> tuple[list[tuple[int, JobStatus]], bool, int]:
-        found, before = search.newest(tx, wanted, before, most + 1, _sooner_of(deadline))
+        found, before = search.newest(tx, wanted, before, most + 1, sooner_of(deadline))
         sized = [(run.id, run.status_bytes + with_data * run.data_bytes) for run in found]
         ids, is_full = within_budget(sized, most)
         loaded = rows.load(tx, ids, with_data=with_data)
@@ -143,18 +139,18 @@ async def list_runs(
         response.timed_out, response.next_page_token = True, page.token_after(before)
 
     if request.count_total and (request.page_token or response.next_page_token):
-        total, response.total_is_partial = await _count(engine, wanted, deadline)
+        total, response.total_is_partial = await count_matching(engine, wanted, deadline)
         response.total_size = max(total, len(items))
     elif request.count_total:
         response.total_size = len(items)
     return response
 
 
-async def _count(engine: Engine, wanted: RunFilter, deadline: float) -> tuple[int, bool]:
+async def count_matching(engine: Engine, wanted: RunFilter, deadline: float) -> tuple[int, bool]:
     """Also returns whether the deadline cut it short."""
 
     def read(tx: Transaction, before: int) -> tuple[int, int]:
-        return search.count(tx, wanted, before, _sooner_of(deadline))
+        return search.count(tx, wanted, before, sooner_of(deadline))
 
     total, before = 0, search.NEWEST
     while True:
@@ -181,43 +177,3 @@ async def list_failures(
         )
 
     return await engine.storage.search(read)
-
-
-async def cancel_runs(
-    engine: Engine, principal: Principal, request: pb.CancelRunsRequest
-) -> pb.CancelRunsResponse:
-    count = await _in_bulk(engine, principal, request, UNFINISHED_PHASES, commands.cancel_all)
-    return pb.CancelRunsResponse(count=count)
-
-
-async def retry_runs(
-    engine: Engine, principal: Principal, request: pb.RetryRunsRequest
-) -> pb.RetryRunsResponse:
-    count = await _in_bulk(engine, principal, request, RETRIABLE_PHASES, commands.retry_all)
-    return pb.RetryRunsResponse(count=count)
-
-
-async def _in_bulk(
-    engine: Engine,
-    principal: Principal,
-    request: pb.CancelRunsRequest | pb.RetryRunsRequest,
-    among: Collection[Phase],
-    change: Callable[..., int],
-) -> int:
-    if all(field.name == "dry_run" for field, _ in request.ListFields()):
-        raise Invalid("filter", "give at least one, such as queue, job_type, job_name or state")
-    wanted = _filter_of(request, principal, among)
-    if request.dry_run:
-        return (await _count(engine, wanted, math.inf))[0]
-
-    def read(tx: Transaction, before: int) -> tuple[list[search.Found], int]:
-        return search.newest(tx, wanted, before, _RUNS_PER_BULK_BATCH, _sooner_of(math.inf))
-
-    # Going from new to old, a run that fails again meanwhile is not met twice.
-    count, before = 0, search.NEWEST
-    while before:
-        found, before = await engine.storage.search(read, before)
-        if found:
-            batch = partial(change, run_ids=[run.id for run in found], phases=wanted.phases)
-            count += await engine.storage.change(batch, size=len(found) * ITEM_BYTES)
-    return count

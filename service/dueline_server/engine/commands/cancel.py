@@ -14,7 +14,9 @@ from dueline_server.engine.routing import Routes
 from dueline_server.store import lanes
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.runs import cascades, finish, of_jobs, rows
+from dueline_server.store.runs import waits as stored_waits
 from dueline_server.store.runs.cascades import Cascade, Kind
+from dueline_server.store.runs.finish import Cancellable
 from dueline_server.store.schedules import jobs
 
 RUNS_PER_BATCH = 1_000
@@ -33,9 +35,19 @@ def cancel_families(
     tx: Transaction, run_ids: Collection[str], cause: CancelCause = CancelCause.REQUESTED
 ) -> None:
     """Cancels these runs and all below them, reaching through those that have finished."""
-    unfinished = finish.lock_for_cancel(tx, run_ids)
-    transitions.cancel(tx, unfinished, cause)
+    unfinished = _cancel(tx, run_ids, cause)
     _cancel_below(tx, set(run_ids).difference(run.id for run in unfinished if not run.children))
+
+
+def _cancel(tx: Transaction, run_ids: Collection[str], cause: CancelCause) -> list[Cancellable]:
+    """Cancels runs in any state, and returns those that were unfinished."""
+    unfinished = finish.lock_for_cancel(tx, run_ids)
+    others = stored_waits.lock(tx, "id", set(run_ids).difference(run.id for run in unfinished))
+    # Another server may have revived some since the first lock.
+    unfinished += finish.lock_for_cancel(tx, [r.id for r in others if r.phase <= Phase.RUNNING])
+    transitions.cancel(tx, unfinished, cause)
+    transitions.cancel_finished(tx, others, cause)
+    return unfinished
 
 
 def _cancel_below(tx: Transaction, run_ids: Collection[str]) -> None:
@@ -66,10 +78,14 @@ def cancel_children(tx: Transaction, parents: Iterable[Cascade]) -> None:
             if len(children) == most:
                 to_do.appendleft(parent._replace(after_seq=children[-1].seq))
 
-        unfinished = {child.id for _, child in found if child.phase <= Phase.RUNNING}
-        locked = finish.lock_for_cancel(tx, unfinished)
-        transitions.cancel(tx, locked, CancelCause.PARENT)
+        affected = {
+            child.id
+            for _, child in found
+            if child.phase <= Phase.RUNNING or child.cancel_cause == CancelCause.DEPENDENCY
+        }
+        locked = _cancel(tx, affected, CancelCause.PARENT)
         # Until it is locked, an unfinished run may still gain children.
+        unfinished = {child.id for _, child in found if child.phase <= Phase.RUNNING}
         may_be_parents = unfinished.difference(run.id for run in locked if not run.children)
         to_do += (
             parent._replace(subject=child.id, after_seq=child.seq)

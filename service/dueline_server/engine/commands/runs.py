@@ -14,7 +14,7 @@ from dueline_server.domain.errors import (
     quoted,
 )
 from dueline_server.domain.run_state import RETRIABLE_PHASES
-from dueline_server.domain.runs import Phase, Run, Spec, callers_key
+from dueline_server.domain.runs import CancelCause, Phase, Run, Spec, callers_key
 from dueline_server.engine import reactions, transitions
 from dueline_server.engine.commands.cancel import cancel_families, family_of
 from dueline_server.engine.coordination import debouncing, revival
@@ -22,6 +22,7 @@ from dueline_server.engine.routing import Routes
 from dueline_server.store import lanes
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.runs import cascades, finish, rows
+from dueline_server.store.runs import waits as stored_waits
 from dueline_server.store.runs.rows import Loaded
 from dueline_server.store.workflows import steps
 
@@ -90,6 +91,14 @@ def cancel_all(tx: Transaction, run_ids: Sequence[str], phases: Collection[Phase
     matching = [run.id for run in finish.lock_for_cancel(tx, run_ids) if run.phase in phases]
     cancel_families(tx, matching)
     return len(matching)
+
+
+def keep_cancelled(tx: Transaction, run_ids: Sequence[str]) -> None:
+    """Makes those that are cancelled stay so until they are themselves retried."""
+    cancelled = [
+        run for run in stored_waits.lock(tx, "id", run_ids) if run.phase == Phase.CANCELLED
+    ]
+    transitions.cancel_finished(tx, cancelled, CancelCause.REQUESTED)
 
 
 def retry(tx: Transaction, principal: Principal, run_id: str) -> Loaded:

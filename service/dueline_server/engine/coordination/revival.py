@@ -1,9 +1,13 @@
-"""Brings finished runs back: on request, with their parent, or with their dependency."""
+"""Brings finished runs back: on request, or with their parent or dependency.
+
+`domain.cancels` says which runs each of these may bring back.
+"""
 
 from collections.abc import Mapping, Sequence
 from itertools import chain
 
-from dueline_server.domain import run_state
+from dueline_server.domain import cancels, run_state
+from dueline_server.domain.cancels import Reviver
 from dueline_server.domain.runs import CancelCause, Phase, Run, Spec
 from dueline_server.domain.steps import WAITING
 from dueline_server.engine import transitions
@@ -15,8 +19,13 @@ from dueline_server.store.runs import rows
 from dueline_server.store.workflows import dependencies, steps
 
 
-def revive(tx: Transaction, finished: Sequence[Run]) -> list[Run]:
-    """Takes runs that are locked. Returns those that no refusal, key or edit of a job rules out."""
+def revive(tx: Transaction, finished: Sequence[Run], reviver: Reviver | None) -> list[Run]:
+    """Takes runs that are locked. With no `reviver`, a caller has asked for these very runs.
+
+    Returns those that no cancel, refusal, key or edit of a job rules out.
+    """
+    if reviver:
+        finished = [r for r in finished if cancels.revives(reviver, r.phase, r.cancel_cause)]
     finished = [run for run in finished if not Spec.decode(run.spec).is_refused]
     superseded = debouncing.successors(tx, finished)
     finished = [run for run in finished if run.id not in superseded]
@@ -31,13 +40,17 @@ def revive(tx: Transaction, finished: Sequence[Run]) -> list[Run]:
                 held_keys.add(run.unique_key)
     transitions.revive(tx, revived, routes, debouncing.having_to_wait(tx, finished))
     # A dependency may have been retried, with the news still on its way.
-    dependencies.refresh_failures(tx, [run.seq for run, _ in revived if run.dependency_count])
+    dependents = {run.seq: run.cancel_cause for run, _ in revived if run.dependency_count}
+    # A run that went with a dependency's cancel overrides that cancel only if asked for by name.
+    bound = {s for s, cause in dependents.items() if reviver and cause == CancelCause.DEPENDENCY}
+    dependencies.refresh_failures(tx, bound)
+    dependencies.accept_successes(tx, dependents.keys() - bound)
     return [run for run, _ in revived]
 
 
-def retry(tx: Transaction, finished: Sequence[Run]) -> list[Run]:
+def retry(tx: Transaction, finished: Sequence[Run], reviver: Reviver | None = None) -> list[Run]:
     """As `revive`, and each run forgets the failures that its handler has not acted on."""
-    revived = revive(tx, finished)
+    revived = revive(tx, finished, reviver)
     failed = [run for run in revived if run.failed_step is not None]
     for run, deleted in zip(failed, steps.forget_failures(tx, failed), strict=True):
         count = run.step_count - len(deleted)
@@ -54,10 +67,11 @@ def revive_children(tx: Transaction, parent_of: Mapping[str, str]) -> None:
     revived = [
         run
         for run in chain(running.values(), cancelled.values())
-        if run_state.revives_with_parent(run, parent_of[run.id])
+        if run.parent_id == parent_of[run.id]
+        and cancels.revives(Reviver.PARENT, run.phase, run.cancel_cause)
     ]
     transitions.withdraw_cancel(tx, [run for run in revived if not run.is_finished])
-    revive(tx, [run for run in revived if run.is_finished])
+    revive(tx, [run for run in revived if run.is_finished], Reviver.PARENT)
 
 
 def resume_children(tx: Transaction, parent: Run, step: int) -> None:
@@ -69,6 +83,7 @@ def resume_children(tx: Transaction, parent: Run, step: int) -> None:
     failed = [child.id for child in unmet if child.is_fixed]
     cancelled = [child.id for child in unmet if child.cancel_cause == CancelCause.PARENT]
     if failed or cancelled:
-        retry(tx, sorted(rows.lock_in_phases(tx, failed, run_state.RETRIABLE_PHASES).values()))
+        ended = rows.lock_in_phases(tx, failed, run_state.RETRIABLE_PHASES)
+        retry(tx, sorted(ended.values()), Reviver.FAILED_PARENT)
         revive_children(tx, dict.fromkeys(cancelled, parent.id))
         dependencies.reopen(tx, parent, step)

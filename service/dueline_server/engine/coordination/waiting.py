@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from operator import attrgetter
 
 from dueline_server.domain import waits
+from dueline_server.domain.cancels import Reviver
 from dueline_server.domain.runs import CancelCause, FinishedRun, Phase
 from dueline_server.domain.waits import Move
 from dueline_server.engine import transitions
@@ -120,4 +121,5 @@ def _check(tx: Transaction, seqs: set[int]) -> None:
     doomed = finish.lock_for_cancel(tx, [wait.id for wait in by_move[Move.CANCEL]])
     transitions.cancel(tx, doomed, CancelCause.DEPENDENCY)
     if cleared := [wait.id for wait in by_move[Move.REVIVE]]:
-        revival.revive(tx, sorted(rows.lock_in_phases(tx, cleared, [Phase.CANCELLED]).values()))
+        cancelled = rows.lock_in_phases(tx, cleared, [Phase.CANCELLED])
+        revival.revive(tx, sorted(cancelled.values()), Reviver.DEPENDENCY)

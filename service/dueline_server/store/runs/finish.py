@@ -35,7 +35,7 @@ class Success(NamedTuple):
     id: str | None
     seq: int | None
     phase: int | None
-    cancel_cause: None
+    cancel_cause: int | None
     lane_id: int
     slot_key: str | None
     job_name: str | None
@@ -55,7 +55,7 @@ def _copy(source: sa.FromClause, target: sa.Table, *conditions: Any, **changed: 
 
 _results = Rows(run_id=_run.id.type, token=sa.BigInteger, result=sa.LargeBinary)
 _succeeded = sa.literal(Phase.SUCCEEDED.value)
-_AS_SUCCEEDED = {"phase": _succeeded, "finished_at": NOW, "cancel_cause": sa.null()}
+_AS_SUCCEEDED = {"phase": _succeeded, "finished_at": NOW}
 
 
 def _successes(source: sa.FromClause, *conditions: Any) -> sa.CompoundSelect[Any]:
@@ -142,6 +142,11 @@ _COPY_TO_FINISHED: Statement[Row] = Statement(
 _DELETE_LIVE: Statement[Row] = Statement(live_runs.delete().where(_among_seqs))
 _ASK_TO_STOP: Statement[Row] = Statement(
     live_runs.update().where(_among_seqs).values(cancel_requested=1, cancel_cause=Param("cause"))
+)
+_RECORD_CAUSE: Statement[Row] = Statement(
+    finished_runs.update()
+    .where(in_list(finished_runs.c.seq, "seqs"))
+    .values(cancel_cause=Param("cause"))
 )
 
 _revived = Rows(run_seq=sa.BigInteger, lane_id=sa.BigInteger, phase=sa.BigInteger)
@@ -238,6 +243,10 @@ def lock_past_deadline(tx: Transaction, most: int) -> list[Cancellable]:
 def ask_to_stop(tx: Transaction, seqs: Collection[int], cause: CancelCause | None) -> None:
     """Without a cause, the runs will be pending again once their workers have stopped."""
     tx.send(_ASK_TO_STOP, seqs=seqs, cause=cause and cause.value)
+
+
+def record_cause(tx: Transaction, seqs: Collection[int], cause: CancelCause) -> None:
+    tx.send(_RECORD_CAUSE, seqs=seqs, cause=cause.value)
 
 
 def move_from_history(tx: Transaction, revived: Sequence[Run]) -> None:

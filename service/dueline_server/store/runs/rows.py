@@ -99,6 +99,7 @@ class Relative(NamedTuple):
     phase: int
     children: int
     debounce_key: str | None
+    cancel_cause: int | None
 
 
 def _next_children(table: sa.Table) -> sa.Select[Any]:

@@ -42,6 +42,7 @@ class RunFilter(NamedTuple):
     # In lower case.
     id_part: str = ""
     worker_id: str = ""
+    cancel_causes: Collection[int] = ()
     # The last three are decided by a run's last error, which only Python can read.
     retrying: bool = False
     # As `failures.searchable` gives it.
@@ -174,6 +175,8 @@ def conditions(
     for name in ("job_name", "parent_id", "root_id", "worker_id"):
         if value := getattr(wanted, name):
             yield column[name] == value
+    if wanted.cancel_causes:
+        yield column.cancel_cause.in_(list(map(int, wanted.cancel_causes)))
     if wanted.after_id:
         yield column.seq.in_(dependents_query(wanted.after_id))
     if wanted.concurrency_key:

@@ -36,6 +36,7 @@ class Brief(NamedTuple):
     tenant_id: int | None
     parent_id: str | None
     awaited: int
+    cancel_cause: int | None
 
 
 def _briefs(table: sa.Table, key: str) -> sa.Select[Any]:

@@ -70,6 +70,11 @@ _ended_as_now = sa.func.coalesce(
     _of_dependency(live_runs, sa.literal(UNFINISHED)),
     _link.ended_as,
 )
+# To the runs that come after it, a run that succeeded in spite of a cancel was cancelled.
+_was_cancelled = _of_dependency(finished_runs, finished_runs.c.cancel_cause).is_not(None)
+_ended_as_told = sa.case(
+    ((_link.step == AFTER) & _was_cancelled, sa.literal(Phase.CANCELLED.value)), else_=_ended_as_now
+)
 _new = Rows(**{name: _link[name].type for name in NewLink._fields})
 _INSERT: Statement[Row] = Statement(
     dependencies.insert().from_select(NewLink._fields, sa.select(_new), include_defaults=False),
@@ -92,12 +97,11 @@ _MORE_DEPENDENTS = Statement(
     returns=Dependent,
 )
 _refresh = dependencies.update().values(ended_as=_ended_as_now)
-_REFRESH: Statement[Row] = Statement(
-    _refresh.where(in_list(_link.seq, "seqs"), _link.is_fixed == 0)
-)
-_REFRESH_FAILURES: Statement[Row] = Statement(
-    _refresh.where(in_list(_link.run_seq, "run_seqs"), _link.step == AFTER, IS_UNSUCCESSFUL)
-)
+_tell = dependencies.update().values(ended_as=_ended_as_told)
+_REFRESH: Statement[Row] = Statement(_tell.where(in_list(_link.seq, "seqs"), _link.is_fixed == 0))
+_failures = sa.and_(in_list(_link.run_seq, "run_seqs"), _link.step == AFTER, IS_UNSUCCESSFUL)
+_REFRESH_FAILURES: Statement[Row] = Statement(_tell.where(_failures))
+_ACCEPT_SUCCESSES: Statement[Row] = Statement(_refresh.where(_failures))
 _of_wait = sa.and_(_link.run_seq == Param("run_seq"), _link.step == Param("step"))
 _FIX: Statement[Row] = Statement(
     dependencies.update().where(_of_wait, IS_UNSUCCESSFUL).values(is_fixed=1)
@@ -153,6 +157,12 @@ def refresh_failures(tx: Transaction, run_seqs: Collection[int]) -> None:
     """For the `after` of these runs."""
     if run_seqs:
         tx.send(_REFRESH_FAILURES, run_seqs=run_seqs)
+
+
+def accept_successes(tx: Transaction, run_seqs: Collection[int]) -> None:
+    """As `refresh_failures`, but a dependency that succeeded in spite of a cancel counts as met."""
+    if run_seqs:
+        tx.send(_ACCEPT_SUCCESSES, run_seqs=run_seqs)
 
 
 def fix(tx: Transaction, run: Run, step: int) -> None:
