@@ -4,8 +4,6 @@ from typing import NamedTuple
 
 SQLITE = "dueline-sqlite"
 POSTGRES = "dueline-postgres"
-RELEASE_SQLITE = "release-sqlite"
-RELEASE_POSTGRES = "release-postgres"
 PGQUEUER = "pgqueuer"
 PROCRASTINATE = "procrastinate"
 APSCHEDULER = "apscheduler"
@@ -13,8 +11,6 @@ RIVER = "river"
 DBOS = "dbos"
 
 DUELINES = (SQLITE, POSTGRES)
-# The first release's server and SDK, on the same database.
-RELEASE_OF = {SQLITE: RELEASE_SQLITE, POSTGRES: RELEASE_POSTGRES}
 
 
 class Ledger(NamedTuple):
@@ -60,8 +56,6 @@ _DBOS_LEDGER = Ledger(
 CONTENDERS = {
     SQLITE: Contender("dueline", "sqlite", _DUELINE_LEDGER),
     POSTGRES: Contender("dueline", "postgres", _DUELINE_LEDGER),
-    RELEASE_SQLITE: Contender("dueline", "sqlite", _DUELINE_LEDGER),
-    RELEASE_POSTGRES: Contender("dueline", "postgres", _DUELINE_LEDGER),
     PGQUEUER: Contender("pgqueuer", "postgres", _PGQUEUER_LEDGER),
     PROCRASTINATE: Contender("procrastinate", "postgres", _PROCRASTINATE_LEDGER),
     # It keeps no record of runs.

@@ -40,7 +40,6 @@ class Database:
         self.execute("COMMIT")
 
     def columns(self, table: str) -> list[str]:
-        """As the database has them, since the first release's has fewer."""
         self.execute("SELECT 1")
         cursor = self._connection.execute(f"SELECT * FROM {table} LIMIT 0")
         return [column[0] for column in cursor.description]

@@ -51,14 +51,6 @@ class Lab(ExitStack):
         self.versions["PostgreSQL"] = cluster.execute("SHOW server_version")[0][0]
         return cluster
 
-    @cached_property
-    def release_variables(self) -> dict[str, str]:
-        """With these, a Python process imports the first release's packages."""
-        checkout = importlib.import_module("tests.release.checkout")
-        if not checkout.is_in_history():
-            raise TrialFailed(f"this clone lacks the first release, commit {checkout.COMMIT}")
-        return dict(checkout.Release(self.folder / "release").variables)
-
     @contextmanager
     def link(self, database: Database, round_trip_ms: float) -> Iterator[str]:
         """Another URL of a PostgreSQL database, by which it is further away."""

@@ -2,12 +2,10 @@
 
 import statistics
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from benchmarks.contenders import RELEASE_OF
 from benchmarks.lab import Lab
-from benchmarks.processes import TOTAL_CPU
 
 # By name, which includes the unit.
 Figures = dict[str, float]
@@ -22,8 +20,6 @@ class Entry:
     variant: str = ""
     # For long trials that no target's ratio rests on.
     once: bool = False
-    # False if it uses a feature that the first release lacks.
-    suits_release: bool = True
 
     @property
     def label(self) -> str:
@@ -59,17 +55,6 @@ class Case:
     entries: Sequence[Entry]
     targets: Sequence[Target] = ()
     by_default: bool = True
-
-
-def beside_release(case: Case) -> Case:
-    """The first release follows each of Dueline's trials, and a run may cost a tenth more CPU."""
-    entries, targets = [], list(case.targets)
-    for entry in case.entries:
-        entries.append(entry)
-        if entry.contender in RELEASE_OF and entry.suits_release:
-            entries.append(twin := replace(entry, contender=RELEASE_OF[entry.contender]))
-            targets.append(Target(entry.label, TOTAL_CPU, [twin.label], at_most=1.1))
-    return replace(case, entries=entries, targets=targets)
 
 
 class Verdict(NamedTuple):

@@ -7,7 +7,7 @@ import select
 import socket
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,16 +21,14 @@ _SETTINGS_PREFIXES = ("DUELINE_", "OTEL_", "PGQUEUER_")
 
 
 class Process:
-    def __init__(
-        self, name: str, command: Sequence[str], variables: Mapping[str, str] | None = None
-    ) -> None:
+    def __init__(self, name: str, command: Sequence[str]) -> None:
         self._name = name
         defaults = {k: v for k, v in os.environ.items() if not k.startswith(_SETTINGS_PREFIXES)}
         # In a session of its own, so that Ctrl-C reaches only the harness, which ends it.
         self._popen = subprocess.Popen(
             command,
             cwd=ROOT,
-            env={**defaults, **(variables or {})},
+            env=defaults,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             start_new_session=True,
@@ -56,7 +54,7 @@ class Process:
 class Server(Process):
     """`dueline serve` with its defaults, but for the database and free ports."""
 
-    def __init__(self, db: str, variables: Mapping[str, str]) -> None:
+    def __init__(self, db: str) -> None:
         with (
             socket.create_server(("127.0.0.1", 0)) as first,
             socket.create_server(("127.0.0.1", 0)) as second,
@@ -64,7 +62,7 @@ class Server(Process):
             self.address, self.http = (f"127.0.0.1:{s.getsockname()[1]}" for s in (first, second))
         flags = ["--db", db, "--listen", self.address, "--http", self.http]
         command = [sys.executable, "-m", "dueline_cli", "serve", *flags]
-        super().__init__("the server", command, variables)
+        super().__init__("the server", command)
 
     def wait_until_listening(self) -> None:
         self._read_line()

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
-from benchmarks.contenders import CONTENDERS, RELEASE_OF, Ledger
+from benchmarks.contenders import CONTENDERS, Ledger
 from benchmarks.databases import Database
 from benchmarks.lab import Lab
 from benchmarks.processes import Client, CpuMeter, Server
@@ -21,7 +21,6 @@ class Trial:
         self._clients: list[Client] = []
         self.has_server = CONTENDERS[contender].system == "dueline"
         self._needs_schema = not self.has_server
-        self._variables = lab.release_variables if contender in RELEASE_OF.values() else {}
 
     @property
     def ledger(self) -> Ledger:
@@ -31,7 +30,7 @@ class Trial:
 
     def start_server(self, url: str | None = None) -> Server:
         """`url` is another way to the trial's database."""
-        server = Server(url or self._url, self._variables)
+        server = Server(url or self._url)
         self.servers.append(server)
         server.wait_until_listening()
         return server
@@ -54,7 +53,7 @@ class Trial:
         command = [*([program] if program else python), system or CONTENDERS[self.contender].system]
         clients = []
         for _ in range(count):
-            clients.append(Client(f"a client of {self.contender}", command, self._variables))
+            clients.append(Client(f"a client of {self.contender}", command))
             self._clients.append(clients[-1])
         target = self._url
         if self.has_server:

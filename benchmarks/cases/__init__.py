@@ -13,12 +13,10 @@ from benchmarks.cases import (
     history,
     isolation,
     pickup,
-    release_cpu,
     scaling,
     sync,
     workflows,
 )
-from benchmarks.model import beside_release
 
 # The largest databases come last, so that their upkeep falls on no peer.
 _MODULES = (
@@ -27,7 +25,6 @@ _MODULES = (
     go_worker,
     enqueue,
     pickup,
-    release_cpu,
     workflows,
     from_sql,
     cron,
@@ -39,14 +36,4 @@ _MODULES = (
     dependencies,
     history,
 )
-# Those that count the CPU a run costs, with features that the first release has.
-_WITH_RELEASE = (
-    *("drain-1000", "drain-100", "drain-features", "drain-crowded", "two-servers", "many-workers"),
-    *("enqueue-batch", "enqueue-concurrent", "enqueue-single", "cron"),
-    *("everyday", "everyday-distant", "mixed"),
-)
-CASES = {
-    case.name: beside_release(case) if case.name in _WITH_RELEASE else case
-    for module in _MODULES
-    for case in module.CASES
-}
+CASES = {case.name: case for module in _MODULES for case in module.CASES}

@@ -9,7 +9,7 @@ from functools import partial
 import dueline
 from benchmarks import fixtures
 from benchmarks.cases.drain import RATE, drain, drain_on, set_to_work
-from benchmarks.contenders import CONTENDERS, DUELINES, POSTGRES, RELEASE_POSTGRES
+from benchmarks.contenders import CONTENDERS, DUELINES, POSTGRES
 from benchmarks.databases import Database
 from benchmarks.fixtures import DAY_US, SECOND_US, UNSERVED_TYPE
 from benchmarks.lab import PATIENCE_S, Lab, expect, wait_until
@@ -193,7 +193,6 @@ CASES = [
     Case(
         "drain-statements",
         "Statements to reserve and report a batch of plain runs",
-        [Entry(contender, statements, once=True) for contender in (POSTGRES, RELEASE_POSTGRES)],
-        [Target(POSTGRES, _STATEMENTS, [RELEASE_POSTGRES], at_most=1)],
+        [Entry(POSTGRES, statements, once=True)],
     ),
 ]

@@ -116,7 +116,7 @@ def with_and_without_prefetch(
     measure: Callable[..., Figures], contenders: Sequence[str] = DUELINES, most: int = PREFETCH
 ) -> list[Entry]:
     return [
-        Entry(contender, partial(measure, prefetch=prefetch), variant, suits_release=not prefetch)
+        Entry(contender, partial(measure, prefetch=prefetch), variant)
         for variant, prefetch in ((OFF, 0), (ON, most))
         for contender in contenders
     ]

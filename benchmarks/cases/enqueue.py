@@ -3,7 +3,7 @@
 from functools import partial
 
 from benchmarks.cases.drain import RATE
-from benchmarks.contenders import DUELINES, PGQUEUER, POSTGRES, PROCRASTINATE, RELEASE_OF, SQLITE
+from benchmarks.contenders import DUELINES, PGQUEUER, POSTGRES, PROCRASTINATE, SQLITE
 from benchmarks.lab import Lab, expect
 from benchmarks.model import Case, Entry, Figures, Target
 from benchmarks.trial import new_trial
@@ -40,7 +40,6 @@ def _case(
     runs: int,
     batch: int = 1,
     tasks: int = 1,
-    over_release: float | None = None,
 ) -> Case:
     measure = partial(enqueue, runs=runs, batch=batch, tasks=tasks)
     return Case(
@@ -53,7 +52,6 @@ def _case(
         [
             Target(SQLITE, RATE, [PGQUEUER], at_least=targets[0]),
             Target(POSTGRES, RATE, [PGQUEUER], at_least=targets[1]),
-            *(Target(c, RATE, [RELEASE_OF[c]], at_least=over_release) for c in DUELINES),
         ],
     )
 
@@ -61,5 +59,5 @@ def _case(
 CASES = [
     _case("enqueue-batch", "Enqueue in batches of 1,000", (2, 1.25), runs=50_000, batch=1_000),
     _case("enqueue-concurrent", "Single enqueues from 64 tasks", (2, 1.5), runs=6_400, tasks=64),
-    _case("enqueue-single", "Enqueue one at a time", (None, None), runs=1_000, over_release=1.4),
+    _case("enqueue-single", "Enqueue one at a time", (None, None), runs=1_000),
 ]

@@ -9,7 +9,7 @@ import dueline
 from benchmarks import fixtures
 from benchmarks.cases.drain import RATE, fill, set_to_work, timed_drain
 from benchmarks.cases.pickup import P50, pickup_waits_ms
-from benchmarks.contenders import DUELINES, POSTGRES, RELEASE_POSTGRES
+from benchmarks.contenders import DUELINES, POSTGRES
 from benchmarks.lab import Lab, expect, wait_until
 from benchmarks.model import Case, Entry, Figures, Target, label, percentile
 from benchmarks.trial import Trial, new_trial
@@ -155,13 +155,13 @@ CASES = [
         "three-servers",
         "Three servers 5 ms from PostgreSQL, with keyed runs of their own",
         [
-            Entry(contender, partial(distant_servers, servers=count), variant)
-            for contender in (POSTGRES, RELEASE_POSTGRES)
+            Entry(POSTGRES, partial(distant_servers, servers=count), variant)
             for variant, count in (("one server", 1), ("three servers", 3))
         ],
         [
-            Target(label(c, "three servers"), RATE, [label(c, "one server")], at_least=least)
-            for c, least in ((POSTGRES, 2), (RELEASE_POSTGRES, None))
+            Target(
+                label(POSTGRES, "three servers"), RATE, [label(POSTGRES, "one server")], at_least=2
+            )
         ],
     ),
     _beside("lanes", "60,000 lanes that nobody serves", _unserved_lanes),

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import os
 from collections.abc import Sequence
-from typing import Any
 
 from benchmarks.clients.adapter import OnStart
 from dueline import AsyncClient, AsyncContext, NewRun, Worker
@@ -65,15 +64,13 @@ class Adapter:
 
         # The fixtures fail one run on purpose, and the harness counts the successes.
         logging.getLogger("dueline.worker").setLevel(logging.CRITICAL)
-        # The release's SDK has no such argument.
-        ahead: dict[str, Any] = {"prefetch": self.prefetch} if self.prefetch else {}
         workers = [
             Worker(
                 self._address,
                 queues=self.queues,
                 capacity=capacity,
                 worker_id=f"{os.getpid()}-{index}",
-                **ahead,
+                prefetch=self.prefetch,
             )
             for index in range(self.workers)
         ]
