@@ -1094,6 +1094,7 @@ class ListRunsRequest(_message.Message):
     DUE_FIELD_NUMBER: _builtins.int
     RETRYING_FIELD_NUMBER: _builtins.int
     FAILURE_GROUP_FIELD_NUMBER: _builtins.int
+    AWAITS_SIGNAL_FIELD_NUMBER: _builtins.int
     COUNT_TOTAL_FIELD_NUMBER: _builtins.int
     TIME_LIMIT_MS_FIELD_NUMBER: _builtins.int
     job_name: _builtins.str
@@ -1134,6 +1135,8 @@ class ListRunsRequest(_message.Message):
     """Only unfinished runs that are being tried again after a failed or lost try."""
     failure_group: _builtins.str
     """Only the runs of this FailureGroup.id."""
+    awaits_signal: _builtins.bool
+    """Only pending runs that wait for a signal."""
     count_total: _builtins.bool
     """Also counts the matching runs, over all pages."""
     time_limit_ms: _builtins.int
@@ -1181,12 +1184,13 @@ class ListRunsRequest(_message.Message):
         due: _builtins.bool | None = ...,
         retrying: _builtins.bool = ...,
         failure_group: _builtins.str = ...,
+        awaits_signal: _builtins.bool = ...,
         count_total: _builtins.bool = ...,
         time_limit_ms: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_due", b"_due", "_tenant_id", b"_tenant_id", "due", b"due", "end", b"end", "finished_before", b"finished_before", "finished_from", b"finished_from", "start", b"start", "tenant_id", b"tenant_id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_due", b"_due", "_tenant_id", b"_tenant_id", "after_run_id", b"after_run_id", "concurrency_key", b"concurrency_key", "count_total", b"count_total", "due", b"due", "end", b"end", "error_contains", b"error_contains", "failure_group", b"failure_group", "finished_before", b"finished_before", "finished_from", b"finished_from", "id_contains", b"id_contains", "job_name", b"job_name", "job_type", b"job_type", "omit_payload", b"omit_payload", "page_size", b"page_size", "page_token", b"page_token", "parent_run_id", b"parent_run_id", "queue", b"queue", "retrying", b"retrying", "root_run_id", b"root_run_id", "start", b"start", "state", b"state", "tenant_id", b"tenant_id", "time_limit_ms", b"time_limit_ms", "worker_id", b"worker_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_due", b"_due", "_tenant_id", b"_tenant_id", "after_run_id", b"after_run_id", "awaits_signal", b"awaits_signal", "concurrency_key", b"concurrency_key", "count_total", b"count_total", "due", b"due", "end", b"end", "error_contains", b"error_contains", "failure_group", b"failure_group", "finished_before", b"finished_before", "finished_from", b"finished_from", "id_contains", b"id_contains", "job_name", b"job_name", "job_type", b"job_type", "omit_payload", b"omit_payload", "page_size", b"page_size", "page_token", b"page_token", "parent_run_id", b"parent_run_id", "queue", b"queue", "retrying", b"retrying", "root_run_id", b"root_run_id", "start", b"start", "state", b"state", "tenant_id", b"tenant_id", "time_limit_ms", b"time_limit_ms", "worker_id", b"worker_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__due: _TypeAlias = _typing.Literal["due"]  # noqa: Y015
     _WhichOneofArgType__due: _TypeAlias = _typing.Literal["_due", b"_due"]  # noqa: Y015
@@ -1406,21 +1410,29 @@ class CancelRunRequest(_message.Message):
 
     RUN_ID_FIELD_NUMBER: _builtins.int
     DRY_RUN_FIELD_NUMBER: _builtins.int
+    MAX_OTHER_RUNS_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """Required. NOT_FOUND if there is no such run, or no longer."""
     dry_run: _builtins.bool
     """Count the runs that would go with it, and change nothing."""
+    max_other_runs: _builtins.int
+    """ABORTED, and nothing changes, if more other runs than this would go with it.
+    Give the other_runs of a dry run.
+    """
     def __init__(
         self,
         *,
         run_id: _builtins.str = ...,
         dry_run: _builtins.bool = ...,
+        max_other_runs: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_max_other_runs", b"_max_other_runs", "max_other_runs", b"max_other_runs"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["dry_run", b"dry_run", "run_id", b"run_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_other_runs", b"_max_other_runs", "dry_run", b"dry_run", "max_other_runs", b"max_other_runs", "run_id", b"run_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__max_other_runs: _TypeAlias = _typing.Literal["max_other_runs"]  # noqa: Y015
+    _WhichOneofArgType__max_other_runs: _TypeAlias = _typing.Literal["_max_other_runs", b"_max_other_runs"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_other_runs) -> _WhichOneofReturnType__max_other_runs | None: ...
 
 Global___CancelRunRequest: _TypeAlias = CancelRunRequest  # noqa: Y015
 
@@ -1433,10 +1445,15 @@ class CancelRunResponse(_message.Message):
     STATUS_FIELD_NUMBER: _builtins.int
     OTHER_RUNS_FIELD_NUMBER: _builtins.int
     OTHER_RUNS_IS_PARTIAL_FIELD_NUMBER: _builtins.int
+    STILL_RUNNING_FIELD_NUMBER: _builtins.int
     other_runs: _builtins.int
-    """With dry_run, how many other unfinished runs would be cancelled."""
+    """How many other unfinished runs go, or would go, with it: those below it, and
+    those that come after any of them.
+    """
     other_runs_is_partial: _builtins.bool
     """There were too many to count, so other_runs is a lower bound."""
+    still_running: _builtins.int
+    """How many of all these are running, and so can only be asked to stop."""
     @_builtins.property
     def status(self) -> _status_pb2.JobStatus:
         """The run afterwards."""
@@ -1447,10 +1464,11 @@ class CancelRunResponse(_message.Message):
         status: _status_pb2.JobStatus | None = ...,
         other_runs: _builtins.int = ...,
         other_runs_is_partial: _builtins.bool = ...,
+        still_running: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["status", b"status"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["other_runs", b"other_runs", "other_runs_is_partial", b"other_runs_is_partial", "status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["other_runs", b"other_runs", "other_runs_is_partial", b"other_runs_is_partial", "status", b"status", "still_running", b"still_running"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1526,6 +1544,8 @@ class CancelRunsRequest(_message.Message):
     DUE_FIELD_NUMBER: _builtins.int
     RETRYING_FIELD_NUMBER: _builtins.int
     FAILURE_GROUP_FIELD_NUMBER: _builtins.int
+    AWAITS_SIGNAL_FIELD_NUMBER: _builtins.int
+    SELECTION_FIELD_NUMBER: _builtins.int
     job_name: _builtins.str
     """Only runs of this job."""
     queue: _builtins.str
@@ -1556,6 +1576,12 @@ class CancelRunsRequest(_message.Message):
     """Only unfinished runs that are being tried again after a failed or lost try."""
     failure_group: _builtins.str
     """Only the runs of this FailureGroup.id."""
+    awaits_signal: _builtins.bool
+    """Only pending runs that wait for a signal."""
+    selection: _builtins.str
+    """The selection of a dry run. Only the runs that it counted are cancelled, if
+    they still match. ABORTED if more other runs would go with them than it said.
+    """
     @_builtins.property
     def start(self) -> _timestamp_pb2.Timestamp:
         """Only runs added at or after this."""
@@ -1593,10 +1619,12 @@ class CancelRunsRequest(_message.Message):
         due: _builtins.bool | None = ...,
         retrying: _builtins.bool = ...,
         failure_group: _builtins.str = ...,
+        awaits_signal: _builtins.bool = ...,
+        selection: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_due", b"_due", "_tenant_id", b"_tenant_id", "due", b"due", "end", b"end", "finished_before", b"finished_before", "finished_from", b"finished_from", "start", b"start", "tenant_id", b"tenant_id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_due", b"_due", "_tenant_id", b"_tenant_id", "concurrency_key", b"concurrency_key", "dry_run", b"dry_run", "due", b"due", "end", b"end", "error_contains", b"error_contains", "failure_group", b"failure_group", "finished_before", b"finished_before", "finished_from", b"finished_from", "id_contains", b"id_contains", "job_name", b"job_name", "job_type", b"job_type", "parent_run_id", b"parent_run_id", "queue", b"queue", "retrying", b"retrying", "start", b"start", "state", b"state", "tenant_id", b"tenant_id", "worker_id", b"worker_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_due", b"_due", "_tenant_id", b"_tenant_id", "awaits_signal", b"awaits_signal", "concurrency_key", b"concurrency_key", "dry_run", b"dry_run", "due", b"due", "end", b"end", "error_contains", b"error_contains", "failure_group", b"failure_group", "finished_before", b"finished_before", "finished_from", b"finished_from", "id_contains", b"id_contains", "job_name", b"job_name", "job_type", b"job_type", "parent_run_id", b"parent_run_id", "queue", b"queue", "retrying", b"retrying", "selection", b"selection", "start", b"start", "state", b"state", "tenant_id", b"tenant_id", "worker_id", b"worker_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__due: _TypeAlias = _typing.Literal["due"]  # noqa: Y015
     _WhichOneofArgType__due: _TypeAlias = _typing.Literal["_due", b"_due"]  # noqa: Y015
@@ -1616,16 +1644,36 @@ class CancelRunsResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     COUNT_FIELD_NUMBER: _builtins.int
+    OTHER_RUNS_FIELD_NUMBER: _builtins.int
+    OTHER_RUNS_IS_PARTIAL_FIELD_NUMBER: _builtins.int
+    STILL_RUNNING_FIELD_NUMBER: _builtins.int
+    SELECTION_FIELD_NUMBER: _builtins.int
+    SELECTED_FIELD_NUMBER: _builtins.int
     count: _builtins.int
     """The matching runs that were, or would be, cancelled."""
+    other_runs: _builtins.int
+    """How many other unfinished runs go, or would go, with them."""
+    other_runs_is_partial: _builtins.bool
+    """There were too many to count, so other_runs is a lower bound."""
+    still_running: _builtins.int
+    """How many of all these are running, and so can only be asked to stop."""
+    selection: _builtins.str
+    """With dry_run, opaque text that names the runs counted, for the real call."""
+    selected: _builtins.int
+    """How many runs the selection names: all, or the newest 1,000,000."""
     def __init__(
         self,
         *,
         count: _builtins.int = ...,
+        other_runs: _builtins.int = ...,
+        other_runs_is_partial: _builtins.bool = ...,
+        still_running: _builtins.int = ...,
+        selection: _builtins.str = ...,
+        selected: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "other_runs", b"other_runs", "other_runs_is_partial", b"other_runs_is_partial", "selected", b"selected", "selection", b"selection", "still_running", b"still_running"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1655,6 +1703,8 @@ class RetryRunsRequest(_message.Message):
     DUE_FIELD_NUMBER: _builtins.int
     RETRYING_FIELD_NUMBER: _builtins.int
     FAILURE_GROUP_FIELD_NUMBER: _builtins.int
+    AWAITS_SIGNAL_FIELD_NUMBER: _builtins.int
+    SELECTION_FIELD_NUMBER: _builtins.int
     job_name: _builtins.str
     """Only runs of this job."""
     queue: _builtins.str
@@ -1685,6 +1735,12 @@ class RetryRunsRequest(_message.Message):
     """Only unfinished runs that are being tried again after a failed or lost try."""
     failure_group: _builtins.str
     """Only the runs of this FailureGroup.id."""
+    awaits_signal: _builtins.bool
+    """Only pending runs that wait for a signal."""
+    selection: _builtins.str
+    """The selection of a dry run. Only the runs that it counted are retried, if they
+    still match and have not ended again since.
+    """
     @_builtins.property
     def start(self) -> _timestamp_pb2.Timestamp:
         """Only runs added at or after this."""
@@ -1722,10 +1778,12 @@ class RetryRunsRequest(_message.Message):
         due: _builtins.bool | None = ...,
         retrying: _builtins.bool = ...,
         failure_group: _builtins.str = ...,
+        awaits_signal: _builtins.bool = ...,
+        selection: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_due", b"_due", "_tenant_id", b"_tenant_id", "due", b"due", "end", b"end", "finished_before", b"finished_before", "finished_from", b"finished_from", "start", b"start", "tenant_id", b"tenant_id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_due", b"_due", "_tenant_id", b"_tenant_id", "concurrency_key", b"concurrency_key", "dry_run", b"dry_run", "due", b"due", "end", b"end", "error_contains", b"error_contains", "failure_group", b"failure_group", "finished_before", b"finished_before", "finished_from", b"finished_from", "id_contains", b"id_contains", "job_name", b"job_name", "job_type", b"job_type", "parent_run_id", b"parent_run_id", "queue", b"queue", "retrying", b"retrying", "start", b"start", "state", b"state", "tenant_id", b"tenant_id", "worker_id", b"worker_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_due", b"_due", "_tenant_id", b"_tenant_id", "awaits_signal", b"awaits_signal", "concurrency_key", b"concurrency_key", "dry_run", b"dry_run", "due", b"due", "end", b"end", "error_contains", b"error_contains", "failure_group", b"failure_group", "finished_before", b"finished_before", "finished_from", b"finished_from", "id_contains", b"id_contains", "job_name", b"job_name", "job_type", b"job_type", "parent_run_id", b"parent_run_id", "queue", b"queue", "retrying", b"retrying", "selection", b"selection", "start", b"start", "state", b"state", "tenant_id", b"tenant_id", "worker_id", b"worker_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__due: _TypeAlias = _typing.Literal["due"]  # noqa: Y015
     _WhichOneofArgType__due: _TypeAlias = _typing.Literal["_due", b"_due"]  # noqa: Y015
@@ -1745,16 +1803,34 @@ class RetryRunsResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     COUNT_FIELD_NUMBER: _builtins.int
+    CANCELLED_AGAIN_FIELD_NUMBER: _builtins.int
+    REFUSED_FIELD_NUMBER: _builtins.int
+    SELECTION_FIELD_NUMBER: _builtins.int
+    SELECTED_FIELD_NUMBER: _builtins.int
     count: _builtins.int
     """The runs retried; with dry_run, those that match."""
+    cancelled_again: _builtins.int
+    """Other runs that were cancelled again at once, as a run in their `after` has
+    still not succeeded.
+    """
+    refused: _builtins.int
+    """Other matching runs that RetryRun would refuse."""
+    selection: _builtins.str
+    """With dry_run, opaque text that names the runs counted, for the real call."""
+    selected: _builtins.int
+    """How many runs the selection names: all, or the newest 1,000,000."""
     def __init__(
         self,
         *,
         count: _builtins.int = ...,
+        cancelled_again: _builtins.int = ...,
+        refused: _builtins.int = ...,
+        selection: _builtins.str = ...,
+        selected: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancelled_again", b"cancelled_again", "count", b"count", "refused", b"refused", "selected", b"selected", "selection", b"selection"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -2241,6 +2317,8 @@ class SignalRunRequest(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     DATA_JSON_FIELD_NUMBER: _builtins.int
     SIGNAL_ID_FIELD_NUMBER: _builtins.int
+    STEP_NUMBER_FIELD_NUMBER: _builtins.int
+    STEP_ITEM_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """Required. NOT_FOUND if there is no such run, or no longer."""
     name: _builtins.str
@@ -2251,6 +2329,12 @@ class SignalRunRequest(_message.Message):
     """Any text of at most 200 characters. If the run has had a signal with this
     id, this one is dropped, which makes the call safe to repeat.
     """
+    step_number: _builtins.int
+    """If set, the signal answers only the wait of its name with this Step.number.
+    ABORTED, and nothing is kept, unless that wait is still open and unanswered.
+    """
+    step_item: _builtins.str
+    """That wait's item, if it has one."""
     def __init__(
         self,
         *,
@@ -2258,10 +2342,12 @@ class SignalRunRequest(_message.Message):
         name: _builtins.str = ...,
         data_json: _builtins.str = ...,
         signal_id: _builtins.str = ...,
+        step_number: _builtins.int = ...,
+        step_item: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["data_json", b"data_json", "name", b"name", "run_id", b"run_id", "signal_id", b"signal_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data_json", b"data_json", "name", b"name", "run_id", b"run_id", "signal_id", b"signal_id", "step_item", b"step_item", "step_number", b"step_number"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -442,8 +442,9 @@ class SchedulerServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def RetryRuns(self, request, context):
-        """Retries every failed or cancelled run that matches, in bounded batches,
-        except those that RetryRun would refuse. Needs at least one filter.
+        """Retries every failed run that matches, or every cancelled one if that is the
+        state given, in bounded batches. Passes over those that RetryRun would refuse.
+        Needs at least one filter.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

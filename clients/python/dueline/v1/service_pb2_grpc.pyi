@@ -116,8 +116,9 @@ class SchedulerServiceStub:
     least one filter.
     """
     RetryRuns: _grpc.UnaryUnaryMultiCallable[_service_pb2.RetryRunsRequest, _service_pb2.RetryRunsResponse]
-    """Retries every failed or cancelled run that matches, in bounded batches,
-    except those that RetryRun would refuse. Needs at least one filter.
+    """Retries every failed run that matches, or every cancelled one if that is the
+    state given, in bounded batches. Passes over those that RetryRun would refuse.
+    Needs at least one filter.
     """
     UpdateQueue: _grpc.UnaryUnaryMultiCallable[_service_pb2.UpdateQueueRequest, _service_pb2.UpdateQueueResponse]
     """Changes a queue's settings on all servers. Unset fields stay."""
@@ -268,8 +269,9 @@ class SchedulerServiceAsyncStub(SchedulerServiceStub):
     least one filter.
     """
     RetryRuns: _aio.UnaryUnaryMultiCallable[_service_pb2.RetryRunsRequest, _service_pb2.RetryRunsResponse]  # type: ignore[assignment]
-    """Retries every failed or cancelled run that matches, in bounded batches,
-    except those that RetryRun would refuse. Needs at least one filter.
+    """Retries every failed run that matches, or every cancelled one if that is the
+    state given, in bounded batches. Passes over those that RetryRun would refuse.
+    Needs at least one filter.
     """
     UpdateQueue: _aio.UnaryUnaryMultiCallable[_service_pb2.UpdateQueueRequest, _service_pb2.UpdateQueueResponse]  # type: ignore[assignment]
     """Changes a queue's settings on all servers. Unset fields stay."""
@@ -555,8 +557,9 @@ class SchedulerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _service_pb2.RetryRunsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.RetryRunsResponse, _abc.Awaitable[_service_pb2.RetryRunsResponse]]:
-        """Retries every failed or cancelled run that matches, in bounded batches,
-        except those that RetryRun would refuse. Needs at least one filter.
+        """Retries every failed run that matches, or every cancelled one if that is the
+        state given, in bounded batches. Passes over those that RetryRun would refuse.
+        Needs at least one filter.
         """
 
     @_abc_1.abstractmethod

@@ -2082,6 +2082,8 @@ type ListRunsRequest struct {
 	Retrying bool `protobuf:"varint,36,opt,name=retrying,proto3" json:"retrying,omitempty"`
 	// Only the runs of this FailureGroup.id.
 	FailureGroup string `protobuf:"bytes,37,opt,name=failure_group,json=failureGroup,proto3" json:"failure_group,omitempty"`
+	// Only pending runs that wait for a signal.
+	AwaitsSignal bool `protobuf:"varint,38,opt,name=awaits_signal,json=awaitsSignal,proto3" json:"awaits_signal,omitempty"`
 	// Also counts the matching runs, over all pages.
 	CountTotal bool `protobuf:"varint,40,opt,name=count_total,json=countTotal,proto3" json:"count_total,omitempty"`
 	// Stops searching and counting after about this long, and says so. Default 0,
@@ -2273,6 +2275,13 @@ func (x *ListRunsRequest) GetFailureGroup() string {
 		return x.FailureGroup
 	}
 	return ""
+}
+
+func (x *ListRunsRequest) GetAwaitsSignal() bool {
+	if x != nil {
+		return x.AwaitsSignal
+	}
+	return false
 }
 
 func (x *ListRunsRequest) GetCountTotal() bool {
@@ -2703,7 +2712,10 @@ type CancelRunRequest struct {
 	// Required. NOT_FOUND if there is no such run, or no longer.
 	RunId string `protobuf:"bytes,1,opt,name=run_id,json=runId,proto3" json:"run_id,omitempty"`
 	// Count the runs that would go with it, and change nothing.
-	DryRun        bool `protobuf:"varint,2,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	DryRun bool `protobuf:"varint,2,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	// ABORTED, and nothing changes, if more other runs than this would go with it.
+	// Give the other_runs of a dry run.
+	MaxOtherRuns  *int64 `protobuf:"varint,4,opt,name=max_other_runs,json=maxOtherRuns,proto3,oneof" json:"max_other_runs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2752,17 +2764,27 @@ func (x *CancelRunRequest) GetDryRun() bool {
 	return false
 }
 
+func (x *CancelRunRequest) GetMaxOtherRuns() int64 {
+	if x != nil && x.MaxOtherRuns != nil {
+		return *x.MaxOtherRuns
+	}
+	return 0
+}
+
 // The output of CancelRun.
 type CancelRunResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The run afterwards.
 	Status *JobStatus `protobuf:"bytes,1,opt,name=status,proto3" json:"status,omitempty"`
-	// With dry_run, how many other unfinished runs would be cancelled.
+	// How many other unfinished runs go, or would go, with it: those below it, and
+	// those that come after any of them.
 	OtherRuns int64 `protobuf:"varint,2,opt,name=other_runs,json=otherRuns,proto3" json:"other_runs,omitempty"`
 	// There were too many to count, so other_runs is a lower bound.
 	OtherRunsIsPartial bool `protobuf:"varint,3,opt,name=other_runs_is_partial,json=otherRunsIsPartial,proto3" json:"other_runs_is_partial,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	// How many of all these are running, and so can only be asked to stop.
+	StillRunning  int64 `protobuf:"varint,4,opt,name=still_running,json=stillRunning,proto3" json:"still_running,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CancelRunResponse) Reset() {
@@ -2814,6 +2836,13 @@ func (x *CancelRunResponse) GetOtherRunsIsPartial() bool {
 		return x.OtherRunsIsPartial
 	}
 	return false
+}
+
+func (x *CancelRunResponse) GetStillRunning() int64 {
+	if x != nil {
+		return x.StillRunning
+	}
+	return 0
 }
 
 // The input of RetryRun.
@@ -2947,7 +2976,12 @@ type CancelRunsRequest struct {
 	// Only unfinished runs that are being tried again after a failed or lost try.
 	Retrying bool `protobuf:"varint,36,opt,name=retrying,proto3" json:"retrying,omitempty"`
 	// Only the runs of this FailureGroup.id.
-	FailureGroup  string `protobuf:"bytes,37,opt,name=failure_group,json=failureGroup,proto3" json:"failure_group,omitempty"`
+	FailureGroup string `protobuf:"bytes,37,opt,name=failure_group,json=failureGroup,proto3" json:"failure_group,omitempty"`
+	// Only pending runs that wait for a signal.
+	AwaitsSignal bool `protobuf:"varint,38,opt,name=awaits_signal,json=awaitsSignal,proto3" json:"awaits_signal,omitempty"`
+	// The selection of a dry run. Only the runs that it counted are cancelled, if
+	// they still match. ABORTED if more other runs would go with them than it said.
+	Selection     string `protobuf:"bytes,40,opt,name=selection,proto3" json:"selection,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3108,11 +3142,35 @@ func (x *CancelRunsRequest) GetFailureGroup() string {
 	return ""
 }
 
+func (x *CancelRunsRequest) GetAwaitsSignal() bool {
+	if x != nil {
+		return x.AwaitsSignal
+	}
+	return false
+}
+
+func (x *CancelRunsRequest) GetSelection() string {
+	if x != nil {
+		return x.Selection
+	}
+	return ""
+}
+
 // The output of CancelRuns.
 type CancelRunsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The matching runs that were, or would be, cancelled.
-	Count         int64 `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
+	Count int64 `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
+	// How many other unfinished runs go, or would go, with them.
+	OtherRuns int64 `protobuf:"varint,2,opt,name=other_runs,json=otherRuns,proto3" json:"other_runs,omitempty"`
+	// There were too many to count, so other_runs is a lower bound.
+	OtherRunsIsPartial bool `protobuf:"varint,3,opt,name=other_runs_is_partial,json=otherRunsIsPartial,proto3" json:"other_runs_is_partial,omitempty"`
+	// How many of all these are running, and so can only be asked to stop.
+	StillRunning int64 `protobuf:"varint,4,opt,name=still_running,json=stillRunning,proto3" json:"still_running,omitempty"`
+	// With dry_run, opaque text that names the runs counted, for the real call.
+	Selection string `protobuf:"bytes,5,opt,name=selection,proto3" json:"selection,omitempty"`
+	// How many runs the selection names: all, or the newest 1,000,000.
+	Selected      int64 `protobuf:"varint,6,opt,name=selected,proto3" json:"selected,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3150,6 +3208,41 @@ func (*CancelRunsResponse) Descriptor() ([]byte, []int) {
 func (x *CancelRunsResponse) GetCount() int64 {
 	if x != nil {
 		return x.Count
+	}
+	return 0
+}
+
+func (x *CancelRunsResponse) GetOtherRuns() int64 {
+	if x != nil {
+		return x.OtherRuns
+	}
+	return 0
+}
+
+func (x *CancelRunsResponse) GetOtherRunsIsPartial() bool {
+	if x != nil {
+		return x.OtherRunsIsPartial
+	}
+	return false
+}
+
+func (x *CancelRunsResponse) GetStillRunning() int64 {
+	if x != nil {
+		return x.StillRunning
+	}
+	return 0
+}
+
+func (x *CancelRunsResponse) GetSelection() string {
+	if x != nil {
+		return x.Selection
+	}
+	return ""
+}
+
+func (x *CancelRunsResponse) GetSelected() int64 {
+	if x != nil {
+		return x.Selected
 	}
 	return 0
 }
@@ -3193,7 +3286,12 @@ type RetryRunsRequest struct {
 	// Only unfinished runs that are being tried again after a failed or lost try.
 	Retrying bool `protobuf:"varint,36,opt,name=retrying,proto3" json:"retrying,omitempty"`
 	// Only the runs of this FailureGroup.id.
-	FailureGroup  string `protobuf:"bytes,37,opt,name=failure_group,json=failureGroup,proto3" json:"failure_group,omitempty"`
+	FailureGroup string `protobuf:"bytes,37,opt,name=failure_group,json=failureGroup,proto3" json:"failure_group,omitempty"`
+	// Only pending runs that wait for a signal.
+	AwaitsSignal bool `protobuf:"varint,38,opt,name=awaits_signal,json=awaitsSignal,proto3" json:"awaits_signal,omitempty"`
+	// The selection of a dry run. Only the runs that it counted are retried, if they
+	// still match and have not ended again since.
+	Selection     string `protobuf:"bytes,40,opt,name=selection,proto3" json:"selection,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3354,11 +3452,34 @@ func (x *RetryRunsRequest) GetFailureGroup() string {
 	return ""
 }
 
+func (x *RetryRunsRequest) GetAwaitsSignal() bool {
+	if x != nil {
+		return x.AwaitsSignal
+	}
+	return false
+}
+
+func (x *RetryRunsRequest) GetSelection() string {
+	if x != nil {
+		return x.Selection
+	}
+	return ""
+}
+
 // The output of RetryRuns.
 type RetryRunsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The runs retried; with dry_run, those that match.
-	Count         int64 `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
+	Count int64 `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
+	// Other runs that were cancelled again at once, as a run in their `after` has
+	// still not succeeded.
+	CancelledAgain int64 `protobuf:"varint,2,opt,name=cancelled_again,json=cancelledAgain,proto3" json:"cancelled_again,omitempty"`
+	// Other matching runs that RetryRun would refuse.
+	Refused int64 `protobuf:"varint,3,opt,name=refused,proto3" json:"refused,omitempty"`
+	// With dry_run, opaque text that names the runs counted, for the real call.
+	Selection string `protobuf:"bytes,5,opt,name=selection,proto3" json:"selection,omitempty"`
+	// How many runs the selection names: all, or the newest 1,000,000.
+	Selected      int64 `protobuf:"varint,6,opt,name=selected,proto3" json:"selected,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3396,6 +3517,34 @@ func (*RetryRunsResponse) Descriptor() ([]byte, []int) {
 func (x *RetryRunsResponse) GetCount() int64 {
 	if x != nil {
 		return x.Count
+	}
+	return 0
+}
+
+func (x *RetryRunsResponse) GetCancelledAgain() int64 {
+	if x != nil {
+		return x.CancelledAgain
+	}
+	return 0
+}
+
+func (x *RetryRunsResponse) GetRefused() int64 {
+	if x != nil {
+		return x.Refused
+	}
+	return 0
+}
+
+func (x *RetryRunsResponse) GetSelection() string {
+	if x != nil {
+		return x.Selection
+	}
+	return ""
+}
+
+func (x *RetryRunsResponse) GetSelected() int64 {
+	if x != nil {
+		return x.Selected
 	}
 	return 0
 }
@@ -4302,7 +4451,12 @@ type SignalRunRequest struct {
 	DataJson string `protobuf:"bytes,3,opt,name=data_json,json=dataJson,proto3" json:"data_json,omitempty"`
 	// Any text of at most 200 characters. If the run has had a signal with this
 	// id, this one is dropped, which makes the call safe to repeat.
-	SignalId      string `protobuf:"bytes,4,opt,name=signal_id,json=signalId,proto3" json:"signal_id,omitempty"`
+	SignalId string `protobuf:"bytes,4,opt,name=signal_id,json=signalId,proto3" json:"signal_id,omitempty"`
+	// If set, the signal answers only the wait of its name with this Step.number.
+	// ABORTED, and nothing is kept, unless that wait is still open and unanswered.
+	StepNumber int32 `protobuf:"varint,5,opt,name=step_number,json=stepNumber,proto3" json:"step_number,omitempty"`
+	// That wait's item, if it has one.
+	StepItem      string `protobuf:"bytes,6,opt,name=step_item,json=stepItem,proto3" json:"step_item,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -4361,6 +4515,20 @@ func (x *SignalRunRequest) GetDataJson() string {
 func (x *SignalRunRequest) GetSignalId() string {
 	if x != nil {
 		return x.SignalId
+	}
+	return ""
+}
+
+func (x *SignalRunRequest) GetStepNumber() int32 {
+	if x != nil {
+		return x.StepNumber
+	}
+	return 0
+}
+
+func (x *SignalRunRequest) GetStepItem() string {
+	if x != nil {
+		return x.StepItem
 	}
 	return ""
 }
@@ -6062,7 +6230,7 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\x05tries\x18\x01 \x03(\v2\x12.dueline.v1.TryLogR\x05tries\x12\x16\n" +
 	"\x06cursor\x18\x02 \x01(\tR\x06cursor\x12\x19\n" +
 	"\bhas_more\x18\x03 \x01(\bR\ahasMore\x12*\n" +
-	"\x05state\x18\x04 \x01(\x0e2\x14.dueline.v1.JobStateR\x05state\"\x97\a\n" +
+	"\x05state\x18\x04 \x01(\x0e2\x14.dueline.v1.JobStateR\x05state\"\xbc\a\n" +
 	"\x0fListRunsRequest\x12\x19\n" +
 	"\bjob_name\x18\x01 \x01(\tR\ajobName\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\tR\x05queue\x12\x19\n" +
@@ -6089,7 +6257,8 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\tworker_id\x18\" \x01(\tR\bworkerId\x12\x15\n" +
 	"\x03due\x18# \x01(\bH\x01R\x03due\x88\x01\x01\x12\x1a\n" +
 	"\bretrying\x18$ \x01(\bR\bretrying\x12#\n" +
-	"\rfailure_group\x18% \x01(\tR\ffailureGroup\x12\x1f\n" +
+	"\rfailure_group\x18% \x01(\tR\ffailureGroup\x12#\n" +
+	"\rawaits_signal\x18& \x01(\bR\fawaitsSignal\x12\x1f\n" +
 	"\vcount_total\x18( \x01(\bR\n" +
 	"countTotal\x12\"\n" +
 	"\rtime_limit_ms\x18) \x01(\x03R\vtimeLimitMsB\f\n" +
@@ -6130,19 +6299,22 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\t_priorityB\t\n" +
 	"\a_weight\"B\n" +
 	"\x11UpdateRunResponse\x12-\n" +
-	"\x06status\x18\x01 \x01(\v2\x15.dueline.v1.JobStatusR\x06status\"B\n" +
+	"\x06status\x18\x01 \x01(\v2\x15.dueline.v1.JobStatusR\x06status\"\x80\x01\n" +
 	"\x10CancelRunRequest\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12\x17\n" +
-	"\adry_run\x18\x02 \x01(\bR\x06dryRun\"\x94\x01\n" +
+	"\adry_run\x18\x02 \x01(\bR\x06dryRun\x12)\n" +
+	"\x0emax_other_runs\x18\x04 \x01(\x03H\x00R\fmaxOtherRuns\x88\x01\x01B\x11\n" +
+	"\x0f_max_other_runs\"\xb9\x01\n" +
 	"\x11CancelRunResponse\x12-\n" +
 	"\x06status\x18\x01 \x01(\v2\x15.dueline.v1.JobStatusR\x06status\x12\x1d\n" +
 	"\n" +
 	"other_runs\x18\x02 \x01(\x03R\totherRuns\x121\n" +
-	"\x15other_runs_is_partial\x18\x03 \x01(\bR\x12otherRunsIsPartial\"(\n" +
+	"\x15other_runs_is_partial\x18\x03 \x01(\bR\x12otherRunsIsPartial\x12#\n" +
+	"\rstill_running\x18\x04 \x01(\x03R\fstillRunning\"(\n" +
 	"\x0fRetryRunRequest\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\"A\n" +
 	"\x10RetryRunResponse\x12-\n" +
-	"\x06status\x18\x01 \x01(\v2\x15.dueline.v1.JobStatusR\x06status\"\xcc\x05\n" +
+	"\x06status\x18\x01 \x01(\v2\x15.dueline.v1.JobStatusR\x06status\"\x8f\x06\n" +
 	"\x11CancelRunsRequest\x12\x19\n" +
 	"\bjob_name\x18\x01 \x01(\tR\ajobName\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\tR\x05queue\x12\x19\n" +
@@ -6163,12 +6335,20 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\tworker_id\x18\" \x01(\tR\bworkerId\x12\x15\n" +
 	"\x03due\x18# \x01(\bH\x01R\x03due\x88\x01\x01\x12\x1a\n" +
 	"\bretrying\x18$ \x01(\bR\bretrying\x12#\n" +
-	"\rfailure_group\x18% \x01(\tR\ffailureGroupB\f\n" +
+	"\rfailure_group\x18% \x01(\tR\ffailureGroup\x12#\n" +
+	"\rawaits_signal\x18& \x01(\bR\fawaitsSignal\x12\x1c\n" +
+	"\tselection\x18( \x01(\tR\tselectionB\f\n" +
 	"\n" +
 	"_tenant_idB\x06\n" +
-	"\x04_due\"*\n" +
+	"\x04_due\"\xdb\x01\n" +
 	"\x12CancelRunsResponse\x12\x14\n" +
-	"\x05count\x18\x01 \x01(\x03R\x05count\"\xcb\x05\n" +
+	"\x05count\x18\x01 \x01(\x03R\x05count\x12\x1d\n" +
+	"\n" +
+	"other_runs\x18\x02 \x01(\x03R\totherRuns\x121\n" +
+	"\x15other_runs_is_partial\x18\x03 \x01(\bR\x12otherRunsIsPartial\x12#\n" +
+	"\rstill_running\x18\x04 \x01(\x03R\fstillRunning\x12\x1c\n" +
+	"\tselection\x18\x05 \x01(\tR\tselection\x12\x1a\n" +
+	"\bselected\x18\x06 \x01(\x03R\bselected\"\x8e\x06\n" +
 	"\x10RetryRunsRequest\x12\x19\n" +
 	"\bjob_name\x18\x01 \x01(\tR\ajobName\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\tR\x05queue\x12\x19\n" +
@@ -6189,12 +6369,18 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\tworker_id\x18\" \x01(\tR\bworkerId\x12\x15\n" +
 	"\x03due\x18# \x01(\bH\x01R\x03due\x88\x01\x01\x12\x1a\n" +
 	"\bretrying\x18$ \x01(\bR\bretrying\x12#\n" +
-	"\rfailure_group\x18% \x01(\tR\ffailureGroupB\f\n" +
+	"\rfailure_group\x18% \x01(\tR\ffailureGroup\x12#\n" +
+	"\rawaits_signal\x18& \x01(\bR\fawaitsSignal\x12\x1c\n" +
+	"\tselection\x18( \x01(\tR\tselectionB\f\n" +
 	"\n" +
 	"_tenant_idB\x06\n" +
-	"\x04_due\")\n" +
+	"\x04_due\"\xa6\x01\n" +
 	"\x11RetryRunsResponse\x12\x14\n" +
-	"\x05count\x18\x01 \x01(\x03R\x05count\"\x87\x02\n" +
+	"\x05count\x18\x01 \x01(\x03R\x05count\x12'\n" +
+	"\x0fcancelled_again\x18\x02 \x01(\x03R\x0ecancelledAgain\x12\x18\n" +
+	"\arefused\x18\x03 \x01(\x03R\arefused\x12\x1c\n" +
+	"\tselection\x18\x05 \x01(\tR\tselection\x12\x1a\n" +
+	"\bselected\x18\x06 \x01(\x03R\bselected\"\x87\x02\n" +
 	"\x12UpdateQueueRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1b\n" +
 	"\x06paused\x18\x02 \x01(\bH\x00R\x06paused\x88\x01\x01\x120\n" +
@@ -6250,12 +6436,15 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\tworker_id\x18\x03 \x01(\tR\bworkerId\"q\n" +
 	"\x13ListWorkersResponse\x122\n" +
 	"\aworkers\x18\x01 \x03(\v2\x18.dueline.v1.WorkerStatusR\aworkers\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"w\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xb5\x01\n" +
 	"\x10SignalRunRequest\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1b\n" +
 	"\tdata_json\x18\x03 \x01(\tR\bdataJson\x12\x1b\n" +
-	"\tsignal_id\x18\x04 \x01(\tR\bsignalId\"1\n" +
+	"\tsignal_id\x18\x04 \x01(\tR\bsignalId\x12\x1f\n" +
+	"\vstep_number\x18\x05 \x01(\x05R\n" +
+	"stepNumber\x12\x1b\n" +
+	"\tstep_item\x18\x06 \x01(\tR\bstepItem\"1\n" +
 	"\x11SignalRunResponse\x12\x1c\n" +
 	"\tduplicate\x18\x01 \x01(\bR\tduplicate\"\x86\x01\n" +
 	"\x10ListStepsRequest\x12\x15\n" +
@@ -6752,6 +6941,7 @@ func file_dueline_v1_service_proto_init() {
 		(*UpdateRunRequest_Data)(nil),
 		(*UpdateRunRequest_BinaryData)(nil),
 	}
+	file_dueline_v1_service_proto_msgTypes[39].OneofWrappers = []any{}
 	file_dueline_v1_service_proto_msgTypes[43].OneofWrappers = []any{}
 	file_dueline_v1_service_proto_msgTypes[45].OneofWrappers = []any{}
 	file_dueline_v1_service_proto_msgTypes[47].OneofWrappers = []any{}

@@ -140,8 +140,9 @@ type SchedulerServiceClient interface {
 	// Cancels every unfinished run that matches, in bounded batches. Needs at
 	// least one filter.
 	CancelRuns(ctx context.Context, in *CancelRunsRequest, opts ...grpc.CallOption) (*CancelRunsResponse, error)
-	// Retries every failed or cancelled run that matches, in bounded batches,
-	// except those that RetryRun would refuse. Needs at least one filter.
+	// Retries every failed run that matches, or every cancelled one if that is the
+	// state given, in bounded batches. Passes over those that RetryRun would refuse.
+	// Needs at least one filter.
 	RetryRuns(ctx context.Context, in *RetryRunsRequest, opts ...grpc.CallOption) (*RetryRunsResponse, error)
 	// Changes a queue's settings on all servers. Unset fields stay.
 	UpdateQueue(ctx context.Context, in *UpdateQueueRequest, opts ...grpc.CallOption) (*UpdateQueueResponse, error)
@@ -707,8 +708,9 @@ type SchedulerServiceServer interface {
 	// Cancels every unfinished run that matches, in bounded batches. Needs at
 	// least one filter.
 	CancelRuns(context.Context, *CancelRunsRequest) (*CancelRunsResponse, error)
-	// Retries every failed or cancelled run that matches, in bounded batches,
-	// except those that RetryRun would refuse. Needs at least one filter.
+	// Retries every failed run that matches, or every cancelled one if that is the
+	// state given, in bounded batches. Passes over those that RetryRun would refuse.
+	// Needs at least one filter.
 	RetryRuns(context.Context, *RetryRunsRequest) (*RetryRunsResponse, error)
 	// Changes a queue's settings on all servers. Unset fields stay.
 	UpdateQueue(context.Context, *UpdateQueueRequest) (*UpdateQueueResponse, error)

@@ -30,6 +30,7 @@ const (
 	// It was not.
 	CancelCause_CANCEL_CAUSE_UNSPECIFIED CancelCause = 0
 	// A caller or its worker cancelled it, or its job was deleted or replaced it.
+	// Only a retry of the run itself revives it.
 	CancelCause_CANCEL_CAUSE_REQUESTED CancelCause = 1
 	// A run above it was cancelled. It is revived if its parent is retried and
 	// adds it again.
@@ -454,8 +455,10 @@ type JobStatus struct {
 	// When it expires unless its first try has started. Only until then, and not
 	// while it waits for dependencies.
 	StartDeadlineAt *timestamppb.Timestamp `protobuf:"bytes,40,opt,name=start_deadline_at,json=startDeadlineAt,proto3" json:"start_deadline_at,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// The name of the signal that it waits for. Only while pending.
+	AwaitedSignal string `protobuf:"bytes,45,opt,name=awaited_signal,json=awaitedSignal,proto3" json:"awaited_signal,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *JobStatus) Reset() {
@@ -779,6 +782,13 @@ func (x *JobStatus) GetStartDeadlineAt() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *JobStatus) GetAwaitedSignal() string {
+	if x != nil {
+		return x.AwaitedSignal
+	}
+	return ""
+}
+
 type isJobStatus_Body interface {
 	isJobStatus_Body()
 }
@@ -1094,7 +1104,7 @@ var File_dueline_v1_status_proto protoreflect.FileDescriptor
 const file_dueline_v1_status_proto_rawDesc = "" +
 	"\n" +
 	"\x17dueline/v1/status.proto\x12\n" +
-	"dueline.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc2\r\n" +
+	"dueline.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe9\r\n" +
 	"\tJobStatus\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x19\n" +
 	"\bjob_type\x18\x02 \x01(\tR\ajobType\x12*\n" +
@@ -1145,7 +1155,8 @@ const file_dueline_v1_status_proto_rawDesc = "" +
 	"\bprogress\x18% \x01(\v2\x14.dueline.v1.ProgressR\bprogress\x12!\n" +
 	"\fdebounce_key\x18& \x01(\tR\vdebounceKey\x12&\n" +
 	"\x0fstart_within_ms\x18' \x01(\x03R\rstartWithinMs\x12F\n" +
-	"\x11start_deadline_at\x18( \x01(\v2\x1a.google.protobuf.TimestampR\x0fstartDeadlineAtB\x06\n" +
+	"\x11start_deadline_at\x18( \x01(\v2\x1a.google.protobuf.TimestampR\x0fstartDeadlineAt\x12%\n" +
+	"\x0eawaited_signal\x18- \x01(\tR\rawaitedSignalB\x06\n" +
 	"\x04bodyB\x0e\n" +
 	"\f_current_tryB\f\n" +
 	"\n" +
