@@ -1411,6 +1411,7 @@ class CancelRunRequest(_message.Message):
     RUN_ID_FIELD_NUMBER: _builtins.int
     DRY_RUN_FIELD_NUMBER: _builtins.int
     MAX_OTHER_RUNS_FIELD_NUMBER: _builtins.int
+    FORCE_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """Required. NOT_FOUND if there is no such run, or no longer."""
     dry_run: _builtins.bool
@@ -1419,16 +1420,22 @@ class CancelRunRequest(_message.Message):
     """ABORTED, and nothing changes, if more other runs than this would go with it.
     Give the other_runs of a dry run.
     """
+    force: _builtins.bool
+    """Ends the run at once, without waiting for its handler to stop, and frees its
+    concurrency key or job slot. For a finished run, frees what a handler that
+    timed out still holds. The runs that go with it are cancelled as usual.
+    """
     def __init__(
         self,
         *,
         run_id: _builtins.str = ...,
         dry_run: _builtins.bool = ...,
         max_other_runs: _builtins.int | None = ...,
+        force: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_max_other_runs", b"_max_other_runs", "max_other_runs", b"max_other_runs"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_other_runs", b"_max_other_runs", "dry_run", b"dry_run", "max_other_runs", b"max_other_runs", "run_id", b"run_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_other_runs", b"_max_other_runs", "dry_run", b"dry_run", "force", b"force", "max_other_runs", b"max_other_runs", "run_id", b"run_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__max_other_runs: _TypeAlias = _typing.Literal["max_other_runs"]  # noqa: Y015
     _WhichOneofArgType__max_other_runs: _TypeAlias = _typing.Literal["_max_other_runs", b"_max_other_runs"]  # noqa: Y015
@@ -2222,6 +2229,7 @@ class SubscribeResponse(_message.Message):
     RUNS_FIELD_NUMBER: _builtins.int
     ACKS_FIELD_NUMBER: _builtins.int
     LEASES_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def runs(self) -> _containers.RepeatedCompositeFieldContainer[_payload_pb2.JobPayload]:
         """Runs to start."""
@@ -2234,16 +2242,21 @@ class SubscribeResponse(_message.Message):
     def leases(self) -> _containers.RepeatedCompositeFieldContainer[_worker_pb2.LeaseStatus]:
         """Answers to heartbeats, and news of cancels and ended leases."""
 
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For the worker's log, such as why it is given no runs of some type."""
+
     def __init__(
         self,
         *,
         runs: _abc.Iterable[_payload_pb2.JobPayload] | None = ...,
         acks: _abc.Iterable[_worker_pb2.ResultAck] | None = ...,
         leases: _abc.Iterable[_worker_pb2.LeaseStatus] | None = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["acks", b"acks", "leases", b"leases", "runs", b"runs"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acks", b"acks", "leases", b"leases", "runs", b"runs", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -2715,7 +2715,11 @@ type CancelRunRequest struct {
 	DryRun bool `protobuf:"varint,2,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
 	// ABORTED, and nothing changes, if more other runs than this would go with it.
 	// Give the other_runs of a dry run.
-	MaxOtherRuns  *int64 `protobuf:"varint,4,opt,name=max_other_runs,json=maxOtherRuns,proto3,oneof" json:"max_other_runs,omitempty"`
+	MaxOtherRuns *int64 `protobuf:"varint,4,opt,name=max_other_runs,json=maxOtherRuns,proto3,oneof" json:"max_other_runs,omitempty"`
+	// Ends the run at once, without waiting for its handler to stop, and frees its
+	// concurrency key or job slot. For a finished run, frees what a handler that
+	// timed out still holds. The runs that go with it are cancelled as usual.
+	Force         bool `protobuf:"varint,3,opt,name=force,proto3" json:"force,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2769,6 +2773,13 @@ func (x *CancelRunRequest) GetMaxOtherRuns() int64 {
 		return *x.MaxOtherRuns
 	}
 	return 0
+}
+
+func (x *CancelRunRequest) GetForce() bool {
+	if x != nil {
+		return x.Force
+	}
+	return false
 }
 
 // The output of CancelRun.
@@ -4265,7 +4276,9 @@ type SubscribeResponse struct {
 	// Answers to results, in the order sent.
 	Acks []*ResultAck `protobuf:"bytes,2,rep,name=acks,proto3" json:"acks,omitempty"`
 	// Answers to heartbeats, and news of cancels and ended leases.
-	Leases        []*LeaseStatus `protobuf:"bytes,3,rep,name=leases,proto3" json:"leases,omitempty"`
+	Leases []*LeaseStatus `protobuf:"bytes,3,rep,name=leases,proto3" json:"leases,omitempty"`
+	// For the worker's log, such as why it is given no runs of some type.
+	Warnings      []string `protobuf:"bytes,4,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -4317,6 +4330,13 @@ func (x *SubscribeResponse) GetAcks() []*ResultAck {
 func (x *SubscribeResponse) GetLeases() []*LeaseStatus {
 	if x != nil {
 		return x.Leases
+	}
+	return nil
+}
+
+func (x *SubscribeResponse) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
 	}
 	return nil
 }
@@ -6299,11 +6319,12 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\t_priorityB\t\n" +
 	"\a_weight\"B\n" +
 	"\x11UpdateRunResponse\x12-\n" +
-	"\x06status\x18\x01 \x01(\v2\x15.dueline.v1.JobStatusR\x06status\"\x80\x01\n" +
+	"\x06status\x18\x01 \x01(\v2\x15.dueline.v1.JobStatusR\x06status\"\x96\x01\n" +
 	"\x10CancelRunRequest\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12\x17\n" +
 	"\adry_run\x18\x02 \x01(\bR\x06dryRun\x12)\n" +
-	"\x0emax_other_runs\x18\x04 \x01(\x03H\x00R\fmaxOtherRuns\x88\x01\x01B\x11\n" +
+	"\x0emax_other_runs\x18\x04 \x01(\x03H\x00R\fmaxOtherRuns\x88\x01\x01\x12\x14\n" +
+	"\x05force\x18\x03 \x01(\bR\x05forceB\x11\n" +
 	"\x0f_max_other_runs\"\xb9\x01\n" +
 	"\x11CancelRunResponse\x12-\n" +
 	"\x06status\x18\x01 \x01(\v2\x15.dueline.v1.JobStatusR\x06status\x12\x1d\n" +
@@ -6424,11 +6445,12 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\x06leases\x18\x03 \x03(\v2\x11.dueline.v1.LeaseR\x06leases\x12\x14\n" +
 	"\x05drain\x18\x04 \x01(\bR\x05drain\x12\x1f\n" +
 	"\bprefetch\x18\x05 \x01(\x05H\x00R\bprefetch\x88\x01\x01B\v\n" +
-	"\t_prefetch\"\x9b\x01\n" +
+	"\t_prefetch\"\xb7\x01\n" +
 	"\x11SubscribeResponse\x12*\n" +
 	"\x04runs\x18\x01 \x03(\v2\x16.dueline.v1.JobPayloadR\x04runs\x12)\n" +
 	"\x04acks\x18\x02 \x03(\v2\x15.dueline.v1.ResultAckR\x04acks\x12/\n" +
-	"\x06leases\x18\x03 \x03(\v2\x17.dueline.v1.LeaseStatusR\x06leases\"m\n" +
+	"\x06leases\x18\x03 \x03(\v2\x17.dueline.v1.LeaseStatusR\x06leases\x12\x1a\n" +
+	"\bwarnings\x18\x04 \x03(\tR\bwarnings\"m\n" +
 	"\x12ListWorkersRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
