@@ -155,10 +155,13 @@ def test_binary_data_is_signed_as_it_is_and_no_cookie_is_kept(shared, api):
 
 @pytest.mark.parametrize(
     ("header", "delay_s"),
-    [("120", 120), ("a date", 3_600), ("9" * 400, 86_400), ("-5", 600), ("soon", 600)],
+    [
+        *[("1200", 1_200), ("a date", 3_600), ("9" * 400, 86_400), ("-5", 600), ("soon", 600)],
+        *[("0", 600), ("120", 600), ("Mon, 01 Jan 2001 00:00:00 GMT", 600)],
+    ],
     ids=lambda value: str(value)[:6],
 )
-def test_retry_after_sets_the_next_try(api, header, delay_s):
+def test_the_next_try_waits_the_longer_of_retry_after_and_the_backoff(api, header, delay_s):
     if header == "a date":
         header = formatdate(time.time() + delay_s, usegmt=True)
     run_id = start(api, retries=1, status=429, headers={"retry-after": header})
@@ -173,7 +176,8 @@ def test_410_fails_for_good_and_other_statuses_are_retried(shared, api):
     assert failure(api, gone) == {"message": "HTTP 410 Gone", "status": 410, "body": "unsubscribed"}
     assert api.outcomes(gone) == ["FAILED_PERMANENTLY"]
 
-    busy = start(api, retries=1, status=503, headers={"retry-after": "0"})
+    policy = {"max_retries": 1, "base_delay_ms": 0}
+    busy = api.enqueue("t", data='{"status": 503}', retry_policy=policy)
     assert failure(api, busy)["status"] == 503
     assert [each.headers["dueline-attempts"] for each in requests_of(shared, busy)] == ["0", "1"]
 
@@ -188,10 +192,16 @@ def test_a_redirect_is_not_followed(shared, api, status):
 
 def test_time_and_size_are_bounded(shared, api):
     hung, stalled, endless = (start(api, act=act) for act in ("hang", "stall", "flood"))
-    assert last_info(api, endless) == "x" * 65_536
+    mark, _, kept = last_info(api, endless).partition("\n")
+    assert "over the limit of 256 KiB" in mark and kept == "x" * (256 * 1_024 - len(mark) - 1)
     assert failure(api, hung) == {"message": "the endpoint did not answer within 4s"}
-    assert last_info(api, stalled) == "begun"
+    assert last_info(api, stalled).endswith("result: the reply broke off before its end]\nbegun")
     eventually(lambda: all(request.has_ended for request in shared.receiver.requests))
+
+
+def test_a_reply_is_kept_whole_up_to_the_limit_on_results(api):
+    body = json.dumps("x" * (256 * 1_024 - 2))
+    assert last_info(api, start(api, body=body)) == body
 
 
 def test_a_cancel_closes_the_connection(shared, api):
@@ -207,8 +217,8 @@ def test_no_run_shows_the_url_or_a_header(api):
     masked = f"Cannot POST {'*' * len(PATH)} with {'*' * len('Bearer private-token')}"
     assert failure(api, start(api, act="echo", status=404))["body"] == masked
     assert last_info(api, start(api, act="echo", status=200)) == masked
-    at_the_cut = start(api, body="x" * 65_530 + "private-token")
-    assert last_info(api, at_the_cut) == "x" * 65_530 + "*" * 6
+    at_the_cut = start(api, body="private-token" * 30_000)
+    assert set(last_info(api, at_the_cut).partition("\n")[2]) == {"*"}
     for act, message in [
         ("babble", "the endpoint's reply is not valid HTTP"),
         ("drop", "the endpoint closed the connection without a reply"),

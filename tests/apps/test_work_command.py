@@ -165,19 +165,6 @@ def test_a_child_that_has_its_input_does_not_outlive_a_killed_worker(live_server
     until_gone(group)
 
 
-def test_a_script_saved_on_windows_is_named_as_the_cause(live_server, tmp_path):
-    script, api = tmp_path / "backup.sh", live_server.api
-    script.write_bytes(b"#!/bin/sh\r\necho done\r\n")
-    script.chmod(0o755)
-    flags = ("--type", "work", "--exec", "./backup.sh --all")
-    with Service("work", *flags, cwd=tmp_path, DUELINE_ADDRESS=live_server.address):
-        run_id = api.enqueue(retry_policy={"max_retries": 0})
-        assert "ends in CRLF" in last_info(api, run_id, "FAILED")
-        script.write_bytes(b"#!/bin/sh\nexit 127\n")
-        run_id = api.enqueue(retry_policy={"max_retries": 0})
-        assert "CRLF" not in last_info(api, run_id, "FAILED")
-
-
 def test_work_refuses_an_empty_command(cli):
     assert "--exec" in cli.refusal("work", "--type", "t", "--exec", " ", code=2)
 

@@ -40,7 +40,7 @@ class Cli:
         self.address = address
 
     def attempt(self, *arguments, stdin=b"", **variables):
-        out, err = io.StringIO(), io.StringIO()
+        out, err = io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True), io.StringIO()
         variables = environment(**{"DUELINE_ADDRESS": self.address, **variables})
         with (
             mock.patch.dict(os.environ, variables, clear=True),
@@ -49,7 +49,7 @@ class Cli:
             redirect_stderr(err),
         ):
             code = main([str(argument) for argument in arguments])
-        return Result(code, out.getvalue(), err.getvalue())
+        return Result(code, out.buffer.getvalue().decode(), err.getvalue())
 
     def __call__(self, *arguments, **options):
         """Expects success, and returns standard output."""

@@ -67,13 +67,13 @@ def test_users_text_cannot_act_on_the_terminal(cli, api):
         cli("jobs", "get", "[bold]名前\u202e"),
         cli("runs", "get", run_id),
         cli("runs", "get", run_id, "--json"),
-        cli("runs", "get", run_id, "--wait"),
         cli.refusal("jobs", nasty, code=2),
     ]
     for text in shown:
         assert "[bold]" in text
         assert not set(text) & set("\x1b\x07\x9b\r\u202e")
-    assert shown[4].startswith("one\n\t\\x1b]0;title\\x07")
+    with Terminal("runs", "get", run_id, "--wait", "--address", cli.address) as terminal:
+        terminal.wait_for("one\r\n\t\\x1b]0;title\\x07")
     assert json.loads(shown[3])["payload"] == nasty
 
 

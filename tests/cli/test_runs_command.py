@@ -44,7 +44,7 @@ def test_a_run_joins_the_callers_trace(cli, api):
 @pytest.mark.parametrize(
     ("outcome", "code", "out", "err"),
     [
-        ("SUCCEEDED", 0, '{"message": "m"}\n', "waiting for run"),
+        ("SUCCEEDED", 0, '{"message": "m"}', "waiting for run"),
         ("FAILED", 3, "", "failed: m"),
         ("CANCELLED", 4, "", "was cancelled"),
     ],
@@ -80,7 +80,7 @@ def test_a_wait_says_why_and_outlasts_a_restart(server):
         server.restart()
         server.api.report(server.api.reserve()[0], info="done")
         assert waiter.process.wait(30) == 0
-        assert waiter.log().endswith("done\n")
+        assert waiter.log().endswith("done")
 
 
 def test_one_run_is_shown_changed_cancelled_and_retried(cli, api):

@@ -63,6 +63,14 @@ def say_block(text: str) -> None:
     say_part(text if text.endswith("\n") else text + "\r\n")
 
 
+def say_exactly(text: str) -> None:
+    """A pipe or a file gets the text's own bytes. A terminal gets it as `say_block` shows it."""
+    if sys.stdout.isatty():
+        return say_block(text)
+    sys.stdout.buffer.write(text.encode())
+    sys.stdout.buffer.flush()
+
+
 def say_part(text: str) -> None:
     """As `say_block`, but adds no line end."""
     lines = text.replace("\r\n", "\n").split("\n")

@@ -119,7 +119,7 @@ def after_try(run: Run, report: Report, now: int, chance: float) -> Run:
     else:
         exhausted = outcome == tries.FAILED_PERMANENTLY or attempts >= retries.max_retries
         backoff_ms = retries.backoff_ms(attempts, chance) if delay_ms is None else delay_ms
-        run_at = now + round(backoff_ms * MILLISECOND)
+        run_at = now + round(max(backoff_ms, report.min_delay_ms) * MILLISECOND)
         attempts += 1
 
     cause = run.cancel_cause

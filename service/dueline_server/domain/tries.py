@@ -44,6 +44,8 @@ class Report(NamedTuple):
     info: bytes
     # When to try again, if not by the run's retry policy.
     delay_ms: int | None = None
+    # The least that a retry waits, whatever the policy says.
+    min_delay_ms: int = 0
 
 
 class Try(NamedTuple):
@@ -77,7 +79,9 @@ def report_of(result: RunResult) -> Report:
     delay_ms = None
     if result.HasField("delay_ms") and outcome != SUSPENDED:
         delay_ms = limits.check_range("delay_ms", result.delay_ms, 0, limits.MAX_DELAY_MS)
-    return Report(run_id, lease_token, outcome, info[: limits.MAX_FAILURE_INFO_BYTES], delay_ms)
+    min_delay_ms = limits.check_range("min_delay_ms", result.min_delay_ms, 0, limits.MAX_DELAY_MS)
+    info = info[: limits.MAX_FAILURE_INFO_BYTES]
+    return Report(run_id, lease_token, outcome, info, delay_ms, min_delay_ms)
 
 
 def plain_successes(results: Sequence[RunResult]) -> list[Report] | None:
@@ -90,7 +94,7 @@ def plain_successes(results: Sequence[RunResult]) -> list[Report] | None:
     if not are_canonical_uuids(run_ids) or max(map(len, infos)) > limits.MAX_SUCCESS_INFO_BYTES:
         return None
     tokens = parse_lease_tokens(list(map(attrgetter("lease_token"), results)))
-    fields = zip(run_ids, tokens, repeat(SUCCEEDED), infos, repeat(None))
+    fields = zip(run_ids, tokens, repeat(SUCCEEDED), infos, repeat(None), repeat(0))
     return list(map(partial(tuple.__new__, Report), fields))
 
 

@@ -10,6 +10,7 @@ import typer
 from dueline import DeadlineExceededError, UnavailableError
 from dueline_cli import output, values, words
 from dueline_cli.options import option
+from dueline_cli.partial_results import split_mark
 
 if TYPE_CHECKING:
     from dueline import Client
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 # 1 and 2 mean that the command itself went wrong.
 _EXIT_CODES = {"succeeded": 0, "failed": 3, "cancelled": 4}
 _UNFINISHED_EXIT_CODE = 5
+_INCOMPLETE_RESULT_EXIT_CODE = 6
 # How long a wait goes on before it says why, and how often it looks for a new reason.
 _EXPLAIN_EVERY_S = 2.0
 # Workers send progress this often.
@@ -52,10 +54,14 @@ class Waiting:
             run = _last_seen(client, run_id, time.monotonic() + self._timeout_s(), activity)
         state = words.enum(run, "state")
         info = run.run_info[-1].info if run.run_info else ""
+        incompleteness, result = split_mark(info) if state == "succeeded" else ("", "")
         if as_json:
             output.say_json(run)
-        elif state == "succeeded" and info:
-            output.say_block(info)
+        elif result:
+            output.say_exactly(result)
+        if incompleteness:
+            output.note(f"run {run_id} succeeded, but its result is incomplete: {incompleteness}")
+            raise typer.Exit(_INCOMPLETE_RESULT_EXIT_CODE)
         if state == "failed":
             output.note(f"run {run_id} failed: {words.cause(info) or 'it gave no cause'}")
         elif state == "cancelled" and words.enum(run, "cancel_cause") == "expired":

@@ -11,9 +11,8 @@ from typing import NamedTuple
 
 from dueline_cli.hosting import gate
 from dueline_cli.hosting.watchdog import Watchdog
+from dueline_cli.partial_results import MAX_RESULT_BYTES, result_of
 
-# The server's limit on a result.
-_RESULT_BYTES = 256 * 1024
 # With the rest of a failure's info, this stays within the server's 8 KiB.
 _ERROR_BYTES = 6 * 1024
 # From SIGTERM to SIGKILL. A stopping worker waits 2 s for its handlers.
@@ -28,33 +27,36 @@ _STOPPED = (-signal.SIGTERM, -signal.SIGINT, 128 + signal.SIGTERM, 128 + signal.
 class Exit(NamedTuple):
     # Negative for a signal.
     status: int
-    stdout: str
+    # Its standard output, as a run's result.
+    result: str
     stderr: str
     # It failed after a signal to stop that this process did not send.
     was_told_to_stop: bool
 
 
 class _Tail:
-    """The end of a stream, as text that takes at most so many bytes in UTF-8."""
+    """The last bytes of a stream."""
 
     def __init__(self, most_bytes: int) -> None:
         self._most_bytes = most_bytes
-        self._kept = bytearray()
+        self.kept = bytearray()
 
     def add(self, data: bytes) -> None:
-        self._kept += data
-        del self._kept[: -self._most_bytes]
+        self.kept += data
+        del self.kept[: -self._most_bytes]
 
     def text(self) -> str:
+        """As text that takes no more bytes than may be kept."""
         # The mark that replaces a bad byte takes three, so the text must be cut again.
-        valid = self._kept.decode(errors="replace").encode()
+        valid = self.kept.decode(errors="replace").encode()
         return valid[-self._most_bytes :].decode(errors="ignore")
 
 
 class _Pipes(asyncio.SubprocessProtocol):
     def __init__(self, on_output: Callable[[bytes], None]) -> None:
         self._on_output = on_output
-        self.tails = {1: _Tail(_RESULT_BYTES), 2: _Tail(_ERROR_BYTES)}
+        # One byte more than a result can hold shows that the output did not fit.
+        self.tails = {1: _Tail(MAX_RESULT_BYTES + 1), 2: _Tail(_ERROR_BYTES)}
         self.exited = asyncio.Event()
         # It has exited, and nothing that it started holds its output open.
         self.quiet = asyncio.Event()
@@ -123,7 +125,7 @@ async def run_child(
         status, stderr = child.get_returncode() or 0, pipes.tails[2].text()
         gate.raise_if_not_started(status, stderr)
         was_told_to_stop = status in _STOPPED or (status != 0 and await watchdog.was_signalled())
-    return Exit(status, pipes.tails[1].text(), stderr, was_told_to_stop)
+    return Exit(status, result_of(bytes(pipes.tails[1].kept), "last"), stderr, was_told_to_stop)
 
 
 async def _start(

@@ -19,11 +19,11 @@ from yarl import URL
 
 from dueline import AsyncContext, Failure, JobPayload, PermanentFailure
 from dueline_cli import words
+from dueline_cli.hosting import chats
+from dueline_cli.partial_results import MAX_RESULT_BYTES, result_of
 
 log = logging.getLogger(__name__)
 
-# Even if no byte of it is UTF-8, this fits the limit on a result.
-_MAX_REPLY_BYTES = 64 * 1024
 # Enough of an error page to see what went wrong, within the limit on a failure's info.
 _MAX_ERROR_CHARACTERS = 2_000
 # An endpoint's mistake must not put a run off for years.
@@ -64,14 +64,15 @@ class Poster:
         await self._session.close()
 
     async def post(self, ctx: AsyncContext) -> str:
-        """Returns the start of the reply, or raises Failure."""
+        """Returns the reply, or raises Failure."""
         began = time.monotonic()
-        response, reply = await self._exchange(ctx.data, self._headers_for(ctx.payload, ctx.data))
+        body = chats.body_for(self._endpoint.url, ctx.job_type, ctx.data)
+        response, reply, is_whole = await self._exchange(body, self._headers_for(ctx.payload, body))
         if not 200 <= response.status < 300:
-            raise _failure(response, reply)
+            raise _failure(response, reply.decode(errors="replace"))
         took = words.age(max(round((time.monotonic() - began) * 1_000), 1))
         log.info("Run %s of %r succeeded in %s", ctx.run_id, ctx.job_type, took)
-        return reply
+        return result_of(reply, "first", broke_off=not is_whole)
 
     def _headers_for(self, run: JobPayload, body: bytes) -> dict[str, str]:
         timestamp = int(time.time())
@@ -97,7 +98,8 @@ class Poster:
 
     async def _exchange(
         self, body: bytes, headers: dict[str, str]
-    ) -> tuple[aiohttp.ClientResponse, str]:
+    ) -> tuple[aiohttp.ClientResponse, bytes, bool]:
+        """Returns the response, the start of its body, and whether that was read to its end."""
         url, timeout_ms = self._endpoint.url, self._endpoint.timeout_ms
         deadline = asyncio.get_running_loop().time() + timeout_ms / 1_000
         try:
@@ -109,8 +111,8 @@ class Poster:
             raise Failure(_cause_of(error, timeout_ms)) from None
 
         # Read a little further, so that the cut cannot leave half of a secret unmasked.
-        most = _MAX_REPLY_BYTES + max(map(len, self._secrets), default=0)
-        reply = b""
+        most = MAX_RESULT_BYTES + max(map(len, self._secrets), default=1)
+        reply, is_whole = b"", False
         # The status has decided the outcome, so a body that stalls or breaks off only ends early.
         with suppress(TimeoutError, aiohttp.ClientError):
             async with response, asyncio.timeout_at(deadline):
@@ -118,9 +120,10 @@ class Poster:
                     more := await response.content.read(most - len(reply))
                 ):
                     reply += more
+                is_whole = len(reply) < most
         for secret in self._secrets:
             reply = reply.replace(secret, b"*" * len(secret))
-        return response, reply[:_MAX_REPLY_BYTES].decode(errors="replace")
+        return response, reply, is_whole
 
 
 def _base64(data: bytes) -> str:
@@ -182,8 +185,8 @@ def _failure(response: aiohttp.ClientResponse, reply: str) -> Failure:
     info = {"status": status, "body": reply[:_MAX_ERROR_CHARACTERS]}
     if status == _GONE:
         return PermanentFailure(message, info=info)
-    retry_in = _retry_after_s(response.headers.get("retry-after", "").strip())
-    return Failure(message, info=info, retry_in=retry_in)
+    retry_after = _retry_after_s(response.headers.get("retry-after", "").strip())
+    return Failure(message, info=info, retry_after=retry_after)
 
 
 def _retry_after_s(header: str) -> float | None:

@@ -5,7 +5,6 @@ import contextlib
 import errno
 import logging
 import os
-import shlex
 import signal
 import time
 from pathlib import Path
@@ -20,9 +19,6 @@ log = logging.getLogger(__name__)
 
 # A service manager signals its processes one by one, so a program may end before its worker knows.
 _OWN_SIGNAL_LAG_S = 1.0
-# How a shell exits when it cannot start a command.
-_NOT_STARTED = (126, 127)
-_LONGEST_SHEBANG = 256
 
 
 class Runner:
@@ -53,10 +49,10 @@ class Runner:
             log.info("Run %s of %r was stopped with this worker", ctx.run_id, ctx.job_type)
             raise Snooze(0)
         if ended.status:
-            raise _failure(ended, program)
+            raise _failure(ended)
         took = words.age(max(round((time.monotonic() - began) * 1_000), 1))
         log.info("Run %s of %r succeeded in %s", ctx.run_id, ctx.job_type, took)
-        return ended.stdout
+        return ended.result
 
     async def _is_stopping_too(self) -> bool:
         with contextlib.suppress(TimeoutError):
@@ -82,21 +78,7 @@ def _start_fault(error: OSError) -> str:
     }.get(error.errno or 0, error.strerror or str(error))
 
 
-def _starts_a_crlf_script(command: str) -> bool:
-    """The shell says only that such a script is "not found"."""
-    try:
-        path = Path(shlex.split(command)[0])
-        # Opening a pipe would wait for its writer.
-        if not path.is_file():
-            return False
-        with path.open("rb") as script:
-            first_line = script.readline(_LONGEST_SHEBANG)
-    except (OSError, ValueError, IndexError):
-        return False
-    return first_line.startswith(b"#!") and first_line.endswith(b"\r\n")
-
-
-def _failure(ended: Exit, program: str | Path) -> Failure:
+def _failure(ended: Exit) -> Failure:
     if ended.status < 0:
         how = f"killed by signal {-ended.status} ({signal.strsignal(-ended.status)})"
         info = {"signal": -ended.status, "stderr": ended.stderr}
@@ -105,6 +87,4 @@ def _failure(ended: Exit, program: str | Path) -> Failure:
         info = {"exit_code": ended.status, "stderr": ended.stderr}
     last_line = words.excerpt(ended.stderr.strip().rpartition("\n")[2])
     message = f"{how}: {last_line}" if last_line else how
-    if ended.status in _NOT_STARTED and isinstance(program, str) and _starts_a_crlf_script(program):
-        message += " (its #! line ends in CRLF; save it with LF line ends)"
     return Failure(message, info=info)

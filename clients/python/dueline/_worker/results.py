@@ -28,6 +28,7 @@ class TryResult(NamedTuple):
     outcome: Outcome.ValueType
     info: str
     delay_ms: int | None = None
+    min_delay_ms: int = 0
 
 
 class Deferral(TryResult):
@@ -48,11 +49,14 @@ class Failure(Exception):
         message: The "message" of the try's info.
         info: More keys for that info; or text, to be stored in place of it.
         retry_in: A timedelta or seconds, in place of the retry policy's delay.
+        retry_after: A timedelta or seconds, used only if that delay is shorter. It suits an
+            HTTP Retry-After header.
     """
 
     # Defaults, for subclasses whose constructors do not call this one.
     _info: Mapping[str, Any] | str | None = None
     _delay_ms: int | None = None
+    _min_delay_ms = 0
 
     def __init__(
         self,
@@ -60,10 +64,12 @@ class Failure(Exception):
         *,
         info: Mapping[str, Any] | str | None = None,
         retry_in: float | timedelta | None = None,
+        retry_after: float | timedelta | None = None,
     ) -> None:
         super().__init__(message)
         self._info = info
         self._delay_ms = None if retry_in is None else _delay_ms(retry_in)
+        self._min_delay_ms = _delay_ms(retry_after or 0)
 
 
 class PermanentFailure(Failure):
@@ -152,7 +158,7 @@ def error_result(error: BaseException) -> TryResult:
         except Exception as fault:
             info = message_info(f"{text} (its info cannot be encoded as JSON: {fault})")
     outcome = OUTCOME_FAILED_PERMANENTLY if isinstance(error, PermanentFailure) else OUTCOME_FAILED
-    return TryResult(outcome, info, error._delay_ms)
+    return TryResult(outcome, info, error._delay_ms, error._min_delay_ms)
 
 
 def class_path(error: BaseException) -> str:

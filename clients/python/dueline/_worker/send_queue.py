@@ -87,7 +87,7 @@ class SendQueue:
         add, next_result = request.results.add, self._results.popleft
         room = min(room - len(request.leases) * _ITEM_BYTES, _RESULT_BYTES_PER_MESSAGE)
         for _ in range(min(len(self._results), MAX_BATCH_ITEMS - len(request.leases))):
-            run_id, token, (outcome, info, delay_ms), output = next_result()
+            run_id, token, (outcome, info, delay_ms, min_delay_ms), output = next_result()
             # Assigning is a third faster than passing keywords.
             result = add()
             result.run_id = run_id
@@ -96,6 +96,8 @@ class SendQueue:
             result.info = info
             if delay_ms is not None:
                 result.delay_ms = delay_ms
+            if min_delay_ms:
+                result.min_delay_ms = min_delay_ms
             if output is not None:
                 result.output.CopyFrom(output)
             room -= _size(info, output)
