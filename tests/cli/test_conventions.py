@@ -13,7 +13,7 @@ from dueline import JobPayload, __version__
 from dueline_cli import values
 from dueline_cli.hosting.environment import about
 from dueline_cli.main import app, main
-from tests.cli.command import Cli, Service, environment
+from tests.cli.command import Cli, Service, Terminal, environment
 from tests.support.servers import create_token
 from tests.support.tools import free_port
 

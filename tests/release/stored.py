@@ -63,6 +63,9 @@ class Upgraded:
         for field, value in message.ListFields():
             if field.name not in self.notes["fields"][message.DESCRIPTOR.name].split():
                 message.ClearField(field.name)
+            elif field.name == "run_immediately" and not value:
+                # It could not be told from absent then.
+                message.ClearField(field.name)
             elif field.message_type and field.message_type.name in self.notes["fields"]:
                 for inner in value if field.is_repeated else [value]:
                     self.as_released(inner)

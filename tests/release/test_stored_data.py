@@ -58,6 +58,13 @@ def test_each_jobs_health_is_worked_out_from_its_history(database, start_server)
     assert unhealthy == {"manual": FAILING}
 
 
+def test_a_misfire_window_that_fired_nothing_says_so(old):
+    policy = old.api.GetJob(job_name="nightly").job.misfire_policy
+    assert policy.max_misfire_window_secs and policy.HasField("run_immediately")
+    assert not policy.run_immediately
+    assert old.api.ListRevisions(job_name="nightly").revisions[0].job.misfire_policy == policy
+
+
 def test_leases_go_on(old):
     api, ids = old.api, old.ids
     assert old.take("running") == []

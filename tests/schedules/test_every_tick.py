@@ -114,7 +114,8 @@ class Trial:
         assert self.server.api.upsert(job.name, **definition).current_revision == job.revision
 
     def new_schedule(self):
-        return {"cron_expr": self.random.choice(list(PERIODS))}
+        cron = self.random.choice(list(PERIODS))
+        return {"cron_expr": cron, "schedule_kind": f"SCHEDULE_KIND_{'CRON' if cron else 'MANUAL'}"}
 
     def redeploy(self):
         job = self.random.choice(self.jobs)

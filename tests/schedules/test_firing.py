@@ -52,7 +52,7 @@ def test_after_long_downtime_each_misfire_policy_fires_its_share_and_records_the
         "default": {},
         "fifty": {"max_catch_up": 50},
         "second": {"max_misfire_window_secs": 1, "run_immediately": True},
-        "unwilling": {"max_misfire_window_secs": 3_600},
+        "unwilling": {"max_misfire_window_secs": 3_600, "run_immediately": False},
         "edge": {"max_misfire_window_secs": 150, "run_immediately": True, "max_catch_up": 9},
     }.items():
         server.api.upsert(name, cron_expr=EVERY_MINUTE, misfire_policy=policy)

@@ -124,7 +124,7 @@ def test_backfill_refuses_what_could_repeat_runs_or_never_end(api):
     api.upsert(cron_expr="* * * * * *")
     with refused("INVALID_ARGUMENT", "10,000"):
         backfill(api, "2026-12-31", "2027-01-01")
-    api.upsert()
+    api.upsert(schedule_kind="SCHEDULE_KIND_MANUAL")
     with refused("FAILED_PRECONDITION", "not a cron job"):
         backfill(api, "2026-12-31", "2027-01-01")
     assert len(api.all_runs()) == 31

@@ -81,7 +81,7 @@ def test_a_job_with_no_owner_is_adopted_and_an_upsert_keeps_the_owner(api):
     assert outcome(sync(api, job("job"))) == {"updated": ["job"]}
     adopted = get_job(api)
     assert (adopted.owner, adopted.job_id, adopted.current_revision) == ("shop", made.job_id, 1)
-    assert api.upsert(priority=1).owner == "shop"
+    assert api.upsert(cron_expr=EVERY_MINUTE, priority=1).owner == "shop"
 
 
 def test_any_fault_refuses_the_whole_sync(api):
@@ -144,9 +144,12 @@ def test_a_confined_token_syncs_only_what_is_in_its_reach(database, start_server
 def test_replicas_that_sync_at_once_all_succeed_and_leave_one_set(database, start_server):
     apis = [start_server(database).api for _ in range(3 if "://" in database else 1)]
 
-    def all_at_once(lists):
+    def all_at_once(lists, **options):
         with ThreadPoolExecutor(len(lists)) as pool:
-            calls = [pool.submit(sync, apis[n % len(apis)], *jobs) for n, jobs in enumerate(lists)]
+            calls = [
+                pool.submit(sync, apis[n % len(apis)], *jobs, **options)
+                for n, jobs in enumerate(lists)
+            ]
         return [call.result() for call in calls]
 
     listed = [job(f"job{n:02}") for n in range(40)]
@@ -155,7 +158,9 @@ def test_replicas_that_sync_at_once_all_succeed_and_leave_one_set(database, star
     assert [each.current_revision for each in apis[0].ListJobs().jobs] == [1] * 40
 
     # Lists that share no name still leave one of them, never a mixture.
-    all_at_once([[job(f"v{version}-{n}") for n in range(5)] for version in range(9)])
+    all_at_once(
+        [[job(f"v{version}-{n}") for n in range(5)] for version in range(9)], allow_empty=True
+    )
     left = names(apis[0])
     assert len(left) == 5 and len({name[:2] for name in left}) == 1
 

@@ -85,6 +85,9 @@ def _retry_policy_json(policy: RetryPolicy) -> dict[str, Any]:
 
 def _misfire_policy_json(policy: MisfirePolicy) -> dict[str, Any]:
     values = dict(vars(policy))
+    if policy.run_immediately is None:
+        # Chronon's shape has no way to leave it unset.
+        values["run_immediately"] = policy.max_misfire_window_secs > 0
     if policy.max_catch_up == MisfirePolicy.max_catch_up:
         del values["max_catch_up"]
     return values
@@ -166,7 +169,11 @@ class Job:
     def misfire_policy(self) -> MisfirePolicy:
         """The policy in `misfire_policy_json`; if that is null or invalid, the default."""
         policy, faults = read_policy(MisfirePolicy, self.misfire_policy_json)
-        return MisfirePolicy() if faults else policy
+        if faults:
+            return MisfirePolicy()
+        # With no window, false is only how chronon's shape writes the default.
+        is_default = not (policy.run_immediately or policy.max_misfire_window_secs)
+        return replace(policy, run_immediately=None) if is_default else policy
 
     def set_retry_policy(self, policy: RetryPolicy) -> None:
         self.retry_policy_json = _retry_policy_json(_without_faults(policy, "retry_policy"))

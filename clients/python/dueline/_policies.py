@@ -34,11 +34,11 @@ class RetryPolicy:
 class MisfirePolicy:
     """What becomes of ticks that are over 15 s late.
 
-    With no window, any of them may still fire; with one, only those inside it, and only with
-    `run_immediately`. Of those that may, the newest `max_catch_up` do.
+    With no window, any of them may still fire; with one, only those inside it, unless
+    `run_immediately` is False. Of those that may, the newest `max_catch_up` do.
     """
 
-    run_immediately: bool = False
+    run_immediately: bool | None = None
     max_misfire_window_secs: int = 0
     max_catch_up: int = 1
 
@@ -65,7 +65,7 @@ class AlertPolicy:
 Policy = TypeVar("Policy", RetryPolicy, MisfirePolicy)
 
 _KINDS: dict[Any, tuple[tuple[type, ...], str]] = {
-    bool: ((bool,), "true or false"),
+    bool | None: ((bool,), "true or false"),
     float: ((int, float), "a number"),
 }
 _WHOLE_NUMBER = ((int,), "a whole number")

@@ -2,12 +2,14 @@
 
 import json
 import re
+from collections.abc import Iterable
 from typing import NamedTuple, TypeAlias
 
 from dueline.v1 import job_pb2
 from dueline.v1.job_pb2 import Job
-from dueline_server.domain import tries
+from dueline_server.domain import overdue, tries
 from dueline_server.domain.jobs import StoredJob, tenant_of
+from dueline_server.domain.overdue import ActiveRun
 from dueline_server.domain.retries import Retries
 from dueline_server.domain.runs import (
     CancelCause,
@@ -19,7 +21,7 @@ from dueline_server.domain.runs import (
     Spec,
     alerts_slot_key,
 )
-from dueline_server.domain.times import LATEST, MILLISECOND, instant_in_words, span_in_words
+from dueline_server.domain.times import instant_in_words, span_in_words
 
 Health: TypeAlias = job_pb2.JobHealth.ValueType
 OK = job_pb2.JOB_HEALTH_OK
@@ -48,11 +50,9 @@ class Ending(NamedTuple):
     failure: str | None
 
 
-def assessed(stored: StoredJob, job: Job, now: int) -> StoredJob:
+def assessed(stored: StoredJob, job: Job, now: int, runs: Iterable[ActiveRun] = ()) -> StoredJob:
     """The job with its health as of now, and when time alone would change that."""
-    overdue_at = None
-    if stored.enabled and job.alert.no_success_for_ms:
-        overdue_at = min(_quiet_since(stored) + job.alert.no_success_for_ms * MILLISECOND, LATEST)
+    overdue_at = overdue.overdue_at(stored, job, runs, now)
     if stored.schedule_error:
         health = BROKEN
     elif stored.failures >= (job.alert.after_failures or 1):
@@ -60,10 +60,6 @@ def assessed(stored: StoredJob, job: Job, now: int) -> StoredJob:
     else:
         health = OVERDUE if overdue_at is not None and overdue_at <= now else OK
     return stored._replace(health=health, overdue_at=overdue_at if health == OK else None)
-
-
-def _quiet_since(stored: StoredJob) -> int:
-    return max(stored.created_at, stored.last_success_at or 0, stored.resumed_at or 0)
 
 
 def bears_on_health(run: FinishedRun) -> bool:
@@ -102,12 +98,12 @@ def alert_params(job: Job) -> InsertParams:
     )
 
 
-def alert_data(stored: StoredJob, now: int, ending: Ending | None) -> bytes:
+def alert_data(stored: StoredJob, job: Job, now: int, ending: Ending | None) -> bytes:
     """`ending` is the run that changed the job's health, if one did."""
     error = stored.schedule_error
     if not error and ending and ending.failure:
         error = _message_in(ending.failure)[:_ERROR_CHARACTERS]
-    text = f"Dueline job {stored.job_name!r} {_news(stored, now, ending, error)}."
+    text = f"Dueline job {stored.job_name!r} {_news(stored, job, now, ending, error)}."
     data = {
         "job_name": stored.job_name,
         "health": NAMES[stored.health],
@@ -119,7 +115,7 @@ def alert_data(stored: StoredJob, now: int, ending: Ending | None) -> bytes:
     return json.dumps(data).encode()
 
 
-def _news(stored: StoredJob, now: int, ending: Ending | None, error: str | None) -> str:
+def _news(stored: StoredJob, job: Job, now: int, ending: Ending | None, error: str | None) -> str:
     cause = " ".join((error or "").split())
     if len(cause) > _TEXT_ERROR_CHARACTERS:
         cause = cause[:_TEXT_ERROR_CHARACTERS] + "\u2026"
@@ -129,9 +125,13 @@ def _news(stored: StoredJob, now: int, ending: Ending | None, error: str | None)
     if stored.health == FAILING:
         runs = "run" if stored.failures == 1 else f"{stored.failures:,} runs"
         return f"is failing: its last {runs} failed{aside}"
+    if stored.health == OVERDUE and overdue.is_judged_by_runs(job):
+        return "is overdue: a run is still unfinished an hour after the next tick"
     if stored.health == OVERDUE:
-        return f"is overdue: it has had no success for {span_in_words(now - _quiet_since(stored))}"
-    return "has recovered: a run succeeded" if ending else "is healthy again"
+        quiet = span_in_words(now - overdue.quiet_since(stored))
+        return f"is overdue: it has had no success for {quiet}"
+    succeeded = ending and ending.failure is None
+    return "has recovered: a run succeeded" if succeeded else "is healthy again"
 
 
 def _message_in(info: str) -> str:

@@ -18,12 +18,20 @@ from dueline_server.domain.errors import (
 )
 from dueline_server.domain.ids import checked_uuid
 from dueline_server.domain.job_slips import slips_in
-from dueline_server.domain.jobs import StoredJob, check_copied_params, checked_definition, tenant_of
+from dueline_server.domain.jobs import (
+    RetiredJob,
+    StoredJob,
+    check_copied_params,
+    checked_definition,
+    counted_from_start,
+    tenant_of,
+)
 from dueline_server.domain.timetable import Timetable
 
 # A reply names the jobs given and as many retired ones, and must stay under 4 MiB.
 _MAX_NAME_BYTES = limits.MAX_BATCH_ITEMS * limits.MAX_NAME_CHARS
 _MAX_WARNING_BYTES = 64 * limits.KIB
+_NAMED_IN_REFUSAL = 5
 # They are all read at once. This is twice what one request can carry.
 _MAX_TOUCHED_BYTES = 32 * limits.MIB
 
@@ -41,9 +49,30 @@ class WantedJob(NamedTuple):
     job_id: str | None = None
     # None leaves a pause as it is.
     enabled: bool | None = None
+    # What it was before it was retired, if it is coming back.
+    earlier: RetiredJob | None = None
+
+    @property
+    def has_fired_before(self) -> bool:
+        """Whether it is a one-off that is coming back with a time that it had already settled."""
+        once_at, earlier = self.timetable.once_at, self.earlier
+        return earlier is not None and once_at is not None and once_at == earlier.last_tick_at
+
+    @property
+    def comes_back_paused(self) -> bool:
+        return self.enabled is None and self.earlier is not None and not self.earlier.enabled
+
+    def in_place_of(self, stored: StoredJob | None) -> "WantedJob":
+        """Fills in the one default that depends on what is stored."""
+        job = counted_from_start(self.definition, stored)
+        if job is self.definition:
+            return self
+        return self._replace(definition=job, timetable=Timetable.of(job))
 
     def slips(self, stored: StoredJob | None, now: int) -> list[Fault]:
         before = stored.parsed() if stored else _NO_JOB
+        if self.has_fired_before:
+            before = Job(run_once_at=self.definition.run_once_at)
         return list(slips_in(self.definition, self.timetable, before, now))
 
 
@@ -199,8 +228,10 @@ def plan(
     """What turns the current jobs into the wanted ones, both by name."""
     retired = [current[name] for name in sorted(current.keys() - wanted.keys())]
     planned = Plan(owner, [], [], retired, [])
-    for name, job in wanted.items():
-        if (stored := current.get(name)) is None:
+    for name, given in wanted.items():
+        stored = current.get(name)
+        job = given.in_place_of(stored)
+        if stored is None:
             planned.created.append(job)
         elif (
             stored.owner == owner
@@ -211,6 +242,45 @@ def plan(
         else:
             planned.updated.append((stored, job))
     return planned
+
+
+def with_returning(
+    planned: Plan, retired: Iterable[RetiredJob], held_ids: Iterable[str], principal: Principal
+) -> Plan:
+    """Tells each new job what it was, if it was retired. `held_ids` are those of stored jobs."""
+    taken_ids = {*held_ids, *(job.job_id for job in planned.created)}
+    by_name = {job.job_name: job for job in retired if principal.sees(job.pool, job.tenant_id)}
+    created = []
+    for job in planned.created:
+        earlier = by_name.get(job.definition.job_name)
+        # Another tenant's job of the same name is another job.
+        if earlier and earlier.tenant_id == tenant_of(job.definition):
+            job_id = job.job_id if earlier.job_id in taken_ids else earlier.job_id
+            taken_ids.add(job_id)
+            job = job._replace(earlier=earlier, job_id=job_id)
+        created.append(job)
+    return planned._replace(created=created)
+
+
+def check_keeps_some(planned: Plan) -> None:
+    """A list that shares no job with an owner's several is most likely another owner's list."""
+    keeps_one = planned.unchanged or any(job.owner == planned.owner for job, _ in planned.updated)
+    if len(planned.retired) > 1 and not keeps_one:
+        names = ", ".join(quoted(job.job_name) for job in planned.retired[:_NAMED_IN_REFUSAL])
+        more = ", ..." * (len(planned.retired) > _NAMED_IN_REFUSAL)
+        raise FailedPrecondition(
+            f"this list keeps none of the {len(planned.retired):,} jobs of the owner "
+            f"{quoted(planned.owner or '')} ({names}{more}). To have both sets, give this one an "
+            "owner of its own; to delete those, set allow_empty"
+        )
+
+
+def returning_warnings(planned: Plan) -> list[str]:
+    return [
+        f"job {quoted(job.definition.job_name)} is paused, as it was when it was retired"
+        for job in planned.created
+        if job.comes_back_paused
+    ]
 
 
 def slips_of(planned: Plan, now: int) -> dict[str, list[Fault]]:
@@ -235,6 +305,7 @@ def check_slips(wanted: Mapping[str, WantedJob], planned: Plan, now: int) -> Non
 
 
 def report(planned: Plan, warnings: list[str]) -> SyncJobsResponse:
+    warnings = returning_warnings(planned) + warnings
     response = SyncJobsResponse(
         created=[job.definition.job_name for job in planned.created],
         updated=[stored.job_name for stored, _ in planned.updated],

@@ -24,7 +24,6 @@ CRON = job_pb2.SCHEDULE_KIND_CRON
 RUN_ONCE = job_pb2.SCHEDULE_KIND_RUN_ONCE
 MANUAL = job_pb2.SCHEDULE_KIND_MANUAL
 
-MAX_CONCURRENCY = 1_000
 MAX_ALERT_FAILURES = 10_000
 DEFAULT_ALERT_QUEUE = "alerts"
 
@@ -66,6 +65,21 @@ class StoredJob(NamedTuple):
         return Job.FromString(self.definition)
 
 
+class RetiredJob(NamedTuple):
+    """What a job keeps if a sync or a manifest brings it back."""
+
+    job_name: str
+    # The ids of its ticks' runs derive from this, which is how a backfill knows what has run.
+    job_id: str
+    enabled: bool
+    last_tick_at: int | None
+    last_success_at: int | None
+    run_once_completed_at: int | None
+    # These say whose it was.
+    pool: str
+    tenant_id: int | None
+
+
 def checked_definition(job: Job) -> tuple[Job, list[str]]:
     """What the caller defined, with every default filled in, and the warnings about it.
 
@@ -89,7 +103,7 @@ def checked_definition(job: Job) -> tuple[Job, list[str]]:
         placement=Placement(labels=dict(labels)) if labels else None,
         actor_json=actor_json,
         params_json=params_json,
-        concurrency=bounds.clamp("concurrency", job.concurrency or 1, 1, MAX_CONCURRENCY),
+        concurrency=bounds.concurrency(job.concurrency),
         overlap_policy=job.overlap_policy or job_pb2.OVERLAP_POLICY_BUFFER_ONE,
         timeout_ms=bounds.timeout_ms(job.timeout_ms),
         retry_policy=RetryPolicy(**bounds.retries(job.retry_policy, default_retries=0)._asdict()),
@@ -169,8 +183,12 @@ def _checked_misfire_policy(policy: MisfirePolicy, params_json: str) -> MisfireP
     field = "misfire_policy.max_catch_up"
     max_catch_up = limits.check_range(field, policy.max_catch_up or 1, 1, limits.MAX_BATCH_ITEMS)
     check_copied_params(field, max_catch_up, params_json)
+    # With no window the flag has no effect, and false is stored as absent.
+    fires = policy.run_immediately or None
+    if policy.max_misfire_window_secs:
+        fires = policy.run_immediately or not policy.HasField("run_immediately")
     return MisfirePolicy(
-        run_immediately=policy.run_immediately or None,
+        run_immediately=fires,
         max_misfire_window_secs=limits.check_range(
             "misfire_policy.max_misfire_window_secs", policy.max_misfire_window_secs, 0
         ),
@@ -206,6 +224,23 @@ def _checked_alert(given: AlertPolicy) -> AlertPolicy:
 
 def tenant_of(job: Job) -> int | None:
     return job.tenant_id if job.HasField("tenant_id") else None
+
+
+def counted_from_start(job: Job, stored: StoredJob | None) -> Job:
+    """Anchors an `@every` job at its start, unless it is stored as it is, with no anchor."""
+    if not job.HasField("start_at") or job.HasField("anchor_at"):
+        return job
+    if not job.cron_expr.lower().startswith("@every"):
+        return job
+    if stored and not (old := stored.parsed()).HasField("anchor_at"):
+        is_same_start = old.HasField("start_at") and old.start_at == job.start_at
+        if is_same_start and old.cron_expr == job.cron_expr:
+            return job
+    anchored = Job()
+    anchored.CopyFrom(job)
+    # Ticks are whole seconds, and the first must not come before the start.
+    anchored.anchor_at.seconds = job.start_at.seconds + bool(job.start_at.nanos)
+    return anchored
 
 
 def same_schedule(one: Job, other: Job) -> bool:

@@ -7,6 +7,7 @@ from dueline.v1.job_pb2 import RetryPolicy
 from dueline_server.domain.errors import Fault
 from dueline_server.domain.limits import ONE_DAY_MS
 
+MAX_CONCURRENCY = 1_000
 MAX_RETRIES = 100
 ENQUEUE_DEFAULT_RETRIES = 3
 
@@ -55,6 +56,9 @@ class Bounds:
         self.faults.append(Fault(field, f"is {value:,}; {cause}"))
         self.warnings.append(f"{field}: {value:,} was clamped to {bound:,}; {cause}")
         return bound
+
+    def concurrency(self, concurrency: int) -> int:
+        return self.clamp("concurrency", concurrency or 1, 1, MAX_CONCURRENCY)
 
     def timeout_ms(self, timeout_ms: int) -> int:
         return self.clamp("timeout_ms", timeout_ms, 0, ONE_DAY_MS)

@@ -5,12 +5,12 @@ however many servers there are, each change raises one alert.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
 from dueline.v1.job_pb2 import Job
-from dueline_server.domain import health
+from dueline_server.domain import health, overdue
 from dueline_server.domain.errors import Invalid
 from dueline_server.domain.ids import new_id
 from dueline_server.domain.jobs import StoredJob
@@ -18,7 +18,7 @@ from dueline_server.domain.runs import FinishedRun, Phase, job_of_slot
 from dueline_server.domain.timetable import Timetable
 from dueline_server.engine import transitions
 from dueline_server.store.db.transaction import Transaction
-from dueline_server.store.runs import rows
+from dueline_server.store.runs import of_jobs, rows
 from dueline_server.store.schedules import job_health, jobs
 
 JOBS_PER_BATCH = 1_000
@@ -34,13 +34,17 @@ class _Alert(NamedTuple):
 class Assessment:
     """Gathers the alerts of some locked jobs, to store them as a set."""
 
-    def __init__(self, tx: Transaction) -> None:
+    def __init__(self, tx: Transaction, definitions: Iterable[Job]) -> None:
         self._tx = tx
+        names = [job.job_name for job in definitions if overdue.is_judged_by_runs(job)]
+        self._active_runs = of_jobs.active(tx, names)
         self._alerts: list[_Alert] = []
 
     def assess(self, stored: StoredJob, job: Job, run: FinishedRun | None = None) -> StoredJob:
         """Takes a job that has changed in all but its health. The caller saves what it returns."""
-        assessed = health.assessed(stored, job, self._tx.now)
+        assessed = health.assessed(
+            stored, job, self._tx.now, self._active_runs.get(job.job_name, ())
+        )
         if health.raises_alert(stored, assessed, job):
             self._alerts.append(_Alert(assessed, job, run))
         return assessed
@@ -49,9 +53,9 @@ class Assessment:
         tx, alerts = self._tx, self._alerts
         failed = rows.load(tx, [a.run.id for a in alerts if a.run and a.run.phase == Phase.FAILED])
         datas = []
-        for stored, _, run in alerts:
+        for stored, job, run in alerts:
             ending = run and health.ending_of(run, failed[run.id].run if run.id in failed else None)
-            datas.append(health.alert_data(stored, tx.now, ending))
+            datas.append(health.alert_data(stored, job, tx.now, ending))
         params = [health.alert_params(alert.job) for alert in alerts]
         transitions.add(tx, [new_id() for _ in alerts], datas, params)
 
@@ -60,7 +64,7 @@ def note_finished_runs(tx: Transaction, finished: Sequence[FinishedRun]) -> None
     runs_by_job = defaultdict(list)
     job_runs = sorted(filter(attrgetter("job_name"), finished), key=attrgetter("seq"))
     for run in job_runs:
-        if health.bears_on_health(run) and (name := job_of_slot(run.slot_key or "")):
+        if name := job_of_slot(run.slot_key or ""):
             runs_by_job[name].append(run)
     if not runs_by_job:
         return
@@ -68,29 +72,35 @@ def note_finished_runs(tx: Transaction, finished: Sequence[FinishedRun]) -> None
     succeeded = runs_by_job.keys() - unsuccessful
     noted = job_health.lock_and_note_successes(tx, runs_by_job, succeeded, job_runs[0].seq)
 
-    assessment, assessed = Assessment(tx), []
-    for name, stored in jobs.load(tx, runs_by_job.keys() - noted).items():
-        job = stored.parsed()
-        for run in runs_by_job[name]:
-            # An older run is that of a deleted job of this name.
-            if run.seq >= stored.first_seq:
+    loaded = jobs.load(tx, runs_by_job.keys() - noted).values()
+    definitions = [stored.parsed() for stored in loaded]
+    assessment, assessed = Assessment(tx, definitions), []
+    for stored, job in zip(loaded, definitions, strict=True):
+        for run in runs_by_job[stored.job_name]:
+            if run.seq < stored.first_seq:
+                continue  # It is the run of a deleted job of this name.
+            if health.bears_on_health(run):
                 stored = assessment.assess(health.after_run(stored, run, tx.now), job, run)
+            elif stored.health == health.OVERDUE:
+                # The run that was cancelled may be the one that had stalled.
+                stored = assessment.assess(stored, job)
         assessed.append(stored)
     job_health.save(tx, assessed)
     assessment.store_alerts()
 
 
-def reassess(tx: Transaction, locked: Iterable[StoredJob]) -> None:
-    assessment = Assessment(tx)
-    job_health.save(tx, [assessment.assess(stored, stored.parsed()) for stored in locked])
+def reassess(tx: Transaction, locked: Collection[StoredJob]) -> None:
+    definitions = [stored.parsed() for stored in locked]
+    assessment = Assessment(tx, definitions)
+    job_health.save(tx, list(map(assessment.assess, locked, definitions)))
     assessment.store_alerts()
 
 
 def mark_overdue(tx: Transaction) -> int:
     """Does one batch, and returns how many jobs were in it."""
-    overdue = jobs.load(tx, job_health.lock_overdue(tx, JOBS_PER_BATCH))
-    reassess(tx, overdue.values())
-    return len(overdue)
+    found = jobs.load(tx, job_health.lock_overdue(tx, JOBS_PER_BATCH))
+    reassess(tx, found.values())
+    return len(found)
 
 
 def reconsider_broken(tx: Transaction, after: str) -> str | None:

@@ -20,6 +20,7 @@ from dueline_server.store.tables import (
     lanes,
     live_runs,
     ready_feed,
+    retired_jobs,
     servers,
     skips,
     slots,
@@ -118,12 +119,13 @@ def prune_runs(
 
 
 def prune_records(tx: Transaction, cutoff: int, most: int) -> int:
-    """Old skips, departed workers and servers, and the revisions of long-deleted jobs."""
+    """Old skips, departed workers and servers, and what is left of long-deleted jobs."""
     aged: list[tuple[sa.Column[Any], sa.Column[Any]]] = [
         (skips.c.seq, skips.c.recorded_at),
         (workers.c.key, workers.c.last_seen_at),
         (servers.c.id, servers.c.last_seen_at),
         (job_revisions.c.job_name, job_revisions.c.orphaned_at),
+        (retired_jobs.c.job_name, retired_jobs.c.retired_at),
     ]
     return sum(_prune_older(tx, key, age < cutoff, most) for key, age in aged)
 

@@ -25,7 +25,7 @@ async def apply_manifest(
     principal.check_queue(app_queue(request.manifest.name))
     checked = await asyncio.to_thread(check_manifest, request.manifest)
     if request.dry_run:
-        return await engine.storage.read(commands.plan, checked)
+        return await engine.storage.read(commands.plan, principal, checked)
     return await engine.storage.change(
         lambda tx: commands.apply(tx, principal, checked), size=request.ByteSize()
     )

@@ -45,7 +45,9 @@ async def upsert_job(
     if request.HasField("expected_revision"):
         expected = limits.check_range("expected_revision", request.expected_revision, 0)
     stored, changed = await engine.storage.change(
-        lambda tx: commands.upsert(tx, principal, wanted, expected),
+        lambda tx: commands.upsert(
+            tx, principal, wanted, expected, names_kind=bool(given.schedule_kind)
+        ),
         size=wanted.definition.ByteSize(),
     )
     return pb.UpsertJobResponse(job=job_message(stored), changed=changed, warnings=warnings)
@@ -55,7 +57,7 @@ async def sync_jobs(
     engine: Engine, principal: Principal, request: pb.SyncJobsRequest
 ) -> pb.SyncJobsResponse:
     wanted, warnings = await asyncio.to_thread(job_sync.check_request, request, principal)
-    sync = Sync(principal, request.owner, wanted)
+    sync = Sync(principal, request.owner, wanted, request.allow_empty)
     planned = await sync.run(engine.storage, dry_run=request.dry_run, size=request.ByteSize())
     return await asyncio.to_thread(job_sync.report, planned, warnings)
 

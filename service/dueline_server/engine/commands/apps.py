@@ -19,10 +19,11 @@ from dueline_server.store.runs import rows
 from dueline_server.store.schedules import apps, jobs
 
 
-def plan(tx: Transaction, checked: CheckedManifest) -> ApplyManifestResponse:
+def plan(tx: Transaction, principal: Principal, checked: CheckedManifest) -> ApplyManifestResponse:
     """What applying would do. Raises Invalid with every fault, in the manifest and beyond it."""
     _refuse_if_faulty(tx, checked)
-    return _plan(tx, checked, jobs.load(tx, jobs.names_of_app(tx, checked.manifest.name)))[1]
+    current = jobs.load(tx, jobs.names_of_app(tx, checked.manifest.name))
+    return _plan(tx, principal, checked, current)[1]
 
 
 def _refuse_if_faulty(tx: Transaction, checked: CheckedManifest) -> None:
@@ -32,13 +33,13 @@ def _refuse_if_faulty(tx: Transaction, checked: CheckedManifest) -> None:
 
 
 def _plan(
-    tx: Transaction, checked: CheckedManifest, current: dict[str, StoredJob]
+    tx: Transaction, principal: Principal, checked: CheckedManifest, current: dict[str, StoredJob]
 ) -> tuple[Plan, ApplyManifestResponse]:
     if faults := _clashes(tx, checked):
         raise Invalid.of(faults)
     manifest = checked.manifest
     wanted = {job.job_name: WantedJob(job, Timetable.of(job)) for job in checked.jobs.values()}
-    planned = job_sync.plan(wanted, current)
+    planned = job_changes.with_returning(tx, principal, job_sync.plan(wanted, current))
     check_slips(manifest, job_sync.slips_of(planned, tx.now))
     app = apps.get(tx, manifest.name)
 
@@ -50,7 +51,7 @@ def _plan(
         updated=[job.definition.external_id for _, job in planned.updated],
         retired=schedule_ids(stored.job_name for stored in planned.retired),
         unchanged=schedule_ids(planned.unchanged),
-        warnings=checked.warnings,
+        warnings=job_sync.returning_warnings(planned) + checked.warnings,
         changed=planned.changes_anything or not app or app.manifest.provides != manifest.provides,
     )
 
@@ -77,7 +78,7 @@ def apply(tx: Transaction, principal: Principal, checked: CheckedManifest) -> Ap
     _refuse_if_faulty(tx, checked)
     name = checked.manifest.name
     apps.lock(tx, name)
-    planned, report = _plan(tx, checked, jobs.lock(tx, jobs.names_of_app(tx, name)))
+    planned, report = _plan(tx, principal, checked, jobs.lock(tx, jobs.names_of_app(tx, name)))
     if report.changed:
         job_changes.apply(tx, principal, planned)
         apps.save(tx, checked.manifest)

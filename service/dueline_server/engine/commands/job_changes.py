@@ -7,11 +7,18 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from dueline.v1.job_pb2 import Job
-from dueline_server.domain import health
+from dueline_server.domain import health, job_sync
 from dueline_server.domain.access import Principal
 from dueline_server.domain.ids import new_id
 from dueline_server.domain.job_sync import Plan, WantedJob
-from dueline_server.domain.jobs import StoredJob, lane_of, rerouted, same_schedule
+from dueline_server.domain.jobs import (
+    RetiredJob,
+    StoredJob,
+    lane_of,
+    rerouted,
+    same_schedule,
+    tenant_of,
+)
 from dueline_server.domain.runs import job_slot_key
 from dueline_server.domain.timetable import Timetable
 from dueline_server.engine.commands.cancel import sweep_jobs
@@ -20,7 +27,7 @@ from dueline_server.engine.job_health import Assessment
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.runs import of_jobs, slots
 from dueline_server.store.runs.cascades import Kind
-from dueline_server.store.schedules import jobs, revisions
+from dueline_server.store.schedules import jobs, retired, revisions
 
 
 class Edit(NamedTuple):
@@ -28,6 +35,13 @@ class Edit(NamedTuple):
     definition: Job
     # None leaves a pause as it is.
     enabled: bool | None
+
+
+def with_returning(tx: Transaction, principal: Principal, planned: Plan) -> Plan:
+    """Finds which of a plan's new jobs are coming back after they were retired."""
+    earlier = retired.load(tx, [job.definition.job_name for job in planned.created])
+    held_ids = jobs.names_holding(tx, [job.job_id for job in earlier])
+    return job_sync.with_returning(planned, earlier, held_ids, principal)
 
 
 def apply(tx: Transaction, principal: Principal, planned: Plan) -> None:
@@ -48,32 +62,42 @@ def create(
         return []
     first_seq, now = of_jobs.next_seq(tx), tx.now
     created, limits = [], {}
-    for job, timetable, job_id, enabled in wanted:
+    for each in wanted:
+        job = each.definition
         stored = StoredJob(
             job.job_name,
-            job_id or new_id(),
+            each.job_id or new_id(),
             job.SerializeToString(),
-            enabled is not False,
+            each.enabled is not False and not each.comes_back_paused,
             revision=1,
             created_at=now,
             updated_at=now,
-            next_run_at=timetable.first_from(now),
+            next_run_at=each.timetable.first_from(now),
             first_seq=first_seq,
             owner=owner,
         )
+        if earlier := each.earlier:
+            stored = stored._replace(last_success_at=earlier.last_success_at)
+            if each.has_fired_before:
+                stored = stored._replace(
+                    next_run_at=None,
+                    last_tick_at=earlier.last_tick_at,
+                    run_once_completed_at=earlier.run_once_completed_at,
+                )
         created.append(health.assessed(stored, job, now) if job.HasField("alert") else stored)
         limits[job_slot_key(stored.job_name)] = job.concurrency
     jobs.insert(tx, created, [each.definition for each in wanted])
-    revisions.add_first(tx, [stored.job_name for stored in created], principal.label)
+    revisions.add_first(tx, names := [stored.job_name for stored in created], principal.label)
+    retired.forget(tx, names)
     slots.store_new(tx, limits)
     return created
 
 
 def edit(tx: Transaction, principal: Principal, edits: Sequence[Edit]) -> list[StoredJob]:
     """Takes locked jobs."""
-    assessment, edited = Assessment(tx), []
-    revised, rescripted, moved = [], [], []
+    edited, revised, rescripted, moved = [], [], [], []
     settled = settle_before_edit(tx, [each.stored for each in edits])
+    assessment = Assessment(tx, [each.definition for each in edits])
     for stored, (_, job, enabled) in zip(settled, edits, strict=True):
         stored = stored._replace(updated_at=tx.now)
         if enabled is not None and enabled != stored.enabled:
@@ -119,4 +143,22 @@ def retire(tx: Transaction, locked: Sequence[StoredJob]) -> list[StoredJob]:
         jobs.delete(tx, names)
         sweep_jobs(tx, Kind.CANCEL_JOB_RUNS, names)
         revisions.mark_orphaned(tx, names)
+        retired.remember(tx, list(filter(None, map(_kept_of, settled))))
     return settled
+
+
+def _kept_of(stored: StoredJob) -> RetiredJob | None:
+    """A job that no list or manifest had cannot be brought back by one."""
+    job = stored.parsed()
+    if not (stored.owner or job.external_type):
+        return None
+    return RetiredJob(
+        stored.job_name,
+        stored.job_id,
+        stored.enabled,
+        stored.last_tick_at,
+        stored.last_success_at,
+        stored.run_once_completed_at,
+        job.pool,
+        tenant_of(job),
+    )

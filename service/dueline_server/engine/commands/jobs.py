@@ -16,6 +16,7 @@ from dueline_server.domain.ids import new_id
 from dueline_server.domain.job_sync import WantedJob
 from dueline_server.domain.jobs import (
     CRON,
+    MANUAL,
     StoredJob,
     check_copied_params,
     insert_params,
@@ -71,11 +72,18 @@ def check_editable(tx: Transaction, principal: Principal, name: str) -> None:
 
 
 def upsert(
-    tx: Transaction, principal: Principal, wanted: WantedJob, expected_revision: int | None
+    tx: Transaction,
+    principal: Principal,
+    wanted: WantedJob,
+    expected_revision: int | None,
+    *,
+    names_kind: bool,
 ) -> tuple[StoredJob, bool]:
-    """Returns the job, and whether anything changed."""
-    job, _, job_id, enabled = wanted
-    stored = jobs.lock(tx, [job.job_name]).get(job.job_name)
+    """Returns the job, and whether anything changed. `names_kind` is false if that was inferred."""
+    name = wanted.definition.job_name
+    stored = jobs.lock(tx, [name]).get(name)
+    wanted = wanted.in_place_of(stored)
+    job, job_id, enabled = wanted.definition, wanted.job_id, wanted.enabled
     if stored is not None:
         if not _is_visible(stored, principal):
             raise no_such_job(job.job_name)
@@ -90,8 +98,15 @@ def upsert(
         raise Invalid.of(slips).under("job")
     if stored is None:
         return job_changes.create(tx, principal, [wanted], owner=None)[0], True
-    if job == stored.parsed() and enabled in (None, stored.enabled):
+    old = stored.parsed()
+    if job == old and enabled in (None, stored.enabled):
         return stored, False
+    if job.schedule_kind == MANUAL != old.schedule_kind and not names_kind:
+        raise Invalid(
+            "job.schedule_kind",
+            "the stored job has a schedule, and this one has none. To keep it, send the whole "
+            "definition; to remove it, set SCHEDULE_KIND_MANUAL",
+        )
     return job_changes.edit(tx, principal, [Edit(stored, job, enabled)])[0], True
 
 

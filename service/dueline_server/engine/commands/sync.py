@@ -16,10 +16,13 @@ _Loader = Callable[[Transaction, Collection[str]], dict[str, StoredJob]]
 
 
 class Sync:
-    def __init__(self, principal: Principal, owner: str, wanted: Mapping[str, WantedJob]) -> None:
+    def __init__(
+        self, principal: Principal, owner: str, wanted: Mapping[str, WantedJob], allow_empty: bool
+    ) -> None:
         self._principal = principal
         self._owner = owner
         self._wanted = wanted
+        self._allow_empty = allow_empty
 
     async def run(self, storage: Storage, *, dry_run: bool, size: int) -> Plan:
         # Most replicas find nothing to change, and so never hold up the writer.
@@ -45,6 +48,9 @@ class Sync:
         touched = load(tx, sizes)
         job_sync.check_may_sync(self._owner, touched.values(), self._principal)
         planned = job_sync.plan(self._wanted, touched, self._owner)
+        if not self._allow_empty:
+            job_sync.check_keeps_some(planned)
+        planned = job_changes.with_returning(tx, self._principal, planned)
         job_sync.check_slips(self._wanted, planned, tx.now)
         given_ids = [job.job_id for job in self._wanted.values() if job.job_id]
         job_sync.check_ids(self._wanted, jobs.names_holding(tx, given_ids), planned)

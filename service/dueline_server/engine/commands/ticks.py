@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from dueline.v1.job_pb2 import OVERLAP_POLICY_BUFFER_ALL, Job
-from dueline_server.domain import firing
+from dueline_server.domain import firing, health, overdue
 from dueline_server.domain.errors import Invalid
 from dueline_server.domain.firing import Settlement, UnfinishedRun
 from dueline_server.domain.ids import new_id, tick_run_id
@@ -178,8 +178,24 @@ def _settle_round(tx: Transaction, due: Sequence[StoredJob]) -> Firing:
         advanced.append(stored)
     round_.store()
     jobs.advance(tx, advanced)
-    job_health.reassess(tx, [stored for stored in advanced if stored.schedule_error])
+    job_health.reassess(
+        tx,
+        [
+            stored
+            for stored, job in zip(advanced, parsed, strict=True)
+            if stored.schedule_error or _may_have_stalled(stored, job, job.job_name in unfinished)
+        ],
+    )
     return round_
+
+
+def _may_have_stalled(stored: StoredJob, job: Job, has_earlier_runs: bool) -> bool:
+    """Whether a tick must start the watch on an earlier run. Those of BUFFER_ALL were not read."""
+    return (
+        (has_earlier_runs or job.overlap_policy == OVERLAP_POLICY_BUFFER_ALL)
+        and (stored.health, stored.overdue_at) == (health.OK, None)
+        and overdue.is_judged_by_runs(job)
+    )
 
 
 def settle_before_edit(tx: Transaction, locked: Sequence[StoredJob]) -> list[StoredJob]:

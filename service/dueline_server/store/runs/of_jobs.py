@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from dueline_server.domain.overdue import ActiveRun
 from dueline_server.domain.runs import Phase, job_of_slot, job_slot_key
 from dueline_server.store.db.statement import Param, Rows, Statement, any_row, columns_of, in_list
 from dueline_server.store.db.transaction import Transaction
@@ -29,6 +30,13 @@ _job_runs = sa.select(*columns_of(JobRun, live_runs))
 _in_slot = _run.slot_key == Param("key", sa.Text)
 _UNFINISHED = Statement(
     _job_runs.where(in_list(_run.slot_key, "keys"), _run.slot_key.is_not(None)), returns=JobRun
+)
+_ACTIVE_PHASES = (Phase.SCHEDULED, Phase.READY, Phase.RUNNING)
+_ACTIVE = Statement(
+    sa.select(*columns_of(ActiveRun, live_runs))
+    .where(in_list(_run.slot_key, "keys"), _run.slot_key.is_not(None))
+    .where(in_list(_run.phase, "phases")),
+    returns=ActiveRun,
 )
 # `seq + 0` keeps the planner on the slot's index, as the primary key has every other run too.
 _PENDING_BETWEEN = Statement(
@@ -67,6 +75,15 @@ def unfinished(tx: Transaction, job_names: Collection[str]) -> dict[str | None, 
     by_job = defaultdict(list)
     found = tx.run(_UNFINISHED, keys=list(map(job_slot_key, job_names))) if job_names else []
     for run in sorted(found):
+        by_job[job_of_slot(run.slot_key)].append(run)
+    return dict(by_job)
+
+
+def active(tx: Transaction, job_names: Collection[str]) -> dict[str | None, list[ActiveRun]]:
+    """By job name. The runs that wait for a job's slot, which may be many, are not read."""
+    by_job = defaultdict(list)
+    keys, phases = list(map(job_slot_key, job_names)), [phase.value for phase in _ACTIVE_PHASES]
+    for run in tx.run(_ACTIVE, keys=keys, phases=phases) if keys else ():
         by_job[job_of_slot(run.slot_key)].append(run)
     return dict(by_job)
 

@@ -69,7 +69,10 @@ _ADVANCE: Statement[Row] = Statement(
 # Copies of parts of the definition, for filters.
 _COPIED = ("schedule_kind", "script_name", "pool", "tenant_id", "app")
 # What the new jobs of one transaction do not have in common.
-_OWN = ("job_name", "job_id", "definition", "enabled", "next_run_at", "overdue_at", "owner")
+_OWN = (
+    *("job_name", "job_id", "definition", "enabled", "next_run_at", "overdue_at", "owner"),
+    *("last_tick_at", "last_success_at", "run_once_completed_at"),
+)
 _new = Rows(**{name: _job[name].type for name in (*_OWN, "partition_hash", *_COPIED)})
 _INSERT: Statement[Row] = Statement(
     jobs.insert().from_select(

@@ -24,7 +24,14 @@ from dueline_server.store.tables.runs import (
     run_aliases,
     slots,
 )
-from dueline_server.store.tables.schedules import apps, capabilities, job_revisions, jobs, skips
+from dueline_server.store.tables.schedules import (
+    apps,
+    capabilities,
+    job_revisions,
+    jobs,
+    retired_jobs,
+    skips,
+)
 from dueline_server.store.tables.workflows import (
     child_calls,
     child_series,
@@ -62,6 +69,7 @@ __all__ = [
     "metadata",
     "queues",
     "ready_feed",
+    "retired_jobs",
     "run_aliases",
     "servers",
     "signals",

@@ -58,6 +58,22 @@ job_revisions = sa.Table(
     index_where("revisions_orphaned", "orphaned_at IS NOT NULL", "orphaned_at"),
 )
 
+# What a job of an owner or an app left behind, for the case that it is listed again.
+retired_jobs = sa.Table(
+    "retired_jobs",
+    metadata,
+    sa.Column("job_name", Name, primary_key=True),
+    required("job_id", Uuid),
+    required("enabled", sa.Boolean),
+    sa.Column("last_tick_at", sa.BigInteger),
+    sa.Column("last_success_at", sa.BigInteger),
+    sa.Column("run_once_completed_at", sa.BigInteger),
+    required("pool", Name),
+    sa.Column("tenant_id", sa.BigInteger),
+    required("retired_at", sa.BigInteger),
+    sa.Index("retired_jobs_by_age", "retired_at"),
+)
+
 skips = sa.Table(
     "skips",
     metadata,

@@ -3,6 +3,7 @@
 import sqlalchemy as sa
 from alembic import op
 
+from dueline.v1.job_pb2 import Job
 from dueline_server.store.migrations.steps import create_index, step
 from dueline_server.store.tables import Name, Uuid
 
@@ -13,6 +14,8 @@ down_revision = "0009"
 def upgrade() -> None:
     _record_how_steps_were_called()
     _record_how_children_were_added()
+    _remember_retired_jobs()
+    _spell_out_misfire_windows_that_fire_nothing()
 
 
 def _record_how_steps_were_called() -> None:
@@ -53,3 +56,38 @@ def _record_how_children_were_added() -> None:
             # A run that has succeeded, which is phase 4, is never tried again.
             under_way = sa.select(runs.c.seq).where(runs.c.children > 0, runs.c.phase != 4)
             op.execute(parents.insert().from_select(["run_seq"], under_way))
+
+
+def _remember_retired_jobs() -> None:
+    op.create_table(
+        "retired_jobs",
+        sa.Column("job_name", Name, primary_key=True),
+        sa.Column("job_id", Uuid, nullable=False),
+        sa.Column("enabled", sa.Boolean, nullable=False),
+        sa.Column("last_tick_at", sa.BigInteger),
+        sa.Column("last_success_at", sa.BigInteger),
+        sa.Column("run_once_completed_at", sa.BigInteger),
+        sa.Column("pool", Name, nullable=False),
+        sa.Column("tenant_id", sa.BigInteger),
+        sa.Column("retired_at", sa.BigInteger, nullable=False),
+    )
+    op.create_index("retired_jobs_by_age", "retired_jobs", ["retired_at"])
+
+
+def _spell_out_misfire_windows_that_fire_nothing() -> None:
+    """An absent `run_immediately` was false when these were stored, and is true in a request."""
+    connection = op.get_bind()
+    for name in ("jobs", "job_revisions"):
+        table = sa.table(name, *map(sa.column, ("job_name", "revision", "definition")))
+        key = sa.tuple_(table.c.job_name, table.c.revision)
+        # A definition may hold a megabyte, so they are read a few at a time.
+        page, after = sa.select(table).order_by(*key.clauses).limit(100), ("", 0)
+        with step(f"checking the misfire policies in {name}"):
+            while rows := connection.execute(page.where(key > after)).all():
+                for job_name, revision, definition in rows:
+                    after, job = (job_name, revision), Job.FromString(definition)
+                    policy = job.misfire_policy
+                    if policy.max_misfire_window_secs and not policy.run_immediately:
+                        policy.run_immediately = False
+                        update = table.update().where(key == after)
+                        connection.execute(update.values(definition=job.SerializeToString()))

@@ -1,0 +1,35 @@
+"""What is kept of the jobs that an owner or an app has retired."""
+
+from collections.abc import Collection, Sequence
+
+import sqlalchemy as sa
+
+from dueline_server.domain.jobs import RetiredJob
+from dueline_server.store.db.statement import NOW, Row, Rows, Statement, columns_of, in_list
+from dueline_server.store.db.transaction import Transaction
+from dueline_server.store.tables import retired_jobs
+
+_among_names = in_list(retired_jobs.c.job_name, "names")
+_LOAD = Statement(
+    sa.select(*columns_of(RetiredJob, retired_jobs)).where(_among_names), returns=RetiredJob
+)
+_new = Rows(**{name: retired_jobs.c[name].type for name in RetiredJob._fields})
+_INSERT: Statement[Row] = Statement(
+    retired_jobs.insert().from_select([*RetiredJob._fields, "retired_at"], sa.select(_new, NOW)),
+    rows=_new,
+)
+_DELETE: Statement[Row] = Statement(retired_jobs.delete().where(_among_names))
+
+
+def load(tx: Transaction, names: Collection[str]) -> list[RetiredJob]:
+    return list(tx.run(_LOAD, names=names)) if names else []
+
+
+def remember(tx: Transaction, retired: Sequence[RetiredJob]) -> None:
+    """No name is taken, because creating a job forgets the one that had its name."""
+    if retired:
+        tx.send(_INSERT, retired)
+
+
+def forget(tx: Transaction, names: Collection[str]) -> None:
+    tx.send(_DELETE, names=names)
