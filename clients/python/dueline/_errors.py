@@ -1,7 +1,7 @@
 """What a call can raise."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 if TYPE_CHECKING:
     from dueline.v1.status_pb2 import JobStatus
@@ -12,6 +12,8 @@ class DuelineError(Exception):
 
     code: ClassVar[str] = "UNKNOWN"
     """The name of the gRPC status code."""
+    stored: Sequence[Any] = ()
+    """When `enqueue_many` fails after its first batch, the handles of the runs before that one."""
 
 
 class InvalidArgumentError(DuelineError, ValueError):

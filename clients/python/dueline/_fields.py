@@ -17,6 +17,8 @@ M = TypeVar("M", bound=Message)
 # The server's limits on one request.
 MAX_BATCH_ITEMS = 10_000
 MAX_REQUEST_BYTES = 16 * 1024 * 1024
+MAX_WORKER_QUEUES = 1_000
+_MAX_NAME_CHARACTERS = 200
 
 FIELD_ERRORS = (TypeError, ValueError, OverflowError, AttributeError)
 
@@ -55,6 +57,18 @@ def cause_of(error: Exception, value: object) -> str:
         return str(error)
     hint = "; pass its id" if isinstance(getattr(value, "id", None), str) else ""
     return f"must be text, not {type(value).__name__}{hint}"
+
+
+def check_name(field: str, name: str) -> str:
+    """Applies the server's rule for names, for callers that cannot wait for its answer."""
+    if not name.strip():
+        raise InvalidArgumentError(f"{field}: a name is blank")
+    if len(name) > _MAX_NAME_CHARACTERS:
+        cause = f"has {len(name):,} characters; the limit is {_MAX_NAME_CHARACTERS}"
+        raise InvalidArgumentError(f"{field}: {name[:20]!r}... {cause}")
+    if re.search(r"[\x00-\x1f\x7f-\x9f]", name):
+        raise InvalidArgumentError(f"{field}: {name!r} contains a control character")
+    return name
 
 
 def no_such_option(name: str, owner: str, known: Collection[str]) -> InvalidArgumentError:

@@ -11,6 +11,7 @@ from google.protobuf import json_format
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
+from dueline.v1.service_pb2 import CancelRunsRequest, RetryRunsRequest
 from dueline_server.api.protobuf_requests import TOLERATED_EXCESS_ITEMS, is_repeated, item_limit
 from dueline_server.domain import limits
 from dueline_server.domain.errors import Invalid, quoted
@@ -52,7 +53,18 @@ def decode_json(kind: type[Request], data: bytes) -> Request:
     _check_counts(kind.DESCRIPTOR, document, "", TOLERATED_EXCESS_ITEMS if is_independent else 0)
     request = kind()
     _fill(request, document, "")
+    if isinstance(request, CancelRunsRequest | RetryRunsRequest):
+        _refuse_empty_filters(request, document)
     return request
+
+
+def _refuse_empty_filters(request: Message, members: dict[str, Any]) -> None:
+    """A null or empty filter sets nothing, so a bulk change would reach more runs than meant."""
+    fields, is_set = _fields_by_key(request.DESCRIPTOR), dict(request.ListFields())
+    for key, value in members.items():
+        if fields[key] not in is_set and fields[key].name != "dry_run":
+            cause = "which would match every run; give a value or leave it out"
+            raise Invalid(fields[key].name, f"is {json.dumps(value)}, {cause}")
 
 
 def _separators_in(text: bytes) -> int:

@@ -66,7 +66,8 @@ class Filters:
     ] = None
 
     def keywords(self) -> dict[str, Any]:
-        return {
+        """The filters that were given, under the SDK's names."""
+        keywords = {
             "job_name": self.job,
             "queue": self.queue,
             "job_type": self.job_type,
@@ -85,6 +86,7 @@ class Filters:
             "retrying": self.retrying,
             "failure_group": self.failure_group,
         }
+        return {name: value for name, value in keywords.items() if value is not None}
 
     def check_choice(self, context: typer.Context, run_id: str | None) -> None:
         """Many runs are changed only if the command line itself asks for that."""

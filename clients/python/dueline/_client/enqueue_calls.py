@@ -1,5 +1,6 @@
 """Calls that add runs."""
 
+import re
 from collections.abc import Iterable
 from typing import Any, Generic, Unpack
 
@@ -52,8 +53,9 @@ class EnqueueCalls(Calls, Generic[H]):
     ) -> list[H]:
         """Adds runs in batches of up to 10,000 and 16 MiB, and returns their handles in order.
 
-        Each batch is all or nothing. With `independent`, a run that the server refuses gets a
-        handle with `error` set, and the rest are added. A run's `after` may hold earlier items.
+        Each batch is all or nothing; if one fails, the error's `stored` has the handles of those
+        before it. With `independent`, a run that the server refuses gets a handle with `error`
+        set, and the rest are added. A run's `after` may hold earlier items.
         """
         items = [run if isinstance(run, NewRun) else _from_payload(run) for run in runs]
         connection, wait, handle_type = self._connection, self._wait_for_run, self._handle_type
@@ -64,16 +66,19 @@ class EnqueueCalls(Calls, Generic[H]):
             if originals:
                 for run in request.runs:
                     run.after[:] = [originals.get(each, each) for each in run.after]
+            first = len(handles)
             try:
                 response = await connection.call(lambda stub: stub.Enqueue, request)
             except DuelineError as error:
                 if handles:
-                    error.add_note(f"The {len(handles):,} runs before this batch were stored.")
+                    cause = _with_list_positions(str(error), first)
+                    error.args = (f"{cause} (the first {first:,} runs were stored)",)
+                    error.stored = handles
                 raise
-            first = len(handles)
             for answer in response.runs:
                 run_id = answer.id
                 if not run_id:
+                    answer.error = _with_list_positions(answer.error, first)
                     handles.append(handle_type(wait, "", False, None, refusal(answer)))
                     continue
                 item = items[len(handles)]
@@ -84,6 +89,11 @@ class EnqueueCalls(Calls, Generic[H]):
                     duplicate = bool(item.options.get("id")) or run_id != sent_id
                 handles.append(handle_type(wait, run_id, duplicate, item._task))
         return handles
+
+
+def _with_list_positions(message: str, first: int) -> str:
+    """Renumbers each `runs[i]`, which the server counts from the batch that starts at `first`."""
+    return re.sub(r"(^|; )runs\[(\d+)]", lambda m: f"{m[1]}runs[{first + int(m[2])}]", message)
 
 
 def _from_payload(run: object) -> NewRun:

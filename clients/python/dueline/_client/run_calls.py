@@ -8,7 +8,8 @@ from dueline._client import handles
 from dueline._client.calls import Calls
 from dueline._client.new_run import set_data
 from dueline._client.styles import dual, dual_iterator
-from dueline._fields import build
+from dueline._errors import InvalidArgumentError
+from dueline._fields import M, build
 from dueline.v1 import queue_pb2, status_pb2
 from dueline.v1 import service_pb2 as pb
 
@@ -33,6 +34,18 @@ class RunFilter(TypedDict, total=False):
     due: bool | None
     retrying: bool | None
     failure_group: str | None
+
+
+def _bulk_request(message_type: type[M], dry_run: bool, filters: RunFilter) -> M:
+    """Refuses a filter that sets nothing in the request, since the call would reach more runs."""
+    request = build(message_type, dry_run=dry_run, **filters)
+    sent = {field.name for field, _ in request.ListFields()}
+    for name, value in filters.items():
+        if name not in sent:
+            raise InvalidArgumentError(
+                f"{name}: is {value!r}, which would match every run; give a value or leave it out"
+            )
+    return request
 
 
 class RunCalls(Calls):
@@ -149,14 +162,14 @@ class RunCalls(Calls):
     @dual
     async def cancel_runs(self, *, dry_run: bool = False, **filters: Unpack[RunFilter]) -> int:
         """Cancels the unfinished runs that match, and returns how many. Needs a filter."""
-        request = build(pb.CancelRunsRequest, dry_run=dry_run, **filters)
+        request = _bulk_request(pb.CancelRunsRequest, dry_run, filters)
         reply = await self._connection.call(lambda stub: stub.CancelRuns, request)
         return reply.count
 
     @dual
     async def retry_runs(self, *, dry_run: bool = False, **filters: Unpack[RunFilter]) -> int:
         """Retries the matching runs that failed, or are in the `state` given. Returns how many."""
-        request = build(pb.RetryRunsRequest, dry_run=dry_run, **filters)
+        request = _bulk_request(pb.RetryRunsRequest, dry_run, filters)
         reply = await self._connection.call(lambda stub: stub.RetryRuns, request)
         return reply.count
 

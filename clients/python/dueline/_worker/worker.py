@@ -10,7 +10,7 @@ from dueline._client import fork_support
 from dueline._client.clients import AsyncClient, Client
 from dueline._client.endpoint import Endpoint, Tls
 from dueline._errors import InvalidArgumentError
-from dueline._fields import build
+from dueline._fields import MAX_WORKER_QUEUES, build, check_name
 from dueline._handler import Handler, Task
 from dueline._worker import log_capture
 from dueline._worker.adapters import Adapter
@@ -275,8 +275,14 @@ class Worker:
 
 
 def _queue_names(queues: str | Sequence[str]) -> list[str]:
-    names = [queues] if isinstance(queues, str) else queues
-    return list(build(worker_pb2.Worker, queues=names).queues)
+    """Checks them as the server would, since its refusal would stop a running worker."""
+    given = [queues] if isinstance(queues, str) else queues
+    names = list(dict.fromkeys(build(worker_pb2.Worker, queues=given).queues))
+    if len(names) > MAX_WORKER_QUEUES:
+        raise InvalidArgumentError(
+            f"queues: has {len(names):,} names; the limit is {MAX_WORKER_QUEUES:,}"
+        )
+    return [check_name("queues", name) for name in names]
 
 
 def _full_name(adapter: Adapter) -> str:

@@ -71,9 +71,10 @@ class Registry:
             await self.publish()
 
     async def publish(self) -> None:
-        self._has_news = False
+        has_news, self._has_news = self._has_news, False
         departed, (seen, ticked) = dict(self._departed), self.local_view()
         consumers = departed | self._consumers
+        streams_changed = has_news or any(c.is_stream for c in departed.values())
         heard = {
             key: c.messages for key, c in consumers.items() if c.messages > c.messages_published
         }
@@ -81,6 +82,8 @@ class Registry:
         def record(tx: Transaction) -> bool:
             presence.see_server(tx, self._server_id, tx.now if ticked else None)
             presence.see_workers(tx, self._server_id, seen, heard)
+            if streams_changed:
+                presence.forget_former_queues(tx)
             return presence.has_peers(tx, self._server_id)
 
         self._coordinator_called = False

@@ -111,6 +111,29 @@ def see_workers(
     tx.send(_SEE_WORKERS, sorted(rows), server_id=server_id)
 
 
+def forget_former_queues(tx: Transaction) -> None:
+    """Deletes the row that a worker left behind when it came back with other queues."""
+    column = workers.c
+    departed = tx.execute(
+        sa.select(column.key, column.declaration_json).where(
+            column.connected == 0, column.last_seen_at > tx.now - GONE_AFTER_US
+        )
+    ).all()
+    if not departed:
+        return
+    present = {seen.declaration for seen in worker_records(tx, only_connected=True)}
+    labelled = {_without_queues(declared) for declared in present if declared.worker_id}
+    for key, declaration_json in departed:
+        declared = _decode(declaration_json)
+        # An equal declaration is that of a twin, which has really left.
+        if declared not in present and _without_queues(declared) in labelled:
+            tx.execute(workers.delete().where(column.key == key, column.connected == 0))
+
+
+def _without_queues(declaration: Declaration) -> Declaration:
+    return declaration._replace(profile=declaration.profile._replace(queues=()))
+
+
 def with_own(
     tx: Transaction, stored: Iterable[WorkerRecord], own: Iterable[WorkerRecord]
 ) -> list[WorkerRecord]:

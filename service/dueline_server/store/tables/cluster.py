@@ -24,7 +24,7 @@ servers = sa.Table(
     required("last_seen_at", sa.BigInteger),
     # When its ticker last ran, or a coordinator last called it.
     sa.Column("ticked_at", sa.BigInteger),
-    # The first release does not write this, so a server of it that wakes late cannot go on.
+    # A server of the oldest schema does not write this, so one that wakes late cannot go on.
     required("schema_version", Name),
 )
 
