@@ -13,7 +13,8 @@ COPY --from=build /opt/dueline /opt/dueline
 RUN useradd --uid 7717 dueline && install -d -o dueline -m 0700 /data
 USER 7717
 VOLUME /data
-# The server refuses these addresses until it is given --auth or --insecure.
+# On these addresses --auth also needs DUELINE_TLS_CERT and DUELINE_TLS_KEY, or
+# DUELINE_PLAINTEXT=true behind a proxy that ends TLS.
 ENV PATH=/opt/dueline/bin:$PATH \
     DUELINE_DB=/data/dueline.db \
     DUELINE_LISTEN=0.0.0.0:7717 \

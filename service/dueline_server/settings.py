@@ -30,6 +30,8 @@ class Settings:
     ticker: bool = True
     auth: bool = False
     insecure: bool = False
+    # Allows `auth` beyond loopback without TLS.
+    plaintext: bool = False
     tls_cert: Path | None = None
     tls_key: Path | None = None
     tls_client_ca: Path | None = None
@@ -72,9 +74,19 @@ def checked_endpoint(option: str, address: str, settings: Settings) -> Endpoint:
         raise CannotStart(f"{option}: cannot resolve the host {host!r}") from None
     # IPv4 first, which is where clients look by default.
     ip = str(min(found, key=lambda entry: entry[0])[4][0])
-    if not (ipaddress.ip_address(ip).is_loopback or settings.auth or settings.insecure):
+    if not ipaddress.ip_address(ip).is_loopback:
+        _check_safe_on_network(f"{option} {address}", settings)
+    return Endpoint(ip, int(port))
+
+
+def _check_safe_on_network(listener: str, settings: Settings) -> None:
+    if not (settings.auth or settings.insecure):
         raise CannotStart(
-            f"{option} {address} would let anyone on the network in; add --auth, or --insecure "
+            f"{listener} would let anyone on the network in; add --auth, or --insecure "
             "if the network is trusted"
         )
-    return Endpoint(ip, int(port))
+    if settings.auth and not (settings.tls_cert or settings.plaintext):
+        raise CannotStart(
+            f"{listener} would let anyone on the network read tokens; add --tls-cert and "
+            "--tls-key, or --plaintext if a proxy or the network encrypts them"
+        )

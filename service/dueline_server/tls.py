@@ -44,6 +44,10 @@ class Tls:
         cert, key, client_ca = settings.tls_cert, settings.tls_key, settings.tls_client_ca
         if cert is None and key is None and client_ca is None:
             return None
+        if settings.plaintext:
+            raise CannotStart(
+                "TLS applies to both ports or to neither; remove --plaintext, or the --tls options"
+            )
         if cert is None or key is None:
             raise CannotStart("TLS needs both --tls-cert and --tls-key")
         return cls(_Files(cert, key, client_ca))

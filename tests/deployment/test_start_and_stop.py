@@ -63,8 +63,24 @@ def test_listening_beyond_loopback_needs_auth_or_insecure(address):
     """Checks the address as the server does, and opens no port."""
     with pytest.raises(CannotStart, match="add --auth, or --insecure"):
         checked_endpoint("--listen", address, Settings())
-    for settings in (Settings(auth=True), Settings(insecure=True)):
-        assert checked_endpoint("--listen", address, settings).port == 7717
+    assert checked_endpoint("--listen", address, Settings(insecure=True)).port == 7717
+
+
+@pytest.mark.parametrize("option", ["--listen", "--http"])
+def test_tokens_cross_the_network_only_with_tls_or_plaintext(option, tmp_path):
+    """Checks the address as the server does, and opens no port."""
+    for settings in (Settings(auth=True), Settings(auth=True, insecure=True)):
+        with pytest.raises(CannotStart, match=f"{option} .* --tls-key, or --plaintext"):
+            checked_endpoint(option, "0.0.0.0:7717", settings)
+    with pytest.raises(CannotStart, match="add --auth"):
+        checked_endpoint(option, "0.0.0.0:7717", Settings(plaintext=True))
+    for settings in (Settings(auth=True, plaintext=True), Settings(auth=True, tls_cert=tmp_path)):
+        assert checked_endpoint(option, "0.0.0.0:7717", settings).port == 7717
+
+
+def test_plaintext_together_with_tls_is_refused(sqlite_db, start_server, tmp_path):
+    with pytest.raises(CannotStart, match="remove --plaintext, or the --tls options"):
+        start_server(sqlite_db, plaintext=True, tls_cert=tmp_path, tls_key=tmp_path)
 
 
 @pytest.mark.parametrize("option", ["listen", "http"])

@@ -32,6 +32,9 @@ def serve(
     ] = False,
     auth: Annotated[bool, option("auth", "Require a token from `dueline token create`.")] = False,
     insecure: Annotated[bool, option("insecure", "Listen beyond loopback without --auth.")] = False,
+    plaintext: Annotated[
+        bool, option("plaintext", "Take tokens beyond loopback without TLS, as behind a proxy.")
+    ] = False,
     tls_cert: Annotated[
         Path | None, option("tls-cert", "The certificate chain; PEM.", "FILE")
     ] = None,
@@ -72,6 +75,7 @@ def serve(
         ticker=not no_ticker,
         auth=auth,
         insecure=insecure,
+        plaintext=plaintext,
         tls_cert=tls_cert,
         tls_key=tls_key,
         tls_client_ca=tls_client_ca,
