@@ -2,6 +2,7 @@ package dueline
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -64,6 +65,7 @@ func startSpan(ctx context.Context, tracer trace.Tracer, run *pb.JobPayload) (co
 	if span.IsRecording() {
 		span.SetAttributes(
 			attribute.String("messaging.system", "dueline"),
+			attribute.String("messaging.operation.name", "process"),
 			attribute.String("messaging.operation.type", "process"),
 			attribute.String("messaging.destination.name", run.GetQueue()),
 			attribute.String("messaging.message.id", run.GetId()),
@@ -77,6 +79,7 @@ func startSpan(ctx context.Context, tracer trace.Tracer, run *pb.JobPayload) (co
 func endSpan(span trace.Span, failure error) {
 	if failure != nil {
 		span.RecordError(failure)
+		span.SetAttributes(attribute.String("error.type", fmt.Sprintf("%T", failure)))
 		span.SetStatus(codes.Error, failure.Error())
 	}
 	span.End()

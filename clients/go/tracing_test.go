@@ -2,8 +2,10 @@ package dueline_test
 
 import (
 	"context"
+	"io/fs"
 	"testing"
 
+	"go.opentelemetry.io/otel/attribute"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	"go.opentelemetry.io/otel/trace"
@@ -41,6 +43,29 @@ func TestHandlersRunInTheirCallersTrace(t *testing.T) {
 	for _, span := range spans {
 		if span.SpanKind != trace.SpanKindConsumer || span.Parent.SpanID() != caller.SpanContext().SpanID() {
 			t.Errorf("span %q is a %v below %v", span.Name, span.SpanKind, span.Parent.SpanID())
+		}
+	}
+}
+
+func TestAFailedTrysSpanNamesItsOperationAndError(t *testing.T) {
+	ctx, client := startServer(t)
+	exporter := tracetest.NewInMemoryExporter()
+	provider := sdktrace.NewTracerProvider(sdktrace.WithSyncer(exporter))
+	worker := newWorker(client, dueline.WorkerConfig{TracerProvider: provider})
+	dueline.Handle(worker, "failing", func(context.Context, *dueline.Run, struct{}) (string, error) {
+		return "", &fs.PathError{Op: "open", Path: "report", Err: fs.ErrNotExist}
+	})
+	stop := work(ctx, t, worker)
+	run := must(client.Enqueue(ctx, dueline.NewRun{JobType: "failing", RetryPolicy: &pb.RetryPolicy{MaxRetries: new(int32(0))}}))(t)
+	if _, err := dueline.Result[string](ctx, client, run.ID); err == nil {
+		t.Fatal("the run succeeded")
+	}
+	stop()
+
+	attributes := attribute.NewSet(exporter.GetSpans()[0].Attributes...)
+	for key, want := range map[attribute.Key]string{"messaging.operation.name": "process", "error.type": "*fs.PathError"} {
+		if got, _ := attributes.Value(key); got.AsString() != want {
+			t.Errorf("%s is %q, want %q", key, got.AsString(), want)
 		}
 	}
 }

@@ -52,6 +52,10 @@ def test_one_trace_runs_from_the_enqueue_or_the_tick_into_the_handler(
         ("dueline", "dueline.tick"),
         ("shop", "process report"),
     ]
+    attributes = {span.name: attributes_of(span) for _, span in collector.spans}
+    assert attributes["process resize"]["messaging.operation.name"] == "process"
+    assert "error.type" not in attributes["process resize"]
+    assert attributes["process parse"]["error.type"] == "json.decoder.JSONDecodeError"
 
 
 @pytest.mark.parametrize("protocol", ["grpc", "http/protobuf"])

@@ -1,13 +1,14 @@
-"""A service that uses OpenTelemetry. It enqueues a run, adds a job, and handles both."""
+"""A service that uses OpenTelemetry. It enqueues runs, adds a job, and handles them."""
 
 import asyncio
+import json
 
 from opentelemetry import trace
 from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
-from dueline import AsyncClient, Worker
+from dueline import AsyncClient, RetryPolicy, Worker
 
 provider = TracerProvider()
 provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
@@ -23,6 +24,11 @@ async def resize(ctx):
 
 
 @worker.handler
+async def parse(ctx):
+    json.loads("")
+
+
+@worker.handler
 async def report(ctx):
     ticked.put_nowait(ctx.run_id)
 
@@ -34,6 +40,7 @@ async def main():
         with tracer.start_as_current_span("checkout"):
             handle = await client.enqueue("resize", {})
         await handle.wait()
+        await (await client.enqueue("parse", {}, retry_policy=RetryPolicy(max_retries=0))).wait()
         await client.wait_for_run(await ticked.get())
     worker.stop()
     await working

@@ -52,6 +52,7 @@ def handler_span(
         kind=SpanKind.CONSUMER,
         attributes={
             "messaging.system": "dueline",
+            "messaging.operation.name": "process",
             "messaging.operation.type": "process",
             "messaging.destination.name": run.queue,
             "messaging.message.id": run.id,
@@ -66,5 +67,11 @@ def handler_span(
         except BaseException as error:
             if not isinstance(error, harmless):
                 span.record_exception(error)
+                span.set_attribute("error.type", _qualified_name(type(error)))
                 span.set_status(StatusCode.ERROR, type(error).__name__)
             raise
+
+
+def _qualified_name(kind: type) -> str:
+    """Names a class as OpenTelemetry does in the `exception.type` of the span's event."""
+    return f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")

@@ -40,6 +40,7 @@ export function inHandlerSpan(
 ): Promise<unknown> {
   const attributes = {
     "messaging.system": "dueline",
+    "messaging.operation.name": "process",
     "messaging.operation.type": "process",
     "messaging.destination.name": run.queue,
     "messaging.message.id": run.id,
@@ -55,6 +56,8 @@ export function inHandlerSpan(
     } catch (thrown) {
       if (!isHarmless(thrown)) {
         span.recordException(thrown instanceof Error ? thrown : textOf(thrown));
+        // `_OTHER` is OpenTelemetry's word for an error that has no type.
+        span.setAttribute("error.type", thrown instanceof Error ? thrown.constructor.name : "_OTHER");
         span.setStatus({ code: SpanStatusCode.ERROR, message: textOf(thrown) });
       }
       throw thrown;
