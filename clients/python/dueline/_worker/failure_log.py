@@ -7,13 +7,15 @@ from collections.abc import Iterator
 from types import FrameType, TracebackType
 from typing import Any
 
-from dueline._json import sendable
 from dueline._worker import sentry
 from dueline._worker.attempt import Attempt, StopReason
+from dueline._worker.log_escaping import escape_record
 from dueline._worker.results import Failure, PermanentFailure
 from dueline.v1 import payload_pb2
 
 log = logging.getLogger("dueline.worker")
+# Every module of the worker logs through this logger.
+log.addFilter(escape_record)
 
 
 def log_failure(run: payload_pb2.JobPayload, error: BaseException) -> None:
@@ -25,15 +27,8 @@ def log_failure(run: payload_pb2.JobPayload, error: BaseException) -> None:
         text = repr(error)
     except Exception:
         text = type(error).__name__
-    exc_info = None
-    if not isinstance(error, Failure):
-        # A UTF-8 log would drop the whole record for one lone surrogate in the traceback.
-        trace = "".join(traceback.format_exception(error))
-        if sendable(trace) == trace:
-            exc_info = error
-        else:
-            text += "\n" + trace.rstrip()
-    details = run.id, run.job_type, sendable(text)
+    exc_info = None if isinstance(error, Failure) else error
+    details = run.id, run.job_type, text
     if is_final:
         sentry.report(error, run.id, run.job_type)
         with sentry.muted():
@@ -48,7 +43,7 @@ def log_deferral(run: payload_pb2.JobPayload, error: BaseException, left_s: floa
         run.id,
         run.job_type,
         left_s,
-        sendable(str(error)),
+        error,
     )
 
 
