@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 
 from dueline_server.domain.access import ANONYMOUS, Principal, Role
-from dueline_server.domain.errors import PermissionDenied, Unauthenticated
+from dueline_server.domain.errors import Unauthenticated
 from dueline_server.engine.storage import Storage
 from dueline_server.store import tokens
 
@@ -36,8 +36,7 @@ class Guard:
                 self._trusted.pop(secret_hash, None)
                 raise Unauthenticated("authorization: the token is unknown or has been revoked")
             self._trusted[secret_hash] = principal, asked_at
-        if principal.role != Role.ADMIN and principal.role not in roles:
-            raise PermissionDenied(f"{principal.label} is a {principal.role} and may not {action}")
+        principal.check_role(roles, action)
         return principal
 
     @asynccontextmanager

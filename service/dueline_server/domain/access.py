@@ -30,6 +30,11 @@ class Principal(NamedTuple):
     def is_confined(self) -> bool:
         return self.queues is not None or self.tenant_id is not None
 
+    def check_role(self, roles: Collection[Role], action: str) -> None:
+        """An admin may do anything."""
+        if self.role != Role.ADMIN and self.role not in roles:
+            raise PermissionDenied(f"{self.label} is a {self.role} and may not {action}")
+
     def sees_queue(self, queue: str) -> bool:
         return self.queues is None or queue in self.queues
 

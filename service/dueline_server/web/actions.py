@@ -32,7 +32,7 @@ class Action(NamedTuple):
 
 
 async def perform(action: Action, visit: Visit) -> Response:
-    await visit.admit(action.method)
+    visit.check_role_for(action.method)
     form = await forms.fields_of(visit.request)
     notice, path = await action.act(visit, form.get(action.subject, ""), form)
     response = forms.go_to(path or form.get("back", ""))

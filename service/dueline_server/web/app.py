@@ -12,7 +12,6 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route, Router
 
 from dueline_server.api.health import is_healthy
-from dueline_server.api.routes import READERS
 from dueline_server.domain.errors import NotFound, PermissionDenied, Refusal, Unauthenticated
 from dueline_server.store.db.database import READERS as READER_THREADS
 from dueline_server.telemetry import prometheus
@@ -135,9 +134,7 @@ async def _refused(site: Site, request: Request, refusal: Refusal) -> Response:
 
 
 async def _admit(site: Site, request: Request) -> Visit:
-    authorization = sessions.authorization_of(request)
-    principal = await site.guard.admit(authorization, READERS, sessions.ACTION)
-    visit = request.state.visit = Visit(site, request, authorization, principal)
+    visit = request.state.visit = Visit(site, request, await sessions.admit(site, request))
     return visit
 
 

@@ -28,18 +28,16 @@ class Site(NamedTuple):
 class Visit(NamedTuple):
     site: Site
     request: Request
-    authorization: str
     principal: Principal
 
-    async def admit(self, method: str) -> Principal:
-        roles = ROUTES[method].roles
-        return await self.site.guard.admit(self.authorization, roles, f"call {method}")
+    def check_role_for(self, method: str) -> None:
+        self.principal.check_role(ROUTES[method].roles, f"call {method}")
 
     async def call(self, method: str, **fields: Any) -> Any:
         """Makes an RPC as this caller, so the dashboard can do nothing that the API would not."""
-        principal = await self.admit(method)
+        self.check_role_for(method)
         request = getattr(service_pb2, f"{method}Request")(**fields)
-        return await ROUTES[method].handle(self.site.engine, principal, request)
+        return await ROUTES[method].handle(self.site.engine, self.principal, request)
 
     async def find_runs(self, **fields: Any) -> service_pb2.ListRunsResponse:
         found: service_pb2.ListRunsResponse = await self.call(

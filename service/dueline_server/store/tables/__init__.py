@@ -7,6 +7,7 @@ from dueline_server.store.tables.cluster import (
     backlog_samples,
     ready_feed,
     servers,
+    sessions,
     tokens,
     workers,
 )
@@ -72,6 +73,7 @@ __all__ = [
     "retired_jobs",
     "run_aliases",
     "servers",
+    "sessions",
     "signals",
     "skips",
     "slots",

@@ -1,4 +1,4 @@
-"""Servers, workers and tokens, and what servers note for each other."""
+"""Servers, workers, tokens and sessions, and what servers note for each other."""
 
 import sqlalchemy as sa
 
@@ -13,7 +13,8 @@ ready_feed = sa.Table(
     required("lane_id", sa.BigInteger),
     required("server_id", Name),
     required("added_at", sa.BigInteger),
-    sa.Index("ready_feed_by_xid", "xid"),
+    # Once a publication covers a table, PostgreSQL deletes from it only if it has a primary key.
+    sa.PrimaryKeyConstraint("xid", "lane_id", "added_at"),
     sa.Index("ready_feed_by_age", "added_at"),
 )
 
@@ -61,4 +62,14 @@ tokens = sa.Table(
     sa.Column("tenant_id", sa.BigInteger),
     required("created_at", sa.BigInteger),
     sa.Index("tokens_by_hash", "secret_hash", unique=True),
+)
+
+# The browsers that are signed in to the dashboard.
+sessions = sa.Table(
+    "sessions",
+    metadata,
+    sa.Column("secret_hash", Name, primary_key=True),
+    # The token that signed in. Its name would not do, since a later token may take that.
+    required("token_hash", sa.Text),
+    required("expires_at", sa.BigInteger),
 )

@@ -22,7 +22,7 @@ async def cancel_all(visit: Visit) -> View:
 
 
 async def _in_bulk(visit: Visit, action: str, states: tuple[str, ...], bound: str) -> View:
-    await visit.admit(ACTIONS[action].method)
+    visit.check_role_for(ACTIONS[action].method)
     filters = run_query.filters_in(visit.request.query_params)
     run_query.check_fit_for_bulk(filters)
     if filters["state"] not in states:

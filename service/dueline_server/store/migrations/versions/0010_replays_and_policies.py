@@ -16,6 +16,8 @@ def upgrade() -> None:
     _record_how_children_were_added()
     _remember_retired_jobs()
     _spell_out_misfire_windows_that_fire_nothing()
+    _give_ready_feed_a_key()
+    _store_dashboard_sessions()
 
 
 def _record_how_steps_were_called() -> None:
@@ -91,3 +93,18 @@ def _spell_out_misfire_windows_that_fire_nothing() -> None:
                         policy.run_immediately = False
                         update = table.update().where(key == after)
                         connection.execute(update.values(definition=job.SerializeToString()))
+
+
+def _give_ready_feed_a_key() -> None:
+    op.drop_index("ready_feed_by_xid", "ready_feed")
+    with op.batch_alter_table("ready_feed") as feed:
+        feed.create_primary_key("ready_feed_pkey", ["xid", "lane_id", "added_at"])
+
+
+def _store_dashboard_sessions() -> None:
+    op.create_table(
+        "sessions",
+        sa.Column("secret_hash", Name, primary_key=True),
+        sa.Column("token_hash", sa.Text, nullable=False),
+        sa.Column("expires_at", sa.BigInteger, nullable=False),
+    )
