@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from dueline_server.domain.errors import Unavailable
 from dueline_server.store.db.database import CannotOpen, Clock, Database, first_line
 from dueline_server.store.db.sqlite import Sqlite
+from dueline_server.store.db.sqlite_overwrites import refuse_foreign_wal
 from dueline_server.store.tables import SCHEMA, VERSION_TABLE
 from dueline_server.store.upgrading import bring_up_to_date
 from dueline_server.store.urls import PostgresUrl, parse_postgres_url, parse_target
@@ -32,6 +33,8 @@ def open_database(
 ) -> Database:
     database = database_at(target, clock, listen_url)
     try:
+        if serving and isinstance(database, Sqlite):
+            refuse_foreign_wal(database.path)
         bring_up_to_date(database, clock)
         if serving and isinstance(database, Sqlite):
             database.claim_for_server()
@@ -68,4 +71,6 @@ def _has_version_table(file: Path) -> bool:
 
 def _cannot_open(database: Database, error: Exception) -> CannotOpen:
     cause = first_line(getattr(error, "orig", None) or error)
+    if "certificate verify failed" in cause:
+        cause += "; name the authority that signed it, with sslrootcert=FILE in the URL"
     return CannotOpen(f"cannot open {database.location}: {cause}")

@@ -1,7 +1,6 @@
 """`dueline backup`."""
 
 import os
-import stat
 import tempfile
 from contextlib import closing
 from pathlib import Path
@@ -58,8 +57,6 @@ def _copy(database: "Sqlite", target: Path, force: bool) -> int:
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=prefix) as folder:
         copy = Path(folder, "copy").absolute()
         database.copy_to(copy)
-        # It holds every payload, so it is no more readable than the original.
-        copy.chmod(stat.S_IMODE(database.path.stat().st_mode))
         _sync(copy)
         size = copy.stat().st_size
         # The copy may have taken long enough for someone to take the name.

@@ -22,6 +22,8 @@ from dueline_server.store.db.database import (
     system_clock,
 )
 from dueline_server.store.db.sqlite_files import ServedFiles
+from dueline_server.store.db.sqlite_modes import create_privately, make_private, open_privately
+from dueline_server.store.db.sqlite_overwrites import STAMP_PRAGMA
 from dueline_server.store.db.statement import Placeholder, Record, Row, Statement, compiled
 from dueline_server.store.db.transaction import Reply, Transaction
 from dueline_server.store.lane_cache import LaneCache
@@ -65,13 +67,24 @@ class InUse(CannotOpen):
     """A server has the file open."""
 
 
+def _check_library() -> None:
+    remedy = "upgrade the SQLite library that this Python uses, or use PostgreSQL"
+    if sqlite3.sqlite_version_info < _OLDEST_VERSION:
+        oldest = ".".join(map(str, _OLDEST_VERSION))
+        raise CannotOpen(f"SQLite {sqlite3.sqlite_version} is older than {oldest}; {remedy}")
+    try:
+        with closing(sqlite3.connect(":memory:")) as raw:
+            raw.execute("SELECT * FROM json_each('[]')")
+    except sqlite3.OperationalError:
+        raise CannotOpen(f"this SQLite was built without JSON functions; {remedy}") from None
+
+
 class Sqlite(Database):
     shared = False
     driver_error = sqlite3.Error
 
     def __init__(self, path: Path, clock: Clock | None) -> None:
-        if sqlite3.sqlite_version_info < _OLDEST_VERSION:
-            raise CannotOpen(f"SQLite {sqlite3.sqlite_version} is too old; 3.35 is needed")
+        _check_library()
         self.path = path.expanduser().resolve()
         if not self.path.parent.is_dir():
             raise CannotOpen(f"cannot open {self.path}: its folder does not exist")
@@ -95,18 +108,22 @@ class Sqlite(Database):
         if self._served_files:
             # Connecting would create a missing file, or pair another's with this WAL.
             self._served_files.check()
+        else:
+            create_privately(self.path)
         raw = sqlite3.connect(
             self.path, timeout=_BUSY_TIMEOUT_S, check_same_thread=False, cached_statements=512
         )
         for pragma in _PRAGMAS:
             raw.execute(f"PRAGMA {pragma}")
+        # Only now is it known to be a database, and not some other file that --db named by mistake.
+        make_private(self.path)
         return raw
 
     def claim_for_server(self) -> None:
         """A second server would not hear of the first one's work, so it is refused."""
         try:
             # Held until the server stops; the kernel lets go if it is killed.
-            self._server_lock = open(f"{self.path}.lock", "wb")  # noqa: SIM115
+            self._server_lock = open(f"{self.path}.lock", "wb", opener=open_privately)  # noqa: SIM115
             fcntl.flock(self._server_lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             self.release_claim()
@@ -117,7 +134,7 @@ class Sqlite(Database):
             raise CannotOpen(f"cannot open {self.path}: {error.strerror}") from None
 
     def watch_files(self) -> None:
-        """From now on a write fails unless the files are still the ones at their paths."""
+        """From now on a write fails unless the files are still at their paths, and are its own."""
         self._served_files = ServedFiles(self.path, self._connect())
 
     def release_claim(self) -> None:
@@ -129,18 +146,24 @@ class Sqlite(Database):
         super().close()
         if self._served_files:
             self._served_files.close()
+            self._served_files = None
         self.release_claim()
 
     def copy_to(self, target: Path) -> None:
         """Writes one consistent snapshot, without holding up a live server."""
+        create_privately(target)
         with closing(sqlite3.connect(self.path, timeout=_BUSY_TIMEOUT_S)) as raw:
             raw.execute("VACUUM INTO ?", (str(target),))
+        # With the server's stamp, the copy could pass for the file that is being served.
+        with closing(sqlite3.connect(target)) as raw:
+            raw.execute(f"{STAMP_PRAGMA} = 0")
 
     def new_transaction(
         self, connection: sa.Connection, *, writing: bool, lock_timeout_ms: int
     ) -> Transaction:
-        files = self._served_files if writing else None
-        return _SqliteTransaction(connection, self.known_lanes, self._clock, files, writing=writing)
+        return _SqliteTransaction(
+            connection, self.known_lanes, self._clock, self._served_files, writing=writing
+        )
 
     def begin_migration(self, connection: sa.Connection) -> None:
         connection.exec_driver_sql("BEGIN IMMEDIATE")
@@ -192,20 +215,23 @@ class _SqliteTransaction(Transaction):
     def flush(self) -> None:
         if self.has_begun:
             return
-        if self._files and self._files.were_missing:
-            self._files.check()  # What cannot be acknowledged is better not written.
+        if self._files is None:
+            self._raw.execute("BEGIN IMMEDIATE" if self._writing else "BEGIN")
+        elif self._writing:
+            self._files.begin_write(self._raw)
+        else:
+            self._files.begin_read(self._raw)
         self.has_begun = True
-        self._raw.execute("BEGIN IMMEDIATE" if self._writing else "BEGIN")
         self._now = self._clock()
         if self._writing:
             [(version,)] = self._raw.execute(f"SELECT version_num FROM {VERSION_TABLE}")
             check_schema_version(version)
 
     def commit(self) -> None:
-        self._raw.commit()
-        # After the commit, so that no moment is left in which a file could go unnoticed.
-        if self._files and self.has_begun:
-            self._files.check()
+        if self._files and self._writing and self.has_begun:
+            self._files.commit_write(self._raw)
+        else:
+            self._raw.commit()
 
     def _send(
         self, statement: Statement[Record], rows: Sequence[Row], params: dict[str, Any]

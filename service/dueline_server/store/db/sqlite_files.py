@@ -1,4 +1,4 @@
-"""Notices when a file of a served SQLite database is deleted, moved or replaced.
+"""Notices when a file of a served SQLite database is deleted, moved, replaced or overwritten.
 
 SQLite goes on writing to the files that it has open, so its commits would still succeed, and be
 lost at the next start.
@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from dueline_server.domain.errors import Unavailable
+from dueline_server.store.db.sqlite_overwrites import OverwriteWatch
 
 _FileId = tuple[int, int]
 
@@ -28,9 +29,33 @@ class ServedFiles:
         self._ids = {name: _file_id(name) for name in names}
         self._checkpointing = threading.Lock()
         # At the last check.
-        self.were_missing = False
+        self._were_missing = False
+        self._contents = OverwriteWatch(path, anchor)
+
+    def begin_read(self, reader: sqlite3.Connection) -> None:
+        self._contents.raise_if_noticed()
+        reader.execute("BEGIN")
+
+    def begin_write(self, writer: sqlite3.Connection) -> None:
+        self._contents.check_file()
+        if self._were_missing:
+            self._check_paths()  # What cannot be acknowledged is better not written.
+        self._contents.renew_stamp(writer)
+        writer.execute("BEGIN IMMEDIATE")
+        self._contents.check_wal()
+
+    def commit_write(self, writer: sqlite3.Connection) -> None:
+        # Before the commit, whose checkpoint would write into the other file and hide the change.
+        self._contents.check_file()
+        writer.commit()
+        # After the commit, so that no moment is left in which a file could go unnoticed.
+        self._check_paths()
 
     def check(self) -> None:
+        self._contents.check_file()
+        self._check_paths()
+
+    def _check_paths(self) -> None:
         """Raises Unavailable for as long as any of them is not at its path."""
         for name, original in self._ids.items():
             try:
@@ -41,14 +66,14 @@ class ServedFiles:
                 change = "was deleted or moved"
             except OSError as error:
                 change = f"cannot be reached ({error.strerror})"
-            self.were_missing = True
+            self._were_missing = True
             if name in self._data_files:
                 self._empty_wal()
             raise Unavailable(
                 f"storage is unavailable: {name} {change} under the server; put it back, or "
                 "restart the server to use what is there now"
             )
-        self.were_missing = False
+        self._were_missing = False
 
     def _empty_wal(self) -> None:
         """Moves every commit into the database file that the server has open.
@@ -71,6 +96,7 @@ class ServedFiles:
             self.check()
         with self._checkpointing:
             self._anchor.close()
+        self._contents.close()
 
 
 def _file_id(name: str) -> _FileId:
