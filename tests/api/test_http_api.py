@@ -106,7 +106,7 @@ def test_errors_have_the_protocols_statuses_and_details(http):
         assert ending(answer)[:2] == (status, code) and words in ending(answer)[2]
     for header, value, status in [
         ("content-type", "application/x-www-form-urlencoded", 415),
-        ("content-encoding", "gzip", 501),
+        ("content-encoding", "br", 501),
         ("connect-protocol-version", "2", 400),
         ("connect-timeout-ms", "soon", 400),
     ]:

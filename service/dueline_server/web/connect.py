@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import re
+import zlib
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
@@ -28,6 +29,8 @@ PATH = f"/{SERVICE.full_name}/{{method}}"
 _JSON, _PROTOBUF = "application/json", "application/proto"
 # Protobuf's JSON is converted in Python, and more than this would hold up dispatch noticeably.
 _CONVERT_ON_THREAD_BYTES = 16 * limits.KIB
+# gzip expands at most about a thousandfold, so less than this takes a millisecond or so.
+_INFLATE_ON_THREAD_BYTES = limits.KIB
 _HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
 
 _HTTP_STATUSES = {
@@ -109,12 +112,32 @@ def _content_type_of(request: Request) -> str:
     if content_type not in (_JSON, _PROTOBUF):
         cause = f"Content-Type: must be {_JSON} or {_PROTOBUF}; gRPC has a port of its own"
         raise _Unsupported(415, cause, {"accept-post": f"{_JSON}, {_PROTOBUF}"})
-    if headers.get("content-encoding", "identity").lower() not in ("identity", ""):
-        cause = "Content-Encoding: send the request uncompressed"
-        raise _Unsupported(501, cause, {"accept-encoding": "identity"})
     if headers.get("connect-protocol-version", "1") != "1":
         raise Invalid("Connect-Protocol-Version", "must be 1")
     return content_type
+
+
+def _is_gzipped(request: Request) -> bool:
+    encoding = request.headers.get("content-encoding", "").lower()
+    if encoding not in ("gzip", "identity", ""):
+        cause = "Content-Encoding: send the request uncompressed, or as gzip"
+        raise _Unsupported(501, cause, {"accept-encoding": "gzip"})
+    return encoding == "gzip"
+
+
+def _gunzip(body: bytes) -> bytes:
+    """Stops at the limit on a request, however much the body would expand to."""
+    most, inflater = limits.MAX_REQUEST_BYTES, zlib.decompressobj(wbits=16 + zlib.MAX_WBITS)
+    try:
+        data = inflater.decompress(body, most + 1)
+    except zlib.error:
+        raise Invalid("request", "is not the gzip that Content-Encoding says it is") from None
+    if len(data) > most:
+        limit = limits.size_in_words(most)
+        raise Invalid("request", f"is too large once decompressed; the limit is {limit}")
+    if not inflater.eof or inflater.unused_data:
+        raise Invalid("request", "must be one whole gzip stream, with nothing after it")
+    return data
 
 
 def _timeout_s(request: Request) -> float | None:
@@ -128,6 +151,7 @@ async def _call(
     method: UnaryMethod, request: Request, decode: Callable[[bytes], Awaitable[Message]]
 ) -> Message:
     watcher: asyncio.Task[None] | None = None
+    is_gzipped = _is_gzipped(request)
 
     async def end_at_disconnect() -> None:
         await request.receive()
@@ -142,11 +166,18 @@ async def _call(
             watcher = asyncio.create_task(end_at_disconnect())
         return body
 
+    async def inflate_and_decode(body: bytes) -> Message:
+        # In the Connect protocol, an empty body is an empty message whatever its encoding.
+        if is_gzipped and body:
+            is_small = len(body) < _INFLATE_ON_THREAD_BYTES
+            body = _gunzip(body) if is_small else await asyncio.to_thread(_gunzip, body)
+        return await decode(body)
+
     try:
         # Only the header counts, and never the dashboard's cookie.
         authorization = request.headers.get("authorization", "")
         async with asyncio.timeout(_timeout_s(request)) as deadline:
-            return await method.call(authorization, receive, decode)
+            return await method.call(authorization, receive, inflate_and_decode)
     except TimeoutError:
         if not deadline.expired():
             raise

@@ -21,6 +21,9 @@ from dueline_server.web.visit import Site
 _DRAIN_S = 2
 # A call may be about to commit, and gets as long as it does over gRPC.
 _API_DRAIN_S = 5
+# A load balancer answers 502 if it reuses a connection as the server closes it, so the server waits
+# longer than balancers do: 60 s for nginx and AWS, and 600 s for Google Cloud.
+_KEEP_IDLE_S = 620
 
 
 @asynccontextmanager
@@ -46,6 +49,7 @@ async def serving_http(
         log_config=None,
         access_log=False,
         proxy_headers=False,
+        timeout_keep_alive=_KEEP_IDLE_S,
         timeout_graceful_shutdown=_API_DRAIN_S if settings.http_api else _DRAIN_S,
         ssl_context_factory=(lambda *_: tls.http_context()) if tls else None,
     )
