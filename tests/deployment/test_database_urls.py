@@ -65,7 +65,7 @@ def test_urls_made_for_other_drivers_connect_with_the_encryption_they_ask_for(tl
     url = tls_cluster.url()
     for pasted in (
         f"{url}?ssl=require",
-        f"{url}?ssl=true&",
+        f"{url}?ssl=require&",
         f"{url}?sslmode=no-verify",
         f"{url}?ssl=require&sslmode=disable",
         f"{url}?sslmode=require&pgbouncer=true&connection_limit=1&schema=public",
@@ -93,12 +93,33 @@ def test_the_systems_authorities_are_found_and_really_checked(tls_cluster, syste
         open_database(url)
 
 
+@pytest.mark.parametrize("query", ["ssl=true", "ssl=1&sslmode=require", "sslmode=verify-full"])
+def test_ssl_true_verifies_the_certificate(
+    tls_cluster, system_bundle, tmp_path, monkeypatch, query
+):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    url = f"{tls_cluster.url()}?{query}"
+    trustme.CA().cert_pem.write_to_path(system_bundle)
+    with pytest.raises(CannotOpen, match=r"certificate verify failed.*sslrootcert=FILE"):
+        open_database(url)
+    AUTHORITY.cert_pem.write_to_path(provider := tmp_path / "provider.pem")
+    assert is_encrypted(f"{url}&sslrootcert={provider}")
+
+    AUTHORITY.cert_pem.write_to_path(system_bundle)
+    assert is_encrypted(url)
+    with pytest.raises(CannotOpen, match="does not match host name"):
+        open_database(f"{url}&host=other.test&hostaddr=127.0.0.1")
+
+
 def test_the_manuals_role_is_enough_for_a_managed_database(tls_cluster, start_server, tmp_path):
     page = (ROOT / "docs/production.md").read_text().partition("### Managed PostgreSQL")[2]
     name = database_name(tls_cluster.create_database())
     # A provider's administrator owns the database and can make roles, but is no superuser.
-    tls_cluster.execute(f"CREATE ROLE provider CREATEROLE; ALTER DATABASE {name} OWNER TO provider")
-    tls_cluster.execute("SET ROLE provider;" + re.findall(r"```sql\n(.*?)```", page, re.S)[0], name)
+    tls_cluster.execute(f"CREATE ROLE postgres CREATEROLE; ALTER DATABASE {name} OWNER TO postgres")
+    script = re.findall(r"```sql\n(.*?)```", page, re.S)[0]
+    # A GRANT to this keyword crashes some versions of Supabase's PostgreSQL.
+    assert "CURRENT_USER" not in script
+    tls_cluster.execute("SET ROLE postgres;" + script, name)
     rules = tls_cluster.folder / "data/pg_hba.conf"
     only_tls = "hostssl all scheduler all scram-sha-256\nhost all scheduler all reject\n"
     rules.write_text(only_tls + rules.read_text())

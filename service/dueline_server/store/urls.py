@@ -40,9 +40,10 @@ _IGNORED_SQLITE_OPTIONS = {
 
 # From the weakest to the strictest.
 _SSL_MODES = ("disable", "allow", "prefer", "require", "verify-ca", "verify-full")
-# How asyncpg and node-postgres spell them.
+# How node-postgres and JDBC spell them. Both verify the certificate when given ssl=true.
 _SSL_MODE_ALIASES = {
-    **dict.fromkeys(["true", "1", "no-verify"], "require"),
+    **dict.fromkeys(["true", "1"], "verify-full"),
+    "no-verify": "require",
     **dict.fromkeys(["false", "0"], "disable"),
 }
 _CLIENT_CERT_OPTIONS = ("sslcert", "sslcertmode")
@@ -79,6 +80,7 @@ def parse_postgres_url(option: str, url: str) -> PostgresUrl:
     parts = _POSTGRES_PARTS.fullmatch(url, scheme.end())
     assert parts is not None
     options = _parsed_by_libpq(option, parts["address"]) | _query_options(option, parts["query"])
+    options |= _default_roots(options)
     return PostgresUrl(options | _system_roots(option, options) | _without_home(options))
 
 
@@ -145,6 +147,17 @@ def _fault_in_option(name: str, value: str, known: set[str]) -> str | None:
     close = get_close_matches(name.lower(), known, n=1, cutoff=0.8)
     advice = f"did you mean {close[0]}?" if close else "remove it"
     return f"{quoted(name)} is not an option of libpq; {advice}"
+
+
+def _default_roots(options: dict[str, str]) -> dict[str, str]:
+    """Trusts the system's authorities where libpq is to verify a host, and was given none."""
+    names_roots = (
+        {"sslrootcert", "service"} & options.keys()
+        or {"PGSSLROOTCERT", "PGSERVICE"} & os.environ.keys()
+        or os.path.exists(os.path.expanduser("~/.postgresql/root.crt"))
+    )
+    verifies = options.get("sslmode", os.environ.get("PGSSLMODE")) == "verify-full"
+    return {"sslrootcert": "system"} if verifies and not names_roots else {}
 
 
 def _system_roots(option: str, options: dict[str, str]) -> dict[str, str]:

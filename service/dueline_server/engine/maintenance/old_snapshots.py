@@ -1,4 +1,4 @@
-"""Notices a transaction elsewhere in PostgreSQL that keeps dead rows from being cleared."""
+"""Notices a transaction or a replica that keeps PostgreSQL's dead rows from being cleared."""
 
 import asyncio
 import logging
@@ -17,8 +17,8 @@ WARN_AFTER_US = 60 * SECOND
 class OldSnapshots:
     def __init__(self, storage: Storage) -> None:
         self._storage = storage
-        # The oldest snapshot's backend and xmin, and when it was taken.
-        self._oldest: tuple[int, str] | None = None
+        # The oldest snapshot's holder and xmin, and when it was taken.
+        self._oldest: tuple[str, str] | None = None
         self._taken_at = 0
         self._has_warned = False
         self.age_us = 0
@@ -33,17 +33,16 @@ class OldSnapshots:
         if found is None:
             self._oldest, self.age_us = None, 0
             return
-        if self._oldest != (found.pid, found.xmin):
+        if self._oldest != (found.holder, found.xmin):
             # Where PostgreSQL hides its age, it counts from this first sight of it.
-            self._oldest, self._taken_at = (found.pid, found.xmin), now - (found.age_us or 0)
+            self._oldest, self._taken_at = (found.holder, found.xmin), now - (found.age_us or 0)
             self._has_warned = False
         self.age_us = max(0, now - self._taken_at)
         if self.age_us >= WARN_AFTER_US and not self._has_warned:
             self._has_warned = True
             log.warning(
-                "an old snapshot slows every queue: PostgreSQL backend %d (%r) has held one for "
-                "%d s, so dead rows cannot be cleared until its transaction ends",
-                found.pid,
-                found.application_name,
+                "an old snapshot slows every queue: %s has held one for %d s, and PostgreSQL "
+                "cannot clear dead rows until it lets go",
+                found.holder,
                 self.age_us // SECOND,
             )

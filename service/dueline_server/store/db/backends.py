@@ -1,6 +1,6 @@
 """What PostgreSQL knows of its other connections."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -11,22 +11,34 @@ from dueline_server.store.db.transaction import Transaction
 # The name given at connecting would not do: behind PgBouncer, a stranger can inherit it.
 WRITER_TAG_PREFIX = "dueline writer "
 
-_activity = sa.table(
+
+def _catalog(view: str, *columns: str) -> Any:
+    return sa.table(view, *map(sa.column, columns), schema="pg_catalog").c
+
+
+_activity = _catalog(
     "pg_stat_activity",
-    *map(sa.column, ("pid", "datname", "usename", "wait_event_type", "backend_xmin")),
-    *map(sa.column, ("xact_start", "state_change", "backend_type")),
-    sa.column("application_name", sa.Text),
-    schema="pg_catalog",
-).c
+    *("pid", "datname", "usename", "application_name", "wait_event_type"),
+    *("backend_xid", "backend_xmin", "xact_start", "state_change"),
+)
 _in_this_database = _activity.datname == sa.func.current_database()
 
 
 class Snapshot(NamedTuple):
-    pid: int
-    application_name: str
+    # What holds it, such as "backend" or "replication slot".
+    kind: str
+    pid: int | None
+    name: str
     xmin: str
-    # None if the connection is another role's, whose times PostgreSQL does not show.
+    # None where PostgreSQL does not show it: for a replica, or for another role's connection.
     age_us: int | None
+
+    @property
+    def holder(self) -> str:
+        if self.pid is None:
+            return f"the {self.kind} {self.name!r}"
+        backend = f"backend {self.pid} ({self.name!r})"
+        return f"the replica that is served by {backend}" if self.kind == "replica" else backend
 
 
 _END_STALLED: Statement[tuple[int, bool]] = Statement(
@@ -39,24 +51,54 @@ _END_STALLED: Statement[tuple[int, bool]] = Statement(
         microseconds(sa.func.clock_timestamp() - _activity.state_change) > Param("silent_us"),
     )
 )
-_xmin = sa.cast(_activity.backend_xmin, sa.Text)
-_OLDEST_SNAPSHOT = Statement(
-    postgresql=sa.select(
-        _activity.pid,
-        _activity.application_name,
-        _xmin,
-        microseconds(sa.func.clock_timestamp() - _activity.xact_start),
+
+
+def _holders(
+    kind: str, xid: sa.ColumnElement[Any], pid: Any, name: Any, since: Any
+) -> sa.Select[Any]:
+    """Selects what keeps PostgreSQL from clearing the rows that were deleted since `xid`."""
+    return sa.select(
+        sa.literal_column(f"'{kind}'", sa.Text).label("kind"),
+        sa.cast(pid, sa.Integer).label("pid"),
+        sa.cast(name, sa.Text).label("name"),
+        sa.cast(xid, sa.Text).label("xid"),
+        microseconds(sa.func.clock_timestamp() - sa.cast(since, sa.DateTime(True))).label("age_us"),
+        sa.func.age(xid).label("transactions_since"),
+    ).where(xid.is_not(None))
+
+
+def _oldest_snapshot() -> Statement[Snapshot]:
+    slot = _catalog("pg_replication_slots", "slot_name", "xmin")
+    prepared = _catalog("pg_prepared_xacts", "gid", "transaction", "prepared")
+    vacuums = _catalog("pg_stat_progress_vacuum", "pid")
+    backend = (_activity.pid, _activity.application_name, _activity.xact_start)
+    # Autovacuum has no user. Its backend_type would not do, as an ordinary role cannot see that.
+    is_another_user = _activity.usename.is_not(None) & (_activity.pid != sa.func.pg_backend_pid())
+    holders = sa.union_all(
+        # A transaction that has written, in any database, is in every snapshot taken since.
+        _holders("transaction", _activity.backend_xid, *backend).where(is_another_user),
+        _holders(
+            "prepared transaction", prepared.transaction, None, prepared.gid, prepared.prepared
+        ),
+        _holders("backend", _activity.backend_xmin, *backend).where(
+            is_another_user, _in_this_database, _activity.pid.not_in(sa.select(vacuums.pid))
+        ),
+        # With hot_standby_feedback, a replica's snapshots are held by its sender or by its slot.
+        _holders("replica", _activity.backend_xmin, *backend).where(
+            is_another_user, _activity.datname.is_(None)
+        ),
+        _holders("replication slot", slot.xmin, None, slot.slot_name, None),
+    ).subquery("holders")
+    *fields, transactions_since = holders.c
+    # Of those that are equally old, a transaction is the cause and the others only wait for it.
+    is_transaction = holders.c.kind.in_(
+        [sa.literal_column("'transaction'"), sa.literal_column("'prepared transaction'")]
     )
-    .where(
-        _in_this_database,
-        _activity.backend_xmin.is_not(None),
-        _activity.pid != sa.func.pg_backend_pid(),
-        _activity.backend_type.is_distinct_from("autovacuum worker"),
-    )
-    .order_by(sa.func.age(_activity.backend_xmin).desc(), _activity.xact_start)
-    .limit(1),
-    returns=Snapshot,
-)
+    order = (transactions_since.desc(), is_transaction.desc(), holders.c.age_us.desc().nulls_last())
+    return Statement(postgresql=sa.select(*fields).order_by(*order).limit(1), returns=Snapshot)
+
+
+_OLDEST_SNAPSHOT = _oldest_snapshot()
 
 
 def end_stalled_writers(tx: Transaction, silent_us: int) -> list[int]:

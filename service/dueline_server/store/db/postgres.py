@@ -3,6 +3,7 @@
 import asyncio
 import os
 import secrets
+import select
 import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
@@ -29,6 +30,8 @@ from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.tables import SCHEMA
 from dueline_server.store.urls import PostgresUrl
 
+# For pg_current_xact_id and pg_current_snapshot.
+_OLDEST_VERSION = 13
 _CHANNEL = "dueline"
 # The advisory lock that lets servers start together. Every release must use the same number.
 _MIGRATION_LOCK = 0x6475656C696E66
@@ -40,6 +43,10 @@ _FIRST_IN_INBOX = (
     "SET LOCAL lock_timeout = '4s'; SET LOCAL enable_seqscan = off;"
     f"SELECT FROM {SCHEMA}.inbox ORDER BY seq LIMIT 1"
 ).encode()
+# Pooled connections idle by design. PostgreSQL 13 lacks the setting, and then no row matches.
+_NEVER_TIME_OUT_IDLE = (
+    "SELECT set_config(name, '0', false) FROM pg_settings WHERE name = 'idle_session_timeout'"
+)
 
 # A URL may override these. They turn a vanished host into an error within seconds.
 _CONNECTION_DEFAULTS = {
@@ -58,6 +65,27 @@ Connection = psycopg.Connection[Row]
 
 def _connection_options(url: PostgresUrl) -> dict[str, Any]:
     return {**_CONNECTION_DEFAULTS, **url.options}
+
+
+def _fault_in(major_version: int, encoding: str) -> str | None:
+    if major_version < _OLDEST_VERSION:
+        return f"is PostgreSQL {major_version}; {_OLDEST_VERSION} or later is needed"
+    if encoding not in ("UTF8", "SQL_ASCII"):
+        return f"has the encoding {encoding}; UTF8 is needed"
+    return None
+
+
+def _replace_if_closed(raw: Connection, *_: object) -> None:
+    """Has the pool reconnect if a pooler or an administrator ended this connection while it idled.
+
+    An idle connection expects nothing, so anything to read is the notice of its end.
+    """
+    if raw.closed:
+        raise sa.exc.DisconnectionError
+    socket_events = select.poll()
+    socket_events.register(raw.fileno(), select.POLLIN)
+    if socket_events.poll(0):
+        raise sa.exc.DisconnectionError
 
 
 class Postgres(Database):
@@ -82,6 +110,7 @@ class Postgres(Database):
             hide_parameters=True,
             use_native_hstore=False,
         )
+        sa.event.listen(engine, "checkout", _replace_if_closed)
         super().__init__(engine, url.location)
 
     def _connect(self) -> Connection:
@@ -93,11 +122,14 @@ class Postgres(Database):
         [(pid, encoding)] = raw.execute(
             "SELECT pg_backend_pid(), current_setting('server_encoding')"
         )
-        if encoding not in ("UTF8", "SQL_ASCII"):
+        if fault := _fault_in(raw.info.server_version // 10_000, encoding):
             raw.close()
-            raise CannotOpen(f"{self.location} has the encoding {encoding}; UTF8 is needed")
+            raise CannotOpen(f"{self.location} {fault}")
         # A pooler makes up the pid that it announces, and may lose prepared statements.
         self._pooled = pid != raw.info.backend_pid
+        # Behind a pooler the session is shared, so its settings are not this server's to change.
+        if not self._pooled:
+            raw.execute(_NEVER_TIME_OUT_IDLE)
         return raw
 
     def new_transaction(
@@ -191,6 +223,7 @@ class Postgres(Database):
                 autocommit=True, prepare_threshold=None, **options
             )
             try:
+                await listener.execute(_NEVER_TIME_OUT_IDLE)
                 await listener.execute(f"LISTEN {_CHANNEL}".encode())
                 yield ""
                 while True:
