@@ -82,7 +82,7 @@ def settable_fields(message, prefix=""):
 
 
 def test_every_field_has_an_option_a_key_and_a_place_in_the_manual():
-    implied = {"job_name", "schedule_kind"}
+    implied = {"job_name", "schedule_kind", "no_timeout"}
     assert set(settable_fields(Job.DESCRIPTOR)) - implied <= {s.field for s in SETTINGS}
     upsert = typer.main.get_command(app).commands["jobs"].commands["upsert"]
     options = {name for each in upsert.params for name in each.opts + each.secondary_opts}

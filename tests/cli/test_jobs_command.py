@@ -59,11 +59,14 @@ def test_upsert_names_what_is_wrong_and_stores_nothing(cli, api, tmp_path):
     assert not api.ListJobs().jobs
 
 
-def test_a_clamp_is_a_warning(cli):
-    result = cli.attempt("jobs", "upsert", "a", "--script", "s", "--concurrency", 5_000)
-    assert result.code == 0
-    assert "warning" in result.err
-    assert "concurrency" in result.err
+def test_a_value_that_the_server_would_change_is_refused(cli, api):
+    upsert = ("jobs", "upsert", "a", "--script", "s")
+    assert "--concurrency: is 5,000; the limit is" in cli.refusal(*upsert, "--concurrency", 5_000)
+    assert "--timeout: is 172,800,000" in cli.refusal(*upsert, "--timeout", "2d")
+    for flag in "--concurrency", "--catch-up", "--weight", "--alert-after-failures":
+        assert "1 or more" in cli.refusal(*upsert, flag, 0, code=2)
+    assert "no effect without" in cli.refusal(*upsert, "--no-run-immediately", code=2)
+    assert not api.ListJobs().jobs
 
 
 def test_a_pause_outlasts_an_upsert_and_is_listed_as_a_skip(cli, server):

@@ -98,3 +98,27 @@ def test_a_missed_tick_inside_the_window_fires_unless_that_is_turned_off(server,
     server.advance(3_660)
     names = ("unset", "true", "wire", "false")
     assert [fired(api, name) for name in names] == [["01:00"]] * 3 + [[]]
+
+
+def test_a_pattern_in_place_of_a_queue_is_refused_unless_it_is_a_stored_queues_name(
+    api, as_the_release_did
+):
+    calls = [
+        lambda: api.UpdateQueue(name="ep-*", paused=False),
+        lambda: api.ListJobs(pool="ep-*"),
+        lambda: api.ListRuns(queue="ep-*"),
+        lambda: api.ListFailures(queue="ep-*"),
+        lambda: api.CancelRuns(queue="ep-*"),
+        lambda: api.RetryRuns(queue="ep-*"),
+        lambda: api.reserve(queues=["default", "ep-*"]),
+    ]
+    for call in calls:
+        with refused("INVALID_ARGUMENT", "'ep-*' has a *", "name each in full"):
+            call()
+    assert api.subscribe(queues=["ep-*"]).ending().name == "INVALID_ARGUMENT"
+
+    as_the_release_did(api, {"pool": "ep-*"})
+    for call in calls:
+        call()
+    run_id = api.RunNow(job_name="job").status.id
+    assert api.subscribe(queues=["ep-*"]).take()[0].id == run_id

@@ -92,3 +92,21 @@ def test_a_manifest_made_in_code_is_checked_alike():
     with pytest.raises(ManifestError) as refusal:
         manifest.validate()
     assert [fault.split(": ")[1] for fault in refusal.value.faults] == ["id", "cron"]
+
+
+@pytest.mark.parametrize(
+    ("key", "mistaken", "advice"),
+    [
+        ("schedules", "Schedules", "did you mean 'schedules'?"),
+        ("schedules", "schedule", "did you mean 'schedules'?"),
+        ("schedules", "crons", "belong under 'schedules'"),
+        ("auto_start", "autoStart", "did you mean 'auto_start'?"),
+        ("entrypoint", "entry_point", "did you mean 'entrypoint'?"),
+    ],
+)
+def test_a_mistaken_key_is_not_taken_for_one_of_the_apps_own(path, key, mistaken, advice):
+    path.write_text(METER.replace(f'"{key}"', f'"{mistaken}"'), "utf-8")
+    with pytest.raises(ManifestError) as refusal:
+        load_manifest(path)
+    [fault] = refusal.value.faults
+    assert fault.startswith(f"{mistaken!r}: unknown key") and fault.endswith(advice)

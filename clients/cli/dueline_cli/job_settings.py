@@ -1,6 +1,5 @@
 """What can be set on a job: each is an option of `jobs upsert`, and a key in a file of jobs."""
 
-from collections.abc import Iterator
 from functools import reduce
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -45,14 +44,14 @@ SETTINGS = [
     Setting("end", "end_at", kinds.Time()),
     Setting("exclude", "excluded_dates", kinds.Dates()),
     Setting("jitter", "jitter_ms", kinds.Span()),
-    Setting("params", "params_json", kinds.Json(), {}),
+    Setting("params", "params_json", kinds.Params(), {}),
     Setting("queue", "pool", kinds.Text(), "default"),
-    Setting("concurrency", "concurrency", kinds.Whole(), 1),
+    Setting("concurrency", "concurrency", kinds.Count(), 1),
     Setting("overlap", "overlap_policy", kinds.Overlap(), "buffer-one"),
-    Setting("catch-up", "misfire_policy.max_catch_up", kinds.Whole(), 1),
+    Setting("catch-up", "misfire_policy.max_catch_up", kinds.Count(), 1),
     Setting("misfire-window", "misfire_policy.max_misfire_window_secs", kinds.MisfireWindow()),
-    Setting("run-immediately", "misfire_policy.run_immediately", kinds.Flag()),
-    Setting("timeout", "timeout_ms", kinds.Span()),
+    Setting("run-immediately", "misfire_policy.run_immediately", kinds.FiresInWindow()),
+    Setting("timeout", "timeout_ms", kinds.Timeout(), "0s"),
     Setting("start-within", "start_within_ms", kinds.Span()),
     Setting("retries", "retry_policy.max_retries", kinds.Whole(), 0),
     Setting("retry-delay", "retry_policy.base_delay_ms", kinds.Span(), "20s"),
@@ -63,13 +62,13 @@ SETTINGS = [
     Setting("max-children", "parent_limits.max_children", kinds.Whole(), 1_000),
     Setting("max-depth", "parent_limits.max_depth", kinds.Whole(), 10),
     Setting("priority", "priority", kinds.Whole()),
-    Setting("weight", "weight", kinds.Whole(), 1),
+    Setting("weight", "weight", kinds.Count(), 1),
     Setting("tenant", "tenant_id", kinds.Whole()),
     Setting("actor", "actor_json", kinds.Json(), "null"),
     Setting("region", "region", kinds.Text()),
     Setting("label", "placement.labels", kinds.Labels()),
     Setting("sig-hash", "script_sig_hash", kinds.Text()),
-    Setting("alert-after-failures", "alert.after_failures", kinds.Whole(), 1),
+    Setting("alert-after-failures", "alert.after_failures", kinds.Count(), 1),
     Setting("alert-no-success-for", "alert.no_success_for_ms", kinds.Span()),
     Setting("alert-queue", "alert.queue", kinds.Text(), "alerts"),
     Setting("alert", "alert", kinds.Presence()),
@@ -85,15 +84,37 @@ def definition_of(job: "Job") -> dict[str, Any]:
     """Each setting that a job has, defaults included."""
     values = {setting.key: setting.value_in(job) for setting in SETTINGS}
     # A window implies that its ticks fire, so only the other pairings are worth saying.
-    fires, has_window = bool(values["run-immediately"]), bool(values["misfire-window"])
-    values["run-immediately"] = None if fires == has_window else fires
+    if values["run-immediately"] == bool(values["misfire-window"]):
+        values["run-immediately"] = None
+    if job.no_timeout:
+        values["timeout"] = "0s"
     return {k: value for k, value in values.items() if value is not None and k not in _STATE_KEYS}
 
 
-def without_defaults(values: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    for setting in SETTINGS:
-        if setting.key in values and values[setting.key] != setting.default:
-            yield setting.key, values[setting.key]
+def without_defaults(job: "Job") -> dict[str, Any]:
+    """The settings that the server would not fill in by itself."""
+    values = definition_of(job)
+    if is_anchored_at_start(job):
+        del values["anchor"]
+    defaults = {setting.key: setting.default for setting in SETTINGS}
+    return {key: value for key, value in values.items() if value != defaults[key]}
+
+
+def is_anchored_at_start(job: "Job") -> bool:
+    """The server gives an @every job with a start this anchor, on the next whole second."""
+    start, has_both = job.start_at, job.HasField("start_at") and job.HasField("anchor_at")
+    return has_both and job.anchor_at.seconds == start.seconds + bool(start.nanos)
+
+
+def bound_faults(job: "Job") -> dict[str, str]:
+    """By key, why the server would clamp a value. It would only warn, and store another value."""
+    from dueline_server.domain.retries import Bounds
+
+    bounds = Bounds()
+    bounds.concurrency(job.concurrency)
+    bounds.timeout_ms(job.timeout_ms)
+    bounds.retries(job.retry_policy, 0)
+    return {key_of(field): cause + " ms" * field.endswith("_ms") for field, cause in bounds.faults}
 
 
 def key_of(field: str) -> str:

@@ -3,16 +3,22 @@
 import dataclasses
 import functools
 import inspect
+from collections import Counter
 from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperCommand, TyperGroup
 
 from dueline_cli import output
 
 # These say where things are, or how to print. Any other option changes what a client command does.
 _EXPECTED_IN_ENVIRONMENT = ("address", "token", "tls", "db", "as_json")
+_REPEAT_ADVICE = {
+    "--exec": "start a worker for each command, or branch on $DUELINE_RUN_TYPE in one",
+    "--post": "start a worker for each URL",
+    "--cron": "make a job for each schedule",
+}
 
 
 def option(name: str, meaning: str, metavar: str | None = None, **more: Any) -> Any:
@@ -40,10 +46,23 @@ def is_from_environment(context: typer.Context, parameter: str) -> bool:
     return source is not None and source.name == "ENVIRONMENT"
 
 
+class _RefusesRepeats(TyperCommand):
+    """Refuses a second value of an option that takes one, which would replace the first unseen."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for parameter, times in Counter(given).items():
+            if times > 1 and not (parameter.multiple or ctx.resilient_parsing):
+                cause = _REPEAT_ADVICE.get(parameter.opts[0], "keep the one that you mean")
+                hint = "/".join(parameter.opts + parameter.secondary_opts)
+                raise typer.BadParameter(f"is given more than once; {cause}", ctx, param_hint=hint)
+        return super().parse_args(ctx, args)
+
+
 def add_commands(app: typer.Typer, *functions: Callable[..., None], **named: Any) -> None:
     """A parameter whose type is a dataclass stands for all the options that are its fields."""
     for name, function in ({each.__name__: each for each in functions} | named).items():
-        app.command(name)(_as_command(function))
+        app.command(name, cls=_RefusesRepeats)(_as_command(function))
 
 
 def _as_command(function: Callable[..., None]) -> Callable[..., None]:

@@ -69,6 +69,18 @@ class Whole(Kind):
         return int(given)
 
 
+class Count(Whole):
+    """A number for which the API reads 0 as the default of 1, and never as none or no limit."""
+
+    wording = "a whole number, 1 or more"
+    schema: ClassVar = {"type": "integer", "minimum": 1}
+
+    def read(self, given: Any) -> int:
+        if (count := super().read(given)) < 1:
+            raise self.misfit(given)
+        return count
+
+
 class Number(Kind):
     wording, types = "a number", (int, float, str)
     schema: ClassVar = {"type": "number"}
@@ -116,13 +128,29 @@ class Span(Kind):
         return words.span(value) or "0s"
 
 
-class MisfireWindow(Span):
-    """In whole seconds. Missed ticks inside a window fire unless a later setting says not."""
+class FiresInWindow(Flag):
+    def assign(self, holder: Any, field: str, value: bool) -> None:
+        if not (value or holder.max_misfire_window_secs):
+            raise ValueError("false has no effect without misfire-window; set one, such as 1s")
+        super().assign(holder, field, value)
+
+
+class Timeout(Span):
+    """A timeout of 0 is none, whatever the job's task declares."""
 
     def assign(self, holder: Any, field: str, value: int) -> None:
+        super().assign(holder, field, value)
+        holder.no_timeout = not value
+
+
+class MisfireWindow(Span):
+    """In whole seconds."""
+
+    def assign(self, holder: Any, field: str, value: int) -> None:
+        if not holder.max_misfire_window_secs:
+            # With no window the flag had no effect, so a stored job's false was never chosen.
+            holder.ClearField("run_immediately")
         super().assign(holder, field, -(-value // 1_000))
-        if value:
-            holder.run_immediately = True
 
     def written(self, value: int) -> str:
         return super().written(value * 1_000)
@@ -229,6 +257,19 @@ class Json(Kind):
         except ValueError:
             pass
         return value
+
+
+class Params(Json):
+    """A task's arguments have names. Anything else is for a program, and must be JSON text."""
+
+    def read(self, given: Any) -> str:
+        text = super().read(given)
+        if not isinstance(given, str | dict):
+            raise ValueError(
+                "must be a table of named arguments, such as { a = 5 }; for a handler that takes "
+                f"this very value, write it as JSON text: '{words.excerpt(text)}'"
+            )
+        return text
 
 
 def _as_json(value: Any) -> str:

@@ -87,6 +87,9 @@ def data(name: str, given: str | None) -> str | bytes | None:
     if given is None:
         return None
     raw = _bytes_of(name, given)
+    if not raw.strip():
+        # A failed pipe or an unset variable leaves this, and a task would take its defaults.
+        raise typer.BadParameter("is empty; for a run with no data, leave it out", param_hint=name)
     try:
         return raw.decode()
     except UnicodeDecodeError:

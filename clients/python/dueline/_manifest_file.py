@@ -13,6 +13,7 @@ from dueline._errors import ManifestError
 from dueline._manifest import AppManifest, AppScheduleManifest, schedule_label, shape_faults
 from dueline._policies import MisfirePolicy, Policy, RetryPolicy, read_policy
 
+_APP_KEYS = ("name", "provides", "capabilities", "schedules", "entrypoint", "auto_start")
 _WORDING: dict[type, str] = {
     str: "a string",
     int: "a whole number",
@@ -94,7 +95,31 @@ class _Object:
                 self.fault(repr(key), f"unknown key; {hint}")
 
 
+def _refuse_mistaken_keys(app: _Object) -> None:
+    """Other keys are the app's own. But to ignore a misspelt "schedules" would retire them all."""
+    missing = [key for key in _APP_KEYS if key not in app.members]
+    for key, value in app.members.items():
+        if key in _APP_KEYS:
+            continue
+        spelling = key.strip().lower()
+        nearest = difflib.get_close_matches(spelling, missing, n=1, cutoff=0.85)
+        if spelling in _APP_KEYS or nearest:
+            app.fault(repr(key), f"unknown key; did you mean {(nearest or [spelling])[0]!r}?")
+        elif _holds_schedules(value):
+            app.fault(repr(key), "unknown key; schedules belong under 'schedules'")
+    if _holds_schedules(app.members.get("capabilities")):
+        app.fault("capabilities", "holds schedules, which belong at the top, under 'schedules'")
+
+
+def _holds_schedules(value: Any, depth: int = 2) -> bool:
+    if isinstance(value, dict) and {"cron", "capability"} <= value.keys():
+        return True
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return depth > 0 and any(_holds_schedules(item, depth - 1) for item in inner)
+
+
 def _read_app(app: _Object) -> AppManifest:
+    _refuse_mistaken_keys(app)
     name = app.get("name", str) or ""
     provides = _read_provides(app) + _read_provides(app.child("capabilities"))
     schedules = []

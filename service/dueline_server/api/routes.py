@@ -10,6 +10,7 @@ from google.protobuf.message import Message
 from dueline.v1 import service_pb2
 from dueline_server.api.auth import Guard
 from dueline_server.api.protobuf_requests import decode_protobuf
+from dueline_server.api.queue_patterns import refusing_queue_patterns
 from dueline_server.api.request_reader import RequestReader
 from dueline_server.api.rpcs import (
     apps,
@@ -95,12 +96,13 @@ _OWN_ROUTES = {
 }
 
 
-def _resolving_run_ids(name: str, route: Route) -> Route:
-    fields = SERVICE.methods_by_name[name].input_type.fields_by_name
-    return route._replace(handle=resolving_run_ids(route.handle, fields))
+def _with_shared_checks(name: str, route: Route) -> Route:
+    request_kind = SERVICE.methods_by_name[name].input_type
+    handle = resolving_run_ids(route.handle, request_kind.fields_by_name)
+    return route._replace(handle=refusing_queue_patterns(handle, request_kind))
 
 
-ROUTES = {name: _resolving_run_ids(name, route) for name, route in _OWN_ROUTES.items()}
+ROUTES = {name: _with_shared_checks(name, route) for name, route in _OWN_ROUTES.items()}
 
 
 class UnaryMethod:

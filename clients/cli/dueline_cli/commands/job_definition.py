@@ -1,16 +1,14 @@
-"""The options of `dueline jobs upsert`, and the job that they describe."""
+"""The options of `dueline jobs upsert` and `update`, and the job that they describe."""
 
-import json
-import sys
+import copy
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from dueline_cli import setting_kinds, values
 from dueline_cli.commands import run_settings
-from dueline_cli.job_settings import SETTINGS, Setting
+from dueline_cli.job_settings import SETTINGS, Setting, is_anchored_at_start, without_defaults
 from dueline_cli.options import option
 from dueline_cli.output import CommandError
 
@@ -103,35 +101,44 @@ class Definition:
     enabled: Annotated[
         bool | None, option("enabled/--paused", "With neither, a pause stays as it is.")
     ] = None
-    file: Annotated[
-        str | None,
-        option("file", "Start from what `jobs get --json` printed; - is standard input.", "FILE"),
-    ] = None
 
-    def to_job(self, name: str | None) -> "Job":
-        from dueline.v1.job_pb2 import Job
-
-        job = Job()
-        if self.file is not None:
-            _merge(job, _read_object(self.file), f"{self.file}: ")
-        if name not in (None, job.job_name):
-            # A copy under a new name cannot keep the id.
-            job.ClearField("job_id")
-        if self.cron is not None or self.at is not None:
-            for field in ("schedule_kind", "cron_expr", "run_once_at"):
-                job.ClearField(field)
-        _merge(job, {"job_name": name} if name is not None else {}, "")
+    def applied_to(self, base: "Job") -> "Job":
+        """A copy of a job, with each option that was given in place of what the job had."""
+        job = copy.deepcopy(base)
+        if (self.cron, self.start) != (None, None) and is_anchored_at_start(job):
+            job.ClearField("anchor_at")
+        if (self.cron, self.at) != (None, None):
+            job.ClearField("schedule_kind")
+            for setting in SETTINGS:
+                if setting.key in self._replaced_schedule_keys():
+                    job.ClearField(setting.field)
         for setting in SETTINGS:
             self._store(setting, job)
-        for hint, value in ("NAME", job.job_name), ("--script", job.script_name):
-            if not value:
-                raise typer.BadParameter("is required", param_hint=hint)
         return job
+
+    def left_out_of(self, stored: "Job") -> list[str]:
+        """The options that a stored job has, and on which these are silent."""
+        decided = self._replaced_schedule_keys()
+        decided |= {setting.key for setting in SETTINGS if self._given(setting) is not None}
+        alert_keys = {setting.key for setting in SETTINGS if setting.key.startswith("alert")}
+        if self.alert is False:
+            decided |= alert_keys
+        elif decided & alert_keys:
+            decided.add("alert")
+        return [f"--{key}" for key in without_defaults(stored) if key not in decided]
+
+    def _replaced_schedule_keys(self) -> set[str]:
+        if self.at is not None:
+            return {"cron", "at", "anchor", "start", "end", "exclude"}
+        return set() if self.cron is None else {"cron", "at"}
+
+    def _given(self, setting: Setting) -> Any:
+        given = getattr(self, setting.key.replace("-", "_"), None)
+        return None if given == [] else given
 
     def _store(self, setting: Setting, job: "Job") -> None:
         option_name = f"--{setting.key}"
-        given = getattr(self, setting.key.replace("-", "_"), None)
-        if given is None or given == []:
+        if (given := self._given(setting)) is None:
             return
         # Unlike a file, an option may be a relative time, or stand for standard input.
         if isinstance(setting.kind, setting_kinds.Time):
@@ -144,25 +151,3 @@ class Definition:
             raise CommandError(f"{option_name}: {error}") from None
         except ValueError as error:
             raise typer.BadParameter(str(error), param_hint=option_name) from None
-
-
-def _read_object(file: str) -> dict[str, Any]:
-    try:
-        found = json.loads(sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes())
-    except OSError as error:
-        raise CommandError(f"{file}: cannot be read: {error.strerror}") from None
-    except (ValueError, RecursionError) as error:
-        raise CommandError(f"{file}: is not valid JSON: {error}") from None
-    if not isinstance(found, dict):
-        raise CommandError(f"{file}: must hold one job, as a JSON object")
-    return found
-
-
-def _merge(job: "Job", fields: dict[str, Any], source: str) -> None:
-    from google.protobuf.json_format import ParseDict, ParseError
-
-    try:
-        ParseDict(fields, job)
-    except ParseError as error:
-        # Its later lines list every field there is.
-        raise CommandError(source + str(error).partition("\n")[0]) from None

@@ -23,12 +23,12 @@ def sync(
     file: Annotated[str, argument("FILE", "A TOML file of jobs; - is standard input.")],
     dry_run: DryRun = False,
     allow_empty: Annotated[
-        bool, option("allow-empty", "Let a file with no jobs delete all of its owner's.")
+        bool, option("allow-empty", "Let the file keep none of its owner's jobs.")
     ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Make an owner's jobs exactly those of a file, all or nothing."""
-    from dueline_cli.job_file.reading import job_faults, read_job_file
+    from dueline_cli.job_file.reading import faults_in, job_faults, read_job_file
 
     owner, jobs = read_job_file(file)
     if not (jobs or allow_empty):
@@ -42,14 +42,15 @@ def sync(
         try:
             reply = client.sync_jobs(jobs, owner=owner, dry_run=dry_run, allow_empty=allow_empty)
         except dueline.InvalidArgumentError as refusal:
-            raise output.FileError(file, job_faults(jobs) or [str(refusal)]) from None
+            raise output.FileError(file, job_faults(jobs) or faults_in(str(refusal))) from None
         except (
             dueline.AlreadyExistsError,
             dueline.FailedPreconditionError,
             dueline.PermissionDeniedError,
             dueline.ResourceExhaustedError,
         ) as refusal:
-            raise output.FileError(file, [str(refusal)]) from None
+            fault = str(refusal).replace("set allow_empty", "add --allow-empty")
+            raise output.FileError(file, [fault]) from None
     for warning in reply.warnings:
         output.note(f"{file}: warning: {warning}")
     if as_json:

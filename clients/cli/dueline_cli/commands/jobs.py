@@ -4,10 +4,9 @@ from datetime import UTC
 from typing import TYPE_CHECKING, Annotated
 
 from dueline_cli import output, values, words
-from dueline_cli.commands import job_sync
-from dueline_cli.commands.job_definition import Definition
+from dueline_cli.commands import job_edits, job_sync
 from dueline_cli.connection import LONG_CALL_TIMEOUT_S, Server
-from dueline_cli.options import AsJson, JobName, Limit, argument, command_group, option
+from dueline_cli.options import AsJson, JobName, Limit, command_group, option
 
 if TYPE_CHECKING:
     from dueline.v1.job_pb2 import Job, JobRevision, Skip
@@ -36,11 +35,6 @@ def _alerts(job: "Job") -> str:
     quiet = f" or {words.span(alert.no_success_for_ms)} without a success"
     causes = words.count(alert.after_failures, "failure") + quiet * bool(alert.no_success_for_ms)
     return f"on the queue {alert.queue}, after {causes}"
-
-
-def _next(job: "Job") -> str:
-    next_run_at = words.time(job, "next_run_at")
-    return f"it next fires at {next_run_at}" if next_run_at else "no tick is ahead"
 
 
 COLUMNS: "output.Columns[Job]" = {
@@ -165,30 +159,6 @@ def get(server: Server, name: JobName, as_json: AsJson = False) -> None:
     )
 
 
-def upsert(
-    server: Server,
-    definition: Definition,
-    name: Annotated[str | None, argument("NAME", "The job's name, unless --file has it.")] = None,
-    expected_revision: Annotated[
-        int | None,
-        option("expected-revision", "Refuse unless it is at this one; 0 to only create.", "N"),
-    ] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Create a job, or replace its whole definition."""
-    wanted = definition.to_job(name)
-    with server.connect() as client, output.own_warnings():
-        reply = client.upsert_job(wanted, expected_revision=expected_revision)
-    for warning in reply.warnings:
-        output.note(f"warning: {warning}")
-    if as_json:
-        return output.say_json(reply)
-    job = reply.job
-    stored = "saved as" if reply.changed else "unchanged at"
-    ahead = _next(job) if job.enabled else "it is paused"
-    output.say(f"{job.job_name}: {stored} revision {job.current_revision}; {ahead}")
-
-
 def pause(server: Server, name: JobName, as_json: AsJson = False) -> None:
     """Stop a job's ticks from making runs."""
     with server.connect() as client:
@@ -200,7 +170,9 @@ def resume(server: Server, name: JobName, as_json: AsJson = False) -> None:
     """Let a paused job go on from now."""
     with server.connect() as client:
         job = client.resume_job(name)
-    output.say_json(job) if as_json else output.say(f"{name}: resumed; {_next(job)}")
+    output.say_json(job) if as_json else output.say(
+        f"{name}: resumed; {job_edits.next_in_words(job)}"
+    )
 
 
 def delete(server: Server, name: JobName, as_json: AsJson = False) -> None:
@@ -271,7 +243,8 @@ group = command_group(
     "Define, inspect and steer jobs.",
     list=list_jobs,
     get=get,
-    upsert=upsert,
+    upsert=job_edits.upsert,
+    update=job_edits.update,
     sync=job_sync.sync,
     export=job_sync.export,
     schema=job_sync.schema,

@@ -41,8 +41,11 @@ def create(
 ) -> None:
     """Make a token and print it. It cannot be read again."""
     from dueline_server.domain.access import Principal, Role
+    from dueline_server.domain.limits import wildcard_in
     from dueline_server.store import tokens
 
+    for cause in filter(None, map(wildcard_in, queue or ())):
+        raise output.CommandError(f"--queue: {cause}")
     principal = Principal(name, Role(role), frozenset(queue) if queue else None, tenant)
     is_new_default = db == DEFAULT_DATABASE and not os.path.exists(db)
     with opened(db, create=True) as database, database.write() as tx:

@@ -1,6 +1,7 @@
 """Reads a file of jobs, and names each fault with its job and key."""
 
 import difflib
+import re
 import sys
 import tomllib
 from collections.abc import Iterator
@@ -9,13 +10,15 @@ from typing import Any, NamedTuple
 
 from dueline.v1.job_pb2 import Job
 from dueline_cli import words
-from dueline_cli.job_settings import SETTINGS, key_of
+from dueline_cli.job_settings import SETTINGS, bound_faults, key_of
 from dueline_cli.output import FileError
 
 # Twice what one request can carry.
 _MAX_FILE_BYTES = 32 * 1024 * 1024
 # The server's limit on one sync.
 _MAX_JOBS = 10_000
+
+_FAULT_OF_JOB = re.compile(r"jobs\[\d+\]\.([\w.]+): (.*?) \(job (['\"].*?['\"])\)(?:; |$)")
 
 _KEYS = [setting.key for setting in SETTINGS]
 # People also reach for the API's names.
@@ -65,10 +68,22 @@ def job_faults(jobs: list[Job], misread: dict[str, dict[str, str]] | None = None
             refused.check(checked_job, job)
         for field, cause in refused:
             # A key that was misread is missing now, which is no second fault.
-            causes.setdefault("name" if field == "job_name" else key_of(field), cause)
+            causes.setdefault(_key_in_file(field), cause)
         where = f"job {words.excerpt(job.job_name)!r}"
         lines += [": ".join(filter(None, [where, key, cause])) for key, cause in causes.items()]
     return lines
+
+
+def faults_in(refusal: str) -> list[str]:
+    """A server's refusal of a sync, with each fault's job and key as a file names them."""
+    found = _FAULT_OF_JOB.findall(refusal)
+    lines = [f"job {name}: {_key_in_file(field)}: {cause}" for field, cause, name in found]
+    rest = _FAULT_OF_JOB.sub("", refusal)
+    return [*lines, rest] if rest else lines
+
+
+def _key_in_file(field: str) -> str:
+    return "name" if field == "job_name" else key_of(field)
 
 
 def _parse(source: str) -> dict[str, Any]:
@@ -119,6 +134,7 @@ def _fill(job: Job, table: Any) -> Iterator[tuple[str, str]]:
                 setting.store(job, given[setting.key])
             except ValueError as error:
                 yield setting.key, str(error)
+    yield from bound_faults(job).items()
 
 
 def _hint(job_name: str, key: str, value: Any) -> str:

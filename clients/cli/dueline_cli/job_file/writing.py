@@ -22,7 +22,7 @@ def job_file(owner: str, jobs: Iterable["Job"], *, only_ascii: bool) -> str:
     lines = [f"owner = {toml(owner)}"]
     for job in jobs:
         lines += ["", f"[jobs.{_key(job.job_name)}]"]
-        for key, value in without_defaults(definition_of(job)):
+        for key, value in without_defaults(job).items():
             if isinstance(value, list) and len(value) > _MAX_ITEMS_ON_A_LINE:
                 lines += [f"{key} = [", *(f"  {toml(item)}," for item in value), "]"]
             else:
@@ -32,7 +32,7 @@ def job_file(owner: str, jobs: Iterable["Job"], *, only_ascii: bool) -> str:
 
 
 def settings_of(job: "Job") -> Iterator[str]:
-    for key, value in without_defaults(definition_of(job)):
+    for key, value in without_defaults(job).items():
         yield f"{key} = {words.excerpt(toml(value))}"
 
 

@@ -1,7 +1,7 @@
 """The command's options, and the `Worker` arguments that they stand for."""
 
 import os
-from argparse import ArgumentParser
+from argparse import Action, ArgumentParser, Namespace
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -100,6 +100,17 @@ OPTIONS = (
 )
 
 
+class _StoreOnce(Action):
+    """Refuses a second value, which would otherwise replace the first unseen."""
+
+    def __call__(
+        self, parser: ArgumentParser, namespace: Namespace, value: Any, flag: str | None = None
+    ) -> None:
+        if getattr(namespace, self.dest) is not None:
+            parser.error(f"{flag} is given more than once, and takes one value")
+        setattr(namespace, self.dest, value)
+
+
 def add_to(parser: ArgumentParser) -> None:
     for option in OPTIONS:
         flag = f"--{option.name}"
@@ -109,7 +120,7 @@ def add_to(parser: ArgumentParser) -> None:
             meaning = f"{option.help} Repeatable."
             parser.add_argument(flag, action="append", metavar=option.metavar, help=meaning)
         else:
-            parser.add_argument(flag, metavar=option.metavar, help=option.help)
+            parser.add_argument(flag, action=_StoreOnce, metavar=option.metavar, help=option.help)
 
 
 def read(given: Mapping[str, Any]) -> dict[str, Any]:

@@ -13,6 +13,10 @@ def milliseconds(span: str) -> int:
     text = span.strip().lower()
     if not re.fullmatch(f"0|(?:{_SPAN_PART})+", text):
         raise ValueError(f"{span!r} is not a span such as 30s, 90m or 7d")
+    # An M after a larger unit, as in 1H30M, can only be minutes.
+    if months := re.match(r"\s*([\d.]+)\s*M(?![sS])", span):
+        days = f"{int(months[1]) * 30}d" if months[1].isdigit() else "days"
+        raise ValueError(f"{span!r} could be minutes or months; write {months[1]}m, or {days}")
     parts = re.findall(_SPAN_PART, text)
     return round(sum(Fraction(number) * _MILLISECONDS_IN[unit] for number, unit in parts))
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from dueline.v1.service_pb2 import SubscribeRequest, SubscribeResponse
 from dueline_server.api.convert import add_payloads
+from dueline_server.api.queue_patterns import refuse_patterns
 from dueline_server.api.streams.worker_batches import HeartbeatBatch, ResultBatch
 from dueline_server.domain.access import Principal
 from dueline_server.domain.errors import Invalid, Unavailable
@@ -46,6 +47,7 @@ class Subscription:
         if first is None or not first.HasField("worker"):
             raise Invalid("worker", "is required in the first message")
         consumer = Consumer(checked_declaration(first.worker, principal), is_stream=True)
+        await refuse_patterns(engine, "worker.queues", first.worker.queues)
         consumer.prefetch = check_range("worker.prefetch", first.worker.prefetch, 0)
         subscription = cls(engine, principal, consumer, write)
         engine.connections.connect(consumer)
