@@ -70,7 +70,7 @@ def test_a_value_is_the_same_the_first_time_and_later():
 
     assert call_handler(task(handler)).outcome == "succeeded"
     assert call_handler(Handler(handler)).outcome == "succeeded"
-    assert seen == [(open_account(), [1, 2])] * 2 + [({"opened": "2030-01-02"}, [1, 2])] * 2
+    assert seen == [(open_account(), [1, 2])] * 4
 
 
 @pytest.mark.parametrize(

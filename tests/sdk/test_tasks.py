@@ -159,17 +159,13 @@ def test_a_result_that_does_not_fit_fails_for_good():
     assert "result: Input should be a valid integer" in trial.info
 
 
-def test_an_annotation_that_only_type_checkers_see_leaves_its_argument_plain(caplog):
+def test_only_the_annotations_of_arguments_need_to_be_imported():
     @task
-    def partly(ctx: "Fraction", share: "Fraction", day: "date", **more: Colour) -> list[str]:
-        return [type(each).__name__ for each in (share, day, more["ink"])]
+    def partly(ctx: "Fraction", day: "date", **more: Colour) -> "Fraction":
+        return [day, more["ink"]]
 
-    assert call_handler(partly, partly.bind("1/2", NOON.date(), ink="red").data).result == [
-        "str",
-        "date",
-        "Colour",
-    ]
-    assert "'share' stays plain JSON" in caplog.text
+    data = partly.bind(NOON.date(), ink="red").data
+    assert call_handler(partly, data).result == [NOON.date(), Colour.RED]
 
 
 def test_a_job_takes_its_tasks_queue_and_policies(client):

@@ -93,9 +93,8 @@ def test_a_type_error_in_a_decorated_functions_body_is_its_own():
 
 @pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are lazy from Python 3.14")
 def test_annotations_may_name_what_only_type_checkers_import():
-    def function(ctx: Unimported, n: Unimported, day: date) -> Unimported:  # noqa: F821
-        return [n, type(day).__name__]
+    def function(ctx: Unimported, day: date) -> Unimported:  # noqa: F821
+        return type(day).__name__
 
-    data = {"n": 1, "day": DAY}
-    assert call_handler(Worker().handler(function), data).result == [1, "str"]
-    assert call_handler(task(function), data).result == [1, "date"]
+    assert call_handler(Worker().handler(function), {"day": DAY}).result == "date"
+    assert call_handler(task(function), {"day": DAY}).result == "date"

@@ -11,7 +11,7 @@ from pathlib import PurePath
 from typing import Any
 from uuid import UUID
 
-from dueline import _json
+from dueline._values.parts import fields_of
 
 _ADDRESSES = (IPv4Address, IPv4Network, IPv6Address, IPv6Network)
 _WRITTEN_AS_TEXT = (UUID, Decimal, Fraction, PurePath, timedelta, *_ADDRESSES)
@@ -39,7 +39,7 @@ def _text(value: Any) -> str:
         return f"[{','.join(map(_text, value))}]"
     if isinstance(value, set | frozenset):
         return f"[{','.join(sorted(map(_text, value)))}]"
-    if (fields := _json.fields_of(value)) is not None:
+    if (fields := fields_of(value)) is not None:
         members = (f"{_key_text(key)}:{_text(item)}" for key, item in fields.items())
         return f"{{{','.join(sorted(members))}}}"
     if isinstance(value, date | time):

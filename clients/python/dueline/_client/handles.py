@@ -1,6 +1,5 @@
 """What `enqueue` returns."""
 
-import json
 import math
 import time
 from collections.abc import Awaitable, Callable
@@ -10,6 +9,7 @@ from dueline._client.styles import Awaiting, Blocking, dual, finish
 from dueline._errors import DeadlineExceededError, DuelineError, RunFailedError
 from dueline._fields import build, enum_word
 from dueline._scripts import Result, TypedScript
+from dueline._values import notes
 from dueline.v1 import service_pb2, status_pb2
 
 if TYPE_CHECKING:
@@ -121,7 +121,7 @@ H = TypeVar("H", bound=Handle)
 def json_or_text(info: str) -> Any:
     """Raw handlers and programs may store any text."""
     try:
-        return json.loads(info)
+        return notes.from_text(info)[0]
     except ValueError:
         return info
 

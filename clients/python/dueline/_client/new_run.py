@@ -171,9 +171,9 @@ def set_data(message: Any, data: Any) -> int:
         return len(binary)
     else:
         try:
-            text = data if isinstance(data, str) else _json.encode(data)
+            text = data if isinstance(data, str) else _json.encode(data, is_data=True)
         except _json.ENCODING_ERRORS as error:
-            raise InvalidArgumentError(f"data: cannot be encoded as JSON: {error}") from None
+            raise InvalidArgumentError(_json.refusal("data", error)) from None
     try:
         message.data = text
     except ValueError:

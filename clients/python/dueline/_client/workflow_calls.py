@@ -23,9 +23,9 @@ class WorkflowCalls(Calls):
         Returns False if the run had had a signal of this `signal_id`, so that this one was dropped.
         """
         try:
-            data_json = _json.encode(data)
+            data_json = _json.encode(data, is_data=True)
         except _json.ENCODING_ERRORS as error:
-            raise InvalidArgumentError(f"data: cannot be encoded as JSON: {error}") from None
+            raise InvalidArgumentError(_json.refusal("data", error)) from None
         return await self._signal_run(run_id, name, data_json, signal_id)
 
     @dual

@@ -6,8 +6,9 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from dueline import _json
-from dueline._conversion import ConversionError, Converters
+from dueline._conversion import ConversionError, Converters, NoJsonForm
 from dueline._errors import InvalidArgumentError
+from dueline._values import notes, parts
 from dueline._worker.results import (
     DataMismatch,
     PermanentFailure,
@@ -21,18 +22,6 @@ from dueline.v1 import payload_pb2
 # The key that the server adds to the data of the runs on an app's queue.
 _CALLER = "caller"
 _APP_QUEUES = "app/"
-
-_decode_start = json.JSONDecoder().raw_decode
-
-
-def _decode(text: str) -> Any:
-    """`json.loads`, at half the cost for the usual object with no space around it."""
-    if text[0] == "{":
-        value, end = _decode_start(text)
-        if end == len(text):
-            return value
-    # Windows tools start a file with a byte order mark, which is let pass in binary data too.
-    return json.loads(text.removeprefix("\ufeff"))
 
 
 class Adapter:
@@ -67,15 +56,25 @@ class Adapter:
 
 
 class JsonAdapter(Adapter):
-    """Passes the keys of a JSON object as arguments, and stores the return value as JSON."""
+    """Converts the keys of a JSON object to arguments, and stores the return value as JSON."""
 
     def __init__(self, function: Callable[..., Any], name: str) -> None:
         super().__init__(function)
         self.signature = Signature(function, name)
         self._name = name
+        self._converters = Converters(function, name)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.function, self._name)
+
+    def check(self) -> None:
+        for name in self.signature.parameters:
+            try:
+                self._converters.argument(name)
+            except NoJsonForm:
+                # An optional argument may be of any type, as long as no run passes it.
+                if name in self.signature.required:
+                    raise
 
     def call(self, ctx: Any, run: payload_pb2.JobPayload) -> Any:
         text = run.data
@@ -94,20 +93,41 @@ class JsonAdapter(Adapter):
         return self._mismatch(cause) if cause else error
 
     def _arguments(self, text: str, run: payload_pb2.JobPayload) -> dict[str, Any]:
+        document = text or run.binary_data or b"null"
+        arguments = self._decode_object(document)
+        noted = arguments.pop(notes.KEY, None)
+        if not self.signature.required <= arguments.keys() <= self.signature.accepted:
+            self._check_keys(arguments, run)
+        if noted or self._converters.has_annotated_arguments:
+            try:
+                self._convert(arguments, noted if isinstance(noted, dict) else {}, document)
+            except ConversionError as error:
+                raise self._mismatch(error) from None
+        return arguments
+
+    def _check_keys(self, arguments: dict[str, Any], run: payload_pb2.JobPayload) -> None:
         signature = self.signature
-        arguments = self._decode_object(text, run)
-        if signature.required <= arguments.keys() <= signature.accepted:
-            return arguments
         wanted_as_any_key = signature.takes_any and not run.queue.startswith(_APP_QUEUES)
         if _CALLER not in signature.accepted and not wanted_as_any_key:
             arguments.pop(_CALLER, None)
         if not signature.is_decorated and (cause := signature.mismatch(arguments.keys())):
             raise self._mismatch(cause)
-        return arguments
 
-    def _decode_object(self, text: str, run: payload_pb2.JobPayload) -> dict[str, Any]:
+    def _convert(
+        self, arguments: dict[str, Any], noted: dict[str, Any], document: str | bytes
+    ) -> None:
+        with_digits = None
+        for name, plain in arguments.items():
+            converter = self._converters.argument(name)
+            if name in noted:
+                arguments[name] = converter.restore(plain, noted[name])
+            elif not converter.fits(plain):
+                with_digits = with_digits or _json.decode_digits(document)
+                arguments[name] = converter.load(with_digits[name])
+
+    def _decode_object(self, document: str | bytes) -> dict[str, Any]:
         try:
-            value = _decode(text) if text else json.loads(run.binary_data or b"null")
+            value = _json.decode(document)
         except (ValueError, RecursionError) as error:
             cause = f"it is not JSON ({error})"
         else:
@@ -126,53 +146,48 @@ class JsonAdapter(Adapter):
 
 
 class TypedAdapter(JsonAdapter):
-    """Also converts each argument and the result by its annotation."""
+    """Also checks arguments where they are given, and converts the result by its annotation."""
 
     # Long enough for a rolling deploy to bring up a worker that has the new code.
     default_deploy_window_s = 300.0
     is_typed = True
 
-    def __init__(self, function: Callable[..., Any], name: str) -> None:
-        super().__init__(function, name)
-        self._converters = Converters(function, name)
-
     def check(self) -> None:
-        # An optional argument may be of any type, as long as no run passes it.
-        for name in self.signature.required:
-            self._converters.argument(name)
+        super().check()
         _ = self._converters.result
 
     def dump_arguments(self, arguments: Any) -> dict[str, Any]:
         """The data of a run with these arguments: a mapping, a dataclass, a model or JSON text."""
+        data, noted = {}, {}
         try:
             named = self._as_mapping(arguments)
             if cause := self.signature.mismatch(named.keys()):
                 raise ConversionError(cause)
-            return {name: self._converters.argument(name).dump(named[name]) for name in named}
+            for name, value in named.items():
+                data[name], note = self._converters.argument(name).dump(value)
+                if note is not None:
+                    noted[name] = note
         except ConversionError as error:
             raise InvalidArgumentError(f"the arguments do not fit {self._name}: {error}") from None
+        return data | {notes.KEY: noted} if noted else data
 
-    @staticmethod
-    def _as_mapping(arguments: Any) -> Mapping[str, Any]:
+    def _as_mapping(self, arguments: Any) -> Mapping[str, Any]:
         if isinstance(arguments, str | bytes):
-            return _json.decode_object(arguments, "data")
-        fields = {} if arguments is None else _json.fields_of(arguments)
+            arguments = _json.decode_object(arguments, "data")
+        fields = {} if arguments is None else parts.fields_of(arguments)
         if fields is None:
             raise ConversionError(f"they must be given by name, not as {type(arguments).__name__}")
+        # The data of another run of this task may have a note.
+        if isinstance(noted := fields.pop(notes.KEY, None), dict):
+            for name in noted.keys() & fields.keys():
+                fields[name] = self._converters.argument(name).restore(fields[name], noted[name])
         return fields
-
-    def _arguments(self, text: str, run: payload_pb2.JobPayload) -> dict[str, Any]:
-        arguments = super()._arguments(text, run)
-        try:
-            return {key: self._converters.argument(key).load(arguments[key]) for key in arguments}
-        except ConversionError as error:
-            raise self._mismatch(error) from None
 
     def result(self, value: Any) -> TryResult:
         try:
-            return json_result(self._converters.result.dump(value))
+            return text_result(self._converters.result.encode(value))
         except ConversionError as error:
             raise PermanentFailure(f"what {self._name} returned does not fit: {error}") from None
 
     def load_result(self, info: str) -> Any:
-        return self._converters.result.load(json.loads(info))
+        return self._converters.result.decode(info)

@@ -2,7 +2,6 @@
 
 import hashlib
 import inspect
-import re
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Set
@@ -13,9 +12,6 @@ from dueline._errors import InvalidArgumentError
 
 _NAMED = (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY)
 _KEYWORDS = (Parameter.KEYWORD_ONLY, Parameter.VAR_KEYWORD)
-
-# How Python words the TypeError of a call whose keywords do not match the function's parameters.
-_BINDING_ERROR = re.compile(r"(?P<function>\S+)\(\) (?P<cause>(missing \d|got an unexpected) .*)")
 
 
 def read_signature(function: Callable[..., Any], follow_wrapped: bool = True) -> inspect.Signature:
@@ -49,6 +45,7 @@ class Signature:
         self.hash = hashlib.sha256(",".join(required).encode()).hexdigest()[:16]
         self.required = frozenset(() if self.is_decorated else required)
         self.accepted = frozenset(each.name for each in named) | self._decorator_keys(function)
+        self.parameters = [each.name for each in rest if each.kind is not each.VAR_POSITIONAL]
         self.takes_any = any(each.kind is Parameter.VAR_KEYWORD for each in rest)
         self._positional = [each.name for each in named if each.kind is not each.KEYWORD_ONLY]
 
@@ -74,12 +71,12 @@ class Signature:
         """The cause, if the error arose in passing arguments to the decorated function."""
         if not self.is_decorated or type(error) is not TypeError:
             return ""
-        found = _BINDING_ERROR.fullmatch(str(error))
-        if not found or found["function"] != getattr(self._inner, "__qualname__", None):
-            return ""
+        # Such an error names the function, and arises before the function's first line.
         code = getattr(self._inner, "__code__", None)
+        if code is None or self._inner.__qualname__ not in str(error):
+            return ""
         started = any(frame.f_code is code for frame, _ in traceback.walk_tb(error.__traceback__))
-        return "" if started else found["cause"]
+        return "" if started else str(error)
 
     def by_name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         """The arguments of a call, all as keywords."""

@@ -66,7 +66,7 @@ class WorkflowContext:
         step = await self._wait(workflow_pb2.STEP_KIND_SIGNAL, name, lambda: _deadline(timeout))
         if step.state == STEP_STATE_FAILED:
             raise SignalTimeout(name)
-        return values.decode_value(name, values.PLAIN_JSON, step.value_json)
+        return values.decode_signal(step.value_json)
 
     @dual
     async def wait_for_children(self, name: str, runs: Iterable[NewRun[Any]]) -> list[Any]:

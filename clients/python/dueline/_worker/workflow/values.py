@@ -9,10 +9,12 @@ from dueline._client.handles import json_or_text
 from dueline._client.new_run import NewRun
 from dueline._conversion import ConversionError, Converter, Converters
 from dueline._errors import InvalidArgumentError
+from dueline._values.classes import Classes
 from dueline._worker.results import MAX_RESULT_BYTES, DataMismatch, PermanentFailure, error_result
 from dueline._worker.workflow.outcomes import Dependency
 
-PLAIN_JSON = Converter("result")
+# For a step whose annotation is not consulted. Its value still comes back as it was returned.
+PLAIN_JSON = Converter("result", Classes(may_import=True))
 
 
 def converter_for(name: str, function: Callable[..., Any]) -> Converter:
@@ -30,7 +32,7 @@ def converter_for(name: str, function: Callable[..., Any]) -> Converter:
 def encode_value(name: str, converter: Converter, value: Any) -> str:
     """Raises PermanentFailure, as a retry would only repeat the work."""
     try:
-        text = _json.encode(converter.dump(value))
+        text = converter.encode(value)
     except ConversionError as error:
         raise PermanentFailure(f"what step {name!r} returned does not fit: {error}") from None
     if (size := len(text.encode())) > MAX_RESULT_BYTES:
@@ -40,7 +42,7 @@ def encode_value(name: str, converter: Converter, value: Any) -> str:
 
 def decode_value(name: str, converter: Converter, text: str) -> Any:
     try:
-        return converter.load(json.loads(text))
+        return converter.decode(text)
     except ConversionError as error:
         raise DataMismatch(f"the stored value of step {name!r} does not fit: {error}") from None
 

@@ -1,0 +1,46 @@
+"""Annotations that JSON's own types satisfy, which need neither conversion nor pydantic."""
+
+import typing
+from collections.abc import Callable, Mapping, Sequence
+from types import NoneType, UnionType
+from typing import Any
+
+Test = Callable[[Any], bool]
+
+
+def test_for(annotation: Any, *, int_is_float: bool) -> Test | None:
+    """A test of whether a value has this type already. None if the type is not plain JSON."""
+    if annotation is Any or annotation is object:
+        return _anything
+    if annotation is float:
+        return lambda value: isinstance(value, float) or (int_is_float and type(value) is int)
+    if any(annotation is each for each in (str, int, bool, NoneType)):
+        return lambda value: type(value) is annotation
+    origin, arguments = typing.get_origin(annotation) or annotation, typing.get_args(annotation)
+    if origin is typing.Literal:
+        if not all(type(each) in (str, int, bool, NoneType) for each in arguments):
+            return None
+        return lambda value: any(type(value) is type(each) and value == each for each in arguments)
+    if not any(origin is each for each in (list, Sequence, dict, Mapping, typing.Union, UnionType)):
+        return None
+    found = [test_for(each, int_is_float=int_is_float) for each in arguments]
+    tests = [each for each in found if each]
+    if len(tests) < len(found):
+        return None
+    if origin in (typing.Union, UnionType):
+        return lambda value: any(test(value) for test in tests)
+    container = list if origin in (list, Sequence) else dict
+    if all(test is _anything for test in tests):
+        return lambda value: type(value) is container
+    if container is list:
+        return lambda value: type(value) is list and all(map(tests[0], value))
+    if arguments[0] not in (str, Any):
+        return None
+    key, item = tests
+    return lambda value: (
+        type(value) is dict and all(map(key, value)) and all(map(item, value.values()))
+    )
+
+
+def _anything(value: Any) -> bool:
+    return True
