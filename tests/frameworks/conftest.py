@@ -25,10 +25,10 @@ def configure(live_server):
     """`configure(**options)` sets the backend's options. Its address is the test's server."""
     with ExitStack() as overrides:
 
-        def override(**options):
+        def override(queues=("default", "mail"), **options):
             backend = {
                 "BACKEND": "dueline.django.Backend",
-                "QUEUES": ["default", "mail"],
+                "QUEUES": list(queues),
                 "OPTIONS": {"address": live_server.address, **options},
             }
             overrides.enter_context(override_settings(TASKS={"default": backend}))

@@ -9,7 +9,7 @@ import pytest
 from django.core.exceptions import ImproperlyConfigured
 from django.db import connections, transaction
 from django.tasks import default_task_backend
-from django.tasks.exceptions import TaskResultDoesNotExist, TaskResultMismatch
+from django.tasks.exceptions import InvalidTask, TaskResultDoesNotExist, TaskResultMismatch
 from django.tasks.signals import task_enqueued
 from django.test import override_settings
 from django.utils import timezone
@@ -46,6 +46,7 @@ def test_every_kind_of_task_is_run(flags, manage, client):
     assert finished(asyncio.run(tasks.add.aenqueue(2, b=3))).return_value == 5
     assert finished(mail.send.enqueue()).return_value == "sent"
     assert finished(elsewhere.stray.enqueue()).return_value == "found"
+    assert finished(tasks.double_later.enqueue(4)).return_value == 8
 
     model, power, pid = client.enqueue(tasks.describe.bind(3)).result(WAIT_S)
     assert (model, power) == ("ContentType", 8)
@@ -171,3 +172,11 @@ def test_the_command_refuses_another_backend(manage):
     command = manage("dueline_work", "--backend", "immediate")
     assert command.process.wait(WAIT_S) == 1
     assert "is not 'dueline.django.Backend'" in command.log()
+
+
+def test_with_no_queues_listed_only_those_that_the_worker_serves_are_taken(configure, client):
+    configure(queues=[])
+    with pytest.raises(InvalidTask, match=r"would not serve the queue 'urgent'.*QUEUES"):
+        tasks.echo.using(queue_name="urgent").enqueue()
+    for queue in "default", "mail":
+        assert client.get_run(tasks.echo.using(queue_name=queue).enqueue().id).queue == queue

@@ -15,24 +15,45 @@ from django.utils import timezone
 from django.utils.json import normalize_json
 from django.utils.module_loading import import_string
 
+from dueline.django._discovery import task_modules
+
 # A worker must name the types that it takes, and cannot know of a task outside the apps' `tasks`
 # modules. Those share this type, and their data names them.
 OTHER_TASKS_TYPE = "django.task"
+
+# Tasks by their function's path. After `other = task(func)`, that path leads only to the function.
+_declared: dict[str, Task] = {}
 
 
 class UnknownTaskError(Exception):
     """A run is not a call of any task that this code has."""
 
 
-def task_modules() -> list[str]:
-    """Where a worker looks for tasks. These modules need not exist."""
-    return [f"{app.name}.tasks" for app in apps.get_app_configs()]
+def note_declared(task: Task) -> None:
+    _declared.setdefault(task.module_path, task)
 
 
 def job_type_of(task: Task) -> str:
     path: str = task.module_path
-    is_found = path.startswith(tuple(f"{module}." for module in task_modules()))
+    module, _, name = path.rpartition(".")
+    is_searched = path.startswith(tuple(f"{each}." for each in task_modules()))
+    is_found = is_searched and isinstance(getattr(sys.modules.get(module), name, None), Task)
     return path if is_found else OTHER_TASKS_TYPE
+
+
+def as_aware(time: datetime) -> datetime:
+    """Without USE_TZ, Django's times are naive and local."""
+    aware: datetime = timezone.make_aware(time) if timezone.is_naive(time) else time
+    return aware
+
+
+def _task_at(path: str) -> Task:
+    found = _import_from_project(path)
+    if isinstance(found, Task):
+        return found
+    if path not in _declared:
+        raise TypeError(f"{path} is not a task")
+    return _declared[path]
 
 
 def _import_from_project(path: str) -> Any:
@@ -62,9 +83,7 @@ class Call:
 
     @property
     def run_at(self) -> datetime | None:
-        time: datetime | None = self.task.run_after
-        # Without USE_TZ, Django's times are naive and local.
-        return timezone.make_aware(time) if time and timezone.is_naive(time) else time
+        return as_aware(self.task.run_after) if self.task.run_after else None
 
     @property
     def data(self) -> dict[str, Any]:
@@ -90,11 +109,8 @@ class Call:
             if not (isinstance(args, list) and isinstance(kwargs, dict)):
                 raise TypeError("args must be a list, and kwargs an object")
             path = str(data.get("task")) if job_type == OTHER_TASKS_TYPE else job_type
-            task = _import_from_project(path)
-            if not isinstance(task, Task):
-                raise TypeError(f"{path} is not a task")
             run_after = data.get("run_after") and datetime.fromisoformat(data["run_after"])
-            task = task.using(
+            task = _task_at(path).using(
                 priority=data.get("priority"),
                 queue_name=queue,
                 run_after=run_after,

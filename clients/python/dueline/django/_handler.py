@@ -2,20 +2,16 @@
 
 import asyncio
 import inspect
-import traceback
 from dataclasses import dataclass
 from typing import Any
 
 from asgiref.sync import async_to_sync
 from django.db import reset_queries
-from django.tasks import TaskContext, TaskResult, TaskResultStatus, task_backends
-from django.tasks.base import TaskError
-from django.tasks.signals import task_finished, task_started
-from django.utils import timezone
+from django.tasks import TaskResult
 from django.utils.json import normalize_json
 
 from dueline import Cancelled, Context, PermanentFailure, Snooze
-from dueline._worker.results import DataMismatch, class_path, json_result
+from dueline._worker.results import DataMismatch, json_result
 from dueline._worker.signature import read_signature
 from dueline.django import _results
 from dueline.django._calls import Call, UnknownTaskError
@@ -42,10 +38,10 @@ class TaskHandler:
         except UnknownTaskError as error:
             raise DataMismatch(str(error)) from None
         _check_arguments(call)
-        result = self._running(call, ctx)
-        sender = type(task_backends[self.backend])
-        # A receiver's fault is logged, and does not change what becomes of the run.
-        task_started.send_robust(sender, task_result=result)
+        enqueued_at = _results.enqueue_time(run.id, run.job_name, run.created_at)
+        result = _results.ready(call, run.id, self.backend, enqueued_at)
+        # A worker is not told who made the earlier attempts.
+        _results.start(result, [""] * (run.attempts + run.redeliveries) + [self.worker_id])
         try:
             value = normalize_json(_call(result, ctx))
             info = json_result(value).info
@@ -53,29 +49,10 @@ class TaskHandler:
                 ctx.raise_if_cancelled()  # The result has come too late to count.
         except BaseException as error:
             if _is_final(error, ctx):
-                text = "".join(traceback.format_exception(error))
-                result.errors.append(
-                    TaskError(exception_class_path=class_path(error), traceback=text)
-                )
-                _results.update(result, status=TaskResultStatus.FAILED, finished_at=timezone.now())
-                # Django's receiver logs the exception that is being handled.
-                task_finished.send_robust(sender, task_result=result)
+                _results.fail(result, error)
             raise
-        _results.update(result, _return_value=value)
-        _results.update(result, status=TaskResultStatus.SUCCESSFUL, finished_at=timezone.now())
-        task_finished.send_robust(sender, task_result=result)
+        _results.succeed(result, value)
         return info
-
-    def _running(self, call: Call, ctx: Context) -> TaskResult:
-        run, now = ctx.payload, timezone.now()
-        enqueued_at = _results.in_django_time(run.created_at)
-        result = _results.ready(call, run.id, self.backend, enqueued_at)
-        # Django counts attempts by these, and a worker is not told who made the earlier ones.
-        result.worker_ids.extend([""] * (run.attempts + run.redeliveries) + [self.worker_id])
-        _results.update(
-            result, status=TaskResultStatus.RUNNING, started_at=now, last_attempted_at=now
-        )
-        return result
 
 
 def _check_arguments(call: Call) -> None:
@@ -91,8 +68,7 @@ def _check_arguments(call: Call) -> None:
 
 
 def _call(result: TaskResult, ctx: Context) -> Any:
-    task = result.task
-    args = [TaskContext(task_result=result), *result.args] if task.takes_context else result.args
+    task, args = result.task, _results.arguments(result)
     if inspect.iscoroutinefunction(task.func):
         return async_to_sync(_await_unless_stopped)(task.acall(*args, **result.kwargs), ctx)
     return task.call(*args, **result.kwargs)

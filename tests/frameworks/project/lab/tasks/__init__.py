@@ -61,3 +61,21 @@ def return_a_set():
 @dueline.task
 def describe(ctx, power: int) -> tuple[str, int, int]:
     return ContentType.__name__, 2**power, os.getpid()
+
+
+def double(number):
+    return number * 2
+
+
+double_later = task(double)
+
+
+@task
+def countdown(number):
+    if number:
+        countdown.enqueue(number - 1)
+
+
+@task(on_commit=False)
+def audit():
+    pass
