@@ -20,6 +20,7 @@ from dueline import (
     PermanentFailure,
     SignalTimeout,
     Snooze,
+    Step,
     StepFailed,
     task,
 )
@@ -54,9 +55,11 @@ def test_a_step_runs_once_over_many_waits_and_loops_are_numbered():
             ctx.wait("add", timedelta(hours=1))
 
     trial = call_handler(handler)
-    assert (trial.outcome, ran, len(tops)) == ("succeeded", [0, 1, 2], 4)
+    assert (trial.outcome, ran, len(tops)) == ("succeeded", [0, 1, 2], 7)
     assert [step.number for step in trial.steps] == [1, 1, 2, 2, 3, 3]
     assert trial.waited == timedelta(hours=3)
+    tops.clear()
+    assert (call_handler(handler, replay=False).outcome, len(tops)) == ("succeeded", 4)
 
 
 def test_a_value_is_the_same_the_first_time_and_later():
@@ -68,8 +71,8 @@ def test_a_value_is_the_same_the_first_time_and_later():
         await ctx.step("class", dict, name="a keyword of the function's own")
         await ctx.wait("pause", datetime.now(UTC))
 
-    assert call_handler(task(handler)).outcome == "succeeded"
-    assert call_handler(Handler(handler)).outcome == "succeeded"
+    assert call_handler(task(handler), replay=False).outcome == "succeeded"
+    assert call_handler(Handler(handler), replay=False).outcome == "succeeded"
     assert seen == [(open_account(), [1, 2])] * 4
 
 
@@ -109,12 +112,14 @@ def test_a_final_failure_is_raised_on_every_try(error, max_retries):
             ctx.step("ship", fail, error)
         except StepFailed as failure:
             caught.append((failure.name, str(failure), failure.__cause__))
+            assert failure.raised(KeyError, type(error)) and failure.raised(Exception)
+            assert not failure.raised(KeyError)
             ctx.wait("pause", 1)
             raise
 
     assert call_handler(handler, max_retries=max_retries).outcome == "failed_permanently"
     (name, text, cause), again = caught
-    assert (name, cause, again) == ("ship", error, (name, text, None))
+    assert (name, cause, again) == ("ship", None, (name, text, None))
     assert text.startswith("step 'ship' failed: ") and text.endswith("no")
 
 
@@ -170,16 +175,56 @@ def test_a_task_group_does_not_hide_a_wait_or_a_stored_failure():
 
 
 def test_a_step_that_is_timed_out_from_outside_cannot_be_undone_and_then_repeated():
+    ran = []
+
+    async def ship():
+        ran.append("ship")
+        await asyncio.sleep(60 if len(ran) == 1 else 0)
+
     @task
     async def handler(ctx):
         try:
-            async with asyncio.timeout(0):
-                await ctx.step("ship", asyncio.sleep, 60)
+            async with asyncio.timeout(0.01):
+                await ctx.step("ship", ship)
         except TimeoutError:
-            await ctx.step("refund", pytest.fail)
+            await ctx.step("refund", ran.append, "refund")
+        await ctx.wait("pause", 1)
+
+    @task
+    async def uncaught(ctx):
+        await asyncio.wait_for(ctx.step("ship", asyncio.sleep, 60), 0.01)
+
+    assert (call_handler(handler).outcome, ran) == ("succeeded", ["ship", "refund"])
+    trial = call_handler(uncaught)
+    assert (trial.outcome, trial.steps) == ("failed", [])
+
+
+def test_a_replay_that_waits_for_a_cancelled_step_fails(monkeypatch):
+    monkeypatch.setattr("dueline._worker.workflow.steps._CANCEL_MARGIN_S", 0)
+    timeouts = [None, 0.01]
+
+    @task
+    async def handler(ctx):
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(ctx.step("ship", asyncio.sleep, 60), timeouts.pop())
+        await ctx.wait("pause", 1)
 
     trial = call_handler(handler)
-    assert (trial.outcome, trial.steps) == ("failed", [])
+    assert trial.outcome == "failed_permanently"
+    assert "step 'ship' was cancelled by an earlier try" in trial.info
+
+
+def test_code_outside_a_step_shows_and_each_child_is_listed_once():
+    mails = []
+
+    @task
+    def handler(ctx):
+        mails.append("welcome")
+        ctx.enqueue("audit", {"at": len(mails)})
+        ctx.step("charge", lambda: None)
+
+    assert [child.job_type for child in call_handler(handler).children] == ["audit"]
+    assert mails == ["welcome"] * 2
 
 
 async def pause():
@@ -193,6 +238,13 @@ async def slow_wait(ctx):
 MISUSES = {
     "is repeated while": lambda ctx: asyncio.gather(ctx.step("a", pause), ctx.step("a", pause)),
     "one thing at a time": slow_wait,
+    "is called twice": lambda ctx: asyncio.gather(
+        *(ctx.step(Step("a", item=7), pause) for _ in "ab")
+    ),
+    "with and without an item": lambda ctx: asyncio.gather(
+        ctx.step("a", pause), ctx.step(Step("a", item=7), pause)
+    ),
+    "has no JSON form": lambda ctx: ctx.step(Step("a", item=object()), pause),
     "inside step 'outer'": lambda ctx: ctx.step("outer", ctx.wait, "inner", 1),
     "takes its name first": lambda ctx: ctx.step(pause, 1),
     "not the result of a call": lambda ctx: ctx.step("a", pause()),

@@ -8,6 +8,7 @@ from dueline_server.engine.maintenance import pruner
 from dueline_server.store import tables
 from dueline_server.store.opening import open_database
 from tests.runs.steps import child_of, enqueue_many, ids, prune
+from tests.support.calls import lease, result
 from tests.workflows.moves import DAY_S, dependencies, finish, standing, store, suspend, take
 
 
@@ -66,3 +67,19 @@ def test_a_failure_keeps_what_it_needs_and_what_it_cancelled_for_as_long_as_itse
     assert standing(api, child, last) == ["PENDING"] * 2
     finish(api, outcome="FAILED_PERMANENTLY")
     assert left_after(server, 31) == []
+
+
+def test_children_last_as_long_as_their_parent_can_be_retried(server, api, database):
+    run_id = api.enqueue(retry_policy={"max_retries": 0})
+    child_id = api.AddChild(**lease(run := take(api)), child={"job_type": "pay"}, key="ann").id
+    finish(api, "pay")
+    api.ReportResult(results=[result(run, "FAILED")])
+    assert set(left_after(server, 8)) == {run_id, child_id}
+
+    api.RetryRun(run_id=run_id)
+    again = api.AddChild(**lease(run := take(api)), child={"job_type": "pay"}, key="ann")
+    assert (again.id, again.duplicate) == (child_id, True)
+    api.ReportResult(results=[result(run)])
+    assert not left_after(server, 8)
+    with closing(open_database(database)) as opened, opened.read() as tx:
+        assert not tx.execute(tables.child_calls.select()).all()

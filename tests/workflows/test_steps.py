@@ -3,7 +3,7 @@
 from dueline.v1.service_pb2 import StoreStepRequest
 from dueline_server.domain import steps as rules
 from dueline_server.domain import tries
-from tests.support.calls import lease, refused
+from tests.support.calls import lease, refused, result
 from tests.workflows.moves import state_of, steps, store, suspend, take, wait
 
 ONE_RETRY = {"max_retries": 1, "base_delay_ms": 1, "backoff_randomization": 0}
@@ -141,3 +141,13 @@ def test_steps_that_share_a_commit_each_stand_alone(api):
         assert len(stored) == api.status(run.id).step_count == 10
         answered = {(r.result().step.name, r.result().step.value_json) for r in replies[offset::3]}
         assert answered == {(step.name, step.value_json) for step in stored}
+
+
+def test_a_step_that_ends_beside_a_wait_leaves_the_run_waiting(api):
+    run_id = api.enqueue()
+    run = take(api)
+    api.StartWait(**lease(run, kind="STEP_KIND_TIMER", name="nap", delay_ms=60_000))
+    api.StoreStep(**result(run, name="beside"))
+    api.ReportResult(results=[result(run, "SUSPENDED")])
+    assert not api.ReserveRun(worker={}).runs
+    assert "`nap`" in api.Explain(run_id=run_id).reasons[0].message

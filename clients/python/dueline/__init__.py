@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from dueline._worker.context import AsyncContext, Context
     from dueline._worker.results import Cancelled, Failure, PermanentFailure, Snooze, Suspended
     from dueline._worker.worker import Worker
+    from dueline._worker.workflow.naming import Step
     from dueline._worker.workflow.outcomes import (
         ChildrenFailed,
         Dependency,
@@ -84,6 +85,7 @@ __all__ = [
     "RunHandle",
     "SignalTimeout",
     "Snooze",
+    "Step",
     "StepFailed",
     "Suspended",
     "Task",
@@ -112,6 +114,7 @@ _NAMES_BY_MODULE = {
     "_policies": ["AlertPolicy", "MisfirePolicy", "RetryPolicy"],
     "_worker.context": ["AsyncContext", "Context"],
     "_worker.results": ["Cancelled", "Failure", "PermanentFailure", "Snooze", "Suspended"],
+    "_worker.workflow.naming": ["Step"],
     "_worker.workflow.outcomes": ["ChildrenFailed", "Dependency", "SignalTimeout", "StepFailed"],
     "_handler": ["Handler", "Task", "task"],
     "_worker.worker": ["Worker"],

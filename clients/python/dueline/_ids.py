@@ -39,20 +39,8 @@ def ascending_ids() -> Iterator[str]:
         yield from map(_id_at(ticks)[:-3].__add__, _counters())
 
 
-def child_id(parent_id: str, key: str | int) -> str:
-    kind = "ordinal" if isinstance(key, int) else "key"
-    return _derived_id(parent_id, f"{kind}/{key}")
-
-
-def step_child_id(parent_id: str, step_name: str, step_number: int, ordinal: int) -> str:
-    return _derived_id(parent_id, f"step-child/{step_number}/{ordinal}/{step_name}")
-
-
-def step_key(run_id: str, step_name: str, step_number: int) -> str:
-    return _derived_id(run_id, f"step/{step_number}/{step_name}")
-
-
-def _derived_id(run_id: str, path: str) -> str:
-    """The same UUID (version 8) on every try. It starts as the run's does, to sort beside it."""
+def step_key(run_id: str, name: str, number: int, item: str) -> str:
+    """The same UUID (version 8) on every try and in every SDK."""
+    path = f"item/{name}\x1f{item}" if item else f"step/{number}/{name}"
     digest = hashlib.sha256(f"{run_id}/{path}".encode(errors="surrogatepass")).hexdigest()
     return f"{run_id[:13]}-8{digest[:3]}-8{digest[3:6]}-{digest[6:18]}"

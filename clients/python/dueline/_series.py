@@ -3,16 +3,35 @@
 The SDK applies this to steps and the server to children, so that both follow one rule.
 """
 
+import contextlib
 import hashlib
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 Arguments = Mapping[str, str]
 """A digest of each argument's value, by the argument's name."""
 
+# Data with more keys than this is a collection and not a set of arguments.
+_MAX_ARGUMENTS = 64
+_MAX_NAME_CHARACTERS = 200
+
 
 def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:12]
+
+
+def arguments_in(data: bytes) -> Arguments:
+    """The keys of a JSON object are its arguments. Any other data is one argument, with no name."""
+    with contextlib.suppress(ValueError, RecursionError):
+        # Numbers stay text, so that two which differ only in their last digits are told apart.
+        value = json.loads(data, parse_float=lambda digits: ["number", digits])
+        if isinstance(value, dict) and 0 < len(value) <= _MAX_ARGUMENTS:
+            return {
+                name[:_MAX_NAME_CHARACTERS]: digest(json.dumps(each).encode())
+                for name, each in value.items()
+            }
+    return {"": digest(data)}
 
 
 @dataclass(slots=True)
@@ -37,6 +56,19 @@ class Series:
         self.varying |= _differing(arguments, self.first)
         self.changed |= _differing(arguments, stored or {})
         return sorted(self.varying & self.changed)
+
+
+def children_differ(job_type: str, names: list[str]) -> str:
+    """The message for a mismatch among children, given what `Series.note` returned."""
+    what = ", ".join(repr(name) if name else "data" for name in names)
+    return children_mismatch(job_type, f"their {what} differs from an earlier try's")
+
+
+def children_mismatch(job_type: str, cause: str) -> str:
+    return (
+        f"the children of type {job_type!r} cannot be matched with those already added: {cause}; "
+        "give each a key, such as the id of what it works on"
+    )
 
 
 def _differing(one: Arguments, other: Arguments) -> set[str]:

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from dueline._client.handles import Handle
-from dueline._client.new_run import NewRun, set_data, to_message
+from dueline._client.new_run import NewRun, set_data
 from dueline._errors import DuelineError
 from dueline._fields import build, enum_word
 from dueline._handler import Handler
@@ -15,14 +14,18 @@ from dueline._ids import new_id
 from dueline._json import encode_exactly
 from dueline._testing_workflows import ChildResults, Signals, WorkflowRecorder
 from dueline._worker.adapters import Adapter
-from dueline._worker.attempt import Attempt
+from dueline._worker.attempt import Attempt, current_attempt
 from dueline._worker.invoker import Invoker
 from dueline._worker.results import Cancelled, Suspended, TryResult, error_result
 from dueline._worker.server_calls import DirectLink
+from dueline._worker.workflow.ledger import Ledger
 from dueline.v1 import payload_pb2, status_pb2, worker_pb2, workflow_pb2
+from dueline.v1.workflow_pb2 import STEP_STATE_STARTED
 
 # A handler that waits in an endless loop must still come back to its test.
 _MAX_RESUMPTIONS = 1_000
+# Each replay goes through all earlier steps, so a long loop is replayed only at its start.
+_MAX_REPLAYED_STEPS = 200
 
 
 @dataclass
@@ -59,9 +62,12 @@ def call_handler(handler: Callable[..., Any], data: Any = None, **payload: Any) 
     `cancelled=True` the handler finds that it has been told to stop. A function that is neither a
     `Handler` nor a `Task` is called as a raw one.
 
-    A wait takes no time: the handler is called again from the top, up to 1,000 times.
+    A wait takes no time: the handler is called again from the top, up to 1,000 times. It is also
+    called again after each of its first 200 steps, so that code which wrongly runs outside a step
+    shows.
 
     Keyword Args:
+        replay: False calls the handler again only after waits.
         signals: Data by name, or (name, data) pairs. A wait for which none is left times out.
         child_results: For each name given to `wait_for_children`, a list of results; or a function
             from a child's `NewRun` to its result. An exception stands for a child that failed.
@@ -77,15 +83,18 @@ async def call_handler_async(
     adapter = handler._adapter if isinstance(handler, Handler) else Adapter(handler)
     trial = Trial()
     state, cancelled = payload.pop("state", None), payload.pop("cancelled", False)
+    replay = payload.pop("replay", True)
     given = [payload.pop(name, {}) for name in ("signals", "child_results", "dependencies")]
     run = _run_for(getattr(handler, "name", "raw"), data, payload)
     recorder = _Recorder(trial, run, *given)
     link = DirectLink(recorder)
     invoker = Invoker(link, link)
     invoker.state = state
-    for _ in range(1 + _MAX_RESUMPTIONS):
-        run.step_count = len(recorder.steps)
+    resumptions = 0
+    while resumptions <= _MAX_RESUMPTIONS:
+        recorder.begin_try()
         attempt = Attempt(run)
+        Ledger.of(attempt).suspends_after_step = replay and run.step_count < _MAX_REPLAYED_STEPS
         if cancelled:
             attempt.stop("cancelled")
         result, trial.error = await _one_try(invoker, adapter, attempt)
@@ -94,8 +103,10 @@ async def call_handler_async(
             trial.progress = output.progress if output.HasField("progress") else trial.progress
         if cancelled or result.outcome != status_pb2.OUTCOME_SUSPENDED:
             break
-    trial.steps, trial.waited = list(recorder.steps.values()), recorder.waited
-    outcome, trial.info, trial.delay_ms = result
+        resumptions += recorder.is_waiting
+    trial.steps = [each for each in recorder.steps.values() if each.state != STEP_STATE_STARTED]
+    trial.waited = recorder.waited
+    outcome, trial.info, trial.delay_ms = result.outcome, result.info, result.delay_ms
     if outcome == status_pb2.OUTCOME_SUCCEEDED:
         trial.result = adapter.load_result(trial.info)
     elif cancelled:
@@ -107,6 +118,7 @@ async def call_handler_async(
 async def _one_try(
     invoker: Invoker, adapter: Adapter, attempt: Attempt
 ) -> tuple[TryResult, BaseException | None]:
+    token = current_attempt.set(attempt)
     try:
         if adapter.is_async:
             return await invoker.call_async(adapter, attempt), None
@@ -116,6 +128,8 @@ async def _one_try(
             raise
         explained = adapter.explain(error)
         return error_result(explained), explained
+    finally:
+        current_attempt.reset(token)
 
 
 def _is_being_cancelled() -> bool:
@@ -156,15 +170,6 @@ class _Recorder(WorkflowRecorder):
         super().__init__(run, signals, child_results, dependencies)
         self.children = trial.children
         self._trial = trial
-        self._ids: set[str] = set()
-
-    async def _enqueue(self, run: NewRun) -> Handle:
-        run_id = to_message(run).id
-        duplicate = run_id in self._ids
-        if not duplicate:
-            self._ids.add(run_id)
-            self._trial.children.append(run)
-        return Handle(self._wait_for_run, run_id, duplicate)
 
     async def _wait_for_run(self, run_id: str, timeout: float | None) -> status_pb2.JobStatus:
         raise DuelineError("a run enqueued under dueline.testing is only recorded")

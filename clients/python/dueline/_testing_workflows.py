@@ -10,14 +10,18 @@ from dueline._client.handles import json_or_text
 from dueline._client.new_run import NewRun
 from dueline._errors import InvalidArgumentError
 from dueline._ids import new_id
+from dueline._series import Arguments, Series, arguments_in, children_differ
 from dueline._worker.results import error_result
+from dueline._worker.workflow.naming import StepKey
 from dueline.v1 import payload_pb2, status_pb2
 from dueline.v1 import service_pb2 as pb
 from dueline.v1.workflow_pb2 import (
     STEP_KIND_CHILDREN,
     STEP_KIND_FUNCTION,
     STEP_KIND_SIGNAL,
+    STEP_STATE_CANCELLED,
     STEP_STATE_FAILED,
+    STEP_STATE_STARTED,
     STEP_STATE_SUCCEEDED,
     STEP_STATE_WAITING,
     Dependency,
@@ -26,6 +30,14 @@ from dueline.v1.workflow_pb2 import (
 
 Signals = Mapping[str, Any] | Iterable[tuple[str, Any]]
 ChildResults = Mapping[str, Sequence[Any]] | Callable[[NewRun], Any]
+
+_STATE_OF_OUTCOME = {
+    status_pb2.OUTCOME_UNSPECIFIED: STEP_STATE_STARTED,
+    status_pb2.OUTCOME_SUCCEEDED: STEP_STATE_SUCCEEDED,
+    status_pb2.OUTCOME_FAILED: STEP_STATE_FAILED,
+    status_pb2.OUTCOME_FAILED_PERMANENTLY: STEP_STATE_FAILED,
+    status_pb2.OUTCOME_CANCELLED: STEP_STATE_CANCELLED,
+}
 
 
 class WorkflowRecorder:
@@ -39,35 +51,41 @@ class WorkflowRecorder:
         dependencies: Sequence[Any],
     ) -> None:
         self.run = run
-        self.steps: dict[tuple[int, str, int], Step] = {}
+        self.steps: dict[StepKey, Step] = {}
+        self.is_waiting = False
         self.children: list[NewRun] = []
         self.waited = timedelta()
         self._signals: defaultdict[str, deque[str]] = defaultdict(deque)
         for name, data in signals.items() if isinstance(signals, Mapping) else signals:
             self._signals[name].append(_json.encode(data))
         self._child_results = child_results
-        self._dependencies = {("", 0): list(map(_ended_with, dependencies))}
+        self._dependencies = {("", 0, ""): list(map(_ended_with, dependencies))}
+        # Each child's id and arguments, by each way in which a later try can match it.
+        self._added: dict[tuple[Any, ...], tuple[str, Arguments]] = {}
+        self._series: defaultdict[tuple[Any, ...], Series] = defaultdict(Series)
+
+    def begin_try(self) -> None:
+        self.run.step_count, self.is_waiting = len(self.steps), False
+        for scope, series in self._series.items():
+            self._series[scope] = Series(series.varying)
 
     async def _store_step(self, request: pb.StoreStepRequest) -> Step | None:
         has_retry = self.run.attempts < self.run.max_retries
         if request.outcome == status_pb2.OUTCOME_FAILED and has_retry:
             return None
-        succeeded = request.outcome == status_pb2.OUTCOME_SUCCEEDED
-        step = self.steps[STEP_KIND_FUNCTION, request.name, request.number] = Step(
-            name=request.name,
-            number=request.number,
-            kind=STEP_KIND_FUNCTION,
-            state=STEP_STATE_SUCCEEDED if succeeded else STEP_STATE_FAILED,
-            value_json=request.value_json,
-        )
+        key = StepKey(STEP_KIND_FUNCTION, request.name, request.number, request.item)
+        step = self.steps.setdefault(key, _new_step(key, request))
+        step.state, step.value_json = _STATE_OF_OUTCOME[request.outcome], request.value_json
+        step.finish_order = request.finish_order
         return step
 
     async def _start_wait(self, request: pb.StartWaitRequest) -> Step:
-        key = request.kind, request.name, request.number
+        key = StepKey(request.kind, request.name, request.number, request.item)
         if step := self.steps.get(key):
             step.state = STEP_STATE_SUCCEEDED if self._end_wait(step) else STEP_STATE_FAILED
+            step.finish_order = request.finish_order
             return step
-        step = Step(name=request.name, number=request.number, kind=request.kind)
+        step, self.is_waiting = _new_step(key, request), True
         step.state, step.value_json = STEP_STATE_WAITING, "null"
         if request.kind == STEP_KIND_CHILDREN:
             self._add_children(request)
@@ -85,7 +103,7 @@ class WorkflowRecorder:
     def _end_wait(self, step: Step) -> bool:
         """Whether it succeeded."""
         if step.kind == STEP_KIND_CHILDREN:
-            children = self._dependencies[step.name, step.number]
+            children = self._dependencies[step.name, step.number, step.item]
             return all(child.state == status_pb2.JOB_STATE_SUCCEEDED for child in children)
         if step.kind == STEP_KIND_SIGNAL and self._signals[step.name]:
             step.value_json = self._signals[step.name].popleft()
@@ -110,8 +128,29 @@ class WorkflowRecorder:
             raise InvalidArgumentError(
                 f"child_results: has {len(results)} for {request.name!r}, which adds {len(runs)}"
             )
-        self._dependencies[request.name, request.number] = list(map(_ended_with, results))
+        key = request.name, request.number, request.item
+        self._dependencies[key] = list(map(_ended_with, results))
         self.children += runs
+
+    async def _add_child(self, request: pb.AddChildRequest, child: NewRun) -> pb.AddChildResponse:
+        message = request.child
+        arguments = arguments_in(message.binary_data or message.data.encode())
+        step = request.step_name, request.step_number, request.step_item, request.is_detached
+        scope = message.job_type, *step
+        is_keyless = not message.id and not request.HasField("key")
+        matches: list[tuple[Any, ...]] = [(message.id or (message.job_type, request.key),)]
+        if is_keyless:
+            same_data = scope, *sorted(arguments.items()), request.repeat
+            matches = [same_data, (scope, request.epoch, request.number)]
+        child_id, stored = next(filter(None, map(self._added.get, matches)), ("", None))
+        if is_keyless and (names := self._series[scope].note(arguments, stored)):
+            return pb.AddChildResponse(mismatch=children_differ(message.job_type, names))
+        if child_id:
+            return pb.AddChildResponse(id=child_id, duplicate=True)
+        child_id = message.id or new_id()
+        self._added |= dict.fromkeys(matches, (child_id, arguments))
+        self.children.append(child)
+        return pb.AddChildResponse(id=child_id)
 
     async def _list_steps(self, request: pb.ListStepsRequest) -> AsyncIterator[Step]:
         for step in list(self.steps.values()):
@@ -120,8 +159,15 @@ class WorkflowRecorder:
     async def _list_dependencies(
         self, request: pb.ListDependenciesRequest
     ) -> AsyncIterator[Dependency]:
-        for dependency in self._dependencies[request.step_name, request.step_number]:
+        key = request.step_name, request.step_number, request.step_item
+        for dependency in self._dependencies[key]:
             yield dependency
+
+
+def _new_step(key: StepKey, request: pb.StoreStepRequest | pb.StartWaitRequest) -> Step:
+    return Step(
+        **key._asdict(), started_after=request.started_after, arguments_json=request.arguments_json
+    )
 
 
 def _result_or_error(function: Callable[[NewRun], Any], run: NewRun) -> Any:

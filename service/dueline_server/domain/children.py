@@ -6,17 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from dueline._series import Arguments, Series
-from dueline._series import digest as short_digest
+from dueline._series import Arguments, Series, arguments_in, children_differ, children_mismatch
 from dueline.v1 import service_pb2 as pb
 from dueline_server.domain import limits
-from dueline_server.domain.errors import quoted
 from dueline_server.domain.ids import digest, legacy_child_id
 
 _MAX_KEY_BYTES = limits.KIB
-# Data with more keys than this is a collection and not a set of arguments.
-_MAX_ARGUMENTS = 64
-_WHOLE_DATA = ""
 
 
 class ChildCall(NamedTuple):
@@ -68,7 +63,9 @@ def checked_call(request: pb.AddChildRequest, run_id: str) -> ChildCall:
     path = f"ordinal/{request.ordinal}"
     if request.step_name:
         path = f"step-child/{request.step_number}/{request.ordinal}/{request.step_name}"
-    arguments = _arguments_in(data)
+    if request.step_item:
+        path += f"/{request.step_item}"
+    arguments = arguments_in(data)
     return ChildCall(
         job_type=child.job_type,
         identity=_uuid_of(series, "data", sorted(arguments.items()), repeat),
@@ -84,21 +81,6 @@ def checked_call(request: pb.AddChildRequest, run_id: str) -> ChildCall:
 
 def _uuid_of(*parts: object) -> str:
     return str(uuid.UUID(bytes=digest(*parts, size=16)))
-
-
-def _arguments_in(data: bytes) -> Arguments:
-    """The keys of a JSON object are its arguments. Any other data is one argument."""
-    try:
-        # Numbers stay text, so that two which differ only in their last digits are told apart.
-        value = json.loads(data, parse_float=lambda digits: ["number", digits])
-        if isinstance(value, dict) and 0 < len(value) <= _MAX_ARGUMENTS:
-            return {
-                name[: limits.MAX_NAME_CHARS]: short_digest(json.dumps(each).encode())
-                for name, each in value.items()
-            }
-    except (ValueError, RecursionError):
-        pass
-    return {_WHOLE_DATA: short_digest(data)}
 
 
 def match_among(call: ChildCall, found: Sequence[StoredCall]) -> StoredCall | None:
@@ -140,13 +122,8 @@ class ChildSeries:
         self.has_crossed_epochs |= match is not None and match.epoch != call.epoch
         stored = json.loads(match.arguments) if match else None
         if names := self.calls.note(call.arguments, stored):
-            what = "data" if names == [_WHOLE_DATA] else ", ".join(map(quoted, names))
-            cause = f"their {what} differs from an earlier try's"
-        elif self.has_repeats and self.has_crossed_epochs:
+            return children_differ(call.job_type, names)
+        if self.has_repeats and self.has_crossed_epochs:
             cause = "several have the same data, and this try may have skipped some"
-        else:
-            return ""
-        return (
-            f"the children of type {quoted(call.job_type)} cannot be matched with those already "
-            f"added: {cause}; give each a key, such as the id of what it works on"
-        )
+            return children_mismatch(call.job_type, cause)
+        return ""

@@ -69,6 +69,7 @@ class WorkflowCalls(Calls):
         *,
         step_name: str | None = None,
         step_number: int | None = None,
+        step_item: str | None = None,
         lease_token: str | None = None,
         page_size: int | None = None,
     ) -> AsyncIterator[workflow_pb2.Dependency]:
@@ -78,6 +79,7 @@ class WorkflowCalls(Calls):
             run_id=run_id,
             step_name=step_name,
             step_number=step_number,
+            step_item=step_item,
             lease_token=lease_token,
             page_size=page_size,
         )
@@ -106,3 +108,14 @@ class WorkflowCalls(Calls):
 
     async def _start_wait(self, request: pb.StartWaitRequest) -> workflow_pb2.Step:
         return (await self._connection.call(lambda stub: stub.StartWait, request)).step
+
+    @dual
+    async def add_child(self, request: pb.AddChildRequest) -> pb.AddChildResponse:
+        """What `ctx.enqueue` calls."""
+        return await self._add_child(request)
+
+    async def _add_child(
+        self, request: pb.AddChildRequest, child: object = None
+    ) -> pb.AddChildResponse:
+        """`child` is the run as the handler gave it, which only `dueline.testing` has a use for."""
+        return await self._connection.call(lambda stub: stub.AddChild, request)

@@ -23,7 +23,7 @@ class Attempt:
 
     __slots__ = (
         "_stopped",
-        "children",
+        "epoch",
         "first_due_ms",
         "ledger",
         "on_output",
@@ -47,7 +47,8 @@ class Attempt:
         self.thread_calls: set[Future[Any]] | None = None
         self.first_due_ms: int | None = None
         self.timer: asyncio.TimerHandle | None = None
-        self.children = 0
+        # A digest of the checkpoint that the handler last read or saved; see AddChild.
+        self.epoch = ""
         self.ledger: Ledger | None = None
         self.output: TryOutput | None = None
         # Called in the writer's thread, once until the output is next taken.

@@ -2,46 +2,54 @@
 
 import asyncio
 import json
-import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, Generic, ParamSpec, TypeVar, Unpack, overload
 
 from dueline._client.handles import AsyncRunHandle, H, RunHandle
-from dueline._client.new_run import NewRun, RunOptions, as_new_run
-from dueline._client.styles import Awaiting, Blocking, dual, finish
+from dueline._client.new_run import NewRun, RunOptions, as_new_run, to_message
+from dueline._client.styles import Awaiting, Blocking, finish
 from dueline._errors import InvalidArgumentError
-from dueline._ids import child_id, step_child_id
 from dueline._payload import JobPayload
 from dueline._scripts import Script
+from dueline._series import digest
 from dueline._tracing import current_traceparent
 from dueline._worker import server_calls
 from dueline._worker.attempt import Attempt, StopReason
-from dueline._worker.results import Cancelled
+from dueline._worker.results import Cancelled, PermanentFailure
 from dueline._worker.try_output import checked_progress, log_bytes
-from dueline._worker.workflow.context import WorkflowContext
-from dueline._worker.workflow.ledger import running_step
-from dueline.v1 import payload_pb2, status_pb2
+from dueline._worker.workflow import calls
+from dueline._worker.workflow.awaiting import MustAwait, ctx_call
+from dueline._worker.workflow.children import add_child_request
+from dueline._worker.workflow.ledger import Ledger, running_step
+from dueline._worker.workflow.naming import Step
+from dueline._worker.workflow.steps import Steps
+from dueline._worker.workflow.waits import Waits
+from dueline.v1 import status_pb2
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 _MAX_CHECKPOINT_BYTES = 1024 * 1024
 
-_CHILD_COUNTING = threading.Lock()
 
-
-class BaseContext(WorkflowContext, Generic[H]):
+class BaseContext(Steps, Waits, Generic[H]):
     """Reads the run's message only when asked, so that what a handler ignores costs nothing."""
 
-    __slots__ = ("_attempt", "_is_typed", "_link", "_payload", "state")
+    __slots__ = ("_attempt", "_blocking_link", "_is_typed", "_link", "_payload", "state")
     _payload: JobPayload
     _handle_type: type[H]
 
     def __init__(
-        self, attempt: Attempt, link: server_calls.Link, state: Any, is_typed: bool
+        self,
+        attempt: Attempt,
+        link: server_calls.Link,
+        blocking_link: server_calls.Link,
+        state: Any,
+        is_typed: bool,
     ) -> None:
         self._attempt = attempt
         self._link = link
+        self._blocking_link = blocking_link
         self._is_typed = is_typed
         self.state = state
         """What the worker's `lifespan` yielded in this process; None without one."""
@@ -71,6 +79,7 @@ class BaseContext(WorkflowContext, Generic[H]):
         """Everything that the server sent about this try."""
         if not hasattr(self, "_payload"):
             self._payload = JobPayload.from_proto(self._attempt.run)
+            self._note_checkpoint(self._attempt.run.checkpoint)
         return self._payload
 
     @property
@@ -87,7 +96,14 @@ class BaseContext(WorkflowContext, Generic[H]):
     @property
     def checkpoint(self) -> bytes:
         """The last checkpoint saved, by this try or an earlier one; empty if there is none."""
-        return self._attempt.run.checkpoint
+        checkpoint = self._attempt.run.checkpoint
+        if not self._attempt.epoch:
+            self._note_checkpoint(checkpoint)
+        return checkpoint
+
+    def _note_checkpoint(self, checkpoint: bytes) -> None:
+        """A handler that knows its checkpoint may skip the children that it added before it."""
+        self._attempt.epoch = digest(checkpoint) if checkpoint else ""
 
     @property
     def cancelled(self) -> bool:
@@ -118,7 +134,7 @@ class BaseContext(WorkflowContext, Generic[H]):
         """
         self._attempt.write_output(log_bytes(text), None)
 
-    @dual
+    @ctx_call
     async def save_checkpoint(self, checkpoint: bytes | str) -> None:
         """Stores up to 1 MiB of progress for later tries, and returns once it is on disk.
 
@@ -133,8 +149,9 @@ class BaseContext(WorkflowContext, Generic[H]):
             raise InvalidArgumentError(f"checkpoint: {len(checkpoint):,} bytes is over 1 MiB")
         await self._link.call(server_calls.save_checkpoint, self._attempt, checkpoint)
         self._attempt.run.checkpoint = checkpoint
+        self._note_checkpoint(checkpoint)
 
-    @dual
+    @ctx_call
     async def enqueue(
         self,
         job_type: str | Script | NewRun,
@@ -145,38 +162,28 @@ class BaseContext(WorkflowContext, Generic[H]):
     ) -> H:
         """Adds a child run, with this run's actor and tenant and, by default, its queue.
 
-        The child's id derives from this run's and `key`, so another try does not add it again.
-        Without a key, its place among the keyless children of this step, or of the handler outside
-        its steps, stands in: give keys if tries can differ in order, or resume from a checkpoint.
+        Another try does not add it again. Children are matched by type and `key`, or without a key
+        by type and data. A run whose children cannot be matched fails for good, asking for keys.
         """
-        # What a handler does after it has caught the end of its try would be done out of turn.
-        if self._attempt.ledger and not running_step(self._attempt):
-            self._attempt.ledger.raise_if_ended()
+        attempt, ledger = self._attempt, Ledger.of(self._attempt)
+        if not running_step(attempt):
+            ledger.raise_unless_open()
         child = as_new_run(job_type, data, options)
-        given, run = child.options, self._attempt.run
-        if given.get("parent") is not None:
+        if child.options.get("parent") is not None:
             raise InvalidArgumentError("parent: a child's parent is always the run that adds it")
-        derived_id = self._next_child_id() if key is None else child_id(run.id, str(key))
-        child = child.with_options(
-            id=given.get("id") or derived_id,
-            parent=payload_pb2.Parent(run_id=run.id, lease_token=run.lease_token),
-            traceparent=given.get("traceparent") or current_traceparent() or run.traceparent,
+        message = to_message(child)
+        message.traceparent = (
+            message.traceparent or current_traceparent() or attempt.run.traceparent
         )
-        run_id, duplicate = await self._link.call(server_calls.enqueue, self._attempt, child)
-        return self._handle_type(self._wait_for_run, run_id, duplicate, child._task)
+        request = add_child_request(attempt, message, None if key is None else str(key))
+        await self._store_abandoned(ledger)
+        reply = await self._link.call(calls.add_child, attempt, request, child)
+        if reply.mismatch:
+            raise ledger.end_with(PermanentFailure(reply.mismatch))
+        return self._handle_type(self._wait_for_run, reply.id, reply.duplicate, child._task)
 
     async def _wait_for_run(self, run_id: str, timeout: float | None) -> status_pb2.JobStatus:
         return await self._link.call(server_calls.wait_for_run, self._attempt, run_id, timeout)
-
-    def _next_child_id(self) -> str:
-        """A step counts its own children, so that skipping it moves no other child's number."""
-        attempt = self._attempt
-        with _CHILD_COUNTING:
-            if step := running_step(attempt):
-                step.children += 1
-                return step_child_id(attempt.run.id, step.key.name, step.key.number, step.children)
-            attempt.children += 1
-            return child_id(attempt.run.id, attempt.children)
 
 
 class Context(BaseContext[RunHandle], Blocking):
@@ -185,7 +192,9 @@ class Context(BaseContext[RunHandle], Blocking):
     __slots__ = ()
     _handle_type = RunHandle
 
-    def step(self, name: str, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    def step(
+        self, name: str | Step, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
         """Calls the function and stores its value, unless an earlier try did. Returns the value.
 
         It comes back from JSON even the first time; in a task, as the function's return type.
@@ -208,17 +217,23 @@ class AsyncContext(BaseContext[AsyncRunHandle], Awaiting):
     _handle_type = AsyncRunHandle
 
     @overload
-    async def step(
-        self, name: str, function: Callable[P, Awaitable[T]], /, *args: P.args, **kwargs: P.kwargs
-    ) -> T: ...
+    def step(
+        self,
+        name: str | Step,
+        function: Callable[P, Awaitable[T]],
+        /,
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> Coroutine[Any, Any, T]: ...
     @overload
-    async def step(
-        self, name: str, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs
-    ) -> T: ...
-    async def step(self, name: str, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        """As `Context.step`, for a plain or async function. A plain one runs on the event loop."""
-        return await self._step(name, function, args, kwargs)
+    def step(
+        self, name: str | Step, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Coroutine[Any, Any, T]: ...
+    def step(self, name: str | Step, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """As `Context.step`, for a plain or async function. A plain one runs on a thread."""
+        return MustAwait(self._attempt, "step", (name,), self._step(name, function, args, kwargs))
 
+    @ctx_call
     async def sleep(self, seconds: float) -> None:
         """As `asyncio.sleep`, but raises `Cancelled` if the handler should have stopped already."""
         self.raise_if_cancelled()

@@ -30,7 +30,9 @@ class Invoker:
         self._loop = asyncio.get_running_loop()
 
     def call_async(self, adapter: Adapter, attempt: Attempt) -> Awaitable[TryResult]:
-        ctx = AsyncContext(attempt, self._async_link, self.state, adapter.is_typed)
+        ctx = AsyncContext(
+            attempt, self._async_link, self._blocking_link, self.state, adapter.is_typed
+        )
         call = self._call_in_middleware if self.middleware else _call_async
         return call(adapter, ctx, attempt)
 
@@ -49,7 +51,9 @@ class Invoker:
 
     def call_plain(self, adapter: Adapter, attempt: Attempt) -> TryResult:
         """Blocks, so it must not be called on the event loop's thread."""
-        ctx = Context(attempt, self._blocking_link, self.state, adapter.is_typed)
+        ctx = Context(
+            attempt, self._blocking_link, self._blocking_link, self.state, adapter.is_typed
+        )
         with contextlib.ExitStack() as stack:
             for middleware in self.middleware:
                 stack.enter_context(middleware(ctx))  # type: ignore[arg-type]

@@ -10,7 +10,6 @@ pickled. `dueline.testing` passes it a recorder for a client.
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
-from dueline._client.handles import Handle
 from dueline._client.new_run import NewRun
 from dueline._errors import DeadlineExceededError, UnavailableError
 from dueline._worker.attempt import Attempt
@@ -26,7 +25,9 @@ T = TypeVar("T")
 class ServerClient(Protocol):
     """What the calls below need of a client. A blocking one never suspends."""
 
-    async def _enqueue(self, run: NewRun) -> Handle: ...
+    async def _add_child(
+        self, request: pb.AddChildRequest, child: NewRun
+    ) -> pb.AddChildResponse: ...
     async def _heartbeat(self, leases: list[worker_pb2.Lease]) -> list[worker_pb2.LeaseStatus]: ...
     async def _wait_for_run(self, run_id: str, timeout: float | None) -> status_pb2.JobStatus: ...
     async def _store_step(self, request: pb.StoreStepRequest) -> Step | None: ...
@@ -67,12 +68,6 @@ async def save_checkpoint(client: ServerClient, attempt: Attempt, checkpoint: by
     [status] = await retry_during_outage(attempt, lambda: client._heartbeat([lease]))
     if not status.held:
         raise Cancelled("lost")
-
-
-async def enqueue(client: ServerClient, attempt: Attempt, child: NewRun) -> tuple[str, bool]:
-    """Returns the child's id, and whether it was a duplicate."""
-    handle = await retry_during_outage(attempt, lambda: client._enqueue(child))
-    return handle.id, handle.duplicate
 
 
 async def wait_for_run(

@@ -1,12 +1,14 @@
-"""What steps and waits ask of the server. See `server_calls` for the rules of such functions."""
+"""What steps, waits and children ask of the server, by the rules in `server_calls`."""
 
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from dueline._errors import AbortedError, NotFoundError
+from dueline._client.new_run import NewRun
+from dueline._errors import AbortedError, DeadlineExceededError, NotFoundError, UnavailableError
 from dueline._worker.attempt import Attempt
-from dueline._worker.results import Cancelled
+from dueline._worker.results import Cancelled, Snooze
 from dueline._worker.server_calls import ServerClient, retry_during_outage
+from dueline._worker.workflow.naming import StepKey
 from dueline.v1 import service_pb2 as pb
 from dueline.v1 import workflow_pb2
 
@@ -19,7 +21,25 @@ async def store_step(
     client: ServerClient, attempt: Attempt, request: pb.StoreStepRequest
 ) -> workflow_pb2.Step | None:
     request.run_id, request.lease_token = attempt.run.id, attempt.token
-    return await _while_held(attempt, lambda: client._store_step(request))
+    if not request.is_start:
+        return await _while_held(attempt, lambda: client._store_step(request))
+    # This call may block the event loop, so it cannot outlast an outage. The try is handed back.
+    try:
+        return await client._store_step(request)
+    except (UnavailableError, DeadlineExceededError):
+        raise Snooze(0) from None
+    except (AbortedError, NotFoundError):
+        raise Cancelled("lost") from None
+
+
+async def add_child(
+    client: ServerClient, attempt: Attempt, request: pb.AddChildRequest, child: NewRun
+) -> pb.AddChildResponse:
+    request.run_id, request.lease_token = attempt.run.id, attempt.token
+    try:
+        return await retry_during_outage(attempt, lambda: client._add_child(request, child))
+    except AbortedError:
+        raise Cancelled("lost") from None
 
 
 async def start_wait(
@@ -40,16 +60,14 @@ async def list_steps(client: ServerClient, attempt: Attempt) -> list[workflow_pb
 
 
 async def list_dependencies(
-    client: ServerClient, attempt: Attempt, step_name: str = "", step_number: int = 0
+    client: ServerClient, attempt: Attempt, wait: StepKey | None
 ) -> list[workflow_pb2.Dependency]:
     async def all_pages() -> list[workflow_pb2.Dependency]:
         request = pb.ListDependenciesRequest(
-            run_id=attempt.run.id,
-            lease_token=attempt.token,
-            step_name=step_name,
-            step_number=step_number,
-            page_size=_LARGEST_PAGE,
+            run_id=attempt.run.id, lease_token=attempt.token, page_size=_LARGEST_PAGE
         )
+        if wait:
+            _, request.step_name, request.step_number, request.step_item = wait
         return [dependency async for dependency in client._list_dependencies(request)]
 
     return await _while_held(attempt, all_pages)

@@ -1,57 +1,98 @@
-"""What one try knows of its steps: which are stored, which are in flight, and how it must end."""
+"""What one try knows of its calls: which it has made, which are in flight, and how it must end."""
 
-import asyncio
-import concurrent.futures
 import contextlib
 import threading
+import time
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextvars import ContextVar
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from types import CodeType
+from typing import Any
 
 from dueline._worker.attempt import Attempt
 from dueline._worker.results import Cancelled, PermanentFailure
+from dueline._worker.workflow.arguments import ArgumentReader
+from dueline._worker.workflow.history import History
+from dueline._worker.workflow.naming import Step, StepKey, key_of
 from dueline._worker.workflow.outcomes import StoredFailure
-from dueline.v1.workflow_pb2 import STEP_KIND_FUNCTION, Step, StepKind
+from dueline._worker.workflow.turns import Turns, result_of, uncancellable
+from dueline.v1 import workflow_pb2
+from dueline.v1.workflow_pb2 import STEP_KIND_FUNCTION, StepKind
 
 _CREATION = threading.Lock()
 
 
-class StepKey(NamedTuple):
-    kind: StepKind.ValueType
-    name: str
-    number: int
+@dataclass(eq=False)
+class Call:
+    """One call of a step or a wait, in one try."""
 
-
-@dataclass
-class RunningStep:
     attempt: Attempt
     key: StepKey
-    # The keyless children that its function has added.
-    children: int = 0
+    # Its `step_key` and its children derive from this, which is nearly always `key`.
+    ids_key: StepKey
+    started_after: int
+    stored: workflow_pb2.Step | None = None
+    # Its place in `Turns`, while it has one.
+    finish_order: int = 0
+    # What is stored as its `arguments_json`.
+    notes: dict[str, Any] = field(default_factory=dict)
+    # When it was made or, later, its function was called, by the monotonic clock.
+    began_at: float = field(default_factory=time.monotonic)
+    # The code of the coroutine that it is running, if it is running one.
+    async_code: CodeType | None = None
+
+    @property
+    def is_replayed(self) -> bool:
+        """Whether an earlier try stored its outcome."""
+        return bool(self.stored and self.stored.finish_order)
 
 
-_running_step: ContextVar[RunningStep | None] = ContextVar("dueline_step", default=None)
+_running_step: ContextVar[Call | None] = ContextVar("dueline_step", default=None)
 
 
-def running_step(attempt: Attempt) -> RunningStep | None:
+def running_step(attempt: Attempt) -> Call | None:
     """The step of this try whose function the caller is inside."""
     step = _running_step.get()
     return step if step and step.attempt is attempt else None
 
 
+@contextlib.contextmanager
+def inside(call: Call) -> Iterator[None]:
+    token = _running_step.set(call)
+    try:
+        yield
+    finally:
+        _running_step.reset(token)
+
+
 class Ledger:
-    """Made at a try's first step or wait. Safe from several threads or tasks."""
+    """Made at a try's first use of `ctx` that needs it. Safe from several threads or tasks."""
 
     def __init__(self, attempt: Attempt) -> None:
-        self.stored: Future[dict[StepKey, Step]] | None = None
+        self.lock = threading.RLock()
+        self.began_at = time.monotonic()
+        self.history: Future[History] | None = None
+        self.turns = Turns()
+        self.arguments = ArgumentReader()
+        # Counts the try's children in the ways that AddChild asks for.
+        self.children: Counter[tuple[Any, ...]] = Counter()
+        # The steps that the handler has cancelled, until that is stored.
+        self.abandoned: list[Call] = []
+        # By their ids, the async calls that have been made and not yet awaited.
+        self.unawaited: dict[int, str] = {}
+        # An async call that can no longer be awaited.
+        self.dropped: str | None = None
+        # Done once the try's outcome is decided, or its handler has returned.
+        self.over: Future[None] = uncancellable()
+        # `dueline.testing` suspends the try after a new step, to call the handler again.
+        self.suspends_after_step = False
         self._attempt = attempt
         self._ending: BaseException | None = None
         self._is_closed = False
-        self._lock = threading.RLock()
-        self._calls: Counter[tuple[int, str]] = Counter()
+        self._counts: Counter[StepKey] = Counter()
+        self._has_items: dict[tuple[int, str], bool] = {}
         self._in_flight: dict[StepKey, Future[None]] = {}
         self._wait: StepKey | None = None
 
@@ -61,12 +102,26 @@ class Ledger:
             attempt.ledger = attempt.ledger or Ledger(attempt)
             return attempt.ledger
 
+    @property
+    def has_steps(self) -> bool:
+        return bool(self._counts)
+
+    @property
+    def steps_in_flight(self) -> list[StepKey]:
+        with self.lock:
+            return list(self._in_flight)
+
     def end_with(self, error: BaseException) -> BaseException:
         """Makes the error this try's outcome, even if the handler catches it. The first stands."""
-        with self._lock:
+        with self.lock:
             if self._ending is None:
                 self._ending = error
+            self._mark_over()
         return error
+
+    def _mark_over(self) -> None:
+        if not self.over.done():
+            self.over.set_result(None)
 
     @property
     def has_ended(self) -> bool:
@@ -76,6 +131,14 @@ class Ledger:
         if self._ending is not None:
             raise self._ending
 
+    def raise_unless_open(self) -> None:
+        """Comes before anything that a call does, which would otherwise be done out of turn."""
+        if self.dropped:
+            self.end_with(not_awaited(self.dropped))
+        self.raise_if_ended()
+        if self._is_closed:
+            raise Cancelled("lost")  # The caller is a task or a thread that outlived the handler.
+
     @contextlib.contextmanager
     def ending_on_error(self) -> Iterator[None]:
         try:
@@ -84,80 +147,77 @@ class Ledger:
             self.end_with(error)
             raise
 
-    def claim_loading(self) -> bool:
-        """True for the one caller who must fill `stored`."""
-        with self._lock:
-            if self.stored is not None:
-                return False
-            self.stored = _uncancellable()
-            return True
-
     @contextlib.contextmanager
-    def step(self, name: str) -> Iterator[StepKey]:
-        with self._lock, self.ending_on_error():
-            key = self._next_key(STEP_KIND_FUNCTION, name)
+    def step(self, name: str | Step) -> Iterator[Call]:
+        with self.lock, self.ending_on_error():
+            call = self._new_call(STEP_KIND_FUNCTION, name)
+            key = call.key
             if key.number > 1 and (other := next(iter(self._in_flight), None)):
                 raise PermanentFailure(
-                    f"step {name!r} is repeated while step {other.name!r} is in flight, so its "
-                    "number could differ between tries; give each call a name of its own"
+                    f"step {key.name!r} is repeated while step {other.name!r} is in flight, so "
+                    f"its number could differ between tries; {key.with_an_item}"
                 )
-            self._in_flight[key] = _uncancellable()
+            self._in_flight[key] = uncancellable()
         try:
-            yield key
+            yield call
         finally:
-            with self._lock:
+            self.leave_line(call, is_answered=False)
+            with self.lock:
                 self._in_flight.pop(key).set_result(None)
 
     @contextlib.contextmanager
-    def inside(self, key: StepKey) -> Iterator[None]:
-        token = _running_step.set(RunningStep(self._attempt, key))
-        try:
-            yield
-        finally:
-            _running_step.reset(token)
-
-    @contextlib.contextmanager
-    def wait(self, kind: StepKind.ValueType, name: str) -> Iterator[StepKey]:
-        with self._lock, self.ending_on_error():
-            key = self._next_key(kind, name)
+    def wait(self, kind: StepKind.ValueType, name: str | Step) -> Iterator[Call]:
+        with self.lock, self.ending_on_error():
+            call = self._new_call(kind, name)
             if self._wait:
                 raise PermanentFailure(
-                    f"the wait {name!r} began during the wait {self._wait.name!r}; "
+                    f"the wait {call.key.name!r} began during the wait {self._wait.name!r}; "
                     "a run waits for one thing at a time"
                 )
-            self._wait = key
+            self._wait = call.key
         try:
-            yield key
+            yield call
         finally:
+            self.leave_line(call, is_answered=False)
             self._wait = None
 
-    def _next_key(self, kind: StepKind.ValueType, name: str) -> StepKey:
-        self.raise_if_ended()
-        if self._is_closed:
-            raise Cancelled("lost")  # The caller is a task or a thread that outlived the handler.
-        if not isinstance(name, str) or not name:
-            raise PermanentFailure(f"a step or a wait takes its name first, but got {name!r}")
+    def leave_line(self, call: Call, *, is_answered: bool) -> None:
+        if call.finish_order:
+            self.turns.leave(call.finish_order, is_answered=is_answered)
+            call.finish_order = 0
+
+    def _new_call(self, kind: StepKind.ValueType, name: str | Step) -> Call:
+        self.raise_unless_open()
+        key = key_of(kind, name)
         if outer := running_step(self._attempt):
             raise PermanentFailure(
-                f"{name!r} is called inside step {outer.key.name!r}, which later tries skip; "
+                f"{key.name!r} is called inside step {outer.key.name!r}, which later tries skip; "
                 "call it from the handler itself"
             )
-        self._calls[kind, name] += 1
-        return StepKey(kind, name, self._calls[kind, name])
+        if self._has_items.setdefault((kind, key.name), bool(key.item)) != bool(key.item):
+            raise PermanentFailure(
+                f"{key.name!r} is called both with and without an item; {key.with_an_item}"
+            )
+        self._counts[key] += 1
+        if key.item and self._counts[key] > 1:
+            raise PermanentFailure(f"{key} is called twice; give each call an item of its own")
+        key = key._replace(number=self._counts[key])
+        return Call(self._attempt, key, key, self.turns.last_answered)
 
     async def until_none_in_flight(self, blocking: bool) -> None:
         while True:
-            with self._lock:
-                steps = list(self._in_flight.values())
-            if not steps:
+            with self.lock:
+                step = next(iter(self._in_flight.values()), None)
+            if step is None:
                 return
-            if blocking:
-                concurrent.futures.wait(steps)
-            else:
-                await asyncio.wait(map(asyncio.wrap_future, steps))
+            await result_of(step, blocking=blocking)
 
     async def close(self, raised: BaseException | None, blocking: bool) -> None:
         """Follows the handler. Raises the try's outcome, if that is not the handler's own."""
+        if raised is None and (call := self.dropped or next(iter(self.unawaited.values()), None)):
+            self.end_with(not_awaited(call))
+        with self.lock:
+            self._mark_over()
         if not self._attempt.stop_reason:
             await self.until_none_in_flight(blocking)
         outcome = self._ending if self._ending is not None else _stored_failure_in(raised)
@@ -166,15 +226,12 @@ class Ledger:
             raise outcome
 
 
+def not_awaited(call: str) -> PermanentFailure:
+    return PermanentFailure(f"{call} was never awaited, so it did nothing; write `await {call}`")
+
+
 def _stored_failure_in(error: BaseException | None) -> BaseException | None:
     """A task group wraps its errors, and retrying for a stored one would change nothing."""
     if isinstance(error, BaseExceptionGroup):
         return next(filter(None, map(_stored_failure_in, error.exceptions)), None)
     return error if isinstance(error, StoredFailure) else None
-
-
-def _uncancellable() -> Future[Any]:
-    """One waiter's cancellation must not reach the others."""
-    future: Future[Any] = Future()
-    future.set_running_or_notify_cancel()
-    return future

@@ -1,15 +1,17 @@
 """What steps and waits return and raise."""
 
+import json
 from dataclasses import dataclass
 from typing import Any
 
 from dueline._client.handles import failure_message, json_or_text
 from dueline._fields import enum_word
-from dueline._worker.results import PermanentFailure
+from dueline._worker.results import PermanentFailure, error_result
 from dueline.v1.status_pb2 import JOB_STATE_SUCCEEDED, JobState
 
 # Enough to see a pattern; `ChildrenFailed.children` has them all.
 _MAX_CHILDREN_NAMED = 3
+_CLASSES = "classes"
 
 
 @dataclass(frozen=True)
@@ -41,12 +43,33 @@ class StoredFailure(PermanentFailure):
 
 
 class StepFailed(StoredFailure):
-    """A step raised `PermanentFailure`, or raised with no retry left."""
+    """A step raised `PermanentFailure`, or raised with no retry left.
+
+    It is made from what was stored, on the first try too, and so has no `__cause__`.
+    """
 
     def __init__(self, name: str, info: str) -> None:
         super().__init__(name, f"step {name!r} failed: {failure_message(info)}")
         self.info: Any = json_or_text(info)
         """What was stored of the error: its "message", and its "type" or a Failure's `info`."""
+        self._classes = self.info.pop(_CLASSES, []) if isinstance(self.info, dict) else []
+
+    def raised(self, *classes: type[BaseException]) -> bool:
+        """Whether the step's function raised one of these classes, or a subclass of one."""
+        return any(_name_of(each) in self._classes for each in classes)
+
+
+def encode_error(error: BaseException) -> str:
+    """What is stored for a step that failed. A Failure's `info` may be text, but this is JSON."""
+    info = json_or_text(text := error_result(error).info)
+    details = info if isinstance(info, dict) else {"message": text}
+    classes = [_name_of(each) for each in type(error).__mro__[:-1]]
+    return json.dumps(details | {_CLASSES: classes})
+
+
+def _name_of(kind: type) -> str:
+    """A script's module has another name in a worker's child process."""
+    return f"{kind.__module__.replace('__mp_main__', '__main__')}.{kind.__qualname__}"
 
 
 class SignalTimeout(StoredFailure):

@@ -5,12 +5,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from dueline import _json
-from dueline._client.handles import json_or_text
 from dueline._client.new_run import NewRun
 from dueline._conversion import ConversionError, Converter, Converters
 from dueline._errors import InvalidArgumentError
 from dueline._values.classes import Classes
-from dueline._worker.results import MAX_RESULT_BYTES, DataMismatch, PermanentFailure, error_result
+from dueline._worker.results import MAX_RESULT_BYTES, DataMismatch, PermanentFailure
 from dueline._worker.workflow.outcomes import Dependency
 
 # For a step whose annotation is not consulted. Its value still comes back as it was returned.
@@ -50,13 +49,6 @@ def decode_value(name: str, converter: Converter, text: str) -> Any:
 def decode_signal(text: str) -> Any:
     """A signal's data is plain JSON, whatever its sender wrote in it."""
     return json.loads(text)
-
-
-def encode_error(error: BaseException) -> str:
-    """A Failure's `info` may be any text, but a step stores an object."""
-    info = error_result(error).info
-    is_object = isinstance(json_or_text(info), dict)
-    return info if is_object else _json.encode({"message": info})
 
 
 def decode_results(name: str, runs: Sequence[NewRun], children: Sequence[Dependency]) -> list[Any]:

@@ -1,0 +1,70 @@
+"""Matches one try's calls with the steps and waits that earlier tries stored."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from dueline._series import Arguments, Series
+from dueline._worker.results import PermanentFailure
+from dueline._worker.workflow.naming import StepKey
+from dueline.v1.workflow_pb2 import STEP_STATE_STARTED, Step
+
+
+def notes_of(step: Step | None) -> dict[str, Any]:
+    """What `History.check` and its callers stored as the step's `arguments_json`."""
+    notes = json.loads(step.arguments_json) if step and step.arguments_json else None
+    return notes if isinstance(notes, dict) else {}
+
+
+class History:
+    """Its caller holds a lock."""
+
+    def __init__(self, steps: Sequence[Step]) -> None:
+        self._steps = {StepKey(s.kind, s.name, s.number, s.item): s for s in steps}
+        self.last_finish_order = max((step.finish_order for step in steps), default=0)
+        self._claims: Counter[tuple[int, str]] = Counter()
+        self._series: defaultdict[tuple[int, str], Series] = defaultdict(Series)
+        for step in steps:
+            if step.number > 1:
+                self._series[step.kind, step.name].varying.update(notes_of(step).get("varying", ()))
+        made = [key for key, step in self._steps.items() if step.state != STEP_STATE_STARTED]
+        self._unclaimed_last = made[-1] if made else None
+        self._is_as_upgraded = bool(steps) and all(step.is_legacy for step in steps)
+
+    def __len__(self) -> int:
+        return len(self._steps)
+
+    @property
+    def has_caught_up(self) -> bool:
+        """Whether this try has called the last stored step, so that a new one is progress."""
+        return self._unclaimed_last is None
+
+    def match(self, key: StepKey) -> tuple[StepKey, StepKey, Step | None]:
+        """Returns the key to store the call by, the key that its ids derive from, and its step.
+
+        A call with an item claims by order the steps that were stored without one, so that code
+        can gain items while its runs sleep.
+        """
+        ids_key = key
+        if key.item and key not in self._steps:
+            self._claims[key.kind, key.name] += 1
+            numbered = StepKey(key.kind, key.name, self._claims[key.kind, key.name])
+            if numbered in self._steps:
+                key = ids_key = numbered
+            elif self._is_as_upgraded:
+                # Version 0.1 may have had this call in flight, and given out its ids.
+                ids_key, self._is_as_upgraded = numbered, False
+        if key == self._unclaimed_last:
+            self._unclaimed_last = None
+        return key, ids_key, self._steps.get(key)
+
+    def check(self, key: StepKey, arguments: Arguments) -> dict[str, Any]:
+        """Checks a call that is matched by its order. Returns the notes to store with it."""
+        series = self._series[key.kind, key.name]
+        if names := series.note(arguments, notes_of(self._steps.get(key)).get("digests")):
+            raise PermanentFailure(
+                f"{key} cannot be matched with what an earlier try stored: these calls differ "
+                f"from that try's in {', '.join(names)}; {key.with_an_item}"
+            )
+        return {"digests": arguments, "varying": sorted(series.varying)}

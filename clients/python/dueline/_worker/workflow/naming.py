@@ -1,0 +1,64 @@
+"""How a step or a wait is named, so that a later try finds what this one stored."""
+
+import hashlib
+import json
+import re
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, NamedTuple
+
+from dueline._fingerprint import fingerprint_text
+from dueline._worker.results import PermanentFailure
+from dueline.v1.workflow_pb2 import STEP_KIND_FUNCTION, StepKind
+
+_MAX_ITEM_CHARACTERS = 200
+_UNSTORABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+@dataclass(frozen=True)
+class Step:
+    """A step's or a wait's name, with what that call works on. It stands wherever a name does."""
+
+    name: str
+    _: KW_ONLY
+    item: Any = None
+    """Tells the calls of one name apart in any order: an id, or any value with a JSON form."""
+
+
+class StepKey(NamedTuple):
+    """What identifies a step or a wait within its run."""
+
+    kind: StepKind.ValueType
+    name: str
+    number: int = 1
+    item: str = ""
+
+    def __str__(self) -> str:
+        what = f"{'step' if self.kind == STEP_KIND_FUNCTION else 'the wait'} {self.name!r}"
+        if self.item:
+            return f"{what} with the item {self.item!r}"
+        return what if self.number == 1 else f"call {self.number} of {what}"
+
+    @property
+    def with_an_item(self) -> str:
+        """The advice for calls that cannot be told apart. A new name would run them all again."""
+        return f"give each call an item, as in Step({self.name!r}, item=user.id)"
+
+
+def key_of(kind: StepKind.ValueType, step: str | Step) -> StepKey:
+    name, item = (step.name, step.item) if isinstance(step, Step) else (step, None)
+    if not isinstance(name, str) or not name:
+        raise PermanentFailure(f"a step or a wait takes its name first, but got {name!r}")
+    if item is None:
+        return StepKey(kind, name)
+    if (text := fingerprint_text(item)) is None:
+        raise PermanentFailure(
+            f"the item of {name!r} is a {type(item).__name__}, which has no JSON form; give its id"
+        )
+    return StepKey(kind, name, item=_item_text(json.loads(text) if text[0] == '"' else text))
+
+
+def _item_text(text: str) -> str:
+    """The server stores a short line of text. Every SDK writes any other item as this digest."""
+    if 0 < len(text) <= _MAX_ITEM_CHARACTERS and not _UNSTORABLE.search(text):
+        return text
+    return "#" + hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]

@@ -1,0 +1,121 @@
+"""What steps and waits share: finding a call's outcome, storing it, and answering in turn."""
+
+import json
+import time
+from typing import Any, TypeVar
+
+from dueline._client.styles import Blocking
+from dueline._errors import FailedPreconditionError, InvalidArgumentError, PermissionDeniedError
+from dueline._fields import build
+from dueline._worker.attempt import Attempt
+from dueline._worker.results import PermanentFailure
+from dueline._worker.server_calls import Link, ServerCall
+from dueline._worker.workflow import calls
+from dueline._worker.workflow.history import History
+from dueline._worker.workflow.ledger import Call, Ledger
+from dueline._worker.workflow.turns import result_of, uncancellable
+from dueline.v1 import service_pb2 as pb
+from dueline.v1.status_pb2 import OUTCOME_CANCELLED
+from dueline.v1.workflow_pb2 import STEP_STATE_STARTED, Step
+
+T = TypeVar("T")
+
+# Another try would be refused in the same way.
+LASTING_REFUSALS = (InvalidArgumentError, FailedPreconditionError, PermissionDeniedError)
+
+# The steps that threads replay side by side pause for about this long in all, within these bounds.
+_REPLAY_PAUSES_S = 1.0
+_LEAST_PAUSE_S, _MOST_PAUSE_S = 0.001, 0.05
+
+
+class Replay:
+    __slots__ = ()
+    _attempt: Attempt
+    _link: Link
+
+    async def _match(self, ledger: Ledger, call: Call) -> History:
+        """Fills in what an earlier try stored for the call."""
+        with ledger.ending_on_error():
+            history = await self._history(ledger)
+        ledger.raise_if_ended()
+        with ledger.lock:
+            call.key, call.ids_key, call.stored = history.match(call.key)
+        return history
+
+    async def _history(self, ledger: Ledger) -> History:
+        """The first call reads every stored step, and the others wait for that."""
+        with ledger.lock:
+            is_first = ledger.history is None
+            loading = ledger.history = ledger.history or uncancellable()
+        if is_first:
+            history = History([])
+            try:
+                with ledger.ending_on_error():
+                    if self._attempt.run.step_count:
+                        history = History(await self._link.call(calls.list_steps, self._attempt))
+            finally:
+                ledger.turns.last_given = history.last_finish_order
+                loading.set_result(history)
+        loaded: History = await result_of(loading, blocking=isinstance(self, Blocking))
+        return loaded
+
+    async def _answer_in_turn(self, ledger: Ledger, call: Call, step: Step) -> None:
+        pause_s = None
+        if isinstance(self, Blocking):
+            assert ledger.history
+            share_s = _REPLAY_PAUSES_S / max(len(ledger.history.result()), 1)
+            pause_s = min(max(share_s, _LEAST_PAUSE_S), _MOST_PAUSE_S) if call.is_replayed else 0.0
+        call.finish_order = call.finish_order or ledger.turns.join(step.finish_order)
+        await ledger.turns.wait(call.finish_order, step.started_after, pause_s)
+        ledger.leave_line(call, is_answered=True)
+
+    async def _store_abandoned(self, ledger: Ledger) -> None:
+        """Stores the cancels of steps, now that the handler goes on without their outcomes.
+
+        A handler that fails instead has acted on nothing, so its retry runs those steps again.
+        """
+        for call in list(ledger.abandoned):
+            after_ms = round((time.monotonic() - ledger.began_at) * 1000)
+            value = json.dumps({"message": "its handler cancelled it", "after_ms": after_ms})
+            await self._store_step(call, outcome=OUTCOME_CANCELLED, value_json=value)
+            if call in ledger.abandoned:
+                ledger.abandoned.remove(call)
+
+    async def _store_step(self, call: Call, link: Link | None = None, **fields: Any) -> Step | None:
+        fields["duration_ms"] = round((time.monotonic() - call.began_at) * 1000)
+        return await self._write(calls.store_step, pb.StoreStepRequest, call, fields, link)
+
+    async def _write(
+        self,
+        send: ServerCall[[Any], T],
+        request_type: Any,
+        call: Call,
+        fields: dict[str, Any],
+        link: Link | None = None,
+    ) -> T:
+        history, key, run = Ledger.of(self._attempt).history, call.key, self._attempt.run
+        assert history
+        is_progress = history.result().has_caught_up
+        try:
+            request = build(
+                request_type,
+                name=key.name,
+                number=key.number,
+                item=key.item,
+                arguments_json=json.dumps(call.notes, separators=(",", ":")) if call.notes else "",
+                finish_order=call.finish_order,
+                started_after=call.started_after,
+                keep_attempts=not is_progress,
+                **fields,
+            )
+            step = await (link or self._link).call(send, self._attempt, request)
+        except LASTING_REFUSALS as error:
+            raise cannot_be_stored(call, error) from None
+        if is_progress and isinstance(step, Step) and step.state != STEP_STATE_STARTED:
+            # The server has just done the same.
+            run.attempts = run.redeliveries = 0
+        return step
+
+
+def cannot_be_stored(call: Call, error: Exception) -> PermanentFailure:
+    return PermanentFailure(f"{call.key.name!r} cannot be stored: {error}")

@@ -1,0 +1,1 @@
+from tests.sdk.conftest import client, start, worker  # noqa: F401
