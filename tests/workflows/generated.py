@@ -126,9 +126,11 @@ class Program:
         tasks = [asyncio.ensure_future(each) for each in rivals]
         try:
             await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-            winner = next(each for each in tasks if each.done()).result()
+            first = next(each for each in tasks if each.done())
             if cancels:
-                tasks[0].cancel()
+                for each in tasks:
+                    each.cancel()
+            winner = first.result()
             await self.step(f"book {winner}", f"book {winner}")
         finally:
             is_decided.set()

@@ -4,7 +4,6 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from dueline import _json
 from dueline._client.new_run import NewRun
 from dueline._conversion import ConversionError, Converter, Converters
 from dueline._errors import InvalidArgumentError
