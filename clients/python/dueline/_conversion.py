@@ -189,8 +189,8 @@ class Converters:
 
     @functools.cached_property
     def has_annotated_arguments(self) -> bool:
-        _, *rest = list(self._signature.parameters.values()) or [None]
-        return any(each and each.annotation is not each.empty for each in rest)
+        after_ctx = list(self._signature.parameters.values())[1:]
+        return any(each.annotation is not each.empty for each in after_ctx)
 
     @functools.cached_property
     def result(self) -> Converter:

@@ -78,5 +78,6 @@ def nodes_of(schema: Any) -> Iterator[dict[Any, Any]]:
 
 def _with_subclasses(cls: type) -> Iterator[type]:
     yield cls
-    for each in type.__subclasses__(cls):
+    subclasses: list[type] = type.__subclasses__(cls)
+    for each in subclasses:
         yield from _with_subclasses(each)

@@ -61,6 +61,7 @@ _SCALARS = {
 }
 _LISTS = {each.__name__: each for each in (list, tuple, set, frozenset, deque)}
 _DICTS = {each.__name__: each for each in (dict, OrderedDict, Counter)}
+_BUILT_IN: tuple[type, ...] = (str, int, list, tuple, dict)
 _AS_THEY_ARE = frozenset({str, int, bool, type(None)})
 
 
@@ -120,7 +121,9 @@ def _shortened(notes: dict[str, Note], count: int) -> Any:
     return [first] if is_shared else notes
 
 
-def _split_mapping(value: Mapping[Any, Any], classes: Classes, keep_tuples: bool) -> Any:
+def _split_mapping(
+    value: Mapping[Any, Any], classes: Classes, keep_tuples: bool
+) -> tuple[Any, Note]:
     key_notes = {}
     if not all(type(key) is str for key in value):
         spelled: dict[str, Any] = {}
@@ -171,7 +174,7 @@ def _split_rich(value: Any, classes: Classes) -> tuple[Any, Note]:
             plain, note = scalar.write(value), f"{name} {zone}" if zone else name
             _check_scalar(value, plain, note)
             return plain, note
-    for base in str, int, list, tuple, dict:
+    for base in _BUILT_IN:
         if isinstance(value, base) and parts.has_own_state(value, base):
             cause = f"{cls.__name__} would arrive as {base.__name__}, without its attributes"
             raise LostPart(f"{cause}; convert it with {base.__name__}(), or use a dataclass")

@@ -115,7 +115,7 @@ def check_same(sent: Any, arrived: Any) -> None:
         _check(sent.isoformat() == arrived.isoformat() and zone_of(sent) == zone_of(arrived))
     elif isinstance(sent, float | Decimal):
         _check(str(sent) == str(arrived) or (isinstance(sent, float) and sent == arrived))
-    elif type(sent).__eq__ is not object.__eq__:
+    elif any("__eq__" in vars(cls) for cls in type(sent).__mro__[:-1]):
         is_equal = sent == arrived
         # An array compares item by item.
         _check(is_equal.all() if hasattr(is_equal, "all") else is_equal)
