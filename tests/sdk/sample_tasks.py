@@ -160,3 +160,19 @@ async def interrupted(ctx):
         raise KeyboardInterrupt
 
     await asyncio.create_task(interrupt())
+
+
+def run_synchronously(function):
+    @functools.wraps(function)
+    def wrapper(*args, **kwargs):
+        return asyncio.run(function(*args, **kwargs))
+
+    return wrapper
+
+
+@task
+@run_synchronously
+async def on_own_loop(ctx, day: date) -> str:
+    await ctx.enqueue("child")
+    await ctx.wait("pause", 0.05)
+    return await ctx.step("name", day.strftime, "%A")

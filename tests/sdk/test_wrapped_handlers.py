@@ -1,6 +1,7 @@
 """Decorated and indirect handlers behave as they do when called directly."""
 
 import asyncio
+import contextvars
 import functools
 import json
 import sys
@@ -98,3 +99,26 @@ def test_annotations_may_name_what_only_type_checkers_import():
 
     assert call_handler(Worker().handler(function), {"day": DAY}).result == "date"
     assert call_handler(task(function), {"day": DAY}).result == "date"
+
+
+@pytest.mark.parametrize("processes", [False, True])
+def test_a_plain_wrapper_may_run_its_own_event_loop(processes, live_server, client, start):
+    start(Worker(live_server.address, tasks=[tasks.on_own_loop], processes=processes))
+    run = client.enqueue(tasks.on_own_loop.bind(DAY))
+    assert run.result(WAIT_S) == "Wednesday"
+    assert [child.job_type for child in client.list_runs(parent_run_id=run.id)] == ["child"]
+    assert call_handler(tasks.on_own_loop, {"day": DAY}).result == "Wednesday"
+
+
+def test_a_variable_that_a_plain_wrapper_sets_reaches_its_async_function():
+    tenant = contextvars.ContextVar("tenant")
+
+    async def read(ctx):
+        return tenant.get()
+
+    @functools.wraps(read)
+    def wrapper(ctx):
+        tenant.set(7)
+        return read(ctx)
+
+    assert call_handler(task(wrapper)).result == 7

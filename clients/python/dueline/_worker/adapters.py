@@ -1,5 +1,6 @@
 """How a run's data becomes a function's arguments, and its return value a result."""
 
+import functools
 import inspect
 import json
 from collections.abc import Callable, Mapping
@@ -17,6 +18,7 @@ from dueline._worker.results import (
     text_result,
 )
 from dueline._worker.signature import Signature
+from dueline._worker.wrappers import call_on_thread
 from dueline.v1 import payload_pb2
 
 # The key that the server adds to the data of the runs on an app's queue.
@@ -32,16 +34,16 @@ class Adapter:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
-        self.is_async = any(
-            inspect.iscoroutinefunction(each)
-            for each in (function, inspect.unwrap(function), type(function).__call__)
-        )
+        self._call = function
+        self.is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
+        if not self.is_async and inspect.iscoroutinefunction(inspect.unwrap(function)):
+            self._call, self.is_async = functools.partial(call_on_thread, function), True
 
     def check(self) -> None:
         """Raises InvalidArgumentError for a fault that would fail every run."""
 
     def call(self, ctx: Any, run: payload_pb2.JobPayload) -> Any:
-        return self.function(ctx)
+        return self._call(ctx)
 
     def result(self, value: Any) -> TryResult:
         """Raises PermanentFailure if the value cannot be stored."""
@@ -79,8 +81,8 @@ class JsonAdapter(Adapter):
     def call(self, ctx: Any, run: payload_pb2.JobPayload) -> Any:
         text = run.data
         if text == "{}" and not self.signature.required:
-            return self.function(ctx)
-        return self.function(ctx, **self._arguments(text, run))
+            return self._call(ctx)
+        return self._call(ctx, **self._arguments(text, run))
 
     def result(self, value: Any) -> TryResult:
         return json_result(value)
