@@ -4,6 +4,7 @@ import asyncio
 import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from decimal import Decimal
 
 import grpc
 import pytest
@@ -16,6 +17,8 @@ from dueline import (
     NewRun,
     Worker,
     __version__,
+    _conversion,
+    task,
 )
 from dueline._client import new_run
 from dueline._client.repeatable import is_repeatable
@@ -170,3 +173,12 @@ def test_many_waits_behind_nginx_hold_up_no_other_call(live_server, monkeypatch)
 
     with nginx(live_server.address) as proxy:
         asyncio.run(main(proxy.address))
+
+
+def test_an_old_pydantic_is_named(monkeypatch):
+    def charge(ctx, amount: Decimal):
+        pass
+
+    monkeypatch.setattr(_conversion, "_pydantic_version", lambda: [2, 10])
+    with pytest.raises(InvalidArgumentError, match=r"'amount'.* needs pydantic 2\.11 or later"):
+        task(charge).bind(Decimal(1))

@@ -239,8 +239,8 @@ class Converters:
             return _PlainTypeConverter(name, classes_of(), test, other)
         if not _has_pydantic():
             raise InvalidArgumentError(
-                f"{self._name}: the type of {name!r}, {resolved!r}, needs pydantic; "
-                "install dueline-client[pydantic]"
+                f"{self._name}: the type of {name!r}, {resolved!r}, needs pydantic 2.11 or "
+                "later; install dueline-client[pydantic]"
             )
         return with_pydantic()
 
@@ -274,7 +274,16 @@ class Converters:
 
 
 def _has_pydantic() -> bool:
-    return bool(sys.modules.get("pydantic") or importlib.util.find_spec("pydantic"))
+    """One older than 2.11 lacks arguments that are used here, and so counts as none."""
+    is_installed = sys.modules.get("pydantic") or importlib.util.find_spec("pydantic")
+    return bool(is_installed) and _pydantic_version() >= [2, 11]
+
+
+@functools.cache
+def _pydantic_version() -> list[int]:
+    from pydantic import VERSION
+
+    return [int(number) for number in VERSION.split(".")[:2]]
 
 
 def _refuse(name: str, annotation: Any) -> typing.NoReturn:
