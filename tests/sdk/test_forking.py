@@ -39,3 +39,31 @@ def test_the_first_fork_logs_the_remedy_if_a_client_came_first(live_server, clie
     for _ in range(2):
         client.enqueue("bare_fork").wait(WAIT_S)
     assert capfd.readouterr().err.count("set GRPC_ENABLE_FORK_SUPPORT=0") == 1
+
+
+USED_BEFORE_THE_FORK = """
+import os
+from dueline import Client, DuelineError
+
+client = Client()
+client.enqueue("work")
+if os.fork() == 0:
+    try:
+        print(client.enqueue("work").duplicate, flush=True)
+    except DuelineError as error:
+        print(error, flush=True)
+    os._exit(0)
+os.wait()
+print(client.count_runs())
+"""
+
+
+@pytest.mark.parametrize(("support", "child", "runs"), [("1", "False", 2), ("0", '"spawn"', 1)])
+def test_a_forked_child_leaves_its_parents_connection_alone(
+    support, child, runs, live_server, python, monkeypatch
+):
+    monkeypatch.setenv("GRPC_ENABLE_FORK_SUPPORT", support)
+    output, _ = python(live_server, "-c", USED_BEFORE_THE_FORK).communicate(timeout=WAIT_S)
+    in_child, in_parent = output.splitlines()
+    assert child in in_child
+    assert int(in_parent) == runs

@@ -9,7 +9,7 @@ from django.views.decorators.http import require_POST
 from dueline import Client, InvalidArgumentError
 from shop.tasks import add_up_sales, issue_receipt
 
-# It connects on first use, which comes after gunicorn has forked.
+# Each of gunicorn's children connects on its first use of it.
 client = Client()
 
 

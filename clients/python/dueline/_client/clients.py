@@ -1,7 +1,9 @@
 """The two clients."""
 
+import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self, Unpack, overload
+from weakref import WeakSet
 
 from dueline._client.app_calls import AppCalls
 from dueline._client.batching import Batcher, TaskBatcher, ThreadBatcher
@@ -51,17 +53,39 @@ class BaseClient(JobCalls, EnqueueCalls[H], RunCalls, AppCalls, WorkerCalls, Wor
             timeout: Seconds that a call may take, retries included.
             retry: With False, a call gives up once each address has been tried.
         """
-        self._connection = self._connection_type(Endpoint(address, token, tls), timeout, retry)
+        self._endpoint = Endpoint(address, token, tls)
+        self._set_up(timeout, retry)
+        _open_clients.add(self)
+
+    def _set_up(self, timeout: float, retry: bool) -> None:
+        self._connection = self._connection_type(self._endpoint, timeout, retry)
         self._batcher = self._batcher_type(self._connection)
 
     @dual
     async def close(self) -> None:
         """Closes the connections. Calls in flight fail."""
+        _open_clients.discard(self)
         await self._connection.close()
 
 
+_open_clients: WeakSet[BaseClient[Any]] = WeakSet()
+# A forked process keeps its parent's connections here, since collecting them would close them.
+_inherited: list[Connection] = []
+
+
+def _reconnect_after_fork() -> None:
+    """A child that wrote on its parent's connection would break it for both processes."""
+    for client in list(_open_clients):
+        _inherited.append(client._connection)
+        client._set_up(client._connection.timeout, client._connection.retry)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_reconnect_after_fork)
+
+
 class Client(BaseClient[RunHandle], Blocking):
-    """A blocking client. One can be shared by many threads, but not across a fork."""
+    """A blocking client. One can be shared by many threads, and connects anew after a fork."""
 
     _connection_type = BlockingConnection
     _batcher_type = ThreadBatcher
