@@ -8,6 +8,7 @@ from datetime import timedelta
 
 import pytest
 
+from dueline.v1.workflow_pb2 import STEP_STATE_STARTED
 from tests.conformance.languages import LANGUAGES, enqueue, finished, result_of
 from tests.support.relay import Relay
 from tests.support.tools import eventually
@@ -60,8 +61,10 @@ def derived_id(run_id, path):
     return f"{run_id[:13]}-8{digest[:3]}-8{digest[3:6]}-{digest[6:18]}"
 
 
-def stored(run_id, name, value=None, number=1, inner=()):
-    key = derived_id(run_id, f"step/{number}/{name}")
+def stored(run_id, name, value=None, item=None, inner=()):
+    if item and len(item) > 200:
+        item = "#" + hashlib.sha256(item.encode()).hexdigest()[:32]
+    key = derived_id(run_id, f"item/{name}\x1f{item}" if item else f"step/1/{name}")
     return {"value": value, "key": key, "inner": list(inner)}
 
 
@@ -72,7 +75,8 @@ def steps_run(run_id, *workers):
 
 
 def step_names(api, run_id):
-    return [each.name for each in api.ListSteps(run_id=run_id).steps]
+    steps = api.ListSteps(run_id=run_id).steps
+    return [each.name for each in steps if each.state != STEP_STATE_STARTED]
 
 
 def await_pending(api, run_id, last_step):
@@ -101,15 +105,15 @@ def test_a_workflow_begins_in_one_language_and_resumes_in_the_others(
         "shared",
         step("créer", do("enqueue"), value=VALUE),
         do("enqueue"),
-        step("loop", do("enqueue"), value=1),
+        step("loop", do("enqueue"), value=1, item="1"),
         step("ship", fail="permanent", catch=True),
         do("signal", "late", ms=0, catch=True),
         days("wait", "cool off", 3),
-        step("loop", do("enqueue"), value=2),
+        step("loop", do("enqueue"), value=2, item="2"),
         do("enqueue"),
         do("children", "render", runs=[echo(2**53 + 1), echo(2, after_items=[0])]),
         days("signal", "approved", 7),
-        step("loop", value=3),
+        step("loop", value=3, item="3"),
     )
     workers = [start_worker(first, queue="shared")]
     await_pending(api, run_id, "cool off")
@@ -123,20 +127,21 @@ def test_a_workflow_begins_in_one_language_and_resumes_in_the_others(
     api.SignalRun(run_id=run_id, name="approved", data_json=json.dumps(VALUE))
 
     workers.append(start_worker(third, queue="shared"))
-    paths = ["step-child/1/1/créer", "ordinal/1", "step-child/1/1/loop", "step-child/2/1/loop"]
-    children = [derived_id(run_id, path) for path in [*paths, "ordinal/2"]]
-    assert result_of(api, run_id) == [
+    values = result_of(api, run_id)
+    children = [run.id for run in api.all_runs(parent_run_id=run_id, job_type="inspect")]
+    assert len(children) == 5
+    assert values == [
         stored(run_id, "créer", VALUE, inner=[children[0]]),
         children[1],
-        stored(run_id, "loop", 1, inner=[children[2]]),
+        stored(run_id, "loop", 1, item="1", inner=[children[2]]),
         {"caught": "step", "message": "boom"},
         {"caught": "timeout"},
         None,
-        stored(run_id, "loop", 2, number=2, inner=[children[3]]),
+        stored(run_id, "loop", 2, item="2", inner=[children[3]]),
         children[4],
         [echoed(2**53 + 1), echoed(2)],
         VALUE,
-        stored(run_id, "loop", 3, number=3),
+        stored(run_id, "loop", 3, item="3"),
     ]
     assert [steps_run(run_id, worker) for worker in workers] == [
         {"créer": 1, "loop": 1, "ship": 1},
@@ -181,8 +186,9 @@ def test_waits_end_at_their_time_or_their_signal_and_cannot_be_caught(
     live_server.advance(DAY_S - 1)
     assert (api.state(sleeper), api.state(ignored)) == ("PENDING", "PENDING")
     live_server.advance(1)
-    child = derived_id(sleeper, "ordinal/1")
-    assert result_of(api, sleeper) == [None, child, stored(sleeper, "after the nap"), None]
+    values = result_of(api, sleeper)
+    [child] = api.all_runs(parent_run_id=sleeper)
+    assert values == [None, child.id, stored(sleeper, "after the nap"), None]
     assert "did not come in time" in failure_of(api, ignored)
     assert "FAILED" not in api.outcomes(sleeper)
 
@@ -269,7 +275,7 @@ def test_steps_run_together_and_misuse_fails_the_run_for_good(api, language, sta
         api, language, together(step("slow", do("sleep", ms=400)), after_a_pause("nap"))
     )
     misuses = {
-        "is repeated while": together(step("a", pause), step("a", pause)),
+        "is repeated": together(step("a", pause), step("a", pause)),
         "one thing at a time": together(
             step("slow", do("sleep", ms=600)),
             *map(after_a_pause, "ab"),

@@ -1,6 +1,7 @@
 """The Python worker's `workflow` handler, whose calls a test gives as data."""
 
 import asyncio
+from collections import Counter
 from datetime import UTC, datetime, timedelta
 
 from dueline import (
@@ -9,15 +10,25 @@ from dueline import (
     NewRun,
     PermanentFailure,
     SignalTimeout,
+    Snooze,
+    Step,
     StepFailed,
     Suspended,
 )
 from dueline.v1.status_pb2 import JobState
 
+tries_seen = Counter()
+
+
+class Declined(PermanentFailure):
+    pass
+
 
 class Flow:
     def __init__(self, ctx, client, sleep):
         self.ctx, self.client, self.sleep = ctx, client, sleep
+        self.earlier_tries = tries_seen[ctx.run_id]
+        tries_seen[ctx.run_id] += 1
 
     async def in_turn(self, actions):
         return [await self.perform_and_catch(action) for action in actions]
@@ -29,13 +40,14 @@ class Flow:
             if not action.get("catch"):
                 raise
             if isinstance(error, StepFailed):
-                return {"caught": "step", "message": error.info["message"]}
+                caught = "declined" if error.raised(Declined) else "step"
+                return {"caught": caught, "message": error.info["message"]}
             if isinstance(error, ChildrenFailed):
                 return {"caught": "children", "children": describe(error.children)}
             return {"caught": "timeout" if isinstance(error, SignalTimeout) else "other"}
 
     async def perform(self, action):
-        ctx, name = self.ctx, action.get("name")
+        ctx, name = self.ctx, Step(action.get("name"), item=action.get("item"))
         match action["do"]:
             case "step":
                 return await ctx.step(name, self.step, action)
@@ -48,7 +60,21 @@ class Flow:
             case "dependencies":
                 return describe(await ctx.dependencies())
             case "enqueue":
-                return (await ctx.enqueue("inspect")).id
+                job_type = action.get("job_type", "inspect")
+                return (await ctx.enqueue(job_type, action.get("data"), key=action.get("key"))).id
+            case "race":
+                return await self.race(action["actions"])
+            case "by_try":
+                tries = action["tries"]
+                return await self.in_turn(tries[min(self.earlier_tries, len(tries) - 1)])
+            case "snooze":
+                raise Snooze(0)
+            case "fail":
+                raise Failure("boom")
+            case "checkpoint":
+                if "value" in action:
+                    await ctx.save_checkpoint(action["value"])
+                return ctx.checkpoint.decode()
             case "together":
                 return await asyncio.gather(*map(self.perform_and_catch, action["actions"]))
             case "in_turn":
@@ -57,11 +83,19 @@ class Flow:
                 return await self.sleep(ctx, action["ms"])
             case "send":
                 return await self.client.signal(
-                    action["run_id"], name, action["value"], signal_id=action.get("signal_id")
+                    action["run_id"], name.name, action["value"], signal_id=action.get("signal_id")
                 )
             case "batch":
                 return [run.id for run in await self.client.enqueue_many(new_runs(action["runs"]))]
         raise ValueError(f"there is no action {action['do']}")
+
+    async def race(self, actions):
+        names = {asyncio.ensure_future(self.perform(each)): each["name"] for each in actions}
+        done, _ = await asyncio.wait(names, return_when=asyncio.FIRST_COMPLETED)
+        winner = next(name for task, name in names.items() if task in done)
+        await self.perform({"do": "step", "name": f"won by {winner}"})
+        await asyncio.gather(*names)
+        return winner
 
     async def step(self, action):
         print("step", self.ctx.run_id, action["name"], flush=True)
@@ -69,6 +103,8 @@ class Flow:
         fail = action.get("fail")
         if fail == "permanent":
             raise PermanentFailure("boom")
+        if fail == "declined":
+            raise Declined("boom")
         if fail == "always" or (fail == "once" and not self.ctx.attempts):
             raise Failure("boom")
         if fail == "crash":

@@ -45,6 +45,8 @@ def signal(
 
 
 def _name(step: "Step") -> str:
+    if step.item:
+        return f"{step.name} [{step.item}]"
     return step.name if step.number == 1 else f"{step.name} #{step.number}"
 
 
