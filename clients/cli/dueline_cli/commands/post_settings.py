@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from dueline._client.proxies import is_local
 from dueline_cli import values
 from dueline_cli.options import is_from_environment, option
 
@@ -44,7 +45,7 @@ class PostSettings:
         if is_from_environment(context, "post_header"):
             # The parser has split the variable at every space, and a header has spaces in it.
             lines = os.environ["DUELINE_POST_HEADER"].strip().splitlines()
-        url, headers = _checked_url(self.post or ""), dict(map(_checked_header, lines))
+        url, headers = _checked_url("--post", self.post or ""), dict(map(_checked_header, lines))
         if len(headers) < len(lines):
             raise typer.BadParameter("names one header twice", param_hint="--post-header")
         if (url.user or url.password) and "authorization" in headers:
@@ -53,12 +54,11 @@ class PostSettings:
         timeout_ms = values.milliseconds("--post-timeout", self.post_timeout)
         if not timeout_ms:
             raise typer.BadParameter("must be more than 0", param_hint="--post-timeout")
-        return Endpoint(
-            url, headers, [_key_in(each) for each in self.post_secret or []], timeout_ms
-        )
+        signing_keys = [_key_in(each) for each in self.post_secret or []]
+        return Endpoint(url, headers, signing_keys, timeout_ms, _proxy_for(url))
 
 
-def _checked_url(text: str) -> "URL":
+def _checked_url(source: str, text: str) -> "URL":
     from yarl import URL
 
     try:
@@ -68,7 +68,18 @@ def _checked_url(text: str) -> "URL":
             return url
     except ValueError:
         pass
-    raise typer.BadParameter("must be an http:// or https:// URL", param_hint="--post")
+    raise typer.BadParameter("must be an http:// or https:// URL", param_hint=source)
+
+
+def _proxy_for(url: "URL") -> "URL | None":
+    """Follows the proxy variables, except to this host, which a proxy could not reach."""
+    from urllib.request import getproxies, proxy_bypass
+
+    proxy, address = getproxies().get(url.scheme), f"{url.host_subcomponent}:{url.port}"
+    if not proxy or is_local(address) or proxy_bypass(address) or proxy_bypass(url.host or ""):
+        return None
+    # One that cannot be used is refused, since posts must not go around it in silence.
+    return _checked_url(f"{url.scheme}_proxy", proxy if "://" in proxy else f"http://{proxy}")
 
 
 def _checked_header(line: str) -> tuple[str, str]:

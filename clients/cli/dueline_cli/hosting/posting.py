@@ -3,7 +3,6 @@
 import asyncio
 import base64
 import hmac
-import ipaddress
 import logging
 import os
 import time
@@ -42,6 +41,7 @@ class Endpoint:
     headers: dict[str, str]
     signing_keys: list[bytes]
     timeout_ms: int
+    proxy: URL | None
 
 
 class Poster:
@@ -56,8 +56,8 @@ class Poster:
             timeout=aiohttp.ClientTimeout(),
             cookie_jar=aiohttp.DummyCookieJar(),
             auto_decompress=False,
-            # This follows https_proxy and no_proxy, and a proxy cannot reach this host's loopback.
-            trust_env=not _is_loopback(endpoint.url.host or ""),
+            # Not by `trust_env`, which also sends ~/.netrc's passwords and skips https:// proxies.
+            proxy=endpoint.proxy,
         )
 
     async def close(self) -> None:
@@ -130,19 +130,14 @@ def _base64(data: bytes) -> str:
     return base64.b64encode(data).decode()
 
 
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
 def _secrets_of(endpoint: Endpoint) -> list[bytes]:
     """What a reply might repeat, as error pages do; the longest first."""
     url = endpoint.url
     texts = {str(url), url.raw_path_qs, url.raw_path, url.path, *url.query.values()}
-    if url.user or url.password:
-        texts |= {url.password or "", _base64(f"{url.user or ''}:{url.password or ''}".encode())}
+    for each in (url, endpoint.proxy):
+        if each is not None and (each.user or each.password):
+            password = each.password or ""
+            texts |= {password, _base64(f"{each.user or ''}:{password}".encode())}
     for name, value in endpoint.headers.items():
         if name not in ("content-type", "accept", "user-agent"):
             # The last word is the token of "Bearer TOKEN".
