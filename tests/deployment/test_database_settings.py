@@ -1,5 +1,6 @@
 """A database's version and settings either make no difference, or stop the start and say why."""
 
+import os
 import sqlite3
 from contextlib import closing
 
@@ -7,7 +8,7 @@ import pytest
 
 from dueline_server.settings import CannotStart
 from dueline_server.store import tokens
-from dueline_server.store.db import postgres
+from dueline_server.store.db import postgres, sqlite_disks
 from dueline_server.store.opening import open_database
 from tests.support.postgres import database_name
 from tests.support.tools import ROOT, eventually
@@ -32,6 +33,18 @@ def test_an_old_sqlite_is_refused(sqlite_db, start_server, monkeypatch):
     monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
     with pytest.raises(CannotStart, match=r"is older than 3\.35; upgrade the SQLite library"):
         start_server(sqlite_db)
+
+
+def test_a_file_on_a_network_disk_is_not_served(sqlite_db, start_server, tmp_path, monkeypatch):
+    device, mounts = tmp_path.stat().st_dev, tmp_path / "mountinfo"
+    mounts.write_text(
+        "21 1 4095:1 / / rw shared:1 - ext4 /dev/vda rw\n"
+        f"48 21 {os.major(device)}:{os.minor(device)} / /data rw - nfs4 filer:/data rw,vers=4.1\n"
+    )
+    monkeypatch.setattr(sqlite_disks, "_MOUNTS", mounts)
+    with pytest.raises(CannotStart, match=r"network file system \(nfs4\).*local disk"):
+        start_server(sqlite_db)
+    assert not os.path.exists(sqlite_db)
 
 
 def connections(cluster, url, condition):

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from dueline_server.domain.errors import Unavailable
 from dueline_server.store.db.database import CannotOpen, Clock, Database, first_line
 from dueline_server.store.db.sqlite import Sqlite
+from dueline_server.store.db.sqlite_disks import refuse_network_disk
 from dueline_server.store.db.sqlite_overwrites import refuse_foreign_wal
 from dueline_server.store.tables import SCHEMA, VERSION_TABLE
 from dueline_server.store.upgrading import bring_up_to_date
@@ -34,6 +35,7 @@ def open_database(
     database = database_at(target, clock, listen_url)
     try:
         if serving and isinstance(database, Sqlite):
+            refuse_network_disk(database.path)
             refuse_foreign_wal(database.path)
         bring_up_to_date(database, clock)
         if serving and isinstance(database, Sqlite):
