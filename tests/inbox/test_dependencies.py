@@ -43,7 +43,7 @@ def test_an_absorbed_id_stands_for_its_run_in_the_same_batch_and_later(caller, s
 def test_a_refused_run_is_a_failed_dependency(caller, server, api):
     with caller.transaction():
         unknown = caller.enqueue(after=[str(uuid.uuid4())])
-        malformed = caller.enqueue(retry_policy={"retries": 1})
+        malformed = caller.enqueue(job_type="a\x85")
         cancelled = caller.enqueue(after=[unknown])
         below = caller.enqueue(after=[cancelled])
         anyway = caller.enqueue(after=[unknown, malformed], on_dependency_failure=RUN_ANYWAY)

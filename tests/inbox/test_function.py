@@ -1,8 +1,10 @@
 """What `dueline.enqueue` takes, what it refuses, and who may call it."""
 
+import itertools
 import json
 import re
 import uuid
+from contextlib import suppress
 
 import psycopg
 import pytest
@@ -72,6 +74,21 @@ def test_it_knows_every_field_of_a_run(caller):
                 assert "is not a field" not in str(error)
 
 
+def test_a_nested_option_is_refused_at_once_or_taken_by_the_server(caller, api):
+    """Each nested option, in both spellings and with each kind of value."""
+    taken = set()
+    for holder in ("retry_policy", "debounce", "parent_limits", "placement"):
+        for field in NewRun.DESCRIPTOR.fields_by_name[holder].message_type.fields:
+            values = (2, "2", 1.5, -1, 2**63, "", "a" * 201, True, [], {"a": "b"}, {"a": None})
+            for name, value in itertools.product({field.name, field.json_name}, values):
+                members = {"key": "k"} if holder == "debounce" else {}
+                with suppress(psycopg.errors.InvalidParameterValue):
+                    run_id = caller.enqueue(**{holder: members | {name: value}})
+                    assert api.state(run_id) == "PENDING", (holder, name, value)
+                    taken.add((holder, name))
+            assert {(holder, field.name), (holder, field.json_name)} <= taken
+
+
 def test_what_is_cheap_to_check_raises_and_stores_nothing(caller, server, api):
     for cause, arguments in {
         "job_type: is required": {"job_type": " "},
@@ -102,6 +119,22 @@ def test_what_is_cheap_to_check_raises_and_stores_nothing(caller, server, api):
         "after: must be a list": {"after": str(uuid.uuid4())},
         "after: has an item that is not a UUID": {"after": [str(uuid.uuid4()), None]},
         "after: has 10001 items": {"after": [str(uuid.uuid4())] * 10_001},
+        "debounce.key: must be a string; cast it": {"debounce": {"key": 7}},
+        "debounce.waitMs: must be a whole number": {"debounce": {"key": "k", "waitMs": "5s"}},
+        "debounce.wait: is not a field": {"debounce": {"key": "k", "wait": 1}},
+        "debounce.key: is not a field": {"debounce.key": "k"},
+        "retry_policy.max_retries: is 101": {"retry_policy": {"max_retries": 101}},
+        "retryPolicy.backoffMultiplier: is 0.5": {"retryPolicy": {"backoffMultiplier": 0.5}},
+        "parent_limits.max_depth: is -1": {"parent_limits": {"max_depth": -1}},
+        "placement.gpu: is not a field": {"placement": {"gpu": "yes"}},
+        "placement.labels: the label 'gpu' must be a string": {"placement": {"labels": {"gpu": 1}}},
+        "placement.labels: the label '' needs a name": {"placement": {"labels": {"": "a"}}},
+        "delay_ms: is given in two spellings": {"delay_ms": 1, "delayMs": 1},
+        "run_at: is not a date and time that exists": {"run_at": "2030-13-01T00:00:00Z"},
+        "actor_json: is not valid JSON": {"actor_json": "{"},
+        "concurrency_limit: needs a concurrency_key": {"concurrency_limit": 2},
+        "no_timeout: cannot be given together": {"no_timeout": True, "timeout_ms": 1},
+        "queue: has a ": {"queue": "ep-*"},
         "on_dependency_failure: must be DEPENDENCY_FAILURE_": {"on_dependency_failure": "run"},
     }.items():
         with pytest.raises(psycopg.errors.InvalidParameterValue, match=f"^{cause}"):

@@ -7,18 +7,14 @@ from tests.support.calls import refused
 
 def test_a_run_refused_later_has_failed_with_the_cause_and_blocks_nothing(caller, server, api):
     faults = {
-        "max_retries": {"retry_policy": {"max_retries": 101}},
-        "retries": {"retry_policy": {"retries": 1}},
-        "run_at": {"run_at": "2030-13-01T00:00:00Z"},
-        "actor_json": {"actor_json": "{"},
-        "concurrency_limit": {"concurrency_limit": 2},
-        "placement": {"placement": {"labels": json.loads("[" * 200 + "]" * 200)}},
+        "actor_json": {"actor_json": "[" * 65 + "]" * 65},
+        "run_at": {"run_at": "9999-12-31T23:00:00-05:00"},
         "control character": {"job_type": "a\x85"},
     }
     with caller.transaction():
         shared = {"data": "kept", "queue": "mail", "tenant_id": 7, "unique_key": "k"}
         run_ids = {cause: caller.enqueue(**shared, **fault) for cause, fault in faults.items()}
-        caller.enqueue(id=run_ids["retries"], concurrency_limit=2)
+        caller.enqueue(id=run_ids["run_at"], **faults["actor_json"])
         sound = caller.enqueue(**shared)
     assert (api.status(sound).id, api.state(sound)) == (sound, "PENDING")
     for cause, run_id in run_ids.items():
@@ -44,6 +40,6 @@ def test_a_run_that_cannot_be_stored_fails_alone(caller, server, api):
 def test_a_bad_repeat_of_a_call_leaves_its_run_alone(caller, server, api):
     run_id = caller.enqueue()
     server.advance()
-    caller.enqueue(id=run_id, concurrency_limit=2)
+    caller.enqueue(id=run_id, job_type="a\x85")
     server.advance()
     assert api.state(run_id) == "PENDING"

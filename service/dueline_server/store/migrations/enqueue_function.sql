@@ -18,7 +18,9 @@ DECLARE
     settings bytea;
     key text;
     value jsonb;
+    is_nested boolean;
     field text;
+    seen text[] := '{}';
     scalar text;
     fault text;
     bounds numeric[];
@@ -58,7 +60,16 @@ BEGIN
         IF length(settings) > 1048576 THEN
             RAISE invalid_parameter_value USING MESSAGE = 'options: is over the limit of 1 MiB';
         END IF;
-        FOR key, value IN SELECT * FROM jsonb_each(options - 'id') LOOP
+        -- Each option, and then each member of those that hold options, as in debounce.key.
+        FOR key, value, is_nested IN
+            SELECT given.key, given.value, false FROM jsonb_each(options - 'id') AS given
+            UNION ALL
+            SELECT holder.key || '.' || member.key, member.value, true
+            FROM jsonb_each(options) AS holder,
+                jsonb_each(
+                    CASE jsonb_typeof(holder.value) WHEN 'object' THEN holder.value END
+                ) AS member
+        LOOP
             CONTINUE WHEN value = 'null';
             -- Protobuf's JSON has two spellings of a name, such as delay_ms and delayMs.
             field := lower(regexp_replace(key, '([a-z])([A-Z])', '\1_\2', 'g'));
@@ -71,23 +82,73 @@ BEGIN
                 WHEN 'timeout_ms' THEN '{0, 86400000}'
                 WHEN 'tenant_id' THEN '{-9223372036854775808, 9223372036854775807}'
                 WHEN 'concurrency_limit' THEN '{0, 2147483647}'
+                WHEN 'debounce.wait_ms' THEN '{0, 3155760000000}'
+                WHEN 'debounce.max_wait_ms' THEN '{0, 3155760000000}'
+                WHEN 'parent_limits.max_children' THEN '{0, 2147483647}'
+                WHEN 'parent_limits.max_depth' THEN '{0, 2147483647}'
+                WHEN 'retry_policy.max_retries' THEN '{0, 100}'
+                WHEN 'retry_policy.base_delay_ms' THEN '{0, 86400000}'
+                WHEN 'retry_policy.max_delay_ms' THEN '{0, 86400000}'
+                WHEN 'retry_policy.max_redeliveries' THEN '{0, 2147483647}'
             END;
-            IF key <> field AND key !~ '^[a-z]+([A-Z][a-z]+)+$' THEN
+            IF key !~ '^(([a-z_]+|[a-z]+([A-Z][a-z]+)+)(\.|$)){1,2}$' OR is_nested <> (key ~ '\.') THEN
                 fault := 'is not a field of NewRun';
+            ELSIF field = ANY (seen) THEN
+                fault := 'is given in two spellings';
             ELSIF bounds IS NOT NULL THEN
                 -- Arithmetic in SQL often gives 1000.000.
                 IF scalar !~ '^-?[0-9]{1,19}(\.0+)?$' THEN
                     fault := 'must be a whole number';
                 ELSIF scalar::numeric NOT BETWEEN bounds[1] AND bounds[2] THEN
                     fault := format('is %s; it must be from %s to %s', scalar, bounds[1], bounds[2]);
+                ELSIF field = 'concurrency_limit' AND scalar::numeric > 0
+                    AND coalesce(options ->> 'concurrency_key', options ->> 'concurrencyKey', '') = ''
+                THEN
+                    fault := 'needs a concurrency_key';
                 END IF;
-            ELSIF field IN ('queue', 'region', 'unique_key', 'concurrency_key', 'traceparent') THEN
+            ELSIF field IN ('retry_policy.backoff_multiplier', 'retry_policy.backoff_randomization') THEN
+                bounds := ARRAY[(field = 'retry_policy.backoff_multiplier')::int];
+                IF scalar !~ '^-?[0-9]{1,100}(\.[0-9]+)?$' THEN
+                    fault := 'must be a number';
+                ELSIF scalar::numeric < bounds[1] THEN
+                    fault := format('is %s; it must be at least %s', scalar, bounds[1]);
+                END IF;
+            ELSIF field IN (
+                'queue', 'region', 'unique_key', 'concurrency_key', 'traceparent', 'debounce.key'
+            ) THEN
                 fault := CASE
-                    WHEN jsonb_typeof(value) <> 'string' THEN 'must be a string'
+                    WHEN jsonb_typeof(value) <> 'string' THEN 'must be a string; cast it with ::text'
                     WHEN length(scalar) > 200 THEN 'is over the limit of 200 characters'
                     WHEN scalar ~ '[\x01-\x1f\x7f]' THEN 'contains a control character'
                     WHEN field = 'queue' AND starts_with(scalar, 'app/') THEN
                         'is under app/, which takes runs only from manifest jobs and InvokeCapability'
+                    WHEN field = 'queue' AND strpos(scalar, '*') > 0 THEN
+                        'has a *, but queues are not matched by pattern; name each in full'
+                    WHEN field = 'traceparent' AND scalar !~ '^[ -~]*$' THEN 'must be printable ASCII'
+                END;
+            ELSIF field = 'no_timeout' THEN
+                fault := CASE
+                    WHEN jsonb_typeof(value) <> 'boolean' THEN 'must be true or false'
+                    WHEN value = 'true'
+                        AND coalesce(options ->> 'timeout_ms', options ->> 'timeoutMs') !~ '^0(\.0+)?$'
+                    THEN 'cannot be given together with timeout_ms'
+                END;
+            ELSIF field = 'placement.labels' THEN
+                fault := CASE
+                    WHEN jsonb_typeof(value) <> 'object' THEN 'must be an object'
+                    WHEN (SELECT count(*) FROM jsonb_each(value)) > 64 THEN 'is over the limit of 64 items'
+                    ELSE (
+                        SELECT min(format('the label %L %s', left(label.name, 200), CASE
+                            WHEN jsonb_typeof(label.given) <> 'string' THEN
+                                'must be a string; cast it with ::text'
+                            ELSE 'needs a name, and takes at most 200 characters with no controls'
+                        END))
+                        FROM jsonb_each(value) AS label(name, given)
+                        WHERE jsonb_typeof(label.given) <> 'string'
+                            OR btrim(label.name) = ''
+                            OR label.name !~ '^[^\x01-\x1f\x7f]{1,200}$'
+                            OR label.given #>> '{}' !~ '^[^\x01-\x1f\x7f]{0,200}$'
+                    )
                 END;
             ELSIF field IN ('retry_policy', 'placement', 'parent_limits') THEN
                 fault := CASE WHEN jsonb_typeof(value) <> 'object' THEN 'must be an object' END;
@@ -98,15 +159,26 @@ BEGIN
                     WHEN coalesce(options ->> 'delay_ms', options ->> 'delayMs') !~ '^0(\.0+)?$' THEN
                         'cannot be given together with delay_ms'
                 END;
+                BEGIN
+                    PERFORM scalar::timestamptz;
+                EXCEPTION WHEN data_exception THEN
+                    fault := coalesce(fault, 'is not a date and time that exists');
+                END;
             ELSIF field = 'actor_json' THEN
                 fault := CASE
                     WHEN jsonb_typeof(value) <> 'string' THEN
                         'must be a string; JSON goes inside it, as text'
+                    WHEN length(convert_to(scalar, 'UTF8')) > 65536 THEN 'is over the limit of 64 KiB'
+                END;
+                BEGIN
+                    PERFORM nullif(scalar, '')::json;
+                EXCEPTION WHEN data_exception THEN
+                    fault := coalesce(fault, 'is not valid JSON');
                 END;
             ELSIF field = 'debounce' THEN
                 fault := CASE
                     WHEN jsonb_typeof(value) <> 'object' THEN 'must be an object'
-                    WHEN coalesce(value ->> 'key', '') = '' THEN 'needs a key'
+                    WHEN btrim(coalesce(value ->> 'key', '')) = '' THEN 'needs a key'
                     ELSE 'cannot be given together with ' || (
                         SELECT min(other.name) FROM jsonb_each_text(options) AS other(name, given)
                         WHERE other.name IN ('unique_key', 'uniqueKey') AND other.given <> ''
@@ -142,6 +214,7 @@ BEGIN
                 fault := format('%s: %s', left(key, 200), fault);
                 EXIT;
             END IF;
+            seen := seen || field;
         END LOOP;
     END IF;
     IF fault IS NOT NULL THEN
