@@ -103,3 +103,15 @@ def test_slips_in_a_file_of_jobs_are_named_by_job_and_key(cli, api):
     api.SyncJobs(owner="shop", jobs=[{"job_name": name, "script_name": "s"} for name in "ab"])
     [fault] = faults('[jobs.other]\nscript = "s"')
     assert "keeps none of the 2 jobs" in fault and fault.endswith("add --allow-empty")
+
+
+def test_a_leftover_variable_waives_no_guard(cli, api):
+    api.SyncJobs(owner="shop", jobs=[{"job_name": "job", "script_name": "work"}])
+    empty = {"stdin": b'owner = "shop"', "DUELINE_ALLOW_EMPTY": "1"}
+    assert "must be on the command line" in cli.refusal("jobs", "sync", "-", code=2, **empty)
+    assert "1 retired" in cli("jobs", "sync", "-", "--allow-empty", **empty)
+
+
+def test_an_edit_of_an_owned_job_says_that_it_will_not_last(cli, api):
+    api.SyncJobs(owner="shop", jobs=[{"job_name": "job", "script_name": "work"}])
+    assert "next sync of 'shop'" in cli.attempt("jobs", "update", "job", "--priority", 1).err

@@ -15,7 +15,8 @@ from tests.support.tools import eventually
 
 
 def failure_of(*flags):
-    command = [*DUELINE, "serve", "--listen", "127.0.0.1:0", "--http", "off", *flags]
+    listen = [] if "--listen" in flags else ["--listen", "127.0.0.1:0"]
+    command = [*DUELINE, "serve", *listen, "--http", "off", *flags]
     done = subprocess.run(command, capture_output=True, text=True, timeout=60)
     assert (done.returncode, done.stdout) == (1, "")
     [line] = done.stderr.splitlines()

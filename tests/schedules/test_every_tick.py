@@ -102,7 +102,7 @@ class Trial:
             **job.schedule,
             "overlap_policy": f"OVERLAP_POLICY_{policy}",
             "concurrency": choose([1, 3]),
-            "jitter_ms": choose([0, 0, 5_000]),
+            "jitter_ms": choose([0, 0, 2_000]),
             "misfire_policy": {
                 "run_immediately": choose([True, False]),
                 "max_misfire_window_secs": choose([0, 0, 45]),

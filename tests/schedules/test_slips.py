@@ -15,6 +15,7 @@ SLIPS = [
     ({"alert": {"queue": "ops "}}, "write 'ops'"),
     ({"cron_expr": "@every 6M"}, "for minutes, write '@every 6m'"),
     ({"cron_expr": "0 9 1-7 * tue"}, "write '0 9 1-7 * +tue'"),
+    ({"cron_expr": "@hourly", "jitter_ms": 3 * 3_600_000}, "write at most 7,200 s"),
     ({"run_once_at": at("2026-03-01")}, "2026-03-01T00:00:00Z was 306 days ago"),
 ]
 

@@ -110,3 +110,10 @@ def test_a_mistaken_key_is_not_taken_for_one_of_the_apps_own(path, key, mistaken
         load_manifest(path)
     [fault] = refusal.value.faults
     assert fault.startswith(f"{mistaken!r}: unknown key") and fault.endswith(advice)
+
+
+@pytest.mark.parametrize("word", ["auto.", "automatic", "\uff41\uff55\uff54\uff4f", "ture"])
+def test_a_near_miss_for_auto_is_not_taken_for_lazy(path, word):
+    path.write_text(METER.replace("Lazy", word), "utf-8")
+    with pytest.raises(ManifestError, match='write "auto" for its own worker'):
+        load_manifest(path)

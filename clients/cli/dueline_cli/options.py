@@ -14,6 +14,8 @@ from dueline_cli import output
 
 # These say where things are, or how to print. Any other option changes what a client command does.
 _EXPECTED_IN_ENVIRONMENT = ("address", "token", "tls", "db", "as_json")
+# Each of these lets a command destroy something, which a leftover variable must never allow.
+_WAIVERS = ("allow_empty", "force", "replace")
 _REPEAT_ADVICE = {
     "--exec": "start a worker for each command, or branch on $DUELINE_RUN_TYPE in one",
     "--post": "start a worker for each URL",
@@ -98,6 +100,9 @@ def _announce_variables(context: typer.Context) -> None:
     for each in context.command.params:
         name = each.name or ""
         if is_from_environment(context, name) and not name.startswith(_EXPECTED_IN_ENVIRONMENT):
+            if name in _WAIVERS and context.params[name]:
+                cause = f"is set by {each.envvar}, but must be on the command line"
+                raise typer.BadParameter(cause, param_hint=each.opts[0])
             output.note(f"{each.opts[0]} is set by {each.envvar} in the environment")
 
 

@@ -4,6 +4,7 @@ import dataclasses
 import difflib
 import json
 import os
+import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from dueline._manifest import AppManifest, AppScheduleManifest, schedule_label, 
 from dueline._policies import MisfirePolicy, Policy, RetryPolicy, read_policy
 
 _APP_KEYS = ("name", "provides", "capabilities", "schedules", "entrypoint", "auto_start")
+_OWN_WORKER_WORDS = ("auto", "true")
 _WORDING: dict[type, str] = {
     str: "a string",
     int: "a whole number",
@@ -129,14 +131,25 @@ def _read_app(app: _Object) -> AppManifest:
             schedules.append(_read_schedule(_Object(members, where, app.faults)))
         else:
             app.fault(f"schedules[{index}]", "must be an object")
-    auto_start = app.get("auto_start", bool, str)
     return AppManifest(
         name,
         list(dict.fromkeys(provides)),
         schedules,
         entrypoint=app.get("entrypoint", str),
-        auto_start=auto_start.strip().lower() if isinstance(auto_start, str) else auto_start,
+        auto_start=_read_auto_start(app),
     )
+
+
+def _read_auto_start(app: _Object) -> bool | str | None:
+    """Every word but two means that the host starts the app, so a near miss must not pass."""
+    given: bool | str | None = app.get("auto_start", bool, str)
+    if not isinstance(given, str):
+        return given
+    word = given.strip().lower()
+    plain = unicodedata.normalize("NFKC", word)
+    if word not in _OWN_WORKER_WORDS and difflib.get_close_matches(plain, _OWN_WORKER_WORDS):
+        app.fault("auto_start", f'is {given!r}; write "auto" for its own worker, or else "lazy"')
+    return word
 
 
 def _read_provides(holder: _Object) -> list[str]:

@@ -112,9 +112,11 @@ def _save(client: "Client", job: "Job", expected_revision: int | None, as_json: 
         reply = client.upsert_job(job, expected_revision=expected_revision)
     for warning in reply.warnings:
         output.note(f"warning: {warning}")
+    saved = reply.job
+    if saved.owner and reply.changed:
+        output.note(f"the next sync of {saved.owner!r} undoes this, unless its list says the same")
     if as_json:
         return output.say_json(reply)
-    saved = reply.job
     outcome = "saved as" if reply.changed else "unchanged at"
     ahead = next_in_words(saved) if saved.enabled else "it is paused"
     output.say(f"{saved.job_name}: {outcome} revision {saved.current_revision}; {ahead}")
