@@ -95,7 +95,11 @@ def examples(*pages):
 
 
 EXAMPLES = examples(
-    "docs/python.md", "docs/workers.md", "docs/applications.md", "clients/python/README.md"
+    "docs/python.md",
+    "docs/workers.md",
+    "docs/values.md",
+    "docs/applications.md",
+    "clients/python/README.md",
 )
 
 
@@ -130,4 +134,4 @@ def test_the_manuals_tests_pass_under_the_plugin(tmp_path):
     # Other plugins would only slow its start.
     command = [sys.executable, "-m", "pytest", "-q", "--disable-plugin-autoload", "-p", "dueline"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert "2 passed" in done.stdout, done.stdout + done.stderr
+    assert "3 passed" in done.stdout, done.stdout + done.stderr
