@@ -47,7 +47,9 @@ def test_the_hot_statements_use_their_indexes_and_never_scan_or_sort(backlog):
     lanes, tenants, ten = [(1,), (2,)], [(1, 1), (1, 2)], {"most": 10}
 
     def heads(by_tenant, only_one):
-        return ready.heads_statement(by_tenant=by_tenant, ahead=False, only_one=only_one)
+        return ready.heads_statement(
+            by_tenant=by_tenant, with_spec=ready.WithSpec.NONE, only_one=only_one
+        )
 
     with closing(open_database(backlog)) as opened, opened.write() as tx:
         for statement, rows, params, index in [

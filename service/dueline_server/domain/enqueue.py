@@ -17,8 +17,9 @@ from dueline_server.domain.errors import (
 )
 from dueline_server.domain.ids import checked_uuid, is_canonical_uuid, new_id, parse_lease_token
 from dueline_server.domain.jobs import checked_parent_limits
-from dueline_server.domain.retries import ENQUEUE_DEFAULT_RETRIES, Bounds
+from dueline_server.domain.retries import ENQUEUE_DEFAULT_RETRIES, Bounds, Retries
 from dueline_server.domain.runs import InsertParams, Lane, Run, Spec, scoped_key
+from dueline_server.domain.task_policies import checked_no_timeout, unset_fields
 from dueline_server.domain.times import MILLISECOND, checked_instant
 
 # The field of AddChild, which holds one item and not a list.
@@ -145,13 +146,15 @@ def _insert_params(
 
     bounds = Bounds()
     timeout_ms = bounds.timeout_ms(item.timeout_ms)
-    retries = bounds.retries(item.retry_policy, ENQUEUE_DEFAULT_RETRIES)
+    retries = Retries(ENQUEUE_DEFAULT_RETRIES)._replace(**bounds.retry_fields(item.retry_policy))
     if bounds.faults:
         raise Invalid.of(bounds.faults)
+    checked_no_timeout(item)
     if item.actor_json:
         limits.check_json("actor_json", item.actor_json, limits.MAX_ACTOR_BYTES)
     spec = (inherited or Spec(actor_json=item.actor_json or "null"))._replace(
         retries=retries,
+        unset=unset_fields(item),
         binary=item.HasField("binary_data"),
         start_within_ms=limits.check_start_within(item.start_within_ms),
         traceparent=limits.check_traceparent(item.traceparent),

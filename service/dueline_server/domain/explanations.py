@@ -10,6 +10,14 @@ from dueline_server.domain import run_state, tries
 from dueline_server.domain.access import Principal
 from dueline_server.domain.failures import error_in
 from dueline_server.domain.firing import SkippedTicks
+from dueline_server.domain.holder_explanations import (
+    Overrun,
+    RunningParent,
+    explain_conflict,
+    explain_overruns,
+    explain_parent,
+    slot_in_words,
+)
 from dueline_server.domain.jobs import MANUAL, StoredJob
 from dueline_server.domain.queues import QueueSettings
 from dueline_server.domain.runs import (
@@ -51,16 +59,55 @@ class Surroundings(NamedTuple):
     # The run of its debounce key that has started and not finished.
     predecessor_id: str | None = None
     holdup: Holdup | None = None
+    parent: RunningParent | None = None
+    # Those that hold its slot.
+    overruns: Sequence[Overrun] = ()
 
 
 def explain_run(run: Run, around: Surroundings) -> list[Reason]:
+    overruns = [o for o in around.overruns if run.phase == Phase.BLOCKED or o.run_id == run.id]
+    return [
+        *_explain_state(run, around),
+        *explain_overruns(run, overruns),
+        *explain_conflict(around.lane, _visible_workers(around)),
+    ]
+
+
+def _explain_state(run: Run, around: Surroundings) -> list[Reason]:
     if run.is_finished and around.holdup:
         return [explain_cancel(run, around.holdup, around.now)]
     if run.is_finished:
         return [_finished(run, around.now)]
     if run.phase == Phase.RUNNING:
         return [_running(run, around.now)]
-    return [*_own_blockers(run, around), *_shared_blockers(around)] or [_busy(run, around)]
+    blockers = [*_own_blockers(run, around), *_shared_blockers(around)]
+    if around.parent and (held := _held_by_parent(run, around.parent, around, blockers)):
+        return [explain_parent(run, around.parent, held), *blockers]
+    return blockers or [_busy(run, around)]
+
+
+def _held_by_parent(
+    run: Run, parent: RunningParent, around: Surroundings, blockers: Sequence[Reason]
+) -> str | None:
+    """What the run is waiting for and its parent has, in words."""
+    if run.phase == Phase.BLOCKED and run.slot_key == parent.run.slot_key:
+        return f"a place of the {slot_in_words(run)}"
+    if run.phase != Phase.READY:
+        return None
+    if parent.lane.queue == around.lane.queue and _is_queue_full(around):
+        return f"one of the places that queue `{around.lane.queue}` allows"
+    able = (
+        worker.declaration.worker_id
+        for worker in _workers_of_type(around)
+        if worker.connected and worker.declaration.profile.serves(around.lane)
+    )
+    if not blockers and parent.run.worker_id in able:
+        return f"the room that it needs on worker `{parent.run.worker_id}`"
+    return None
+
+
+def _is_queue_full(around: Surroundings) -> bool:
+    return 0 < around.queue.concurrency_limit <= around.running_on_queue
 
 
 def _busy(run: Run, around: Surroundings) -> Reason:
@@ -88,7 +135,8 @@ def explain_job(
         tick, cause = instant_in_words(last_skip.last_at), _SKIP_CAUSES[last_skip.reason]
         of_schedule[-1].message += f" Its last tick, at {tick}, was skipped: {cause}."
     of_runs = [reason for reasons in unfinished for reason in reasons]
-    reasons = [*of_runs, *of_schedule, *_shared_blockers(around)]
+    conflict = explain_conflict(around.lane, _visible_workers(around))
+    reasons = [*of_runs, *of_schedule, *_shared_blockers(around), *conflict]
     first_of_each_code = {reason.code: reason for reason in reversed(reasons)}
     return [reason for reason in reasons if first_of_each_code[reason.code] is reason]
 
@@ -176,8 +224,7 @@ def _own_blockers(run: Run, around: Surroundings) -> Iterator[Reason]:
             f"Run {run.id} starts when the earlier ones have finished or been cancelled.",
         )
     elif run.phase == Phase.BLOCKED:
-        key = callers_key(run.slot_key)
-        owner = f"concurrency key `{key}`" if key else f"job `{run.job_name}`"
+        owner = slot_in_words(run)
         yield Reason(
             code=codes.REASON_CODE_CONCURRENCY,
             message=f"The {owner} allows {around.slot_limit} at once, and other runs hold "
@@ -193,7 +240,7 @@ def _shared_blockers(around: Surroundings) -> Iterator[Reason]:
             code=codes.REASON_CODE_QUEUE_PAUSED,
             message=f"Queue `{queue.name}` is paused. Resume it (`dueline queues resume`).",
         )
-    if queue.concurrency_limit and around.running_on_queue >= queue.concurrency_limit:
+    if _is_queue_full(around):
         yield Reason(
             code=codes.REASON_CODE_CONCURRENCY,
             message=f"Queue `{queue.name}` allows {queue.concurrency_limit} at once and has "

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from dueline.v1 import job_pb2
-from dueline.v1.job_pb2 import AlertPolicy, Job, MisfirePolicy, ParentLimits, Placement, RetryPolicy
+from dueline.v1.job_pb2 import AlertPolicy, Job, MisfirePolicy, ParentLimits, Placement
 from dueline_server.domain import limits
 from dueline_server.domain.cron import parse_schedule
 from dueline_server.domain.errors import Fault, Faults, Invalid
@@ -17,6 +17,7 @@ from dueline_server.domain.runs import (
     Spec,
     job_slot_key,
 )
+from dueline_server.domain.task_policies import checked_no_timeout, unset_fields
 from dueline_server.domain.times import checked_instant, to_timestamp
 from dueline_server.domain.zones import find_zone
 
@@ -83,6 +84,7 @@ class RetiredJob(NamedTuple):
 def checked_definition(job: Job) -> tuple[Job, list[str]]:
     """What the caller defined, with every default filled in, and the warnings about it.
 
+    The retry policy and the timeout get no defaults, since the job's task may declare them.
     Two jobs that mean the same give equal definitions. The id and `enabled` are not part of it.
     """
     bounds, faults = Bounds(), Faults()
@@ -106,7 +108,8 @@ def checked_definition(job: Job) -> tuple[Job, list[str]]:
         concurrency=bounds.concurrency(job.concurrency),
         overlap_policy=job.overlap_policy or job_pb2.OVERLAP_POLICY_BUFFER_ONE,
         timeout_ms=bounds.timeout_ms(job.timeout_ms),
-        retry_policy=RetryPolicy(**bounds.retries(job.retry_policy, default_retries=0)._asdict()),
+        no_timeout=check(checked_no_timeout, job),
+        retry_policy=bounds.retry_fields(job.retry_policy) or None,
         misfire_policy=check(_checked_misfire_policy, job.misfire_policy, copied_json),
         parent_limits=check(checked_parent_limits, job.parent_limits),
         priority=job.priority,
@@ -278,16 +281,10 @@ def rerouted(lane: Lane, job: Job) -> Lane:
 
 def insert_params(job: Job, revision: int, traceparent: str = "") -> InsertParams:
     """The snapshot that each run takes of its job."""
-    policy, family = job.retry_policy, job.parent_limits
+    family = job.parent_limits
     spec = Spec(
-        Retries(
-            policy.max_retries,
-            policy.base_delay_ms,
-            policy.backoff_multiplier,
-            policy.backoff_randomization,
-            policy.max_delay_ms,
-            policy.max_redeliveries,
-        ),
+        Retries().replaced_by(job.retry_policy),
+        unset=unset_fields(job),
         actor_json=job.actor_json,
         traceparent=traceparent,
         job_revision=revision,

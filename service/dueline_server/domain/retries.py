@@ -1,7 +1,7 @@
 """Retry policies: their defaults, their bounds and the backoff formula."""
 
 import math
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from dueline.v1.job_pb2 import RetryPolicy
 from dueline_server.domain.errors import Fault
@@ -10,6 +10,15 @@ from dueline_server.domain.limits import ONE_DAY_MS
 MAX_CONCURRENCY = 1_000
 MAX_RETRIES = 100
 ENQUEUE_DEFAULT_RETRIES = 3
+
+_RANGES: dict[str, tuple[float, float | None]] = {
+    "max_retries": (0, MAX_RETRIES),
+    "base_delay_ms": (0, ONE_DAY_MS),
+    "backoff_multiplier": (1.0, None),
+    "backoff_randomization": (0.0, None),
+    "max_delay_ms": (0, ONE_DAY_MS),
+    "max_redeliveries": (0, None),
+}
 
 Number = TypeVar("Number", int, float)
 
@@ -23,6 +32,10 @@ class Retries(NamedTuple):
     backoff_randomization: float = 0.2
     max_delay_ms: int = 0
     max_redeliveries: int = 3
+
+    def replaced_by(self, policy: RetryPolicy) -> "Retries":
+        """These values, except for the fields that the policy sets."""
+        return self._replace(**{field.name: value for field, value in policy.ListFields()})
 
     def backoff_ms(self, attempts: int, chance: float) -> float:
         """The delay after a failed try; `chance` is drawn from [0, 1)."""
@@ -63,14 +76,9 @@ class Bounds:
     def timeout_ms(self, timeout_ms: int) -> int:
         return self.clamp("timeout_ms", timeout_ms, 0, ONE_DAY_MS)
 
-    def retries(self, policy: RetryPolicy, default_retries: int) -> Retries:
-        given = {field.name: value for field, value in policy.ListFields()}
-        asked = Retries(**{"max_retries": default_retries, **given})
-        return Retries(
-            self.clamp("retry_policy.max_retries", asked.max_retries, 0, MAX_RETRIES),
-            self.clamp("retry_policy.base_delay_ms", asked.base_delay_ms, 0, ONE_DAY_MS),
-            self.clamp("retry_policy.backoff_multiplier", asked.backoff_multiplier, 1.0),
-            self.clamp("retry_policy.backoff_randomization", asked.backoff_randomization, 0.0),
-            self.clamp("retry_policy.max_delay_ms", asked.max_delay_ms, 0, ONE_DAY_MS),
-            self.clamp("retry_policy.max_redeliveries", asked.max_redeliveries, 0),
-        )
+    def retry_fields(self, policy: RetryPolicy) -> dict[str, Any]:
+        """The fields that the policy sets, by name."""
+        return {
+            field.name: self.clamp(f"retry_policy.{field.name}", value, *_RANGES[field.name])
+            for field, value in policy.ListFields()
+        }

@@ -86,10 +86,9 @@ def expiry_report(run: Run, available_since: int) -> Report:
     assert run.lease_token is not None and run.expires_at is not None
     lease_end = max(run.expires_at, available_since + (run.lease_ms or 0) * MILLISECOND)
     if lease_end >= times_out_at(run):
-        outcome, cause = tries.TIMED_OUT, f"timed out after {run.timeout_ms} ms"
-    else:
-        outcome, cause = tries.LOST, "the lease ran out with no heartbeat or result from the worker"
-    return Report(run.id, run.lease_token, outcome, tries.server_info(cause))
+        return Report(run.id, run.lease_token, tries.TIMED_OUT, tries.timeout_info(run))
+    cause = "the lease ran out with no heartbeat or result from the worker"
+    return Report(run.id, run.lease_token, tries.LOST, tries.server_info(cause))
 
 
 def damage_report(run_id: str, lease_token: int) -> Report:

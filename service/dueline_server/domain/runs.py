@@ -88,6 +88,9 @@ class Spec(NamedTuple):
     """
 
     retries: Retries = Retries()
+    # A bit for each field of the retry policy and the timeout that its task may decide. See
+    # `domain.task_policies`.
+    unset: int = 0
     binary: bool = False
     actor_json: str = "null"
     traceparent: str = ""
@@ -239,6 +242,8 @@ class Run(NamedTuple):
     waits_on: int | None
     # It has been suspended, and so holds its job's slot until it finishes.
     keeps_slot: int | None
+    # When a worker first said that its data does not fit, if no handler has taken the data since.
+    mismatch_since: int | None
 
     @property
     def has_started(self) -> bool:

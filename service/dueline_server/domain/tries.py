@@ -33,6 +33,8 @@ SUSPENDED = status_pb2.OUTCOME_SUSPENDED
 # These spend neither a retry nor a redelivery.
 COSTLESS = (RELEASED, SUSPENDED)
 KEPT_TRIES = 200
+# Long enough for a rolling deploy to bring up a worker that has the new code.
+DEFAULT_DEPLOY_WINDOW_MS = 300_000
 
 
 class Report(NamedTuple):
@@ -46,6 +48,10 @@ class Report(NamedTuple):
     delay_ms: int | None = None
     # The least that a retry waits, whatever the policy says.
     min_delay_ms: int = 0
+    # It is released, but its handler had started.
+    interrupted: bool = False
+    # The deploy window, if it failed because its data does not fit the handler.
+    mismatch_window_ms: int | None = None
 
 
 class Try(NamedTuple):
@@ -71,17 +77,28 @@ def report_of(result: RunResult) -> Report:
             f"the limit is {limits.size_in_words(limits.MAX_SUCCESS_INFO_BYTES)}"
         )
         return Report(run_id, lease_token, FAILED_PERMANENTLY, server_info(cause))
-    if outcome not in (FAILED, FAILED_PERMANENTLY, RELEASED, CANCELLED, SUSPENDED):
+    if outcome not in (FAILED, FAILED_PERMANENTLY, RELEASED, CANCELLED, SUSPENDED, TIMED_OUT):
         raise Invalid(
             "outcome",
-            "must be SUCCEEDED, FAILED, FAILED_PERMANENTLY, RELEASED, CANCELLED or SUSPENDED",
+            "must be SUCCEEDED, FAILED, FAILED_PERMANENTLY, RELEASED, CANCELLED, SUSPENDED or "
+            "TIMED_OUT",
         )
     delay_ms = None
     if result.HasField("delay_ms") and outcome != SUSPENDED:
         delay_ms = limits.check_range("delay_ms", result.delay_ms, 0, limits.MAX_DELAY_MS)
     min_delay_ms = limits.check_range("min_delay_ms", result.min_delay_ms, 0, limits.MAX_DELAY_MS)
     info = info[: limits.MAX_FAILURE_INFO_BYTES]
-    return Report(run_id, lease_token, outcome, info, delay_ms, min_delay_ms)
+    interrupted = outcome == RELEASED and result.interrupted
+    window_ms = _deploy_window_ms(result) if outcome == FAILED and result.data_mismatch else None
+    return Report(
+        run_id, lease_token, outcome, info, delay_ms, min_delay_ms, interrupted, window_ms
+    )
+
+
+def _deploy_window_ms(result: RunResult) -> int:
+    if not result.HasField("deploy_window_ms"):
+        return DEFAULT_DEPLOY_WINDOW_MS
+    return limits.check_range("deploy_window_ms", result.deploy_window_ms, 0, limits.MAX_DELAY_MS)
 
 
 def plain_successes(results: Sequence[RunResult]) -> list[Report] | None:
@@ -94,12 +111,17 @@ def plain_successes(results: Sequence[RunResult]) -> list[Report] | None:
     if not are_canonical_uuids(run_ids) or max(map(len, infos)) > limits.MAX_SUCCESS_INFO_BYTES:
         return None
     tokens = parse_lease_tokens(list(map(attrgetter("lease_token"), results)))
-    fields = zip(run_ids, tokens, repeat(SUCCEEDED), infos, repeat(None), repeat(0))
+    defaults = map(repeat, Report._field_defaults.values())
+    fields = zip(run_ids, tokens, repeat(SUCCEEDED), infos, *defaults, strict=False)
     return list(map(partial(tuple.__new__, Report), fields))
 
 
 def server_info(message: str) -> bytes:
     return json.dumps({"message": message}).encode()
+
+
+def timeout_info(run: Run) -> bytes:
+    return server_info(f"timed out after {run.timeout_ms} ms")
 
 
 def history_with(run: Run, report: Report, now: int) -> bytes:

@@ -1,11 +1,14 @@
 """What a worker declares, and which lanes it may therefore take runs from."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from dueline.v1.worker_pb2 import Worker
 from dueline_server.domain import limits
 from dueline_server.domain.access import Principal
+from dueline_server.domain.errors import Invalid, quoted
 from dueline_server.domain.runs import Lane
+from dueline_server.domain.task_policies import TaskPolicy, checked_policy
 
 DEFAULT_LEASE_MS = 30_000
 MIN_LEASE_MS = 1_000
@@ -24,6 +27,13 @@ class Profile(NamedTuple):
     sig_hashes: frozenset[tuple[str, str]]
     # Set when its token confines it to one tenant.
     tenant_id: int | None
+    # By job type.
+    policies: frozenset[tuple[str, TaskPolicy]] = frozenset()
+    # The job types that `domain.task_conflicts` keeps from it for now.
+    withheld: frozenset[str] = frozenset()
+
+    def policy_of(self, job_type: str) -> TaskPolicy:
+        return _by_job_type(self.policies).get(job_type, ())
 
     def is_seen_by(self, principal: Principal) -> bool:
         return all(principal.sees(queue, self.tenant_id) for queue in self.queues)
@@ -33,6 +43,7 @@ class Profile(NamedTuple):
             lane.queue in self.queues
             and (not self.job_types or lane.job_type in self.job_types)
             and (self.tenant_id is None or lane.tenanted)
+            and lane.job_type not in self.withheld
         )
 
     def is_placed_for(self, lane: Lane) -> bool:
@@ -55,10 +66,17 @@ class Profile(NamedTuple):
         )
 
 
+@lru_cache(maxsize=256)
+def _by_job_type(policies: frozenset[tuple[str, TaskPolicy]]) -> dict[str, TaskPolicy]:
+    return dict(policies)
+
+
 class Declaration(NamedTuple):
     worker_id: str
     lease_ms: int
     profile: Profile
+    # The job type and module of each task that is named after its function.
+    modules: frozenset[tuple[str, str]] = frozenset()
 
 
 def checked_declaration(worker: Worker, principal: Principal) -> Declaration:
@@ -68,6 +86,17 @@ def checked_declaration(worker: Worker, principal: Principal) -> Declaration:
     queues = tuple(dict.fromkeys(worker.queues)) or (limits.DEFAULT_QUEUE,)
     for queue in queues:
         principal.check_queue(limits.check_name("worker.queues", queue, required=True))
+    limits.check_count("worker.tasks", worker.tasks, MAX_DECLARED_NAMES)
+    policies, modules = [], []
+    for job_type, task in worker.tasks.items():
+        limits.check_name("worker.tasks", job_type, required=True)
+        try:
+            if policy := checked_policy(task):
+                policies.append((job_type, policy))
+            if module := limits.check_name("module", task.module):
+                modules.append((job_type, module))
+        except Invalid as invalid:
+            raise invalid.under(f"worker.tasks[{quoted(job_type)}]") from None
     profile = Profile(
         queues=queues,
         job_types=frozenset(
@@ -82,12 +111,14 @@ def checked_declaration(worker: Worker, principal: Principal) -> Declaration:
             )
         ),
         tenant_id=principal.tenant_id,
+        policies=frozenset(policies),
     )
     lease_ms = worker.lease_ms or DEFAULT_LEASE_MS
     return Declaration(
         limits.check_name("worker.worker_id", worker.worker_id),
         limits.check_range("worker.lease_ms", lease_ms, MIN_LEASE_MS, MAX_LEASE_MS),
         profile,
+        frozenset(modules),
     )
 
 

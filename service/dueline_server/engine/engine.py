@@ -11,6 +11,7 @@ from dueline_server.domain.inbox import RunDecoder
 from dueline_server.engine import job_health
 from dueline_server.engine.cluster.peers import Hint, Peers
 from dueline_server.engine.cluster.registry import Registry
+from dueline_server.engine.cluster.task_conflicts import TaskConflicts
 from dueline_server.engine.connections import Connections
 from dueline_server.engine.dispatch.consumers import Consumers
 from dueline_server.engine.maintenance.inbox import Inbox
@@ -59,6 +60,7 @@ class Engine:
         self.connections = Connections(
             self.consumers, writer, self.registry, shared=database.shared
         )
+        self.task_conflicts = TaskConflicts(storage, writer, self.registry, shared=database.shared)
         self.watchers = Watchers(storage)
         self._peers = Peers(database, server_id, self._on_hints)
 
@@ -90,6 +92,7 @@ class Engine:
 
         loops.start("poller", self.poller.run)
         loops.start("registry", self.registry.run)
+        loops.start("task conflicts", self.task_conflicts.run)
         loops.start("watchers", self.watchers.run)
         loops.start("pruner", self.pruner.run)
         loops.start("inbox", self.inbox.run)
@@ -131,6 +134,7 @@ class Engine:
         await self.poller.run_once()
         await self._timed.run_once()
         await self.inbox.run_once()
+        await self.task_conflicts.run_once()
         await self._survey.run_once()
 
     def _on_commit(self, committed: Committed) -> None:

@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from operator import attrgetter
 
-from dueline_server.domain import cancels, run_state, tries, waits
+from dueline_server.domain import cancels, rulings, run_state, tries, waits
 from dueline_server.domain.cancels import CancelStep
 from dueline_server.domain.runs import (
     CancelCause,
@@ -21,6 +21,7 @@ from dueline_server.domain.runs import (
     Spec,
     orphans_slot_key,
 )
+from dueline_server.domain.task_policies import RunPolicy
 from dueline_server.domain.tries import Report
 from dueline_server.domain.waits import Move, Waiter
 from dueline_server.engine.routing import Routes
@@ -149,6 +150,12 @@ def revoke_slots(tx: Transaction, ready: Sequence[SlotRun]) -> None:
     tx.changes.ready_runs_withdrawn |= bool(ready)
 
 
+def set_policies(tx: Transaction, policy_by_seq: Mapping[int, RunPolicy]) -> None:
+    """Takes ready runs, locked, that are about to start."""
+    if policy_by_seq:
+        pending.set_policies(tx, policy_by_seq)
+
+
 def start(tx: Transaction, grants: Sequence[Grant], started_at: int) -> list[Reply[LeasedRun]]:
     """Takes ready runs, locked. Pass the rows of the replies to `note_started`."""
     return lease.grant(tx, grants, started_at)
@@ -195,6 +202,7 @@ def end_tries(tx: Transaction, held: Sequence[tuple[Run, Report]]) -> None:
 
 
 def _after_try(tx: Transaction, run: Run, report: Report, routes: Routes, lane: Lane) -> Run:
+    run, report = rulings.ruling(run, report, tx.now, random.random())
     tx.changes.ended_tries[report.lease_token] = run.id
     took = max(0, tx.now - (run.started_at or tx.now))
     tx.changes.outcomes[run.lane_id, report.outcome, took] += 1

@@ -6,10 +6,10 @@ import sqlalchemy as sa
 
 from dueline_server.domain.runs import Phase
 from dueline_server.domain.times import NEVER
-from dueline_server.store.db.statement import Statement
+from dueline_server.store.db.statement import Statement, least
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.schedules.jobs import IS_TICKING, IS_UNCLAIMED
-from dueline_server.store.tables import cascades, jobs, live_runs
+from dueline_server.store.tables import cascades, jobs, live_runs, overruns
 
 
 class NextDue(NamedTuple):
@@ -29,7 +29,10 @@ def _earliest(column: sa.Column[Any], *conditions: Any) -> sa.ColumnElement[int]
 _NEXT_DUE = Statement(
     sa.select(
         _earliest(live_runs.c.run_at, live_runs.c.phase == Phase.SCHEDULED),
-        _earliest(live_runs.c.expires_at, live_runs.c.phase == Phase.RUNNING),
+        least(
+            _earliest(live_runs.c.expires_at, live_runs.c.phase == Phase.RUNNING),
+            _earliest(overruns.c.expires_at),
+        ),
         _earliest(live_runs.c.start_deadline_at),
         _earliest(jobs.c.next_run_at, IS_TICKING, IS_UNCLAIMED),
         _earliest(jobs.c.overdue_at),

@@ -22,7 +22,8 @@ _MAX_TRANSACTIONS_PER_RESERVE = 20
 async def reserve_run(
     engine: Engine, principal: Principal, request: pb.ReserveRunRequest
 ) -> pb.ReserveRunResponse:
-    consumer = Consumer(checked_declaration(request.worker, principal), is_stream=False)
+    declaration = checked_declaration(request.worker, principal)._replace(modules=frozenset())
+    consumer = Consumer(declaration, is_stream=False)
     deadline = asyncio.get_running_loop().time() + wait_seconds(request.wait_ms)
     response = pb.ReserveRunResponse()
     engine.connections.connect(consumer)

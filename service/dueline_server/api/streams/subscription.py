@@ -51,11 +51,13 @@ class Subscription:
         consumer.prefetch = check_range("worker.prefetch", first.worker.prefetch, 0)
         subscription = cls(engine, principal, consumer, write)
         engine.connections.connect(consumer)
+        engine.task_conflicts.join(consumer)
         receiving = asyncio.create_task(subscription._receive(first, read))
         receiving.add_done_callback(subscription._wake)
         try:
             await subscription._send_until_ended(receiving)
         finally:
+            engine.task_conflicts.leave(consumer)
             engine.connections.disconnect(consumer)
             # What they carry is still committed; nobody is left to hear how it went.
             for future in (receiving, *(b.committed for b in subscription._unanswered)):
@@ -66,7 +68,9 @@ class Subscription:
         self._consumer.has_news.set()
 
     async def _receive(self, first: SubscribeRequest, read: Read) -> None:
-        if brought := self._accept(first):
+        brought = self._accept(first)
+        await self._engine.task_conflicts.first_review(self._consumer)
+        if brought:
             await self._adopt(brought)
         self._wake()
         while True:
@@ -150,6 +154,8 @@ class Subscription:
         if self._owes_reply or response.runs or response.acks or response.leases:
             self._owes_reply = False
             await self._write(response)
+        while consumer.warnings:
+            await self._write(SubscribeResponse(warnings=[consumer.warnings.pop(0)]))
         for start in range(0, len(notices), MAX_BATCH_ITEMS):
             response = SubscribeResponse()
             # The only news of a try that is still held is that it should stop.

@@ -29,7 +29,7 @@ class LocalView(NamedTuple):
 class Registry:
     def __init__(self, storage: Storage, server_id: str, *, ticking: bool) -> None:
         self._storage = storage
-        self._server_id = server_id
+        self.server_id = server_id
         self._ticking = ticking
         self._consumers: dict[str, Consumer] = {}
         self._keys: dict[Consumer, str] = {}
@@ -47,15 +47,21 @@ class Registry:
         self._consumers[key], self._keys[consumer] = consumer, key
         # A poller comes and goes with every call, which is no news.
         if self._departed.pop(key, None) is None or consumer.is_stream:
-            self._has_news = True
-            self._changed.set()
+            self.note_news()
 
     def leave(self, consumer: Consumer) -> None:
         key = self._keys.pop(consumer)
         self._departed[key] = self._consumers.pop(key)
         if consumer.is_stream:
-            self._has_news = True
-            self._changed.set()
+            self.note_news()
+
+    def key_of(self, consumer: Consumer) -> str:
+        return self._keys[consumer]
+
+    def note_news(self) -> None:
+        """Has the workers published soon, rather than at the next refresh."""
+        self._has_news = True
+        self._changed.set()
 
     def note_coordinator(self) -> None:
         self._coordinator_called = True
@@ -80,11 +86,11 @@ class Registry:
         }
 
         def record(tx: Transaction) -> bool:
-            presence.see_server(tx, self._server_id, tx.now if ticked else None)
-            presence.see_workers(tx, self._server_id, seen, heard)
+            presence.see_server(tx, self.server_id, tx.now if ticked else None)
+            presence.see_workers(tx, self.server_id, seen, heard)
             if streams_changed:
                 presence.forget_former_queues(tx)
-            return presence.has_peers(tx, self._server_id)
+            return presence.has_peers(tx, self.server_id)
 
         self._coordinator_called = False
         self.has_peers = await self._storage.change(record)
@@ -109,6 +115,5 @@ class Registry:
 
 def _record_of(key: str, consumer: Consumer, *, connected: bool) -> WorkerRecord:
     draining = consumer.is_stream and (consumer.draining or consumer.stalled)
-    return WorkerRecord(
-        key, consumer.declaration, 0, connected, consumer.load, draining, consumer.stalled
-    )
+    declaration = consumer.declaration._replace(profile=consumer.profile)
+    return WorkerRecord(key, declaration, 0, connected, consumer.load, draining, consumer.stalled)

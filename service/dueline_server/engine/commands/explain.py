@@ -6,6 +6,7 @@ from dueline.v1.status_pb2 import Reason
 from dueline_server.domain import explanations
 from dueline_server.domain.access import Principal
 from dueline_server.domain.explanations import Surroundings
+from dueline_server.domain.holder_explanations import Overrun, RunningParent
 from dueline_server.domain.jobs import lane_of, tenant_of
 from dueline_server.domain.runs import Lane, Phase
 from dueline_server.domain.workers import WorkerRecord
@@ -16,7 +17,7 @@ from dueline_server.engine.commands.workflow_reads import holdup_of
 from dueline_server.store import queues
 from dueline_server.store.cluster import presence
 from dueline_server.store.db.transaction import Transaction
-from dueline_server.store.runs import debounces, of_jobs, rows, slots
+from dueline_server.store.runs import debounces, of_jobs, overruns, rows, slots
 from dueline_server.store.schedules import skips
 
 
@@ -56,10 +57,31 @@ def _explain(
     around = _surroundings(tx, principal, loaded.lane, run.tenant_id, workers)
     if run.slot_key is not None:
         usage = slots.usage(tx, run.slot_key)
-        around = around._replace(slot_limit=usage.limit, slots_taken=usage.holders)
+        around = around._replace(
+            slot_limit=usage.limit,
+            slots_taken=usage.holders,
+            overruns=_overruns(tx, principal, run.slot_key),
+        )
+    if run.parent_id and run.is_pending:
+        around = around._replace(parent=_running_parent(tx, principal, run.parent_id))
     if key := run.debounce_key:
         around = around._replace(predecessor_id=debounces.started_runs(tx, [key]).get(key))
     return explanations.explain_run(run, around._replace(holdup=holdup_of(tx, principal, run)))
+
+
+def _overruns(tx: Transaction, asker: Principal, slot_key: str) -> list[Overrun]:
+    found = overruns.of_slot(tx, slot_key)
+    scopes = rows.scopes(tx, [each.run_id for each in found if each.run_id])
+    seen = {run_id for run_id, scope in scopes.items() if asker.sees(*scope)}
+    return [each if each.run_id in seen else each._replace(run_id=None) for each in found]
+
+
+def _running_parent(tx: Transaction, asker: Principal, parent_id: str) -> RunningParent | None:
+    parent = rows.load(tx, [parent_id]).get(parent_id)
+    if parent is None or parent.run.phase != Phase.RUNNING:
+        return None
+    is_seen = asker.sees(parent.lane.queue, parent.run.tenant_id)
+    return RunningParent(parent.run, parent.lane) if is_seen else None
 
 
 def _surroundings(

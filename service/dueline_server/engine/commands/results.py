@@ -5,16 +5,16 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from dueline.v1 import status_pb2
-from dueline_server.domain import tries
+from dueline_server.domain import rulings, tries
 from dueline_server.domain.access import Principal
 from dueline_server.domain.runs import STATE_OF_PHASE, Lane, Run
-from dueline_server.domain.tries import SUCCEEDED, Report
+from dueline_server.domain.tries import SUCCEEDED, Outcome, Report
 from dueline_server.domain.try_output import OutputUpdate
 from dueline_server.engine import transitions
 from dueline_server.engine.commands import output
 from dueline_server.store import lanes
 from dueline_server.store.db.transaction import Transaction
-from dueline_server.store.runs import lease, rows
+from dueline_server.store.runs import lease, overruns, rows
 from dueline_server.store.runs.lease import Renewal
 
 
@@ -43,6 +43,8 @@ class HeldLease(NamedTuple):
 
 
 ACCEPTED_SUCCESS = Ack(True, status_pb2.JOB_STATE_SUCCEEDED)
+# The server may record these while the worker still runs the handler.
+_ENDED_BY_SERVER = (tries.LOST, tries.TIMED_OUT, tries.CANCELLED)
 _NO_SUCH_RUN = Ack(False, status_pb2.JOB_STATE_UNSPECIFIED, "run_id: there is no such run")
 
 
@@ -63,12 +65,21 @@ def apply_reports(tx: Transaction, calls: Sequence[Reports]) -> list[list[Ack]]:
         for report in call.items
         if report.outcome != SUCCEEDED or succeeded.get(report.lease_token) != report.run_id
     }
-    verdicts = {}
+    verdicts, timed_out = {}, set()
     for chunk in rows.in_reads(list(unsure)):
         found = rows.load(tx, {report.run_id for report in chunk})
         for report in chunk:
-            loaded = found.get(report.run_id)
-            verdicts[report] = _verdict(loaded.run, report) if loaded else _NO_SUCH_RUN
+            if loaded := found.get(report.run_id):
+                recorded = tries.recorded_outcome(loaded.run, report.lease_token)
+                verdicts[report] = _verdict(loaded.run, report, recorded)
+                if recorded == tries.TIMED_OUT and loaded.run.slot_key:
+                    timed_out.add((report.run_id, report.lease_token))
+            else:
+                verdicts[report] = _NO_SUCH_RUN
+                # The run may have been pruned while its handler went on.
+                timed_out.add((report.run_id, report.lease_token))
+    # Any report shows that the handler has stopped, even one that comes too late to be accepted.
+    overruns.end(tx, timed_out.intersection(map(attrgetter("run_id", "lease_token"), first)))
     return [
         [_NO_SUCH_RUN if r.run_id in unseen else verdicts.get(r, ACCEPTED_SUCCESS) for r in c.items]
         for c, unseen in zip(calls, hidden, strict=True)
@@ -86,11 +97,13 @@ def _first_for_each_try(
     return list({(r.run_id, r.lease_token): r for r in reversed(reports)}.values())
 
 
-def _verdict(run: Run, report: Report) -> Ack:
+def _verdict(run: Run, report: Report, recorded: Outcome | None) -> Ack:
     """A report is accepted if history holds it, whether it got there just now or earlier."""
-    state, recorded = STATE_OF_PHASE[run.phase], tries.recorded_outcome(run, report.lease_token)
-    if recorded == report.outcome:
+    state = STATE_OF_PHASE[run.phase]
+    if recorded in rulings.possible_outcomes(report):
         return Ack(True, state)
+    if run.is_held_by(report.lease_token):
+        return Ack(False, state, "outcome: cannot be TIMED_OUT, as the run has no timeout")
     if recorded is None:
         return Ack(False, state, "lease_token: is not the lease of the run's current try")
     cause = f"lease_token: is stale; that try ended as {tries.outcome_in_words(recorded)}"
@@ -103,7 +116,9 @@ def _end_tries(tx: Transaction, reports: Sequence[Report]) -> None:
         held = [
             (run, report)
             for report in chunk
-            if (run := found.get(report.run_id)) and run.is_held_by(report.lease_token)
+            if (run := found.get(report.run_id))
+            and run.is_held_by(report.lease_token)
+            and (report.outcome != tries.TIMED_OUT or run.timeout_ms)
         ]
         transitions.end_tries(tx, held)
 
@@ -126,6 +141,8 @@ def apply_renewals(tx: Transaction, calls: Sequence[Renewals]) -> list[list[Held
         )
         for each in renewed
     }
+    if len(held) < len(last):
+        overruns.renew(tx, [key for key in last if key not in held])
     return [
         [None if r.run_id in unseen else held.get((r.run_id, r.lease_token)) for r in call.items]
         for call, unseen in zip(calls, hidden, strict=True)
@@ -149,7 +166,7 @@ def audit(tx: Transaction, held: Mapping[int, str]) -> None:
         found = rows.load(tx, [run_id for _, run_id in chunk])
         for token, run_id in chunk:
             outcome = tries.recorded_outcome(found[run_id].run, token) if run_id in found else None
-            if outcome is not None and outcome in (tries.LOST, tries.TIMED_OUT):
+            if outcome is not None and outcome in _ENDED_BY_SERVER:
                 tx.changes.expired_tries[token] = outcome
 
 

@@ -18,7 +18,7 @@ from dueline_server.domain.times import LATEST, SECOND
 from dueline_server.engine import job_health, tracing, transitions
 from dueline_server.engine.commands.cancel import cancel_families
 from dueline_server.store.db.transaction import Transaction
-from dueline_server.store.runs import of_jobs, rows
+from dueline_server.store.runs import of_jobs, overruns, rows
 from dueline_server.store.runs.of_jobs import JobRun
 from dueline_server.store.schedules import jobs, skips
 from dueline_server.store.schedules.skips import NewSkip
@@ -118,12 +118,14 @@ class Firing:
     def store(self) -> None:
         """Leaves in `made` only the ticks that did not have a run already."""
         tx = self.tx
+        overrun = overruns.send_held_slots(tx, self._free_slots)
         taken = rows.scopes(tx, [run.run_id for run in self.made])
         new = [at for at, run in enumerate(self.made) if run.run_id not in taken]
         self.made = [self.made[at] for at in new]
         params = [self._params[at] for at in new]
         ids, datas = [run.run_id for run in self.made], [self._datas[at] for at in new]
-        transitions.add(tx, ids, datas, params, self._free_slots)
+        free_slots = self._free_slots.difference(key for (key,) in overrun.rows)
+        transitions.add(tx, ids, datas, params, free_slots)
         cancel_families(tx, self._replaced)
         skips.record(tx, self.skipped)
         now = tx.now

@@ -8,6 +8,7 @@ from operator import attrgetter
 from dueline_server.domain.limits import MIB, REPLY_BUDGET_BYTES
 from dueline_server.domain.prefetch import may_send_ahead
 from dueline_server.domain.runs import Lane
+from dueline_server.domain.workers import Profile
 from dueline_server.engine.dispatch.consumers import Consumer
 from dueline_server.store.runs.ready import Head
 
@@ -68,11 +69,15 @@ class Demand:
         return self.consumer.is_stream or self.room >= lane.weight
 
 
-def count_sendable_ahead(heads: Sequence[Head]) -> int:
+def count_sendable_ahead(heads: Sequence[Head], lanes: Mapping[int, Lane], profile: Profile) -> int:
     """Up to the first that may not wait. It would starve if others passed it to fill the worker."""
-    specs = list(map(attrgetter("spec_if_unrestricted"), heads))
-    barred = {spec for spec in set(specs) if spec is None or not may_send_ahead(spec)}
-    return next(n for n, spec in enumerate(specs) if spec in barred) if barred else len(heads)
+    keys = list(map(attrgetter("spec", "lane_id"), heads))
+    barred = {
+        (spec, lane_id)
+        for spec, lane_id in set(keys)
+        if spec is None or not may_send_ahead(spec, profile.policy_of(lanes[lane_id].job_type))
+    }
+    return next(n for n, key in enumerate(keys) if key in barred) if barred else len(heads)
 
 
 def assign(

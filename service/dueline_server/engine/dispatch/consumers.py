@@ -56,6 +56,7 @@ class Consumer:
         # What waits to be sent to it, and the event that says so.
         self.deliveries: list[Delivery] = []
         self.notices: list[Notice] = []
+        self.warnings: list[str] = []
         self.has_news = asyncio.Event()
         self.told_to_stop: set[int] = set()
 
@@ -80,6 +81,10 @@ class Consumer:
 
     def notify(self, notice: Notice) -> None:
         self.notices.append(notice)
+        self.has_news.set()
+
+    def warn(self, message: str) -> None:
+        self.warnings.append(message)
         self.has_news.set()
 
 

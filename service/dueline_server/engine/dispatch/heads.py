@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from dueline_server.store.db.transaction import Reply, Transaction
 from dueline_server.store.runs import ready
-from dueline_server.store.runs.ready import Head
+from dueline_server.store.runs.ready import Head, WithSpec
 
 
 class Source(NamedTuple):
@@ -33,7 +33,7 @@ class Heads:
         for source in sources:
             self._asked[source] += most
 
-    def send(self, tx: Transaction, ceiling: int, *, ahead: bool) -> None:
+    def send(self, tx: Transaction, ceiling: int, *, with_spec: WithSpec) -> None:
         """Sources whose limits are within a factor of two share a statement."""
         alike = defaultdict(list)
         for source, most in self._asked.items():
@@ -42,10 +42,10 @@ class Heads:
             most = min(ceiling, max(map(self._asked.__getitem__, sources)))
             if is_whole_lane:
                 reply = ready.send_heads(
-                    tx, [source.lane_id for source in sources], most, ahead=ahead
+                    tx, [source.lane_id for source in sources], most, with_spec=with_spec
                 )
             else:
-                reply = ready.send_tenant_heads(tx, sources, most, ahead=ahead)
+                reply = ready.send_tenant_heads(tx, sources, most, with_spec=with_spec)
             self._sent.append((sources, most, reply))
 
     def receive(self) -> None:

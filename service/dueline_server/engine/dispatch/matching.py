@@ -5,15 +5,16 @@ runs in one round trip, and leases what it can. One round is usually enough.
 """
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 from operator import attrgetter
 from typing import NamedTuple
 
 from dueline_server.domain import prefetch
 from dueline_server.domain.ids import new_lease_secret
 from dueline_server.domain.runs import Lane
+from dueline_server.domain.task_policies import run_policy
 from dueline_server.domain.workers import Profile
 from dueline_server.engine import transitions
 from dueline_server.engine.dispatch.assignment import Budget, Demand, assign, count_sendable_ahead
@@ -29,7 +30,7 @@ from dueline_server.engine.dispatch.queue_limits import QueueLimits
 from dueline_server.engine.dispatch.ready_lanes import ReadyLanes
 from dueline_server.store.db.transaction import Reply, Transaction
 from dueline_server.store.runs.lease import Grant, LeasedRun
-from dueline_server.store.runs.ready import Front, Head
+from dueline_server.store.runs.ready import Front, Head, WithSpec
 
 _MAX_ROUNDS = 8
 _MAX_LANES_PER_KIND = 2_000
@@ -117,7 +118,7 @@ class Matching:
             return [kind for kind in kinds if not kind.has_all_queues]
 
         receive = limits.send_check({o.queue for o in orders if not limits.is_checked(o.queue)})
-        heads.send(tx, self._budget.runs, ahead=self._is_ahead)
+        heads.send(tx, self._budget.runs, with_spec=self._specs_needed(kinds))
         [(started_at,)] = tx.send_clock_read().rows
         receive()
         heads.receive()
@@ -132,6 +133,11 @@ class Matching:
         self._lease(seqs, started_at)
         self._note_what_is_left(heads)
         return unfinished
+
+    def _specs_needed(self, kinds: Sequence[_Kind]) -> WithSpec:
+        if self._is_ahead:
+            return WithSpec.UNRESTRICTED
+        return WithSpec.ALL if any(kind.profile.policies for kind in kinds) else WithSpec.NONE
 
     def _queues_for(self, kind: _Kind) -> Iterator[str]:
         """Those that may have runs for it, in the worker's order."""
@@ -216,12 +222,14 @@ class Matching:
                 return False  # The queue is not as plain as it was believed to be.
             most = limits.allowance(queue, min(kind.runs_wanted, self._budget.runs))
             next_runs = order.next_runs(heads, most)
-            sendable = self._sendable(queue, next_runs.heads)
+            sendable = self._sendable(kind, queue, next_runs.heads)
             assigned = assign(sendable, self.lanes, kind.waiting, self._budget)
             taken: set[int] = set()
             for demand, given in assigned.items():
                 seqs.setdefault(demand.consumer, []).extend(map(attrgetter("seq"), given))
                 taken.update(map(attrgetter("seq"), given))
+            if kind.profile.policies:
+                self._apply_task_policies(kind.profile, chain.from_iterable(assigned.values()))
             heads.take(taken)
             limits.spend(queue, len(taken), started_at)
             if is_fair and taken:
@@ -241,10 +249,21 @@ class Matching:
             kind.emptied_queues.add(queue)
         return kind.has_all_queues
 
-    def _sendable(self, queue: str, heads: list[Head]) -> list[Head]:
+    def _sendable(self, kind: _Kind, queue: str, heads: list[Head]) -> list[Head]:
         if not self._is_ahead:
             return heads
-        return [] if self._limits.is_limited(queue) else heads[: count_sendable_ahead(heads)]
+        if self._limits.is_limited(queue):
+            return []
+        return heads[: count_sendable_ahead(heads, self.lanes, kind.profile)]
+
+    def _apply_task_policies(self, profile: Profile, heads: Iterable[Head]) -> None:
+        """This comes before the lease is granted, as its length depends on the timeout."""
+        changed = {}
+        for head in heads:
+            task = profile.policy_of(self.lanes[head.lane_id].job_type)
+            if task and head.spec and (policy := run_policy(head.spec, task)):
+                changed[head.seq] = policy
+        transitions.set_policies(self._tx, changed)
 
     @staticmethod
     def _is_cut_short(kind: _Kind, lane_id: int, heads: Heads) -> bool:

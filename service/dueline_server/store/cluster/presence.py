@@ -1,4 +1,4 @@
-"""Which servers and workers have been seen, and when. Only explanations rest on it."""
+"""Which servers and workers have been seen, and when."""
 
 import json
 from collections.abc import Collection, Iterable, Sequence
@@ -48,6 +48,11 @@ def _see_workers(dialect: Any) -> Any:
     insert = dialect.insert(workers).from_select(columns, query)
     new = insert.excluded
     changed = {name: new[name] for name in columns if name not in ("key", "declaration_json")}
+    # It changes only when types are withheld. PostgreSQL would write an equal copy out again.
+    stored = workers.c.declaration_json
+    changed["declaration_json"] = sa.case(
+        (stored == new.declaration_json, stored), else_=new.declaration_json
+    )
     return insert.on_conflict_do_update(
         index_elements=["key"],
         set_=changed | {"heard_at": sa.func.coalesce(new.heard_at, workers.c.heard_at)},
@@ -131,7 +136,9 @@ def forget_former_queues(tx: Transaction) -> None:
 
 
 def _without_queues(declaration: Declaration) -> Declaration:
-    return declaration._replace(profile=declaration.profile._replace(queues=()))
+    return declaration._replace(
+        profile=declaration.profile._replace(queues=(), withheld=frozenset())
+    )
 
 
 def with_own(
@@ -153,6 +160,7 @@ def worker_records(
     *,
     only_connected: bool = False,
     labels: Collection[str] | None = None,
+    except_server: str | None = None,
 ) -> list[WorkerRecord]:
     column, recently = workers.c, tx.now - GONE_AFTER_US
     query = sa.select(workers).where(column.key > after).order_by(column.key).limit(most)
@@ -162,6 +170,8 @@ def worker_records(
         # Not BETWEEN, whose first bound PostgreSQL does not let carry a collation.
         ranges = ((column.key >= stem) & (column.key <= stem + "~") for stem in stems)
         query = query.where(sa.or_(sa.false(), *ranges))
+    if except_server is not None:
+        query = query.where(column.server_id != except_server)
     if only_connected:
         query = query.where(column.connected == 1, column.last_seen_at > recently)
     return [
@@ -180,10 +190,13 @@ def worker_records(
 
 @lru_cache(maxsize=2_048)
 def encode(declaration: Declaration) -> str:
-    fields = {"worker_id": declaration.worker_id, "lease_ms": declaration.lease_ms}
-    return json.dumps(fields | declaration.profile._asdict(), default=sorted)
+    fields = declaration._asdict() | declaration.profile._asdict()
+    # Only the worker's own server has a use for its policies.
+    del fields["profile"], fields["policies"]
+    return json.dumps(fields, default=sorted)
 
 
+@lru_cache(maxsize=2_048)
 def _decode(declaration_json: str) -> Declaration:
     stored = json.loads(declaration_json)
     profile = Profile(
@@ -194,5 +207,7 @@ def _decode(declaration_json: str) -> Declaration:
         labels=frozenset(map(tuple, stored["labels"])),
         sig_hashes=frozenset(map(tuple, stored["sig_hashes"])),
         tenant_id=stored["tenant_id"],
+        withheld=frozenset(stored.get("withheld", ())),
     )
-    return Declaration(stored["worker_id"], stored["lease_ms"], profile)
+    modules = frozenset(map(tuple, stored.get("modules", ())))
+    return Declaration(stored["worker_id"], stored["lease_ms"], profile, modules)

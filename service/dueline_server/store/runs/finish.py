@@ -114,6 +114,7 @@ _AFTER_TRY = (
     "cancel_cause",
     "waits_on",
     "keeps_slot",
+    "mismatch_since",
 )
 _ended = Rows(**{name: _run[name].type for name in ("seq", "lease_token", *_AFTER_TRY)})
 _END_TRY: Statement[Row] = Statement(

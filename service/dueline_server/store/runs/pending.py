@@ -7,6 +7,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from dueline_server.domain.runs import Phase, Run
+from dueline_server.domain.task_policies import RunPolicy
 from dueline_server.store.db.statement import (
     NOW,
     Param,
@@ -98,6 +99,16 @@ _CHANGE_SLOT: Statement[Row] = Statement(
     .values(slot_key=_new_slots.c.slot),
     rows=_new_slots,
 )
+_policies = Rows(run_seq=sa.BigInteger, new_spec=sa.LargeBinary, new_timeout_ms=sa.BigInteger)
+_SET_POLICY: Statement[Row] = Statement(
+    live_runs.update()
+    .where(key_is(_run.seq, _policies.c.run_seq))
+    .values(
+        spec=_policies.c.new_spec,
+        timeout_ms=sa.func.coalesce(_policies.c.new_timeout_ms, _run.timeout_ms),
+    ),
+    rows=_policies,
+)
 
 
 class SlotRun(NamedTuple):
@@ -188,3 +199,7 @@ def change_lane(tx: Transaction, seqs: Collection[int], lane_id: int) -> None:
 
 def change_slots(tx: Transaction, slot_key_by_seq: Mapping[int, str]) -> None:
     tx.send(_CHANGE_SLOT, list(slot_key_by_seq.items()))
+
+
+def set_policies(tx: Transaction, policy_by_seq: Mapping[int, RunPolicy]) -> None:
+    tx.send(_SET_POLICY, [(seq, *policy) for seq, policy in policy_by_seq.items()])

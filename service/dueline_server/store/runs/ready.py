@@ -1,6 +1,7 @@
 """Reads the ready runs at the front of their lanes."""
 
 from collections.abc import Collection, Sequence
+from enum import Enum, auto
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -31,6 +32,15 @@ class Front(NamedTuple):
     lane_id: int
 
 
+class WithSpec(Enum):
+    """Which heads are read with their specs. Most dispatching has no use for them."""
+
+    NONE = auto()
+    ALL = auto()
+    # Those that nothing but the spec can keep from being sent ahead.
+    UNRESTRICTED = auto()
+
+
 class Head(NamedTuple):
     """A ready run that this transaction may lease. It sorts as a `Front` does."""
 
@@ -44,8 +54,8 @@ class Head(NamedTuple):
     start_deadline_at: int | None
     # Its slot, if that lets no run start just now.
     held_back_by: str | None
-    # Read only for sending ahead, and None even then if the run's own row rules that out.
-    spec_if_unrestricted: bytes | None
+    # None unless `WithSpec` asked for it.
+    spec: bytes | None
 
     @property
     def front(self) -> Front:
@@ -67,19 +77,22 @@ def front_columns(run: sa.FromClause) -> list[Any]:
 
 
 def _is_unrestricted(run: sa.FromClause) -> sa.ColumnElement[bool]:
-    """Whether nothing but its spec can keep a run from waiting on a worker."""
     restrictions = run.c.slot_key, run.c.start_deadline_at, run.c.debounce_key
     return sa.and_(run.c.redeliveries == 0, *(column.is_(None) for column in restrictions))
 
 
-def _head_columns(run: sa.FromClause, *, ahead: bool) -> list[Any]:
+def _head_columns(run: sa.FromClause, *, with_spec: WithSpec) -> list[Any]:
     def length(column: Any) -> Any:
         return sa.func.coalesce(sa.func.length(column), 0)
 
     size = data_bytes_of(run) + length(run.c.spec) + length(run.c.checkpoint)
     # A character takes at most four bytes.
     size += 4 * length(run.c.job_name)
-    spec = sa.case((_is_unrestricted(run), run.c.spec)) if ahead else sa.null()
+    spec = {
+        WithSpec.NONE: sa.null(),
+        WithSpec.ALL: run.c.spec,
+        WithSpec.UNRESTRICTED: sa.case((_is_unrestricted(run), run.c.spec)),
+    }[with_spec]
     held_back_by = sa.case(
         (run.c.slot_key.is_(None) | (run.c.keeps_slot == 1), sa.null()),
         (cascades.holds_back(run.c.slot_key), run.c.slot_key),
@@ -96,11 +109,11 @@ _lanes_and_tenants = Rows(lane_id=sa.BigInteger, tenant_id=sa.BigInteger)
 
 
 @cache
-def heads_statement(*, by_tenant: bool, ahead: bool, only_one: bool) -> Statement[Head]:
+def heads_statement(*, by_tenant: bool, with_spec: WithSpec, only_one: bool) -> Statement[Head]:
     rows = _lanes_and_tenants if by_tenant else _lanes
     first = first_ready(*(_run[column.name] == column for column in rows.c))
     locking = first.limit(1 if only_one else Param("most")).with_for_update(skip_locked=True)
-    columns = partial(_head_columns, ahead=ahead)
+    columns = partial(_head_columns, with_spec=with_spec)
     forms = first_per_row(rows, locking, _run.seq, columns, only_one=only_one)
     return Statement(**forms, returns=Head)
 
@@ -157,18 +170,22 @@ TENANTS = _walk_tenants()
 
 
 def send_heads(
-    tx: Transaction, lane_ids: Collection[int], most: int, *, ahead: bool
+    tx: Transaction, lane_ids: Collection[int], most: int, *, with_spec: WithSpec
 ) -> Reply[Head]:
     """Up to `most` runs of each lane, locked against other servers until the commit."""
-    statement = heads_statement(by_tenant=False, ahead=ahead, only_one=most == 1)
+    statement = heads_statement(by_tenant=False, with_spec=with_spec, only_one=most == 1)
     return tx.send(statement, [(lane_id,) for lane_id in lane_ids], most=most)
 
 
 def send_tenant_heads(
-    tx: Transaction, lanes_and_tenants: Sequence[tuple[int, int | None]], most: int, *, ahead: bool
+    tx: Transaction,
+    lanes_and_tenants: Sequence[tuple[int, int | None]],
+    most: int,
+    *,
+    with_spec: WithSpec,
 ) -> Reply[Head]:
     """As `send_heads`, for one tenant's share of each lane."""
-    statement = heads_statement(by_tenant=True, ahead=ahead, only_one=most == 1)
+    statement = heads_statement(by_tenant=True, with_spec=with_spec, only_one=most == 1)
     return tx.send(statement, lanes_and_tenants, most=most)
 
 

@@ -1,4 +1,8 @@
-"""Concurrency slots. A ready or running run holds its slot, and so does a job's suspended run."""
+"""Concurrency slots.
+
+A ready or running run holds its slot. So do a job's suspended run, and a handler that goes on after
+its timeout.
+"""
 
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
@@ -12,7 +16,7 @@ from dueline_server.store.db.statement import Row, Rows, Statement, any_row, in_
 from dueline_server.store.db.transaction import Conflict, Reply, Transaction
 from dueline_server.store.runs import cascades
 from dueline_server.store.runs.pending import blocked_in_order
-from dueline_server.store.tables import live_runs, slots
+from dueline_server.store.tables import live_runs, overruns, slots
 
 _run, _slot = live_runs.c, slots.c
 
@@ -74,11 +78,14 @@ _any_keeper = any_row(sa.select(_run.keeps_slot).where(_run.keeps_slot == 1))
 _keepers = sa.case(
     (_any_keeper, _count(_run.keeps_slot == 1, _run.phase + 0 < Phase.READY.value)), else_=0
 )
+_overruns = (
+    sa.select(sa.func.count()).where(overruns.c.slot_key == _slot.slot_key).scalar_subquery()
+)
 _first_blocked = blocked_in_order(_slot.slot_key).limit(1).correlate(slots)
 
 
 def _usage(next_run: sa.FromClause, is_next: sa.ColumnElement[bool]) -> sa.ClauseElement:
-    counts = _slot.slot_limit, _holders + _keepers, cascades.holds_back(_slot.slot_key)
+    counts = _slot.slot_limit, _holders + _keepers + _overruns, cascades.holds_back(_slot.slot_key)
     query = sa.select(_slot.slot_key, *counts, next_run.c.seq, next_run.c.lane_id)
     return query.select_from(slots.outerjoin(next_run, is_next)).where(_among_keys)
 

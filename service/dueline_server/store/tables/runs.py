@@ -95,6 +95,7 @@ live_runs = sa.Table(
     *_workflow_columns(),
     sa.Column("waits_on", sa.Integer),
     required("keeps_slot", sa.SmallInteger, default=0),
+    sa.Column("mismatch_since", sa.BigInteger),
     sa.Index("live_by_id", "id", unique=True),
     index_where("live_waiting", "phase = -1", "lane_id"),
     index_where("live_scheduled", "phase = 0", "run_at"),
@@ -200,12 +201,26 @@ inbox = sa.Table(
     sa.Index("inbox_by_id", "id"),
 )
 
-# Only the limit is stored. Holders are counted from live_runs, so a slot cannot leak.
+# Only the limit is stored. Holders are counted from live_runs and overruns, so a slot cannot leak.
 slots = sa.Table(
     "slots",
     metadata,
     sa.Column("slot_key", Name, primary_key=True),
     required("slot_limit", sa.Integer),
+)
+
+# Tries that have timed out while their handlers go on. Each holds its run's slot.
+overruns = sa.Table(
+    "overruns",
+    metadata,
+    sa.Column("run_id", Uuid, primary_key=True),
+    sa.Column("lease_token", sa.BigInteger, primary_key=True),
+    required("slot_key", Name),
+    required("worker_id", Name),
+    required("lease_ms", sa.BigInteger),
+    required("expires_at", sa.BigInteger),
+    sa.Index("overruns_by_slot", "slot_key"),
+    sa.Index("overruns_by_expiry", "expires_at"),
 )
 
 queues = sa.Table(

@@ -1,5 +1,7 @@
 """Everything that version 0.2 adds to the schema."""
 
+from collections.abc import Callable
+
 import sqlalchemy as sa
 from alembic import op
 
@@ -18,6 +20,9 @@ def upgrade() -> None:
     _spell_out_misfire_windows_that_fire_nothing()
     _give_ready_feed_a_key()
     _store_dashboard_sessions()
+    _keep_jobs_without_timeouts()
+    _count_deploy_windows()
+    _hold_slots_past_timeouts()
 
 
 def _record_how_steps_were_called() -> None:
@@ -78,19 +83,39 @@ def _remember_retired_jobs() -> None:
 
 def _spell_out_misfire_windows_that_fire_nothing() -> None:
     """An absent `run_immediately` was false when these were stored, and is true in a request."""
+
+    def edit(job: Job) -> bool:
+        policy = job.misfire_policy
+        if fires_nothing := bool(policy.max_misfire_window_secs) and not policy.run_immediately:
+            policy.run_immediately = False
+        return fires_nothing
+
+    _edit_job_definitions("misfire policies", edit)
+
+
+def _keep_jobs_without_timeouts() -> None:
+    """A job that names no timeout takes that of its task, so stored ones must opt out."""
+
+    def edit(job: Job) -> bool:
+        job.no_timeout = not job.timeout_ms
+        return job.no_timeout
+
+    _edit_job_definitions("timeouts", edit)
+
+
+def _edit_job_definitions(subject: str, edit: Callable[[Job], bool]) -> None:
+    """`edit` changes a definition in place, and returns whether it did."""
     connection = op.get_bind()
     for name in ("jobs", "job_revisions"):
         table = sa.table(name, *map(sa.column, ("job_name", "revision", "definition")))
         key = sa.tuple_(table.c.job_name, table.c.revision)
         # A definition may hold a megabyte, so they are read a few at a time.
         page, after = sa.select(table).order_by(*key.clauses).limit(100), ("", 0)
-        with step(f"checking the misfire policies in {name}"):
+        with step(f"checking the {subject} in {name}"):
             while rows := connection.execute(page.where(key > after)).all():
                 for job_name, revision, definition in rows:
                     after, job = (job_name, revision), Job.FromString(definition)
-                    policy = job.misfire_policy
-                    if policy.max_misfire_window_secs and not policy.run_immediately:
-                        policy.run_immediately = False
+                    if edit(job):
                         update = table.update().where(key == after)
                         connection.execute(update.values(definition=job.SerializeToString()))
 
@@ -108,3 +133,21 @@ def _store_dashboard_sessions() -> None:
         sa.Column("token_hash", sa.Text, nullable=False),
         sa.Column("expires_at", sa.BigInteger, nullable=False),
     )
+
+
+def _count_deploy_windows() -> None:
+    op.add_column("live_runs", sa.Column("mismatch_since", sa.BigInteger))
+
+
+def _hold_slots_past_timeouts() -> None:
+    op.create_table(
+        "overruns",
+        sa.Column("run_id", Uuid, primary_key=True),
+        sa.Column("lease_token", sa.BigInteger, primary_key=True),
+        sa.Column("slot_key", Name, nullable=False),
+        sa.Column("worker_id", Name, nullable=False),
+        sa.Column("lease_ms", sa.BigInteger, nullable=False),
+        sa.Column("expires_at", sa.BigInteger, nullable=False),
+    )
+    op.create_index("overruns_by_slot", "overruns", ["slot_key"])
+    op.create_index("overruns_by_expiry", "overruns", ["expires_at"])

@@ -1,0 +1,62 @@
+"""What the server records for a report whose outcome depends on the run as well as the worker."""
+
+from dueline_server.domain import tries
+from dueline_server.domain.failures import error_in
+from dueline_server.domain.limits import MAX_FAILURE_INFO_BYTES
+from dueline_server.domain.runs import Run, Spec
+from dueline_server.domain.times import MILLISECOND
+from dueline_server.domain.tries import Outcome, Report
+
+# Data that does not fit is snoozed for about this long, or less in a short window, so that the run
+# gets many chances to reach another worker.
+_SNOOZE_MS = 3_000
+_MIN_SNOOZES_PER_WINDOW = 30
+# JSON may take 12 bytes to write one character.
+_MAX_CAUSE_CHARACTERS = MAX_FAILURE_INFO_BYTES // 13
+
+_INTERRUPTED = tries.server_info(
+    "the worker shut down while the handler was running, and max_redeliveries is 0, so the run "
+    "was not handed back; the handler may have done some or all of its work"
+)
+
+
+def ruling(run: Run, report: Report, now: int, chance: float) -> tuple[Run, Report]:
+    """Returns the run and the report to pass to `run_state.after_try`. `chance` is in [0, 1)."""
+    if report.mismatch_window_ms is not None:
+        return _after_mismatch(run, report, now, chance)
+    if run.mismatch_since is not None and _shows_that_data_fits(report):
+        # A workflow may meet another deploy at each wait, and gets a new window for it.
+        run = run._replace(mismatch_since=None)
+    if report.outcome == tries.TIMED_OUT:
+        return run, report._replace(info=tries.timeout_info(run), delay_ms=None)
+    if report.interrupted and not Spec.decode(run.spec).retries.max_redeliveries:
+        # Its handler may start again only by spending a retry.
+        return run, report._replace(outcome=tries.FAILED, info=_INTERRUPTED, delay_ms=0)
+    return run, report
+
+
+def possible_outcomes(report: Report) -> tuple[Outcome, ...]:
+    """The outcomes that a run's history may hold for a report that was accepted."""
+    if report.interrupted or report.mismatch_window_ms:
+        return tries.RELEASED, tries.FAILED
+    return (report.outcome,)
+
+
+def _shows_that_data_fits(report: Report) -> bool:
+    """A run may be lost or handed back before any handler has seen it."""
+    if report.outcome == tries.RELEASED:
+        return report.interrupted or report.delay_ms is not None
+    return report.outcome != tries.LOST
+
+
+def _after_mismatch(run: Run, report: Report, now: int, chance: float) -> tuple[Run, Report]:
+    """Within the deploy window, the run is snoozed so that it may reach a worker that it fits."""
+    window_ms = report.mismatch_window_ms or 0
+    since = now if run.mismatch_since is None else run.mismatch_since
+    run = run._replace(mismatch_since=since)
+    if not window_ms or now - since >= window_ms * MILLISECOND:
+        return run, report
+    delay_ms = min(_SNOOZE_MS, window_ms / _MIN_SNOOZES_PER_WINDOW) * (0.5 + chance)
+    cause = error_in(report.info.decode(errors="ignore")).message[:_MAX_CAUSE_CHARACTERS]
+    info = tries.server_info(f"snoozed: {cause}")
+    return run, report._replace(outcome=tries.RELEASED, info=info, delay_ms=round(delay_ms) or 1)
