@@ -90,6 +90,8 @@ class Model:
         self.runs, self.slot_limits = {}, {}
         # By the id of an enqueue, the run that absorbed it.
         self.absorbed = {}
+        # By run and the position of its try, a timed-out handler's slot and when it lets go.
+        self.overruns = {}
 
     def in_state(self, *states):
         return [run for run in self.runs.values() if run.state in states]
@@ -143,6 +145,7 @@ class Model:
         due, running = self.due(), self.in_state("RUNNING")
         for slot, limit in self.slot_limits.items():
             room = limit - sum(run.slot == slot for run in running)
+            room -= sum(held == slot and end > self.now for held, end in self.overruns.values())
             waiting = [run for run in due if run.slot == slot]
             waiting.sort(key=lambda run: (not run.has_slot, run.rank))
             for place, run in enumerate(waiting):
@@ -211,7 +214,9 @@ class Model:
         self.now += seconds
         for run in self.in_state("RUNNING"):
             if run.expires_at <= self.now:
-                self.end_try(run, "TIMED_OUT" if run.deadline <= run.lease_end else "LOST")
+                if timed_out := run.deadline <= run.lease_end:
+                    self.overruns[run, len(run.outcomes)] = run.slot, self.now + run.lease
+                self.end_try(run, "TIMED_OUT" if timed_out else "LOST")
         self.expire()
 
     def expire(self):

@@ -131,6 +131,7 @@ class Trial:
             run, ending = self.choose(ended), self.choose(ENDINGS)
             payload, position = self.tries[run]
             assert self.api.report(payload, ending).accepted == (run.outcomes[position] == ending)
+            self.model.overruns.pop((run, position), None)
             assert not self.api.heartbeat(payload).held
 
     def heartbeat(self):

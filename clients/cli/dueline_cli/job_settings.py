@@ -53,12 +53,13 @@ SETTINGS = [
     Setting("run-immediately", "misfire_policy.run_immediately", kinds.FiresInWindow()),
     Setting("timeout", "timeout_ms", kinds.Timeout(), "0s"),
     Setting("start-within", "start_within_ms", kinds.Span()),
-    Setting("retries", "retry_policy.max_retries", kinds.Whole(), 0),
-    Setting("retry-delay", "retry_policy.base_delay_ms", kinds.Span(), "20s"),
-    Setting("retry-multiplier", "retry_policy.backoff_multiplier", kinds.Number(), 2),
-    Setting("retry-randomization", "retry_policy.backoff_randomization", kinds.Number(), 0.2),
-    Setting("retry-max-delay", "retry_policy.max_delay_ms", kinds.Span(), "0s"),
-    Setting("max-redeliveries", "retry_policy.max_redeliveries", kinds.Whole(), 3),
+    # These have no defaults here, since the job's task decides any that is left out.
+    Setting("retries", "retry_policy.max_retries", kinds.Whole()),
+    Setting("retry-delay", "retry_policy.base_delay_ms", kinds.Span()),
+    Setting("retry-multiplier", "retry_policy.backoff_multiplier", kinds.Number()),
+    Setting("retry-randomization", "retry_policy.backoff_randomization", kinds.Number()),
+    Setting("retry-max-delay", "retry_policy.max_delay_ms", kinds.Span()),
+    Setting("max-redeliveries", "retry_policy.max_redeliveries", kinds.Whole()),
     Setting("max-children", "parent_limits.max_children", kinds.Whole(), 1_000),
     Setting("max-depth", "parent_limits.max_depth", kinds.Whole(), 10),
     Setting("priority", "priority", kinds.Whole()),
@@ -83,6 +84,8 @@ _STATE_KEYS = ("job-id", "enabled", "paused")
 def definition_of(job: "Job") -> dict[str, Any]:
     """Each setting that a job has, defaults included."""
     values = {setting.key: setting.value_in(job) for setting in SETTINGS}
+    if job.no_timeout:
+        values["timeout"] = "0s"
     # A window implies that its ticks fire, so only the other pairings are worth saying.
     if values["run-immediately"] == bool(values["misfire-window"]):
         values["run-immediately"] = None

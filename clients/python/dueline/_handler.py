@@ -10,6 +10,7 @@ from dueline._errors import InvalidArgumentError
 from dueline._fields import no_such_option
 from dueline._scripts import TaskOptions, TypedScript
 from dueline._worker.adapters import JsonAdapter, TypedAdapter
+from dueline.v1 import worker_pb2
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -24,6 +25,7 @@ class Handler(Generic[P, R]):
     def __init__(self, function: Callable[P, R], name: str | None = None) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function = function
+        self._given_name = name
         self.name: str = name or getattr(function, "__name__", "")
         """The `job_type` of its runs, and the `script_name` of its jobs."""
         if not self.name:
@@ -82,6 +84,17 @@ class Task(Handler[Concatenate[Any, P], R], TypedScript, Generic[P, R]):
         """
         return NewRun(self, self._adapter.signature.by_name(args, kwargs))
 
+    def _declaration(self) -> worker_pb2.TaskDeclaration:
+        """What a worker tells the server about this task."""
+        run = to_message(NewRun(self.name, **self.options))
+        module = None if self._given_name else getattr(self._function, "__module__", None)
+        return worker_pb2.TaskDeclaration(
+            retry_policy=run.retry_policy,
+            timeout_ms=run.timeout_ms,
+            # A program's own file has another name wherever it is imported.
+            module=None if module == "__main__" else module,
+        )
+
     def _dump_arguments(self, arguments: Any) -> dict[str, Any]:
         return self._adapter.dump_arguments(arguments)
 
@@ -114,5 +127,5 @@ def task(function: Any = None, /, *, name: str | None = None, **options: Any) ->
     if not callable(function):
         raise InvalidArgumentError(f"task: takes a function; to name it, write name={function!r}")
     if isinstance(function, Handler):
-        function, name = function._function, name or function.name
+        function, name = function._function, name or function._given_name
     return Task(function, name, **options)

@@ -72,15 +72,10 @@ def _now() -> datetime:
     return datetime.now(UTC)
 
 
-def _retry_policy_json(policy: RetryPolicy) -> dict[str, Any]:
-    # Fields that chronon lacks are written only when they say something.
-    extra = ("backoff_randomization", "max_redeliveries")
-    values = {
-        name: value
-        for name, value in vars(policy).items()
-        if name not in extra or value != getattr(RetryPolicy, name)
-    }
-    return {"max_attempts": values.pop("max_retries") or 0, **values}
+def _retry_policy_json(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields of a `RetryPolicy` that are set, under chronon's names."""
+    named = ((name, value) for name, value in fields.items() if value is not None)
+    return {"max_attempts" if name == "max_retries" else name: value for name, value in named}
 
 
 def _misfire_policy_json(policy: MisfirePolicy) -> dict[str, Any]:
@@ -100,7 +95,8 @@ class Job:
 
     Fields are named as in job.proto, which gives their rules, except that `*_json` fields hold
     JSON values and not text. `enabled` is sent only if you set it, so that upserting a job again
-    never undoes a pause. Copies, including those of `dataclasses.replace`, keep it unset.
+    never undoes a pause. Copies, including those of `dataclasses.replace`, keep it unset. The job's
+    task decides any key that `retry_policy_json` lacks, and `timeout_ms` if that is None.
     """
 
     job_name: str
@@ -126,7 +122,7 @@ class Job:
     concurrency: int = 1
     overlap_policy: str = "buffer_one"
     timeout_ms: int | None = None
-    retry_policy_json: Any = field(default_factory=lambda: _retry_policy_json(RetryPolicy()))
+    retry_policy_json: Any = field(default_factory=dict)
     misfire_policy_json: Any = field(default_factory=lambda: _misfire_policy_json(MisfirePolicy()))
     parent_limits_json: Any = None
     alert: AlertPolicy | None = None
@@ -158,13 +154,14 @@ class Job:
 
     def retry_policy(self) -> RetryPolicy:
         """The policy in `retry_policy_json`; if that is null or invalid, the default."""
+        return RetryPolicy(**{"max_retries": 0, **self._named_retry_fields()})
+
+    def _named_retry_fields(self) -> dict[str, Any]:
         found = self.retry_policy_json
         if isinstance(found, Mapping) and "max_attempts" in found:
             found = {**found, "max_retries": found["max_attempts"]}
         policy, faults = read_policy(RetryPolicy, found)
-        if faults:
-            policy = RetryPolicy()
-        return replace(policy, max_retries=policy.max_retries or 0)
+        return {} if faults else {k: v for k, v in vars(policy).items() if found.get(k) is not None}
 
     def misfire_policy(self) -> MisfirePolicy:
         """The policy in `misfire_policy_json`; if that is null or invalid, the default."""
@@ -176,7 +173,15 @@ class Job:
         return replace(policy, run_immediately=None) if is_default else policy
 
     def set_retry_policy(self, policy: RetryPolicy) -> None:
-        self.retry_policy_json = _retry_policy_json(_without_faults(policy, "retry_policy"))
+        # Fields that chronon lacks are written only when they say something.
+        extra = ("backoff_randomization", "max_redeliveries")
+        self.retry_policy_json = _retry_policy_json(
+            {
+                name: value
+                for name, value in vars(_without_faults(policy, "retry_policy")).items()
+                if name not in extra or value != getattr(RetryPolicy, name)
+            }
+        )
 
     def set_misfire_policy(self, policy: MisfirePolicy) -> None:
         self.misfire_policy_json = _misfire_policy_json(_without_faults(policy, "misfire_policy"))
@@ -196,7 +201,8 @@ class Job:
             backoff_randomization=randomization if 0 <= randomization < math.inf else 0.0,
             max_delay_ms=min(policy.max_delay_ms, _MAX_SPAN_MS),
         )
-        self.set_retry_policy(clamped)
+        named = {name: getattr(clamped, name) for name in self._named_retry_fields()}
+        self.retry_policy_json = _retry_policy_json(named)
 
     def to_json(self) -> str:
         """The job in chronon's shape."""
@@ -237,7 +243,8 @@ class Job:
             actor_json=_json.encode_exactly(self.actor_json, "actor_json"),
             params_json=_json.encode_exactly(self.params_json, "params_json"),
             placement=placement or None,
-            retry_policy=self.retry_policy(),
+            retry_policy=self._named_retry_fields() or None,
+            no_timeout=self.timeout_ms == 0,
             misfire_policy=self.misfire_policy(),
             parent_limits=self.parent_limits_json,
         )
@@ -263,7 +270,9 @@ class Job:
         job.excluded_dates = list(message.excluded_dates)
         job.alert = AlertPolicy(**set_fields(message.alert)) if message.HasField("alert") else None
         job.parent_limits_json = set_fields(message.parent_limits) or None
-        job.set_retry_policy(RetryPolicy(**set_fields(message.retry_policy)))
+        job.retry_policy_json = _retry_policy_json(set_fields(message.retry_policy))
+        if message.no_timeout:
+            job.timeout_ms = 0
         job.set_misfire_policy(MisfirePolicy(**set_fields(message.misfire_policy)))
         return job
 

@@ -16,7 +16,7 @@ class RetryPolicy:
 
     The delay is `base_delay_ms * backoff_multiplier ** attempts`, stretched at random by up to
     `backoff_randomization` of itself and capped by `max_delay_ms` (0: no cap). Without
-    `max_retries`, an enqueued run gets 3 retries and a job's run none.
+    `max_retries`, a run gets its task's; failing that, an enqueued run gets 3 and a job's run none.
     """
 
     max_retries: int | None = None

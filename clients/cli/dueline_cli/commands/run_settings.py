@@ -7,9 +7,13 @@ from dueline_cli.options import option
 Queue = Annotated[str | None, option("queue", "The queue.  [default: default]", "NAME")]
 Priority = Annotated[int | None, option("priority", "Higher goes first.", "N")]
 Weight = Annotated[int | None, option("weight", "How much worker capacity a run takes.", "N")]
-Timeout = Annotated[str | None, option("timeout", "The hard limit on one try.", "SPAN")]
+Timeout = Annotated[
+    str | None,
+    option("timeout", "The limit on one try; 0 for none.  [default: the task's]", "SPAN"),
+]
 Retries = Annotated[
-    int | None, option("retries", "Tries after the first: 0 for a job, 3 for enqueue.", "N")
+    int | None,
+    option("retries", "Tries after the first.  [default: the task's, or 3; a job 0]", "N"),
 ]
 RetryDelay = Annotated[
     str | None, option("retry-delay", "Before the first retry; it doubles.  [default: 20s]", "SPAN")

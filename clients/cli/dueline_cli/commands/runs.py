@@ -233,11 +233,16 @@ def cancel(
     server: Server,
     filters: Filters,
     run_id: OneRunOrMany = None,
+    force: Annotated[
+        bool, option("force", "End one run at once and free its key, even if its handler goes on.")
+    ] = False,
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
     """Cancel a run and those below it, or every unfinished run that matches."""
     filters.check_choice(context, run_id)
+    if force and run_id is None:
+        context.fail("--force takes the id of one run, not filters")
     with server.connect(LONG_CALL_TIMEOUT_S) as client, output.progress("Cancelling"):
         if run_id is None:
             count = client.cancel_runs(dry_run=dry_run, **filters.keywords())
@@ -250,7 +255,7 @@ def cancel(
                     f"{'at least ' * preview.other_runs_is_partial}{others} would go with it"
                 )
         else:
-            run = client.cancel_run(run_id)
+            run = client.cancel_run(run_id, force=force)
     if run_id is None:
         _say_count("Would cancel" if dry_run else "Cancelled", count, as_json)
     else:

@@ -70,8 +70,12 @@ def enqueue(
     as_json: AsJson = False,
 ) -> None:
     """Add a run, and print its id once it is on disk."""
+    from dueline._fields import build
+    from dueline.v1.job_pb2 import RetryPolicy
+
+    # Only what was given, so that the task decides the rest.
     delay_ms = values.milliseconds("--retry-delay", retry_delay)
-    delays: dict[str, Any] = {} if delay_ms is None else {"base_delay_ms": delay_ms}
+    retry_policy = build(RetryPolicy, max_retries=retries, base_delay_ms=delay_ms)
     with server.connect() as client:
         handle = client.enqueue(
             job_type,
@@ -85,7 +89,7 @@ def enqueue(
             priority=priority,
             weight=weight,
             timeout_ms=values.milliseconds("--timeout", timeout),
-            retry_policy=dueline.RetryPolicy(max_retries=retries, **delays),
+            retry_policy=retry_policy,
             unique_key=unique_key,
             debounce=_debounce(debounce_key, debounce_wait, debounce_max_wait),
             start_within_ms=values.milliseconds("--start-within", start_within),

@@ -40,8 +40,10 @@ class RunOptions(TypedDict, total=False):
     weight: int | None
     run_at: datetime | None
     delay_ms: int | None
-    retry_policy: RetryPolicy | None
+    retry_policy: RetryPolicy | job_pb2.RetryPolicy | None
+    """Default: the task's. The message form replaces only the fields that it sets."""
     timeout_ms: int | None
+    """Default: the task's. 0 means none, even if the task has one."""
     tenant_id: int | None
     actor: Any
     region: str | None
@@ -64,7 +66,7 @@ class RunOptions(TypedDict, total=False):
 # Options that a message takes as they are.
 _PLAIN_OPTIONS = frozenset(RunOptions.__annotations__).difference(
     ["id", "run_at", "retry_policy", "actor", "placement", "parent", "debounce"],
-    ["after", "on_dependency_failure", "parent_limits"],
+    ["after", "on_dependency_failure", "parent_limits", "timeout_ms"],
 )
 # A run may have only one of these, so setting either replaces both.
 _START_OPTIONS = ("run_at", "delay_ms")
@@ -153,7 +155,7 @@ def from_payload(payload: JobPayload, overrides: RunOptions) -> NewRun:
         "run_at": None if "delay_ms" in overrides else payload.available_at,
         "retry_policy": RetryPolicy(max_retries=payload.max_retries),
         "tenant_id": payload.tenant_id,
-        "timeout_ms": payload.timeout_ms,
+        "timeout_ms": payload.timeout_ms or None,
         "weight": payload.weight,
     }
     if payload.actor_json not in ("", "null"):
@@ -194,9 +196,14 @@ def _set_option(message: payload_pb2.NewRun, name: str, value: Any) -> None:
     elif name == "run_at":
         message.run_at.FromDatetime(in_utc(value, name))
     elif name == "retry_policy":
-        if not isinstance(value, RetryPolicy):
+        if isinstance(value, RetryPolicy):
+            value = _policy_message(value)
+        elif not isinstance(value, job_pb2.RetryPolicy):
             raise TypeError(f"must be a RetryPolicy, not {type(value).__name__}")
-        message.retry_policy.CopyFrom(_policy_message(value))
+        message.retry_policy.CopyFrom(value)
+    elif name == "timeout_ms":
+        message.timeout_ms = value
+        message.no_timeout = not value
     elif name == "actor":
         message.actor_json = _json.encode_exactly(value, name)
     elif name == "placement":

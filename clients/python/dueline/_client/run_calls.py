@@ -141,9 +141,13 @@ class RunCalls(Calls):
         return (await self._connection.call(lambda stub: stub.UpdateRun, request)).status
 
     @dual
-    async def cancel_run(self, run_id: str) -> status_pb2.JobStatus:
-        """Cancels a run and all runs below it. A running one ends when its handler does."""
-        request = build(pb.CancelRunRequest, run_id=run_id)
+    async def cancel_run(self, run_id: str, *, force: bool = False) -> status_pb2.JobStatus:
+        """Cancels a run and all runs below it. A running one ends when its handler does.
+
+        With `force` this run ends at once, and frees its key or its job's slot even though its
+        handler may still be going.
+        """
+        request = build(pb.CancelRunRequest, run_id=run_id, force=force)
         return (await self._connection.call(lambda stub: stub.CancelRun, request)).status
 
     @dual

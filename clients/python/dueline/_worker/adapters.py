@@ -29,7 +29,6 @@ _APP_QUEUES = "app/"
 class Adapter:
     """Calls a raw handler, which gets only `ctx` and returns text that is stored as it is."""
 
-    default_deploy_window_s = 0.0
     is_typed = False
 
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -150,8 +149,6 @@ class JsonAdapter(Adapter):
 class TypedAdapter(JsonAdapter):
     """Also checks arguments where they are given, and converts the result by its annotation."""
 
-    # Long enough for a rolling deploy to bring up a worker that has the new code.
-    default_deploy_window_s = 300.0
     is_typed = True
 
     def check(self) -> None:

@@ -3,16 +3,20 @@
 import asyncio
 import contextlib
 import logging
-from collections import OrderedDict
 from collections.abc import Callable, Iterable
 
 from dueline._worker.attempt import Attempt, StopReason
 from dueline._worker.executor import STOP_TIMEOUT_S, Executor
 from dueline._worker.output_sender import OutputSender
-from dueline._worker.results import Deferral, TryResult, message_info
+from dueline._worker.results import TryResult, message_info
 from dueline._worker.send_queue import SendQueue
 from dueline.v1 import payload_pb2, worker_pb2
-from dueline.v1.status_pb2 import OUTCOME_CANCELLED, OUTCOME_RELEASED, OUTCOME_SUCCEEDED
+from dueline.v1.status_pb2 import (
+    OUTCOME_CANCELLED,
+    OUTCOME_RELEASED,
+    OUTCOME_SUCCEEDED,
+    OUTCOME_TIMED_OUT,
+)
 
 log = logging.getLogger("dueline.worker")
 
@@ -21,10 +25,10 @@ _TIMER_LAG_S = 1.0
 # A worker stops taking runs when its stuck threads number its capacity plus this many. So every
 # handler can time out at once without a pause, provided that it then stops.
 _SPARE_STUCK_THREADS = 8
-# About 20 MB. A run that is forgotten only gets a longer deploy window.
-_MAX_DEFERRED_RUNS = 100_000
 
 _SHUTTING_DOWN = TryResult(OUTCOME_RELEASED, message_info("the worker was shutting down"))
+_INTERRUPTED = _SHUTTING_DOWN._replace(interrupted=True)
+_STOPPED_AFTER_TIMEOUT = TryResult(OUTCOME_TIMED_OUT, "")
 _OVERLOADED = TryResult(OUTCOME_RELEASED, message_info("the worker had too many stuck threads"))
 CANCELLED = TryResult(OUTCOME_CANCELLED, message_info("cancelled"))
 
@@ -49,11 +53,10 @@ class Dispatcher:
         self._loop = asyncio.get_running_loop()
         # These tries are over for the server, but their handlers have not returned.
         self._abandoned: set[Attempt] = set()
+        # Those of them that may have timed out. The server keeps their keys until they return.
+        self._overruns: set[Attempt] = set()
         self._stuck_threads: set[Attempt] = set()
         self._max_stuck_threads = capacity + _SPARE_STUCK_THREADS
-        # A snooze moves a run's available_at, so the first one is kept here. It is by the run's id
-        # and step count, as a workflow may meet another deploy at each wait.
-        self._first_due_ms: OrderedDict[tuple[str, int], int] = OrderedDict()
         self._try_ended = asyncio.Event()
         executor.on_result = self._finish
 
@@ -64,7 +67,7 @@ class Dispatcher:
             for attempt in attempts:
                 self._send_queue.add_result(attempt, result)
             return
-        held, first_due_ms = self.held, self._first_due_ms
+        held = self.held
         for attempt in attempts:
             held[attempt.token] = attempt
             attempt.on_output = self._on_output
@@ -72,9 +75,10 @@ class Dispatcher:
                 attempt.timer = self._loop.call_later(
                     timeout_ms / 1000, self._abandon, attempt, "timed_out"
                 )
-            if first_due_ms:
-                attempt.first_due_ms = first_due_ms.get((attempt.run.id, attempt.run.step_count))
         self._executor.start(attempts)
+
+    def needing_heartbeats(self) -> list[Attempt]:
+        return [*self.held.values(), *self._overruns]
 
     def update_leases(self, leases: Iterable[worker_pb2.LeaseStatus]) -> None:
         for lease in leases:
@@ -90,8 +94,10 @@ class Dispatcher:
         return bool(attempt.timer and attempt.timer.when() - self._loop.time() < _TIMER_LAG_S)
 
     def _abandon(self, attempt: Attempt, reason: StopReason) -> None:
-        """Stops a try that the server ends by itself, so that there is nothing to report."""
+        """Stops a try that the server ends by itself, so that its outcome no longer counts."""
         self._stop_holding(attempt)
+        if attempt.run.timeout_ms:
+            self._overruns.add(attempt)
         self._outputs.hurry(attempt)
         if attempt.thread_id or attempt.thread_calls:
             self._stuck_threads.add(attempt)
@@ -125,7 +131,11 @@ class Dispatcher:
         if self.draining:
             self._try_ended.set()
         if self.held.pop(attempt.token, None) is None:
-            self._outputs.hurry(attempt)
+            if attempt in self._overruns:
+                self._overruns.remove(attempt)
+                self._send_queue.add_result(attempt, _STOPPED_AFTER_TIMEOUT)
+            else:
+                self._outputs.hurry(attempt)
             self._abandoned.discard(attempt)
             self._stuck_threads.discard(attempt)
             self._check_overload()
@@ -136,16 +146,10 @@ class Dispatcher:
             attempt.timer.cancel()
         if attempt.stop_reason == "shutdown":
             # Even a handler that returned may have done so early, because it was told to stop.
-            result = _SHUTTING_DOWN
+            never_started = result.outcome == OUTCOME_RELEASED and result.delay_ms is None
+            result = _SHUTTING_DOWN if never_started else _INTERRUPTED
         elif attempt.stop_reason == "cancelled" and result.outcome != OUTCOME_SUCCEEDED:
             result = CANCELLED
-        elif type(result) is Deferral:
-            run = attempt.run
-            self._first_due_ms.setdefault(
-                (run.id, run.step_count), run.available_at.ToMilliseconds()
-            )
-            if len(self._first_due_ms) > _MAX_DEFERRED_RUNS:
-                self._first_due_ms.popitem(last=False)
         self._send_queue.add_result(attempt, result)
 
     async def until_none_held(self) -> None:
@@ -166,4 +170,4 @@ class Dispatcher:
         for attempt in list(self.held.values()):
             log.warning("Run %s of %r did not stop", attempt.run.id, attempt.run.job_type)
             self._stop_holding(attempt)
-            self._send_queue.add_result(attempt, _SHUTTING_DOWN)
+            self._send_queue.add_result(attempt, _INTERRUPTED)

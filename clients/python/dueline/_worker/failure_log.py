@@ -27,22 +27,29 @@ def log_failure(run: payload_pb2.JobPayload, error: BaseException) -> None:
         text = repr(error)
     except Exception:
         text = type(error).__name__
-    exc_info = None if isinstance(error, Failure) else error
-    details = run.id, run.job_type, text
     if is_final:
-        sentry.report(error, run.id, run.job_type)
-        with sentry.muted():
-            log.error("Run %s of %r failed for good: %s", *details, exc_info=exc_info)
+        log_final(run.id, run.job_type, error, text)
     else:
-        log.warning("Run %s of %r failed: %s", *details, exc_info=exc_info)
+        log.warning("Run %s of %r failed: %s", run.id, run.job_type, text, exc_info=_traced(error))
 
 
-def log_deferral(run: payload_pb2.JobPayload, error: BaseException, left_s: float) -> None:
+def log_final(run_id: str, job_type: str, error: BaseException, text: str) -> None:
+    sentry.report(error, run_id, job_type)
+    with sentry.muted():
+        log.error(
+            "Run %s of %r failed for good: %s", run_id, job_type, text, exc_info=_traced(error)
+        )
+
+
+def _traced(error: BaseException) -> BaseException | None:
+    return None if isinstance(error, Failure) else error
+
+
+def log_mismatch(run: payload_pb2.JobPayload, error: BaseException) -> None:
     log.warning(
-        "Run %s of %r is snoozed, and may wait %.0f s more for a worker that it fits: %s",
+        "Run %s of %r is snoozed for a worker that it fits, unless its deploy window is over: %s",
         run.id,
         run.job_type,
-        left_s,
         error,
     )
 

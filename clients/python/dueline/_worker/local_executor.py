@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import contextvars
-import random
 import threading
 from collections import deque
 from collections.abc import Sequence
@@ -14,13 +13,14 @@ from dueline._worker.attempt import Attempt, StopReason, current_attempt
 from dueline._worker.executor import ANY_TYPE, Executor, UserCode
 from dueline._worker.invoker import Invoker
 from dueline._worker.middleware import as_factory, built_in_middleware
-from dueline._worker.results import NOT_FAILURES, DataMismatch, TryResult, deferral, error_result
+from dueline._worker.results import (
+    NOT_FAILURES,
+    DataMismatch,
+    TryResult,
+    error_result,
+    mismatch_result,
+)
 from dueline._worker.threads import DaemonThreads, SingleThread
-
-# Data that does not fit is snoozed for about this long, or less in a short window, so that the run
-# gets many chances to reach another worker.
-_DEFERRAL_S = 3.0
-_MIN_DEFERRALS_PER_WINDOW = 30
 
 
 class LocalExecutor(Executor):
@@ -115,14 +115,9 @@ class LocalExecutor(Executor):
 
     def _after_error(self, adapter: Adapter, attempt: Attempt, error: BaseException) -> TryResult:
         error = adapter.explain(error)
-        if isinstance(error, DataMismatch):
-            window_s = self._code.deploy_window_s
-            if window_s is None:
-                window_s = adapter.default_deploy_window_s
-            if (left_s := window_s - attempt.seconds_since_first_due()) > 0:
-                failure_log.log_deferral(attempt.run, error, left_s)
-                delay_s = min(_DEFERRAL_S, window_s / _MIN_DEFERRALS_PER_WINDOW)
-                return deferral(error, delay_s * random.uniform(0.5, 1.5))
+        if isinstance(error, DataMismatch) and self._code.deploy_window_s != 0:
+            failure_log.log_mismatch(attempt.run, error)
+            return mismatch_result(error, self._code.deploy_window_s)
         if not attempt.stop_reason and not isinstance(error, NOT_FAILURES):
             failure_log.log_failure(attempt.run, error)
         return error_result(error)

@@ -29,10 +29,9 @@ class TryResult(NamedTuple):
     info: str
     delay_ms: int | None = None
     min_delay_ms: int = 0
-
-
-class Deferral(TryResult):
-    """The snooze of a run whose data does not fit this worker, within the deploy window."""
+    interrupted: bool = False
+    data_mismatch: bool = False
+    deploy_window_ms: int | None = None
 
 
 _RETURNED_NONE = TryResult(OUTCOME_SUCCEEDED, "null")
@@ -131,8 +130,12 @@ def _unstorable(cause: str) -> PermanentFailure:
     return PermanentFailure(f"the handler's result {cause}")
 
 
-def deferral(error: DataMismatch, delay_s: float) -> Deferral:
-    return Deferral(OUTCOME_RELEASED, message_info(f"snoozed: {error}"), _delay_ms(delay_s) or 1)
+def mismatch_result(error: DataMismatch, deploy_window_s: float | None) -> TryResult:
+    """The server snoozes the run instead, until the deploy window has passed."""
+    window_ms = None
+    if deploy_window_s is not None:
+        window_ms = _delay_ms(min(deploy_window_s, _MAX_DELAY.total_seconds()))
+    return error_result(error)._replace(data_mismatch=True, deploy_window_ms=window_ms)
 
 
 def error_result(error: BaseException) -> TryResult:

@@ -5,10 +5,13 @@ import logging
 from collections import deque
 from collections.abc import Iterable
 
+from dueline._client.handles import failure_message
 from dueline._fields import MAX_BATCH_ITEMS, MAX_REQUEST_BYTES
+from dueline._worker import failure_log
 from dueline._worker.attempt import Attempt
-from dueline._worker.results import TryResult
+from dueline._worker.results import Failure, TryResult
 from dueline.v1 import service_pb2, worker_pb2
+from dueline.v1.status_pb2 import JOB_STATE_FAILED, OUTCOME_SUCCEEDED, OUTCOME_TIMED_OUT
 
 log = logging.getLogger("dueline.worker")
 
@@ -36,6 +39,8 @@ class SendQueue:
         self.all_acknowledged.set()
         self.unacknowledged: dict[str, _Result] = {}
         self._results: deque[_Result] = deque()
+        # By lease token, the job type of each result that the server may turn into a failure.
+        self._undecided: dict[str, str] = {}
         # Each is a run's id and its lease token.
         self._leases: deque[tuple[str, str]] = deque()
 
@@ -47,6 +52,8 @@ class SendQueue:
         output = attempt.output.close() if attempt.output else None
         self.unacknowledged[token] = unsent = (attempt.run.id, token, result, output)
         self._results.append(unsent)
+        if result.interrupted or result.data_mismatch:
+            self._undecided[token] = attempt.run.job_type
 
     def renew(self, attempts: Iterable[Attempt]) -> None:
         """Heartbeats for these tries, in place of any that are still unsent."""
@@ -64,11 +71,19 @@ class SendQueue:
     def acknowledge(self, acks: Iterable[worker_pb2.ResultAck]) -> None:
         forget = self.unacknowledged.pop
         for ack in acks:
-            forget(ack.lease_token, None)
-            if not ack.accepted:
-                log.warning("The result of run %s was not accepted: %s", ack.run_id, ack.reason)
+            sent = forget(ack.lease_token, None)
+            if sent and (self._undecided or not ack.accepted):
+                self._log_answer(sent[2], ack)
         if not self.unacknowledged:
             self.all_acknowledged.set()
+
+    def _log_answer(self, result: TryResult, ack: worker_pb2.ResultAck) -> None:
+        job_type = self._undecided.pop(ack.lease_token, None)
+        if not ack.accepted and result.outcome != OUTCOME_TIMED_OUT:
+            log.warning("The result of run %s was not accepted: %s", ack.run_id, ack.reason)
+        elif job_type and ack.state == JOB_STATE_FAILED:
+            cause = failure_message(result.info)
+            failure_log.log_final(ack.run_id, job_type, Failure(cause), cause)
 
     def unacknowledged_bytes(self) -> int:
         return sum(_size(each.info, output) for _, _, each, output in self.unacknowledged.values())
@@ -87,17 +102,16 @@ class SendQueue:
         add, next_result = request.results.add, self._results.popleft
         room = min(room - len(request.leases) * _ITEM_BYTES, _RESULT_BYTES_PER_MESSAGE)
         for _ in range(min(len(self._results), MAX_BATCH_ITEMS - len(request.leases))):
-            run_id, token, (outcome, info, delay_ms, min_delay_ms), output = next_result()
+            run_id, token, ended, output = next_result()
+            outcome, info = ended[0], ended[1]
             # Assigning is a third faster than passing keywords.
             result = add()
             result.run_id = run_id
             result.lease_token = token
             result.outcome = outcome
             result.info = info
-            if delay_ms is not None:
-                result.delay_ms = delay_ms
-            if min_delay_ms:
-                result.min_delay_ms = min_delay_ms
+            if outcome != OUTCOME_SUCCEEDED:
+                result.MergeFrom(worker_pb2.RunResult(**ended._asdict()))
             if output is not None:
                 result.output.CopyFrom(output)
             room -= _size(info, output)

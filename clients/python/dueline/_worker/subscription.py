@@ -239,10 +239,12 @@ class Subscription:
             elif ended:
                 # After a lease runs out, the server sends no runs until it hears from the worker.
                 self._probe()
+        for warning in response.warnings:
+            log.warning("%s", warning)
 
     async def _write(self, call: Any) -> NoReturn:
         send_queue = self._send_queue
-        send_queue.start_stream(self._dispatcher.held.values())
+        send_queue.start_stream(self._dispatcher.needing_heartbeats())
         self._drain_sent = False
         first = self._next_request()
         first.worker.CopyFrom(self._spec)
@@ -279,7 +281,7 @@ class Subscription:
     async def _send_heartbeats(self) -> NoReturn:
         while True:
             await asyncio.sleep(self._spec.lease_ms / 1000 / _HEARTBEATS_PER_LEASE)
-            self._send_queue.renew(self._dispatcher.held.values())
+            self._send_queue.renew(self._dispatcher.needing_heartbeats())
 
     async def _keep_alive(self, address: str) -> DuelineError:
         """Probes a quiet stream, which keeps proxies from cutting it and shows up a dead one."""

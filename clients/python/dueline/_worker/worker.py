@@ -76,8 +76,8 @@ class Worker:
                 process that runs handlers. What it yields is `ctx.state`.
             middleware: Each takes `ctx` and returns a context manager to wrap the try in. The
                 first is the outermost.
-            deploy_window: Seconds, from when a run first came due, for which data that does not
-                fit is snoozed rather than failed. Default: 300 for tasks, and 0 for handlers.
+            deploy_window: Seconds for which a run whose data does not fit is snoozed rather than
+                failed, from when any worker first found that. Default 300.
             processes: Runs handlers in `capacity` child processes, one try at a time each, so that
                 one that hangs can be killed and one that crashes harms no other.
             max_runs_per_process: Replaces a child after this many tries. Default: never.
@@ -148,7 +148,7 @@ class Worker:
             return lambda decorated: self.handler(decorated, name=function or name)
         handler: Handler[..., Any]
         if isinstance(function, Task):
-            handler = Task(function._function, name or function.name, **function.options)
+            handler = Task(function._function, name or function._given_name, **function.options)
         elif isinstance(function, Handler):
             handler = Handler(function._function, name or function.name)
         else:
@@ -186,6 +186,7 @@ class Worker:
         self._spec.script_sig_hashes[handler.name] = handler.sig_hash
         if isinstance(handler, Task):
             self._task_queues[handler.name] = handler.queue
+            self._spec.tasks[handler.name].CopyFrom(handler._declaration())
 
     def run(self) -> None:
         """Works until SIGTERM, SIGINT or `stop()`, and then drains. A second signal ends the grace.

@@ -12,8 +12,6 @@ from dueline.django._discovery import find_tasks, served_queues
 from dueline.django._handler import TaskHandler
 
 _CONNECTION_OPTIONS = ("address", "token", "tls")
-# As for the SDK's own tasks: a task that this worker lacks may be on its way in a deploy.
-_DEPLOY_WINDOW_S = 300.0
 
 
 def build_worker(alias: str, **given: Any) -> "dueline.Worker":
@@ -22,7 +20,6 @@ def build_worker(alias: str, **given: Any) -> "dueline.Worker":
     arguments = {
         "queues": served_queues(alias),
         "worker_id": f"{socket.gethostname()}-{os.getpid()}",
-        "deploy_window": _DEPLOY_WINDOW_S,
         **{name: options[name] for name in _CONNECTION_OPTIONS if name in options},
         **given,
     }

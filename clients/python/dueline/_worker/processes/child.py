@@ -156,9 +156,8 @@ class Child:
         with contextlib.suppress(RuntimeError):  # The loop has closed, and the process is ending.
             self._loop.call_soon_threadsafe(action, *args)
 
-    def _on_run(self, run: bytes, first_due_ms: int | None) -> None:
+    def _on_run(self, run: bytes) -> None:
         attempt = self._attempt = Attempt(payload_pb2.JobPayload.FromString(run))
-        attempt.first_due_ms = first_due_ms
         self._output = OutputForwarder(self.send)
         attempt.on_output = self._output.notice
         self._soon(self._executor.start, [attempt])

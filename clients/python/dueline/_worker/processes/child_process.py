@@ -114,7 +114,7 @@ class ChildProcess:
     def start(self, attempt: Attempt) -> None:
         self.tries += 1
         self._attempt = attempt
-        self._send("run", attempt.run.SerializeToString(), attempt.first_due_ms)
+        self._send("run", attempt.run.SerializeToString())
 
     def stop(self, reason: StopReason) -> None:
         """Tells the handler to stop, and kills the process if it does not."""
