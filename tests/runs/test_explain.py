@@ -7,7 +7,7 @@ import pytest
 from dueline.v1.job_pb2 import Job
 from dueline.v1.status_pb2 import ReasonCode
 from dueline_server.store import tables
-from tests.support.calls import Api, refused
+from tests.support.calls import Api, lease, refused
 from tests.support.servers import create_token
 from tests.support.tools import ROOT, eventually
 from tests.workflows.moves import suspend
@@ -229,6 +229,34 @@ def provoke_signal(server, api):
 def provoke_children(server, api):
     reasons = explain_suspended(api, "CHILDREN", children=[{"job_type": "child"}] * 5)
     assert_only(reasons, "CHILDREN", "Waits for 5 of 5 children of `it`", "; and 2 more.")
+
+
+def provoke_blocked_by_parent(server, api):
+    api.enqueue("parent")
+    stream = api.subscribe(worker_id="only")
+    [parent] = stream.take()
+    child = api.enqueue(parent=lease(parent))
+    reasons = why(api, run_id=child)
+    assert_only(reasons, "BLOCKED_BY_PARENT", parent.id, "worker `only`", "`wait_for_children`")
+    suspend(api, parent, "TIMER", delay_ms=600_000)
+    assert stream.take()[0].id == child
+
+
+def provoke_task_conflict(server, api):
+    for module in ("billing", "news"):
+        api.subscribe(tasks={"work": {"module": module}}).sync()
+    api.upsert()
+    message = why(api, job_name="job")["TASK_CONFLICT"]
+    assert "`billing.work`" in message and '@task(name="news.work")' in message
+
+
+def provoke_handler_overrun(server, api):
+    run_id = api.enqueue(concurrency_key="k", timeout_ms=1_000)
+    [run] = api.reserve()
+    server.advance(2)
+    assert f"dueline runs cancel --force {run_id}" in why(api, run_id=run_id)["HANDLER_OVERRUN"]
+    api.report(run, "TIMED_OUT")
+    assert "HANDLER_OVERRUN" not in why(api, run_id=run_id)
 
 
 CODES = [name.removeprefix("REASON_CODE_").lower() for name, number in ReasonCode.items() if number]

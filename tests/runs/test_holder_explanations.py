@@ -74,13 +74,13 @@ def test_tasks_are_kept_apart_across_servers(postgres_db, start_server, clock):
     assert second.take()[0].id == run_id
 
 
-@pytest.mark.parametrize("held", ["worker `only`", "concurrency key `k`", "queue `default`"])
+@pytest.mark.parametrize("held", ["concurrency key `k`", "queue `default`"])
 def test_explain_names_the_parent_that_holds_what_its_child_needs(api, held):
     key = {"concurrency_key": "k"} if "key" in held else {}
     if "queue" in held:
         api.UpdateQueue(name="default", concurrency_limit=1)
     api.enqueue("parent", **key)
-    stream = api.subscribe(worker_id="only", capacity=1 if "worker" in held else 2)
+    stream = api.subscribe(capacity=2)
     [parent] = stream.take()
     child = api.enqueue(parent=lease(parent), **key)
     found = reasons(api, child)

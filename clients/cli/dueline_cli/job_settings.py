@@ -51,7 +51,7 @@ SETTINGS = [
     Setting("catch-up", "misfire_policy.max_catch_up", kinds.Count(), 1),
     Setting("misfire-window", "misfire_policy.max_misfire_window_secs", kinds.MisfireWindow()),
     Setting("run-immediately", "misfire_policy.run_immediately", kinds.FiresInWindow()),
-    Setting("timeout", "timeout_ms", kinds.Timeout(), "0s"),
+    Setting("timeout", "timeout_ms", kinds.Timeout()),
     Setting("start-within", "start_within_ms", kinds.Span()),
     # These have no defaults here, since the job's task decides any that is left out.
     Setting("retries", "retry_policy.max_retries", kinds.Whole()),
@@ -84,8 +84,6 @@ _STATE_KEYS = ("job-id", "enabled", "paused")
 def definition_of(job: "Job") -> dict[str, Any]:
     """Each setting that a job has, defaults included."""
     values = {setting.key: setting.value_in(job) for setting in SETTINGS}
-    if job.no_timeout:
-        values["timeout"] = "0s"
     # A window implies that its ticks fire, so only the other pairings are worth saying.
     if values["run-immediately"] == bool(values["misfire-window"]):
         values["run-immediately"] = None

@@ -24,7 +24,6 @@ class Attempt:
     __slots__ = (
         "_stopped",
         "epoch",
-        "first_due_ms",
         "ledger",
         "on_output",
         "output",
@@ -45,7 +44,6 @@ class Attempt:
         self.thread_id: int | None = None
         # What an async handler has passed to the loop's default executor, and is not done.
         self.thread_calls: set[Future[Any]] | None = None
-        self.first_due_ms: int | None = None
         self.timer: asyncio.TimerHandle | None = None
         # A digest of the checkpoint that the handler last read or saved; see AddChild.
         self.epoch = ""
@@ -79,11 +77,6 @@ class Attempt:
                 output = self.output = self.output or TryOutput()
         if output.write(log, progress, skipped_bytes) and self.on_output:
             self.on_output(self)
-
-    def seconds_since_first_due(self) -> float:
-        """By the server's clock, at the start of this try."""
-        due_ms = self.first_due_ms or self.run.available_at.ToMilliseconds()
-        return max(self.run.reserved_at.ToMilliseconds() - due_ms, 0) / 1000
 
     def wait_for_stop(self, seconds: float) -> None:
         with _LAZY_CREATION:
