@@ -8,8 +8,9 @@ import trustme
 
 from tests.cli.command import Cli
 from tests.conformance.languages import bulk, enqueue, finished, result_of
+from tests.support.probes import record_long_polls
 from tests.support.proxies import nginx, nginx_block_in, nginx_with
-from tests.support.tools import free_port
+from tests.support.tools import eventually, free_port
 
 REMEDY = "client_max_body_size"
 KIB = 1024
@@ -46,6 +47,18 @@ def test_stock_nginx(live_server, api, language, start_worker):
         assert REMEDY in refused.info
         assert len(api.all_runs(queue="sink")) == 10
         assert worker.stop() == 0
+
+
+def test_more_waits_than_a_connection_may_hold_stall_no_call(
+    live_server, api, language, start_worker, monkeypatch
+):
+    waits, polled = 150, record_long_polls(live_server, monkeypatch)
+    data = json.dumps({"queue": "sink", "text": "", "number": 1})
+    with nginx(live_server.address) as proxy:
+        start_worker(language, address=proxy.address, capacity=waits + 1)
+        api.Enqueue(runs=[{"job_type": "relay", "queue": language, "data": data}] * waits)
+        eventually(lambda: len(set(polled)) == waits)
+        assert result_of(api, bulk(api, language, 1, 1, batch=False)) == {"count": 1}
 
 
 @pytest.mark.slow

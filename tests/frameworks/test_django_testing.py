@@ -25,7 +25,7 @@ def under_test_runner():
 def test_manage_py_test_reaches_no_server(manage, client):
     runner = manage("test", "lab.tests")
     assert runner.process.wait(WAIT_S) == 0, runner.log()
-    assert "Ran 8 tests" in runner.log()
+    assert "Ran 10 tests" in runner.log()
     assert not list(client.list_runs())
 
 

@@ -8,8 +8,9 @@ from django.tasks import task
 from django.tasks.signals import task_enqueued
 from lab import tasks
 
-from dueline import InvalidArgumentError, RetryPolicy, UnavailableError
+from dueline import InvalidArgumentError, RetryPolicy, RunFailedError, UnavailableError
 from dueline.django import TasksNotSent
+from tests.sdk.statuses import WAIT_S, outcomes
 
 pytestmark = pytest.mark.usefixtures("configure")
 
@@ -100,3 +101,13 @@ def test_with_autocommit_off_an_enqueue_is_refused(stored):
         transaction.rollback()
         transaction.set_autocommit(True)
     assert stored() == []
+
+
+def test_a_step_inside_atomic_is_refused(manage, client):
+    manage("dueline_work")
+    assert client.enqueue(tasks.invoice.bind(False)).result(WAIT_S) == "inserted"
+    run = client.enqueue(tasks.invoice.bind(True))
+    with pytest.raises(RunFailedError, match=r"'insert'.* inside Django's atomic\(\)") as failure:
+        run.result(WAIT_S)
+    assert outcomes(failure.value.status) == ["FAILED_PERMANENTLY"]
+    assert not list(client.list_steps(run.id))

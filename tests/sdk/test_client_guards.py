@@ -26,6 +26,7 @@ from dueline.v1 import service_pb2 as pb
 from dueline.v1 import service_pb2_grpc
 from tests.sdk.statuses import WAIT_S
 from tests.support.connect import HttpApi
+from tests.support.probes import record_long_polls
 from tests.support.proxies import nginx
 from tests.support.tools import eventually
 
@@ -151,14 +152,7 @@ def test_a_worker_survives_bad_queues_and_is_listed_once_after_good_ones(client,
 
 
 def test_many_waits_behind_nginx_hold_up_no_other_call(live_server, monkeypatch):
-    waits, arrived = 300, []
-    watch = type(live_server.engine.watchers).watching
-
-    def counting(self, *arguments):
-        arrived.append(arguments)
-        return watch(self, *arguments)
-
-    monkeypatch.setattr(type(live_server.engine.watchers), "watching", counting)
+    waits, arrived = 300, record_long_polls(live_server, monkeypatch)
 
     async def main(address):
         async with AsyncClient(address) as client:

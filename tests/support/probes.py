@@ -48,3 +48,16 @@ def listeners(cluster, url):
         f"AND datname = '{url.rpartition('/')[2]}'"
     )
     return {pid for (pid,) in rows}
+
+
+def record_long_polls(server, monkeypatch):
+    """Returns a list that gains the run's id whenever a GetRun starts to wait on this server."""
+    run_ids, watchers = [], server.engine.watchers
+    watching = watchers.watching
+
+    def recording(run_id):
+        run_ids.append(run_id)
+        return watching(run_id)
+
+    monkeypatch.setattr(watchers, "watching", recording)
+    return run_ids

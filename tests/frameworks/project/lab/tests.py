@@ -8,6 +8,7 @@ from django.test import TestCase, TransactionTestCase
 from django.utils import timezone
 
 from dueline.django.testing import capture_tasks, run_task
+from dueline.testing import call_handler
 from lab import tasks
 
 
@@ -41,6 +42,11 @@ class Enqueuing:
         with self.assertRaises(tasks.OutOfStock), capture_tasks(run=True):
             result = tasks.refuse.enqueue()
         assert (result.status, result.errors[0].exception_class) == ("FAILED", tasks.OutOfStock)
+
+    def test_only_the_applications_transaction_refuses_a_step(self):
+        assert call_handler(tasks.invoice, {"atomic_around_step": False}).result == "inserted"
+        refused = call_handler(tasks.invoice, {"atomic_around_step": True})
+        assert refused.outcome == "failed_permanently"
 
 
 class InsideTheTestsTransaction(Enqueuing, TestCase):

@@ -11,6 +11,7 @@ from weakref import WeakSet
 
 from dueline._client.styles import Blocking, finish
 from dueline._conversion import Converter
+from dueline._django_transactions import database_in_transaction
 from dueline._errors import InvalidArgumentError
 from dueline._ids import step_key
 from dueline._worker.results import Cancelled, PermanentFailure, Snooze, Suspended
@@ -63,6 +64,7 @@ class Steps(Replay):
         ledger = Ledger.of(self._attempt)
         with ledger.step(name) as call:
             try:
+                _refuse_inside_transaction(call)
                 converter = self._converter_for(call, function)
                 step = await self._outcome(ledger, call, converter, function, args, kwargs)
                 await self._answer_in_turn(ledger, call, step)
@@ -191,6 +193,15 @@ class Steps(Replay):
         raise PermanentFailure(
             f"{call.key} was cancelled by an earlier try, which went on without it, but this try "
             "waits for it; decide what to cancel from the values of steps"
+        )
+
+
+def _refuse_inside_transaction(call: Call) -> None:
+    """A step stays stored if the transaction is rolled back, so its writes would be lost."""
+    if alias := database_in_transaction():
+        raise PermanentFailure(
+            f"{call.key} is called inside Django's atomic() on the database {alias!r}, whose "
+            "rollback would undo a step that counts as done; put atomic() in the step's function"
         )
 
 

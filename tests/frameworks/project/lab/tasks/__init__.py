@@ -4,6 +4,7 @@ import time
 
 # A model can be imported only once Django is set up, also in a child process.
 from django.contrib.contenttypes.models import ContentType
+from django.db import transaction
 from django.dispatch import receiver
 from django.tasks import task
 from django.tasks.signals import task_finished, task_started
@@ -79,3 +80,11 @@ def countdown(number):
 @task(on_commit=False)
 def audit():
     pass
+
+
+@dueline.task
+def invoice(ctx, atomic_around_step: bool) -> str:
+    if atomic_around_step:
+        with transaction.atomic():
+            return ctx.step("insert", lambda: "inserted")
+    return ctx.step("insert", transaction.atomic(lambda: "inserted"))
