@@ -274,6 +274,9 @@ def test_a_value_is_not_changed_or_thinned_by_being_checked_twice():
         through_bind(Annotated[int, AfterValidator(lambda cents: cents * 100)], 5)
     with pytest.raises(InvalidArgumentError, match=r"given\.age: would be dropped"):
         through_bind(Named, {"name": "Tom", "age": 3})
+    with pytest.raises(InvalidArgumentError, match="given: would lose digits as a float"):
+        through_bind(float, Decimal("99999999999999.99"))
+    assert through_bind(float, Decimal("9.90")) == 9.9
     assert through_step(Named, {"name": "Tom", "age": 3}) == {"name": "Tom", "age": 3}
 
 

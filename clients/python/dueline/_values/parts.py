@@ -60,8 +60,9 @@ def fields_of(value: Any) -> dict[Any, Any] | None:
     if isinstance(value, Mapping):
         return dict(value)
     if is_model(value):
-        declared = {name: getattr(value, name) for name in type(value).model_fields}
-        return declared | (value.model_extra or {})
+        declared = type(value).model_fields
+        fields = {name: each for name, each in vars(value).items() if name in declared}
+        return fields | (value.model_extra or {})
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     return None
@@ -166,8 +167,11 @@ def _check_same_keys(sent: Iterable[Any], arrived: Iterable[Any]) -> None:
 
 
 def check_none_dropped(given: Any, checked: Any) -> None:
-    """Raises LostPart for a key that validation dropped from a dict, as a TypedDict's does."""
-    if isinstance(given, dict) and isinstance(checked, dict):
+    """Raises LostPart for what validation dropped: a key that a TypedDict lacks, or digits."""
+    if isinstance(given, Decimal | int) and isinstance(checked, float):
+        if given not in (checked, Decimal(repr(checked))):
+            raise LostPart("would lose digits as a float; annotate it as Decimal or int")
+    elif isinstance(given, dict) and isinstance(checked, dict):
         for key, member in given.items():
             if key in checked:
                 at(key, check_none_dropped, member, checked[key])
