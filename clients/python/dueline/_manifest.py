@@ -47,7 +47,7 @@ class AppScheduleManifest:
 class AppManifest:
     """What an app provides and when it wants to be called. `load_manifest` reads one.
 
-    `entrypoint` and `auto_start` are for the app's host; the server never sees them.
+    `entrypoint` and `auto_start` are for the app's host.
     """
 
     name: str
@@ -56,6 +56,11 @@ class AppManifest:
     _: KW_ONLY
     entrypoint: str | None = None
     auto_start: bool | str | None = None
+
+    @property
+    def runs_own_worker(self) -> bool:
+        """Whether `auto_start` tells the host to leave the app alone."""
+        return str(self.auto_start).strip().lower() in ("auto", "true")
 
     def validate(self) -> None:
         """Raises ManifestError, naming each fault. Only a server can tell if a cron ever fires."""
@@ -68,6 +73,7 @@ class AppManifest:
             name=self.name,
             provides=self.provides,
             schedules=[schedule.to_proto() for schedule in self.schedules],
+            runs_own_worker=self.runs_own_worker,
         )
 
 

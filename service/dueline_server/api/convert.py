@@ -104,6 +104,7 @@ def status_message(loaded: Loaded) -> JobStatus:
         start_deadline_at=to_timestamp(run.start_deadline_at),
         step_count=run.step_count,
         dependency_count=run.dependency_count,
+        awaited_signal=run.awaited_signal or "",
     )
     if data is not None and spec.binary:
         status.binary_payload = data

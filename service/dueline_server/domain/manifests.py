@@ -47,7 +47,10 @@ def check_manifest(given: AppManifest) -> CheckedManifest:
     limits.check_count("manifest.provides", given.provides)
     limits.check_size("manifest", given.SerializeToString(), MAX_MANIFEST_BYTES)
     manifest = AppManifest(
-        name=given.name, provides=sorted(set(given.provides)), schedules=given.schedules
+        runs_own_worker=given.runs_own_worker,
+        name=given.name,
+        provides=sorted(set(given.provides)),
+        schedules=given.schedules,
     )
     checked = CheckedManifest(manifest, {}, [], Faults())
     with checked.faults.collecting("manifest"):

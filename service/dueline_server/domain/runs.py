@@ -244,6 +244,8 @@ class Run(NamedTuple):
     keeps_slot: int | None
     # When a worker first said that its data does not fit, if no handler has taken the data since.
     mismatch_since: int | None
+    # The name of the signal that it is asleep for. Only `rows.load` reads it.
+    awaited_signal: str | None
 
     @property
     def has_started(self) -> bool:

@@ -44,7 +44,3 @@ def salvage(name: str, content: bytes) -> AppManifest | None:
     if not (isinstance(entrypoint, str) and isinstance(auto_start, bool | str | None)):
         return None
     return AppManifest(name, entrypoint=entrypoint, auto_start=auto_start)
-
-
-def runs_own_worker(manifest: AppManifest) -> bool:
-    return str(manifest.auto_start).strip().lower() in ("auto", "true")

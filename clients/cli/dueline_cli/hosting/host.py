@@ -49,7 +49,7 @@ class _App:
     @property
     def entrypoint(self) -> str | None:
         """None unless it is for this host to start."""
-        if self.last_good is None or folder.runs_own_worker(self.last_good):
+        if self.last_good is None or self.last_good.runs_own_worker:
             return None
         return self.last_good.entrypoint or None
 
@@ -161,7 +161,7 @@ class Host:
         log.info("%s: %s", name, words.applied(reply))
         for warning in reply.warnings:
             log.warning("%s: %s", path, warning)
-        if folder.runs_own_worker(manifest):
+        if manifest.runs_own_worker:
             log.info('%s: auto_start is "auto", so it runs its own worker; leaving it alone', name)
         elif app.entrypoint is None:
             log.warning("%s: names no entrypoint, so its runs wait for some other worker", path)

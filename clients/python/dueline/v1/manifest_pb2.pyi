@@ -29,8 +29,11 @@ class AppManifest(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     PROVIDES_FIELD_NUMBER: _builtins.int
     SCHEDULES_FIELD_NUMBER: _builtins.int
+    RUNS_OWN_WORKER_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Matches [A-Za-z0-9][A-Za-z0-9._-]*. Its runs go to the queue "app/<name>"."""
+    runs_own_worker: _builtins.bool
+    """The app starts a worker of its own, so `dueline host` does not start it."""
     @_builtins.property
     def provides(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Its capabilities. No two apps provide the same one."""
@@ -45,10 +48,11 @@ class AppManifest(_message.Message):
         name: _builtins.str = ...,
         provides: _abc.Iterable[_builtins.str] | None = ...,
         schedules: _abc.Iterable[Global___AppScheduleManifest] | None = ...,
+        runs_own_worker: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "provides", b"provides", "schedules", b"schedules"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "provides", b"provides", "runs_own_worker", b"runs_own_worker", "schedules", b"schedules"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -130,7 +134,10 @@ class App(_message.Message):
     PROVIDES_FIELD_NUMBER: _builtins.int
     SCHEDULES_FIELD_NUMBER: _builtins.int
     UPDATED_AT_FIELD_NUMBER: _builtins.int
+    RUNS_OWN_WORKER_FIELD_NUMBER: _builtins.int
     name: _builtins.str
+    """See AppManifest."""
+    runs_own_worker: _builtins.bool
     """See AppManifest."""
     @_builtins.property
     def provides(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -151,10 +158,11 @@ class App(_message.Message):
         provides: _abc.Iterable[_builtins.str] | None = ...,
         schedules: _abc.Iterable[Global___AppScheduleManifest] | None = ...,
         updated_at: _timestamp_pb2.Timestamp | None = ...,
+        runs_own_worker: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["updated_at", b"updated_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "provides", b"provides", "schedules", b"schedules", "updated_at", b"updated_at"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "provides", b"provides", "runs_own_worker", b"runs_own_worker", "schedules", b"schedules", "updated_at", b"updated_at"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

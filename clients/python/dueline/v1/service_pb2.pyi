@@ -1095,6 +1095,7 @@ class ListRunsRequest(_message.Message):
     RETRYING_FIELD_NUMBER: _builtins.int
     FAILURE_GROUP_FIELD_NUMBER: _builtins.int
     AWAITS_SIGNAL_FIELD_NUMBER: _builtins.int
+    CANCEL_CAUSE_FIELD_NUMBER: _builtins.int
     COUNT_TOTAL_FIELD_NUMBER: _builtins.int
     TIME_LIMIT_MS_FIELD_NUMBER: _builtins.int
     job_name: _builtins.str
@@ -1137,6 +1138,8 @@ class ListRunsRequest(_message.Message):
     """Only the runs of this FailureGroup.id."""
     awaits_signal: _builtins.bool
     """Only pending runs that wait for a signal."""
+    cancel_cause: _status_pb2.CancelCause.ValueType
+    """Only runs that were cancelled for this cause."""
     count_total: _builtins.bool
     """Also counts the matching runs, over all pages."""
     time_limit_ms: _builtins.int
@@ -1185,12 +1188,13 @@ class ListRunsRequest(_message.Message):
         retrying: _builtins.bool = ...,
         failure_group: _builtins.str = ...,
         awaits_signal: _builtins.bool = ...,
+        cancel_cause: _status_pb2.CancelCause.ValueType = ...,
         count_total: _builtins.bool = ...,
         time_limit_ms: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_due", b"_due", "_tenant_id", b"_tenant_id", "due", b"due", "end", b"end", "finished_before", b"finished_before", "finished_from", b"finished_from", "start", b"start", "tenant_id", b"tenant_id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_due", b"_due", "_tenant_id", b"_tenant_id", "after_run_id", b"after_run_id", "awaits_signal", b"awaits_signal", "concurrency_key", b"concurrency_key", "count_total", b"count_total", "due", b"due", "end", b"end", "error_contains", b"error_contains", "failure_group", b"failure_group", "finished_before", b"finished_before", "finished_from", b"finished_from", "id_contains", b"id_contains", "job_name", b"job_name", "job_type", b"job_type", "omit_payload", b"omit_payload", "page_size", b"page_size", "page_token", b"page_token", "parent_run_id", b"parent_run_id", "queue", b"queue", "retrying", b"retrying", "root_run_id", b"root_run_id", "start", b"start", "state", b"state", "tenant_id", b"tenant_id", "time_limit_ms", b"time_limit_ms", "worker_id", b"worker_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_due", b"_due", "_tenant_id", b"_tenant_id", "after_run_id", b"after_run_id", "awaits_signal", b"awaits_signal", "cancel_cause", b"cancel_cause", "concurrency_key", b"concurrency_key", "count_total", b"count_total", "due", b"due", "end", b"end", "error_contains", b"error_contains", "failure_group", b"failure_group", "finished_before", b"finished_before", "finished_from", b"finished_from", "id_contains", b"id_contains", "job_name", b"job_name", "job_type", b"job_type", "omit_payload", b"omit_payload", "page_size", b"page_size", "page_token", b"page_token", "parent_run_id", b"parent_run_id", "queue", b"queue", "retrying", b"retrying", "root_run_id", b"root_run_id", "start", b"start", "state", b"state", "tenant_id", b"tenant_id", "time_limit_ms", b"time_limit_ms", "worker_id", b"worker_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__due: _TypeAlias = _typing.Literal["due"]  # noqa: Y015
     _WhichOneofArgType__due: _TypeAlias = _typing.Literal["_due", b"_due"]  # noqa: Y015
@@ -1552,6 +1556,7 @@ class CancelRunsRequest(_message.Message):
     RETRYING_FIELD_NUMBER: _builtins.int
     FAILURE_GROUP_FIELD_NUMBER: _builtins.int
     AWAITS_SIGNAL_FIELD_NUMBER: _builtins.int
+    CANCEL_CAUSE_FIELD_NUMBER: _builtins.int
     SELECTION_FIELD_NUMBER: _builtins.int
     job_name: _builtins.str
     """Only runs of this job."""
@@ -1585,6 +1590,8 @@ class CancelRunsRequest(_message.Message):
     """Only the runs of this FailureGroup.id."""
     awaits_signal: _builtins.bool
     """Only pending runs that wait for a signal."""
+    cancel_cause: _status_pb2.CancelCause.ValueType
+    """Only runs that were cancelled for this cause."""
     selection: _builtins.str
     """The selection of a dry run. Only the runs that it counted are cancelled, if
     they still match. ABORTED if more other runs would go with them than it said.
@@ -1627,18 +1634,23 @@ class CancelRunsRequest(_message.Message):
         retrying: _builtins.bool = ...,
         failure_group: _builtins.str = ...,
         awaits_signal: _builtins.bool = ...,
-        selection: _builtins.str = ...,
+        cancel_cause: _status_pb2.CancelCause.ValueType = ...,
+        selection: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_due", b"_due", "_tenant_id", b"_tenant_id", "due", b"due", "end", b"end", "finished_before", b"finished_before", "finished_from", b"finished_from", "start", b"start", "tenant_id", b"tenant_id"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_due", b"_due", "_selection", b"_selection", "_tenant_id", b"_tenant_id", "due", b"due", "end", b"end", "finished_before", b"finished_before", "finished_from", b"finished_from", "selection", b"selection", "start", b"start", "tenant_id", b"tenant_id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_due", b"_due", "_tenant_id", b"_tenant_id", "awaits_signal", b"awaits_signal", "concurrency_key", b"concurrency_key", "dry_run", b"dry_run", "due", b"due", "end", b"end", "error_contains", b"error_contains", "failure_group", b"failure_group", "finished_before", b"finished_before", "finished_from", b"finished_from", "id_contains", b"id_contains", "job_name", b"job_name", "job_type", b"job_type", "parent_run_id", b"parent_run_id", "queue", b"queue", "retrying", b"retrying", "selection", b"selection", "start", b"start", "state", b"state", "tenant_id", b"tenant_id", "worker_id", b"worker_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_due", b"_due", "_selection", b"_selection", "_tenant_id", b"_tenant_id", "awaits_signal", b"awaits_signal", "cancel_cause", b"cancel_cause", "concurrency_key", b"concurrency_key", "dry_run", b"dry_run", "due", b"due", "end", b"end", "error_contains", b"error_contains", "failure_group", b"failure_group", "finished_before", b"finished_before", "finished_from", b"finished_from", "id_contains", b"id_contains", "job_name", b"job_name", "job_type", b"job_type", "parent_run_id", b"parent_run_id", "queue", b"queue", "retrying", b"retrying", "selection", b"selection", "start", b"start", "state", b"state", "tenant_id", b"tenant_id", "worker_id", b"worker_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__due: _TypeAlias = _typing.Literal["due"]  # noqa: Y015
     _WhichOneofArgType__due: _TypeAlias = _typing.Literal["_due", b"_due"]  # noqa: Y015
+    _WhichOneofReturnType__selection: _TypeAlias = _typing.Literal["selection"]  # noqa: Y015
+    _WhichOneofArgType__selection: _TypeAlias = _typing.Literal["_selection", b"_selection"]  # noqa: Y015
     _WhichOneofReturnType__tenant_id: _TypeAlias = _typing.Literal["tenant_id"]  # noqa: Y015
     _WhichOneofArgType__tenant_id: _TypeAlias = _typing.Literal["_tenant_id", b"_tenant_id"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__due) -> _WhichOneofReturnType__due | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__selection) -> _WhichOneofReturnType__selection | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__tenant_id) -> _WhichOneofReturnType__tenant_id | None: ...
 
@@ -1711,6 +1723,7 @@ class RetryRunsRequest(_message.Message):
     RETRYING_FIELD_NUMBER: _builtins.int
     FAILURE_GROUP_FIELD_NUMBER: _builtins.int
     AWAITS_SIGNAL_FIELD_NUMBER: _builtins.int
+    CANCEL_CAUSE_FIELD_NUMBER: _builtins.int
     SELECTION_FIELD_NUMBER: _builtins.int
     job_name: _builtins.str
     """Only runs of this job."""
@@ -1744,6 +1757,8 @@ class RetryRunsRequest(_message.Message):
     """Only the runs of this FailureGroup.id."""
     awaits_signal: _builtins.bool
     """Only pending runs that wait for a signal."""
+    cancel_cause: _status_pb2.CancelCause.ValueType
+    """Only runs that were cancelled for this cause."""
     selection: _builtins.str
     """The selection of a dry run. Only the runs that it counted are retried, if they
     still match and have not ended again since.
@@ -1786,18 +1801,23 @@ class RetryRunsRequest(_message.Message):
         retrying: _builtins.bool = ...,
         failure_group: _builtins.str = ...,
         awaits_signal: _builtins.bool = ...,
-        selection: _builtins.str = ...,
+        cancel_cause: _status_pb2.CancelCause.ValueType = ...,
+        selection: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_due", b"_due", "_tenant_id", b"_tenant_id", "due", b"due", "end", b"end", "finished_before", b"finished_before", "finished_from", b"finished_from", "start", b"start", "tenant_id", b"tenant_id"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_due", b"_due", "_selection", b"_selection", "_tenant_id", b"_tenant_id", "due", b"due", "end", b"end", "finished_before", b"finished_before", "finished_from", b"finished_from", "selection", b"selection", "start", b"start", "tenant_id", b"tenant_id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_due", b"_due", "_tenant_id", b"_tenant_id", "awaits_signal", b"awaits_signal", "concurrency_key", b"concurrency_key", "dry_run", b"dry_run", "due", b"due", "end", b"end", "error_contains", b"error_contains", "failure_group", b"failure_group", "finished_before", b"finished_before", "finished_from", b"finished_from", "id_contains", b"id_contains", "job_name", b"job_name", "job_type", b"job_type", "parent_run_id", b"parent_run_id", "queue", b"queue", "retrying", b"retrying", "selection", b"selection", "start", b"start", "state", b"state", "tenant_id", b"tenant_id", "worker_id", b"worker_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_due", b"_due", "_selection", b"_selection", "_tenant_id", b"_tenant_id", "awaits_signal", b"awaits_signal", "cancel_cause", b"cancel_cause", "concurrency_key", b"concurrency_key", "dry_run", b"dry_run", "due", b"due", "end", b"end", "error_contains", b"error_contains", "failure_group", b"failure_group", "finished_before", b"finished_before", "finished_from", b"finished_from", "id_contains", b"id_contains", "job_name", b"job_name", "job_type", b"job_type", "parent_run_id", b"parent_run_id", "queue", b"queue", "retrying", b"retrying", "selection", b"selection", "start", b"start", "state", b"state", "tenant_id", b"tenant_id", "worker_id", b"worker_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__due: _TypeAlias = _typing.Literal["due"]  # noqa: Y015
     _WhichOneofArgType__due: _TypeAlias = _typing.Literal["_due", b"_due"]  # noqa: Y015
+    _WhichOneofReturnType__selection: _TypeAlias = _typing.Literal["selection"]  # noqa: Y015
+    _WhichOneofArgType__selection: _TypeAlias = _typing.Literal["_selection", b"_selection"]  # noqa: Y015
     _WhichOneofReturnType__tenant_id: _TypeAlias = _typing.Literal["tenant_id"]  # noqa: Y015
     _WhichOneofArgType__tenant_id: _TypeAlias = _typing.Literal["_tenant_id", b"_tenant_id"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__due) -> _WhichOneofReturnType__due | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__selection) -> _WhichOneofReturnType__selection | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__tenant_id) -> _WhichOneofReturnType__tenant_id | None: ...
 

@@ -51,6 +51,7 @@ def _app_message(stored: apps.StoredApp) -> App:
         name=manifest.name,
         provides=manifest.provides,
         schedules=manifest.schedules,
+        runs_own_worker=manifest.runs_own_worker,
         updated_at=to_timestamp(stored.updated_at),
     )
 

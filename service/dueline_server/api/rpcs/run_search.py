@@ -7,7 +7,7 @@ from collections.abc import Collection
 from typing import Literal
 
 from dueline.v1 import service_pb2 as pb
-from dueline.v1.status_pb2 import JobState, JobStatus
+from dueline.v1.status_pb2 import CancelCause, JobState, JobStatus
 from dueline_server.api.convert import status_message
 from dueline_server.api.paging import DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE, Page
 from dueline_server.domain import failures, limits
@@ -52,6 +52,8 @@ def filter_of(
 
     if request.state not in JobState.values():
         raise Invalid("state", f"{request.state} is not a state")
+    if request.cancel_cause not in CancelCause.values():
+        raise Invalid("cancel_cause", f"{request.cancel_cause} is not a cause")
     if request.failure_group and not failures.is_group_id(request.failure_group):
         raise Invalid("failure_group", f"{quoted(request.failure_group)} is not a group's id")
     return _scope_of(request, principal)._replace(
@@ -64,6 +66,8 @@ def filter_of(
         finished_before=instant("finished_before"),
         id_part=request.id_contains and _checked_id_part(request.id_contains),
         worker_id=limits.check_name("worker_id", request.worker_id),
+        cancel_causes=[request.cancel_cause] if request.cancel_cause else (),
+        awaits_signal=request.awaits_signal,
         retrying=request.retrying,
         error_part=request.error_contains and _checked_error_part(request.error_contains),
         failure_group=request.failure_group,
@@ -77,6 +81,8 @@ def _may_match(request: FilteredRequest, phase: Phase) -> bool:
         request.state in (0, STATE_OF_PHASE[phase])
         and (is_finished or not (has("finished_from") or has("finished_before")))
         and (not has("due") or (is_pending and request.due == (phase in _DUE_PHASES)))
+        and (not request.awaits_signal or phase == Phase.SCHEDULED)
+        and (not request.cancel_cause or phase == Phase.CANCELLED)
         and (not request.worker_id or phase == Phase.RUNNING)
         and (not request.retrying or not is_finished)
         and (not request.error_contains or phase != Phase.SUCCEEDED)
@@ -139,14 +145,14 @@ async def list_runs(
         response.timed_out, response.next_page_token = True, page.token_after(before)
 
     if request.count_total and (request.page_token or response.next_page_token):
-        total, response.total_is_partial = await count_matching(engine, wanted, deadline)
+        total, response.total_is_partial = await _count(engine, wanted, deadline)
         response.total_size = max(total, len(items))
     elif request.count_total:
         response.total_size = len(items)
     return response
 
 
-async def count_matching(engine: Engine, wanted: RunFilter, deadline: float) -> tuple[int, bool]:
+async def _count(engine: Engine, wanted: RunFilter, deadline: float) -> tuple[int, bool]:
     """Also returns whether the deadline cut it short."""
 
     def read(tx: Transaction, before: int) -> tuple[int, int]:

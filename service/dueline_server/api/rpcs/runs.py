@@ -1,7 +1,6 @@
 """The RPCs that add runs, or read or change one."""
 
 import asyncio
-import time
 from contextlib import suppress
 from functools import partial
 
@@ -22,11 +21,6 @@ from dueline_server.engine.commands.enqueue import Admitted
 from dueline_server.engine.commands.explain import explain_job, explain_run
 from dueline_server.engine.engine import Engine
 from dueline_server.engine.writer.backlog import ITEM_BYTES
-from dueline_server.store.db.transaction import Transaction
-from dueline_server.store.runs import family
-
-# How long a dry cancel counts, before it answers with a lower bound.
-_COUNTING_S = 0.4
 
 
 def wait_seconds(wait_ms: int) -> float:
@@ -103,17 +97,20 @@ async def cancel_run(
     engine: Engine, principal: Principal, request: pb.CancelRunRequest
 ) -> pb.CancelRunResponse:
     run_id = checked_uuid("run_id", request.run_id)
+    most_others = None
+    if request.HasField("max_other_runs"):
+        most_others = limits.check_range("max_other_runs", request.max_other_runs, 0)
     if request.dry_run:
-        return await engine.storage.search(_preview_cancel, principal, run_id)
-    loaded = await engine.storage.change(lambda tx: commands.cancel(tx, principal, run_id))
-    return pb.CancelRunResponse(status=status_message(loaded))
-
-
-def _preview_cancel(tx: Transaction, principal: Principal, run_id: str) -> pb.CancelRunResponse:
-    loaded = commands.visible_run(tx, principal, run_id, with_data=True)
-    others, is_partial = family.cancelled_with(tx, loaded.run, time.monotonic() + _COUNTING_S)
+        loaded, reach = await engine.storage.search(commands.preview_cancel, principal, run_id)
+    else:
+        loaded, reach = await engine.storage.change(
+            lambda tx: commands.cancel(tx, principal, run_id, most_others)
+        )
     return pb.CancelRunResponse(
-        status=status_message(loaded), other_runs=others, other_runs_is_partial=is_partial
+        status=status_message(loaded),
+        other_runs=len(reach.seqs - {loaded.run.seq}),
+        other_runs_is_partial=reach.is_partial,
+        still_running=len(reach.running),
     )
 
 

@@ -99,8 +99,12 @@ async def signal_run(
     engine: Engine, principal: Principal, request: pb.SignalRunRequest
 ) -> pb.SignalRunResponse:
     run_id, signal = checked_uuid("run_id", request.run_id), steps.checked_signal(request)
+    wait = None
+    if request.step_number or request.step_item:
+        number, item = request.step_number, request.step_item
+        wait = steps.checked_key(steps.SIGNAL, signal.name, number, item, "step_")
     duplicate = await engine.storage.change(
-        lambda tx: commands.signal(tx, principal, run_id, signal), size=len(signal.data)
+        lambda tx: commands.signal(tx, principal, run_id, signal, wait), size=len(signal.data)
     )
     return pb.SignalRunResponse(duplicate=duplicate)
 

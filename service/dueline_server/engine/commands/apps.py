@@ -52,7 +52,10 @@ def _plan(
         retired=schedule_ids(stored.job_name for stored in planned.retired),
         unchanged=schedule_ids(planned.unchanged),
         warnings=job_sync.returning_warnings(planned) + checked.warnings,
-        changed=planned.changes_anything or not app or app.manifest.provides != manifest.provides,
+        changed=planned.changes_anything
+        or not app
+        or app.manifest.provides != manifest.provides
+        or app.manifest.runs_own_worker != manifest.runs_own_worker,
     )
 
 

@@ -25,6 +25,10 @@ PARENTS_PER_STEP = 100
 # A step takes two round trips, so a deep, thin family uses up a batch too.
 _LEAST_RUNS_PER_STEP = 20
 
+# How many seconds may go into counting the runs that go with a cancel. A check of a dry run's
+# count gets longer than the dry run did. A count for the reply alone holds up the writer briefly.
+PREVIEW_S, CHECKING_S, REPORTING_S = 0.25, 0.45, 0.02
+
 
 def family_of(run: Run) -> str:
     """The scope of the cascades that may reach this run."""

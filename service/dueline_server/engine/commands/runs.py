@@ -1,11 +1,12 @@
 """Changes that callers make to stored runs: update, cancel and retry, singly or in bulk."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from dueline_server.domain import limits
 from dueline_server.domain.access import Principal
 from dueline_server.domain.errors import (
+    Aborted,
     AlreadyExists,
     FailedPrecondition,
     Invalid,
@@ -14,15 +15,21 @@ from dueline_server.domain.errors import (
     quoted,
 )
 from dueline_server.domain.run_state import RETRIABLE_PHASES
-from dueline_server.domain.runs import CancelCause, Phase, Run, Spec, callers_key
+from dueline_server.domain.runs import Phase, Run, Spec, callers_key
 from dueline_server.engine import reactions, transitions
-from dueline_server.engine.commands.cancel import cancel_families, family_of
+from dueline_server.engine.commands.cancel import (
+    CHECKING_S,
+    PREVIEW_S,
+    REPORTING_S,
+    cancel_families,
+    family_of,
+)
 from dueline_server.engine.coordination import debouncing, revival
 from dueline_server.engine.routing import Routes
 from dueline_server.store import lanes
 from dueline_server.store.db.transaction import Transaction
-from dueline_server.store.runs import cascades, finish, rows
-from dueline_server.store.runs import waits as stored_waits
+from dueline_server.store.runs import cascades, family, finish, rows
+from dueline_server.store.runs.family import Reach
 from dueline_server.store.runs.rows import Loaded
 from dueline_server.store.workflows import steps
 
@@ -80,31 +87,35 @@ def update(tx: Transaction, principal: Principal, run_id: str, change: RunUpdate
     return visible_run(tx, principal, run_id, with_data=True)
 
 
-def cancel(tx: Transaction, principal: Principal, run_id: str) -> Loaded:
-    visible_run(tx, principal, run_id)
+def cancel(
+    tx: Transaction, principal: Principal, run_id: str, most_others: int | None
+) -> tuple[Loaded, Reach]:
+    """Returns the run afterwards, and the runs that the cancel reaches."""
+    # The lock keeps it from gaining children between the count and the cancel.
+    finish.lock_for_cancel(tx, [run_id])
+    run = visible_run(tx, principal, run_id).run
+    if most_others is None:
+        reach = family.reach_of_cancel(tx, [run], REPORTING_S)
+    else:
+        reach = family.reach_of_cancel(tx, [run], CHECKING_S, most_others + 1)
+        if reach.is_partial or len(reach.seqs - {run.seq}) > most_others:
+            raise Aborted(
+                f"max_other_runs: more than {most_others:,} other runs would go with run {run_id}. "
+                "Nothing was cancelled; count them again with dry_run"
+            )
     cancel_families(tx, [run_id])
-    return visible_run(tx, principal, run_id, with_data=True)
+    return visible_run(tx, principal, run_id, with_data=True), reach
 
 
-def cancel_all(tx: Transaction, run_ids: Sequence[str], phases: Collection[Phase]) -> int:
-    """Cancels those that are still in one of `phases`; counts them."""
-    matching = [run.id for run in finish.lock_for_cancel(tx, run_ids) if run.phase in phases]
-    cancel_families(tx, matching)
-    return len(matching)
-
-
-def keep_cancelled(tx: Transaction, run_ids: Sequence[str]) -> None:
-    """Makes those that are cancelled stay so until they are themselves retried."""
-    cancelled = [
-        run for run in stored_waits.lock(tx, "id", run_ids) if run.phase == Phase.CANCELLED
-    ]
-    transitions.cancel_finished(tx, cancelled, CancelCause.REQUESTED)
+def preview_cancel(tx: Transaction, principal: Principal, run_id: str) -> tuple[Loaded, Reach]:
+    loaded = visible_run(tx, principal, run_id, with_data=True)
+    return loaded, family.reach_of_cancel(tx, [loaded.run], PREVIEW_S)
 
 
 def retry(tx: Transaction, principal: Principal, run_id: str) -> Loaded:
     locked = rows.lock_in_phases(tx, [run_id], RETRIABLE_PHASES)
     run, lane, _ = visible_run(tx, principal, run_id)
-    _check_no_cancel_under_way(tx, [run])
+    check_no_cancel_under_way(tx, [run])
     if run.phase not in RETRIABLE_PHASES:
         raise FailedPrecondition(
             "run_id: only a failed or cancelled run can be retried; "
@@ -137,14 +148,7 @@ def retry(tx: Transaction, principal: Principal, run_id: str) -> Loaded:
     return visible_run(tx, principal, run_id, with_data=True)
 
 
-def retry_all(tx: Transaction, run_ids: Sequence[str], phases: Collection[Phase]) -> int:
-    """Retries those that are still in one of `phases` and that `retry` would take; counts them."""
-    found = rows.lock_in_phases(tx, run_ids, phases)
-    _check_no_cancel_under_way(tx, found.values())
-    return len(revival.retry(tx, [found[run_id] for run_id in run_ids if run_id in found]))
-
-
-def _check_no_cancel_under_way(tx: Transaction, runs: Iterable[Run]) -> None:
+def check_no_cancel_under_way(tx: Transaction, runs: Iterable[Run]) -> None:
     """The rest of the cancel would otherwise reach the runs that the retry brings back."""
     if cascades.any_under_way(tx, {family_of(run) for run in runs}):
         raise NotYet("run_id: a cancel of its family is still under way")

@@ -7,7 +7,14 @@ from typing import NamedTuple
 from dueline_server.domain import steps, waits
 from dueline_server.domain.access import Principal
 from dueline_server.domain.enqueue import EnqueueBatch
-from dueline_server.domain.errors import Aborted, FailedPrecondition, Invalid, NotYet, Refusal
+from dueline_server.domain.errors import (
+    Aborted,
+    FailedPrecondition,
+    Invalid,
+    NotYet,
+    Refusal,
+    quoted,
+)
 from dueline_server.domain.runs import Run
 from dueline_server.domain.steps import Deadline, NewSignal, Step, StepCall, StepKey, StepResult
 from dueline_server.engine import transitions
@@ -159,8 +166,10 @@ def _end_if_over(tx: Transaction, run: Run, wait: Step, call: StepCall) -> Step:
     return ended
 
 
-def signal(tx: Transaction, principal: Principal, run_id: str, sent: NewSignal) -> bool:
-    """Returns whether it was a duplicate."""
+def signal(
+    tx: Transaction, principal: Principal, run_id: str, sent: NewSignal, wait: StepKey | None
+) -> bool:
+    """With `wait`, it may answer that wait alone. Returns whether it was a duplicate."""
     locked = rows.send_lock_unfinished(tx, [run_id])
     run = visible_run(tx, principal, run_id).run
     tally = signals.send_tally(tx, run)
@@ -172,6 +181,8 @@ def signal(tx: Transaction, principal: Principal, run_id: str, sent: NewSignal) 
         raise FailedPrecondition(f"run_id: a finished run takes no signal; {run_id} is {state}")
     if not locked.rows:
         raise NotYet("run_id: the run is being retried")
+    if wait is not None:
+        _check_open(tx, run, wait)
     count, size = next(iter(tally.rows), Tally())
     total = Tally(count + 1, size + len(sent.data))
     steps.check_room(run, "signals", *total)
@@ -179,3 +190,19 @@ def signal(tx: Transaction, principal: Principal, run_id: str, sent: NewSignal) 
     if run.is_pending and run.waits_on is not None:
         tx.changes.unchecked_waits.add(run.seq)
     return False
+
+
+def _check_open(tx: Transaction, run: Run, key: StepKey) -> None:
+    """Refuses a signal that this wait would not consume, and so would be left for a later one."""
+    wait = stored_steps.find(tx, run, key)
+    if wait is None:
+        cause = "has not begun"
+    elif wait.state == steps.SUCCEEDED or (
+        wait.state == steps.WAITING and signals.has_unconsumed(tx, run, key.name)
+    ):
+        cause = "has been answered already"
+    elif wait.state != steps.WAITING or (wait.deadline_at or 0) <= tx.now:
+        cause = "has timed out"
+    else:
+        return
+    raise Aborted(f"step_number: that wait for the signal {quoted(key.name)} {cause}")

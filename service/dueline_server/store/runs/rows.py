@@ -5,11 +5,12 @@ from typing import Any, NamedTuple, TypeVar
 
 import sqlalchemy as sa
 
+from dueline.v1.workflow_pb2 import STEP_KIND_SIGNAL
 from dueline_server.domain.runs import Lane, Phase, Run, RunScope
 from dueline_server.store import lanes
 from dueline_server.store.db.statement import Param, Row, Statement, in_list
 from dueline_server.store.db.transaction import Reply, Transaction
-from dueline_server.store.tables import finished_runs, large_data, live_runs
+from dueline_server.store.tables import finished_runs, large_data, live_runs, steps
 
 # Runs are read with their history, which can be large.
 RUNS_PER_READ = 200
@@ -39,9 +40,21 @@ def _inline_or_apart(table: sa.FromClause, inline: Any, apart: Any) -> sa.Column
     return sa.case((is_empty, sa.func.coalesce(found.scalar_subquery(), inline)), else_=inline)
 
 
-def run_columns(table: sa.Table, without: Collection[str] = ()) -> list[Any]:
+def awaited_signal_of(table: sa.Table) -> sa.ColumnElement[Any]:
+    """The name of the signal that a run is asleep for, or null."""
+    if table is not live_runs:
+        return sa.null()
+    run, step = table.c, steps.c
+    name = sa.select(step.name).where(step.run_seq == run.seq, step.position == run.waits_on)
+    name = name.where(step.kind == STEP_KIND_SIGNAL).correlate(table)
+    is_asleep = (run.phase == Phase.SCHEDULED) & run.waits_on.is_not(None)
+    return sa.case((is_asleep, name.scalar_subquery()))
+
+
+def run_columns(table: sa.Table, without: Collection[str] = (), **computed: Any) -> list[Any]:
     """One for each field of a `Run`."""
-    return [table.c[n] if n in table.c and n not in without else sa.null() for n in Run._fields]
+    columns = {name: column for name, column in table.c.items() if name not in without} | computed
+    return [columns.get(name, sa.null()) for name in Run._fields]
 
 
 def _select_runs(table: sa.Table) -> sa.Select[Any]:
@@ -64,9 +77,10 @@ _LOCK_UNFINISHED, _LOCK_FINISHED = _locking(live_runs), _locking(finished_runs)
 _LOAD: Statement[Row] = Statement(
     sa.union_all(
         *(
-            _select_runs(table).add_columns(
-                sa.case((Param("with_data", sa.Boolean), data_of(table)))
-            )
+            sa.select(
+                *run_columns(table, awaited_signal=awaited_signal_of(table)),
+                sa.case((Param("with_data", sa.Boolean), data_of(table))),
+            ).where(in_list(table.c.id, "ids"))
             for table in _TABLES
         )
     )

@@ -13,6 +13,7 @@ from dueline_server.domain.ids import is_canonical_uuid
 from dueline_server.domain.runs import KEY_SEPARATOR, Phase, job_slot_key, orphans_slot_key
 from dueline_server.store import lanes
 from dueline_server.store.db.transaction import Transaction
+from dueline_server.store.runs.rows import awaited_signal_of
 from dueline_server.store.tables import HAS_FAILED_A_TRY, finished_runs, live_runs
 from dueline_server.store.workflows.dependencies import dependents_query
 
@@ -43,6 +44,7 @@ class RunFilter(NamedTuple):
     id_part: str = ""
     worker_id: str = ""
     cancel_causes: Collection[int] = ()
+    awaits_signal: bool = False
     # The last three are decided by a run's last error, which only Python can read.
     retrying: bool = False
     # As `failures.searchable` gives it.
@@ -175,6 +177,8 @@ def conditions(
     for name in ("job_name", "parent_id", "root_id", "worker_id"):
         if value := getattr(wanted, name):
             yield column[name] == value
+    if wanted.awaits_signal:
+        yield awaited_signal_of(table).is_not(None)
     if wanted.cancel_causes:
         yield column.cancel_cause.in_(list(map(int, wanted.cancel_causes)))
     if wanted.after_id:

@@ -76,6 +76,10 @@ def has_had(tx: Transaction, run: Run, signal_id: str | None) -> bool:
     return bool(signal_id and tx.run(_WITH_ID, run_seq=run.seq, signal_id=signal_id))
 
 
+def has_unconsumed(tx: Transaction, run: Run, name: str) -> bool:
+    return bool(tx.run(_OLDEST, run_seq=run.seq, name=name))
+
+
 def unconsumed_names(tx: Transaction, run: Run, most: int) -> list[str]:
     return [name for (name,) in tx.run(_UNCONSUMED_NAMES, run_seq=run.seq, most=most)]
 

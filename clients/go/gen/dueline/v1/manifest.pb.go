@@ -30,7 +30,9 @@ type AppManifest struct {
 	// Its capabilities. No two apps provide the same one.
 	Provides []string `protobuf:"bytes,2,rep,name=provides,proto3" json:"provides,omitempty"`
 	// Each becomes the job "<name>/<id>".
-	Schedules     []*AppScheduleManifest `protobuf:"bytes,3,rep,name=schedules,proto3" json:"schedules,omitempty"`
+	Schedules []*AppScheduleManifest `protobuf:"bytes,3,rep,name=schedules,proto3" json:"schedules,omitempty"`
+	// The app starts a worker of its own, so `dueline host` does not start it.
+	RunsOwnWorker bool `protobuf:"varint,4,opt,name=runs_own_worker,json=runsOwnWorker,proto3" json:"runs_own_worker,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -84,6 +86,13 @@ func (x *AppManifest) GetSchedules() []*AppScheduleManifest {
 		return x.Schedules
 	}
 	return nil
+}
+
+func (x *AppManifest) GetRunsOwnWorker() bool {
+	if x != nil {
+		return x.RunsOwnWorker
+	}
+	return false
 }
 
 // One schedule of an app.
@@ -225,7 +234,9 @@ type App struct {
 	// Its schedules, as applied.
 	Schedules []*AppScheduleManifest `protobuf:"bytes,3,rep,name=schedules,proto3" json:"schedules,omitempty"`
 	// When its manifest last changed.
-	UpdatedAt     *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=updated_at,json=updatedAt,proto3" json:"updated_at,omitempty"`
+	UpdatedAt *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=updated_at,json=updatedAt,proto3" json:"updated_at,omitempty"`
+	// See AppManifest.
+	RunsOwnWorker bool `protobuf:"varint,5,opt,name=runs_own_worker,json=runsOwnWorker,proto3" json:"runs_own_worker,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -288,16 +299,24 @@ func (x *App) GetUpdatedAt() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *App) GetRunsOwnWorker() bool {
+	if x != nil {
+		return x.RunsOwnWorker
+	}
+	return false
+}
+
 var File_dueline_v1_manifest_proto protoreflect.FileDescriptor
 
 const file_dueline_v1_manifest_proto_rawDesc = "" +
 	"\n" +
 	"\x19dueline/v1/manifest.proto\x12\n" +
-	"dueline.v1\x1a\x14dueline/v1/job.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"|\n" +
+	"dueline.v1\x1a\x14dueline/v1/job.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa4\x01\n" +
 	"\vAppManifest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\bprovides\x18\x02 \x03(\tR\bprovides\x12=\n" +
-	"\tschedules\x18\x03 \x03(\v2\x1f.dueline.v1.AppScheduleManifestR\tschedules\"\x99\x03\n" +
+	"\tschedules\x18\x03 \x03(\v2\x1f.dueline.v1.AppScheduleManifestR\tschedules\x12&\n" +
+	"\x0fruns_own_worker\x18\x04 \x01(\bR\rrunsOwnWorker\"\x99\x03\n" +
 	"\x13AppScheduleManifest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04cron\x18\x02 \x01(\tR\x04cron\x12\x1e\n" +
@@ -312,13 +331,14 @@ const file_dueline_v1_manifest_proto_rawDesc = "" +
 	"\x0eoverlap_policy\x18\b \x01(\x0e2\x19.dueline.v1.OverlapPolicyR\roverlapPolicy\x12:\n" +
 	"\fretry_policy\x18\t \x01(\v2\x17.dueline.v1.RetryPolicyR\vretryPolicy\x12@\n" +
 	"\x0emisfire_policy\x18\n" +
-	" \x01(\v2\x19.dueline.v1.MisfirePolicyR\rmisfirePolicy\"\xaf\x01\n" +
+	" \x01(\v2\x19.dueline.v1.MisfirePolicyR\rmisfirePolicy\"\xd7\x01\n" +
 	"\x03App\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\bprovides\x18\x02 \x03(\tR\bprovides\x12=\n" +
 	"\tschedules\x18\x03 \x03(\v2\x1f.dueline.v1.AppScheduleManifestR\tschedules\x129\n" +
 	"\n" +
-	"updated_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\tupdatedAtB\x8a\x01\n" +
+	"updated_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\tupdatedAt\x12&\n" +
+	"\x0fruns_own_worker\x18\x05 \x01(\bR\rrunsOwnWorkerB\x8a\x01\n" +
 	"\x0ecom.dueline.v1B\rManifestProtoP\x01Z dueline/gen/dueline/v1;duelinev1\xa2\x02\x03DXX\xaa\x02\n" +
 	"Dueline.V1\xca\x02\n" +
 	"Dueline\\V1\xe2\x02\x16Dueline\\V1\\GPBMetadata\xea\x02\vDueline::V1b\x06proto3"

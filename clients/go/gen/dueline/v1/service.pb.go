@@ -2084,6 +2084,8 @@ type ListRunsRequest struct {
 	FailureGroup string `protobuf:"bytes,37,opt,name=failure_group,json=failureGroup,proto3" json:"failure_group,omitempty"`
 	// Only pending runs that wait for a signal.
 	AwaitsSignal bool `protobuf:"varint,38,opt,name=awaits_signal,json=awaitsSignal,proto3" json:"awaits_signal,omitempty"`
+	// Only runs that were cancelled for this cause.
+	CancelCause CancelCause `protobuf:"varint,39,opt,name=cancel_cause,json=cancelCause,proto3,enum=dueline.v1.CancelCause" json:"cancel_cause,omitempty"`
 	// Also counts the matching runs, over all pages.
 	CountTotal bool `protobuf:"varint,40,opt,name=count_total,json=countTotal,proto3" json:"count_total,omitempty"`
 	// Stops searching and counting after about this long, and says so. Default 0,
@@ -2282,6 +2284,13 @@ func (x *ListRunsRequest) GetAwaitsSignal() bool {
 		return x.AwaitsSignal
 	}
 	return false
+}
+
+func (x *ListRunsRequest) GetCancelCause() CancelCause {
+	if x != nil {
+		return x.CancelCause
+	}
+	return CancelCause_CANCEL_CAUSE_UNSPECIFIED
 }
 
 func (x *ListRunsRequest) GetCountTotal() bool {
@@ -2990,9 +2999,11 @@ type CancelRunsRequest struct {
 	FailureGroup string `protobuf:"bytes,37,opt,name=failure_group,json=failureGroup,proto3" json:"failure_group,omitempty"`
 	// Only pending runs that wait for a signal.
 	AwaitsSignal bool `protobuf:"varint,38,opt,name=awaits_signal,json=awaitsSignal,proto3" json:"awaits_signal,omitempty"`
+	// Only runs that were cancelled for this cause.
+	CancelCause CancelCause `protobuf:"varint,39,opt,name=cancel_cause,json=cancelCause,proto3,enum=dueline.v1.CancelCause" json:"cancel_cause,omitempty"`
 	// The selection of a dry run. Only the runs that it counted are cancelled, if
 	// they still match. ABORTED if more other runs would go with them than it said.
-	Selection     string `protobuf:"bytes,40,opt,name=selection,proto3" json:"selection,omitempty"`
+	Selection     *string `protobuf:"bytes,40,opt,name=selection,proto3,oneof" json:"selection,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3160,9 +3171,16 @@ func (x *CancelRunsRequest) GetAwaitsSignal() bool {
 	return false
 }
 
-func (x *CancelRunsRequest) GetSelection() string {
+func (x *CancelRunsRequest) GetCancelCause() CancelCause {
 	if x != nil {
-		return x.Selection
+		return x.CancelCause
+	}
+	return CancelCause_CANCEL_CAUSE_UNSPECIFIED
+}
+
+func (x *CancelRunsRequest) GetSelection() string {
+	if x != nil && x.Selection != nil {
+		return *x.Selection
 	}
 	return ""
 }
@@ -3300,9 +3318,11 @@ type RetryRunsRequest struct {
 	FailureGroup string `protobuf:"bytes,37,opt,name=failure_group,json=failureGroup,proto3" json:"failure_group,omitempty"`
 	// Only pending runs that wait for a signal.
 	AwaitsSignal bool `protobuf:"varint,38,opt,name=awaits_signal,json=awaitsSignal,proto3" json:"awaits_signal,omitempty"`
+	// Only runs that were cancelled for this cause.
+	CancelCause CancelCause `protobuf:"varint,39,opt,name=cancel_cause,json=cancelCause,proto3,enum=dueline.v1.CancelCause" json:"cancel_cause,omitempty"`
 	// The selection of a dry run. Only the runs that it counted are retried, if they
 	// still match and have not ended again since.
-	Selection     string `protobuf:"bytes,40,opt,name=selection,proto3" json:"selection,omitempty"`
+	Selection     *string `protobuf:"bytes,40,opt,name=selection,proto3,oneof" json:"selection,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3470,9 +3490,16 @@ func (x *RetryRunsRequest) GetAwaitsSignal() bool {
 	return false
 }
 
-func (x *RetryRunsRequest) GetSelection() string {
+func (x *RetryRunsRequest) GetCancelCause() CancelCause {
 	if x != nil {
-		return x.Selection
+		return x.CancelCause
+	}
+	return CancelCause_CANCEL_CAUSE_UNSPECIFIED
+}
+
+func (x *RetryRunsRequest) GetSelection() string {
+	if x != nil && x.Selection != nil {
+		return *x.Selection
 	}
 	return ""
 }
@@ -6250,7 +6277,7 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\x05tries\x18\x01 \x03(\v2\x12.dueline.v1.TryLogR\x05tries\x12\x16\n" +
 	"\x06cursor\x18\x02 \x01(\tR\x06cursor\x12\x19\n" +
 	"\bhas_more\x18\x03 \x01(\bR\ahasMore\x12*\n" +
-	"\x05state\x18\x04 \x01(\x0e2\x14.dueline.v1.JobStateR\x05state\"\xbc\a\n" +
+	"\x05state\x18\x04 \x01(\x0e2\x14.dueline.v1.JobStateR\x05state\"\xf8\a\n" +
 	"\x0fListRunsRequest\x12\x19\n" +
 	"\bjob_name\x18\x01 \x01(\tR\ajobName\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\tR\x05queue\x12\x19\n" +
@@ -6278,7 +6305,8 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\x03due\x18# \x01(\bH\x01R\x03due\x88\x01\x01\x12\x1a\n" +
 	"\bretrying\x18$ \x01(\bR\bretrying\x12#\n" +
 	"\rfailure_group\x18% \x01(\tR\ffailureGroup\x12#\n" +
-	"\rawaits_signal\x18& \x01(\bR\fawaitsSignal\x12\x1f\n" +
+	"\rawaits_signal\x18& \x01(\bR\fawaitsSignal\x12:\n" +
+	"\fcancel_cause\x18' \x01(\x0e2\x17.dueline.v1.CancelCauseR\vcancelCause\x12\x1f\n" +
 	"\vcount_total\x18( \x01(\bR\n" +
 	"countTotal\x12\"\n" +
 	"\rtime_limit_ms\x18) \x01(\x03R\vtimeLimitMsB\f\n" +
@@ -6335,7 +6363,7 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\x0fRetryRunRequest\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\"A\n" +
 	"\x10RetryRunResponse\x12-\n" +
-	"\x06status\x18\x01 \x01(\v2\x15.dueline.v1.JobStatusR\x06status\"\x8f\x06\n" +
+	"\x06status\x18\x01 \x01(\v2\x15.dueline.v1.JobStatusR\x06status\"\xde\x06\n" +
 	"\x11CancelRunsRequest\x12\x19\n" +
 	"\bjob_name\x18\x01 \x01(\tR\ajobName\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\tR\x05queue\x12\x19\n" +
@@ -6357,11 +6385,14 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\x03due\x18# \x01(\bH\x01R\x03due\x88\x01\x01\x12\x1a\n" +
 	"\bretrying\x18$ \x01(\bR\bretrying\x12#\n" +
 	"\rfailure_group\x18% \x01(\tR\ffailureGroup\x12#\n" +
-	"\rawaits_signal\x18& \x01(\bR\fawaitsSignal\x12\x1c\n" +
-	"\tselection\x18( \x01(\tR\tselectionB\f\n" +
+	"\rawaits_signal\x18& \x01(\bR\fawaitsSignal\x12:\n" +
+	"\fcancel_cause\x18' \x01(\x0e2\x17.dueline.v1.CancelCauseR\vcancelCause\x12!\n" +
+	"\tselection\x18( \x01(\tH\x02R\tselection\x88\x01\x01B\f\n" +
 	"\n" +
 	"_tenant_idB\x06\n" +
-	"\x04_due\"\xdb\x01\n" +
+	"\x04_dueB\f\n" +
+	"\n" +
+	"_selection\"\xdb\x01\n" +
 	"\x12CancelRunsResponse\x12\x14\n" +
 	"\x05count\x18\x01 \x01(\x03R\x05count\x12\x1d\n" +
 	"\n" +
@@ -6369,7 +6400,7 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\x15other_runs_is_partial\x18\x03 \x01(\bR\x12otherRunsIsPartial\x12#\n" +
 	"\rstill_running\x18\x04 \x01(\x03R\fstillRunning\x12\x1c\n" +
 	"\tselection\x18\x05 \x01(\tR\tselection\x12\x1a\n" +
-	"\bselected\x18\x06 \x01(\x03R\bselected\"\x8e\x06\n" +
+	"\bselected\x18\x06 \x01(\x03R\bselected\"\xdd\x06\n" +
 	"\x10RetryRunsRequest\x12\x19\n" +
 	"\bjob_name\x18\x01 \x01(\tR\ajobName\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\tR\x05queue\x12\x19\n" +
@@ -6391,11 +6422,14 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\x03due\x18# \x01(\bH\x01R\x03due\x88\x01\x01\x12\x1a\n" +
 	"\bretrying\x18$ \x01(\bR\bretrying\x12#\n" +
 	"\rfailure_group\x18% \x01(\tR\ffailureGroup\x12#\n" +
-	"\rawaits_signal\x18& \x01(\bR\fawaitsSignal\x12\x1c\n" +
-	"\tselection\x18( \x01(\tR\tselectionB\f\n" +
+	"\rawaits_signal\x18& \x01(\bR\fawaitsSignal\x12:\n" +
+	"\fcancel_cause\x18' \x01(\x0e2\x17.dueline.v1.CancelCauseR\vcancelCause\x12!\n" +
+	"\tselection\x18( \x01(\tH\x02R\tselection\x88\x01\x01B\f\n" +
 	"\n" +
 	"_tenant_idB\x06\n" +
-	"\x04_due\"\xa6\x01\n" +
+	"\x04_dueB\f\n" +
+	"\n" +
+	"_selection\"\xa6\x01\n" +
 	"\x11RetryRunsResponse\x12\x14\n" +
 	"\x05count\x18\x01 \x01(\x03R\x05count\x12'\n" +
 	"\x0fcancelled_again\x18\x02 \x01(\x03R\x0ecancelledAgain\x12\x18\n" +
@@ -6753,23 +6787,24 @@ var file_dueline_v1_service_proto_goTypes = []any{
 	(*EnqueuedRun)(nil),              // 94: dueline.v1.EnqueuedRun
 	(*TryLog)(nil),                   // 95: dueline.v1.TryLog
 	(JobState)(0),                    // 96: dueline.v1.JobState
-	(*FailureGroup)(nil),             // 97: dueline.v1.FailureGroup
-	(*RateLimit)(nil),                // 98: dueline.v1.RateLimit
-	(*Queue)(nil),                    // 99: dueline.v1.Queue
-	(*Reason)(nil),                   // 100: dueline.v1.Reason
-	(*Worker)(nil),                   // 101: dueline.v1.Worker
-	(*JobPayload)(nil),               // 102: dueline.v1.JobPayload
-	(*RunResult)(nil),                // 103: dueline.v1.RunResult
-	(*ResultAck)(nil),                // 104: dueline.v1.ResultAck
-	(*Lease)(nil),                    // 105: dueline.v1.Lease
-	(*LeaseStatus)(nil),              // 106: dueline.v1.LeaseStatus
-	(*WorkerStatus)(nil),             // 107: dueline.v1.WorkerStatus
-	(*Step)(nil),                     // 108: dueline.v1.Step
-	(*Dependency)(nil),               // 109: dueline.v1.Dependency
-	(Outcome)(0),                     // 110: dueline.v1.Outcome
-	(StepKind)(0),                    // 111: dueline.v1.StepKind
-	(*AppManifest)(nil),              // 112: dueline.v1.AppManifest
-	(*App)(nil),                      // 113: dueline.v1.App
+	(CancelCause)(0),                 // 97: dueline.v1.CancelCause
+	(*FailureGroup)(nil),             // 98: dueline.v1.FailureGroup
+	(*RateLimit)(nil),                // 99: dueline.v1.RateLimit
+	(*Queue)(nil),                    // 100: dueline.v1.Queue
+	(*Reason)(nil),                   // 101: dueline.v1.Reason
+	(*Worker)(nil),                   // 102: dueline.v1.Worker
+	(*JobPayload)(nil),               // 103: dueline.v1.JobPayload
+	(*RunResult)(nil),                // 104: dueline.v1.RunResult
+	(*ResultAck)(nil),                // 105: dueline.v1.ResultAck
+	(*Lease)(nil),                    // 106: dueline.v1.Lease
+	(*LeaseStatus)(nil),              // 107: dueline.v1.LeaseStatus
+	(*WorkerStatus)(nil),             // 108: dueline.v1.WorkerStatus
+	(*Step)(nil),                     // 109: dueline.v1.Step
+	(*Dependency)(nil),               // 110: dueline.v1.Dependency
+	(Outcome)(0),                     // 111: dueline.v1.Outcome
+	(StepKind)(0),                    // 112: dueline.v1.StepKind
+	(*AppManifest)(nil),              // 113: dueline.v1.AppManifest
+	(*App)(nil),                      // 114: dueline.v1.App
 }
 var file_dueline_v1_service_proto_depIdxs = []int32{
 	85,  // 0: dueline.v1.UpsertJobRequest.job:type_name -> dueline.v1.Job
@@ -6805,140 +6840,143 @@ var file_dueline_v1_service_proto_depIdxs = []int32{
 	92,  // 30: dueline.v1.ListRunsRequest.end:type_name -> google.protobuf.Timestamp
 	92,  // 31: dueline.v1.ListRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
 	92,  // 32: dueline.v1.ListRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
-	91,  // 33: dueline.v1.ListRunsResponse.runs:type_name -> dueline.v1.JobStatus
-	97,  // 34: dueline.v1.ListFailuresResponse.groups:type_name -> dueline.v1.FailureGroup
-	92,  // 35: dueline.v1.UpdateRunRequest.run_at:type_name -> google.protobuf.Timestamp
-	91,  // 36: dueline.v1.UpdateRunResponse.status:type_name -> dueline.v1.JobStatus
-	91,  // 37: dueline.v1.CancelRunResponse.status:type_name -> dueline.v1.JobStatus
-	91,  // 38: dueline.v1.RetryRunResponse.status:type_name -> dueline.v1.JobStatus
-	96,  // 39: dueline.v1.CancelRunsRequest.state:type_name -> dueline.v1.JobState
-	92,  // 40: dueline.v1.CancelRunsRequest.start:type_name -> google.protobuf.Timestamp
-	92,  // 41: dueline.v1.CancelRunsRequest.end:type_name -> google.protobuf.Timestamp
-	92,  // 42: dueline.v1.CancelRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
-	92,  // 43: dueline.v1.CancelRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
-	96,  // 44: dueline.v1.RetryRunsRequest.state:type_name -> dueline.v1.JobState
-	92,  // 45: dueline.v1.RetryRunsRequest.start:type_name -> google.protobuf.Timestamp
-	92,  // 46: dueline.v1.RetryRunsRequest.end:type_name -> google.protobuf.Timestamp
-	92,  // 47: dueline.v1.RetryRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
-	92,  // 48: dueline.v1.RetryRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
-	98,  // 49: dueline.v1.UpdateQueueRequest.rate_limit:type_name -> dueline.v1.RateLimit
-	99,  // 50: dueline.v1.UpdateQueueResponse.queue:type_name -> dueline.v1.Queue
-	99,  // 51: dueline.v1.ListQueuesResponse.queues:type_name -> dueline.v1.Queue
-	100, // 52: dueline.v1.ExplainResponse.reasons:type_name -> dueline.v1.Reason
-	101, // 53: dueline.v1.ReserveRunRequest.worker:type_name -> dueline.v1.Worker
-	102, // 54: dueline.v1.ReserveRunResponse.runs:type_name -> dueline.v1.JobPayload
-	103, // 55: dueline.v1.ReportResultRequest.results:type_name -> dueline.v1.RunResult
-	104, // 56: dueline.v1.ReportResultResponse.acks:type_name -> dueline.v1.ResultAck
-	105, // 57: dueline.v1.HeartbeatRequest.leases:type_name -> dueline.v1.Lease
-	106, // 58: dueline.v1.HeartbeatResponse.leases:type_name -> dueline.v1.LeaseStatus
-	101, // 59: dueline.v1.SubscribeRequest.worker:type_name -> dueline.v1.Worker
-	103, // 60: dueline.v1.SubscribeRequest.results:type_name -> dueline.v1.RunResult
-	105, // 61: dueline.v1.SubscribeRequest.leases:type_name -> dueline.v1.Lease
-	102, // 62: dueline.v1.SubscribeResponse.runs:type_name -> dueline.v1.JobPayload
-	104, // 63: dueline.v1.SubscribeResponse.acks:type_name -> dueline.v1.ResultAck
-	106, // 64: dueline.v1.SubscribeResponse.leases:type_name -> dueline.v1.LeaseStatus
-	107, // 65: dueline.v1.ListWorkersResponse.workers:type_name -> dueline.v1.WorkerStatus
-	108, // 66: dueline.v1.ListStepsResponse.steps:type_name -> dueline.v1.Step
-	109, // 67: dueline.v1.ListDependenciesResponse.dependencies:type_name -> dueline.v1.Dependency
-	110, // 68: dueline.v1.StoreStepRequest.outcome:type_name -> dueline.v1.Outcome
-	108, // 69: dueline.v1.StoreStepResponse.step:type_name -> dueline.v1.Step
-	111, // 70: dueline.v1.StartWaitRequest.kind:type_name -> dueline.v1.StepKind
-	92,  // 71: dueline.v1.StartWaitRequest.deadline_at:type_name -> google.protobuf.Timestamp
-	93,  // 72: dueline.v1.StartWaitRequest.children:type_name -> dueline.v1.NewRun
-	108, // 73: dueline.v1.StartWaitResponse.step:type_name -> dueline.v1.Step
-	93,  // 74: dueline.v1.AddChildRequest.child:type_name -> dueline.v1.NewRun
-	112, // 75: dueline.v1.ApplyManifestRequest.manifest:type_name -> dueline.v1.AppManifest
-	113, // 76: dueline.v1.ListAppsResponse.apps:type_name -> dueline.v1.App
-	91,  // 77: dueline.v1.InvokeCapabilityResponse.status:type_name -> dueline.v1.JobStatus
-	0,   // 78: dueline.v1.SchedulerService.UpsertJob:input_type -> dueline.v1.UpsertJobRequest
-	2,   // 79: dueline.v1.SchedulerService.SyncJobs:input_type -> dueline.v1.SyncJobsRequest
-	5,   // 80: dueline.v1.SchedulerService.GetJob:input_type -> dueline.v1.GetJobRequest
-	7,   // 81: dueline.v1.SchedulerService.ListJobs:input_type -> dueline.v1.ListJobsRequest
-	9,   // 82: dueline.v1.SchedulerService.DeleteJob:input_type -> dueline.v1.DeleteJobRequest
-	11,  // 83: dueline.v1.SchedulerService.PauseJob:input_type -> dueline.v1.PauseJobRequest
-	13,  // 84: dueline.v1.SchedulerService.ResumeJob:input_type -> dueline.v1.ResumeJobRequest
-	15,  // 85: dueline.v1.SchedulerService.ListRevisions:input_type -> dueline.v1.ListRevisionsRequest
-	17,  // 86: dueline.v1.SchedulerService.ClaimDue:input_type -> dueline.v1.ClaimDueRequest
-	19,  // 87: dueline.v1.SchedulerService.RunNow:input_type -> dueline.v1.RunNowRequest
-	21,  // 88: dueline.v1.SchedulerService.Backfill:input_type -> dueline.v1.BackfillRequest
-	23,  // 89: dueline.v1.SchedulerService.ListSkips:input_type -> dueline.v1.ListSkipsRequest
-	25,  // 90: dueline.v1.SchedulerService.PreviewSchedule:input_type -> dueline.v1.PreviewScheduleRequest
-	27,  // 91: dueline.v1.SchedulerService.Enqueue:input_type -> dueline.v1.EnqueueRequest
-	29,  // 92: dueline.v1.SchedulerService.GetRun:input_type -> dueline.v1.GetRunRequest
-	31,  // 93: dueline.v1.SchedulerService.GetRunLog:input_type -> dueline.v1.GetRunLogRequest
-	33,  // 94: dueline.v1.SchedulerService.ListRuns:input_type -> dueline.v1.ListRunsRequest
-	35,  // 95: dueline.v1.SchedulerService.ListFailures:input_type -> dueline.v1.ListFailuresRequest
-	37,  // 96: dueline.v1.SchedulerService.UpdateRun:input_type -> dueline.v1.UpdateRunRequest
-	39,  // 97: dueline.v1.SchedulerService.CancelRun:input_type -> dueline.v1.CancelRunRequest
-	41,  // 98: dueline.v1.SchedulerService.RetryRun:input_type -> dueline.v1.RetryRunRequest
-	43,  // 99: dueline.v1.SchedulerService.CancelRuns:input_type -> dueline.v1.CancelRunsRequest
-	45,  // 100: dueline.v1.SchedulerService.RetryRuns:input_type -> dueline.v1.RetryRunsRequest
-	47,  // 101: dueline.v1.SchedulerService.UpdateQueue:input_type -> dueline.v1.UpdateQueueRequest
-	49,  // 102: dueline.v1.SchedulerService.ListQueues:input_type -> dueline.v1.ListQueuesRequest
-	51,  // 103: dueline.v1.SchedulerService.Explain:input_type -> dueline.v1.ExplainRequest
-	53,  // 104: dueline.v1.SchedulerService.ReserveRun:input_type -> dueline.v1.ReserveRunRequest
-	55,  // 105: dueline.v1.SchedulerService.ReportResult:input_type -> dueline.v1.ReportResultRequest
-	57,  // 106: dueline.v1.SchedulerService.Heartbeat:input_type -> dueline.v1.HeartbeatRequest
-	59,  // 107: dueline.v1.SchedulerService.Subscribe:input_type -> dueline.v1.SubscribeRequest
-	61,  // 108: dueline.v1.SchedulerService.ListWorkers:input_type -> dueline.v1.ListWorkersRequest
-	63,  // 109: dueline.v1.SchedulerService.SignalRun:input_type -> dueline.v1.SignalRunRequest
-	65,  // 110: dueline.v1.SchedulerService.ListSteps:input_type -> dueline.v1.ListStepsRequest
-	67,  // 111: dueline.v1.SchedulerService.ListDependencies:input_type -> dueline.v1.ListDependenciesRequest
-	69,  // 112: dueline.v1.SchedulerService.StoreStep:input_type -> dueline.v1.StoreStepRequest
-	71,  // 113: dueline.v1.SchedulerService.StartWait:input_type -> dueline.v1.StartWaitRequest
-	73,  // 114: dueline.v1.SchedulerService.AddChild:input_type -> dueline.v1.AddChildRequest
-	75,  // 115: dueline.v1.SchedulerService.ApplyManifest:input_type -> dueline.v1.ApplyManifestRequest
-	77,  // 116: dueline.v1.SchedulerService.ListApps:input_type -> dueline.v1.ListAppsRequest
-	79,  // 117: dueline.v1.SchedulerService.DeleteApp:input_type -> dueline.v1.DeleteAppRequest
-	81,  // 118: dueline.v1.SchedulerService.InvokeCapability:input_type -> dueline.v1.InvokeCapabilityRequest
-	83,  // 119: dueline.v1.SchedulerService.GetServerInfo:input_type -> dueline.v1.GetServerInfoRequest
-	1,   // 120: dueline.v1.SchedulerService.UpsertJob:output_type -> dueline.v1.UpsertJobResponse
-	3,   // 121: dueline.v1.SchedulerService.SyncJobs:output_type -> dueline.v1.SyncJobsResponse
-	6,   // 122: dueline.v1.SchedulerService.GetJob:output_type -> dueline.v1.GetJobResponse
-	8,   // 123: dueline.v1.SchedulerService.ListJobs:output_type -> dueline.v1.ListJobsResponse
-	10,  // 124: dueline.v1.SchedulerService.DeleteJob:output_type -> dueline.v1.DeleteJobResponse
-	12,  // 125: dueline.v1.SchedulerService.PauseJob:output_type -> dueline.v1.PauseJobResponse
-	14,  // 126: dueline.v1.SchedulerService.ResumeJob:output_type -> dueline.v1.ResumeJobResponse
-	16,  // 127: dueline.v1.SchedulerService.ListRevisions:output_type -> dueline.v1.ListRevisionsResponse
-	18,  // 128: dueline.v1.SchedulerService.ClaimDue:output_type -> dueline.v1.ClaimDueResponse
-	20,  // 129: dueline.v1.SchedulerService.RunNow:output_type -> dueline.v1.RunNowResponse
-	22,  // 130: dueline.v1.SchedulerService.Backfill:output_type -> dueline.v1.BackfillResponse
-	24,  // 131: dueline.v1.SchedulerService.ListSkips:output_type -> dueline.v1.ListSkipsResponse
-	26,  // 132: dueline.v1.SchedulerService.PreviewSchedule:output_type -> dueline.v1.PreviewScheduleResponse
-	28,  // 133: dueline.v1.SchedulerService.Enqueue:output_type -> dueline.v1.EnqueueResponse
-	30,  // 134: dueline.v1.SchedulerService.GetRun:output_type -> dueline.v1.GetRunResponse
-	32,  // 135: dueline.v1.SchedulerService.GetRunLog:output_type -> dueline.v1.GetRunLogResponse
-	34,  // 136: dueline.v1.SchedulerService.ListRuns:output_type -> dueline.v1.ListRunsResponse
-	36,  // 137: dueline.v1.SchedulerService.ListFailures:output_type -> dueline.v1.ListFailuresResponse
-	38,  // 138: dueline.v1.SchedulerService.UpdateRun:output_type -> dueline.v1.UpdateRunResponse
-	40,  // 139: dueline.v1.SchedulerService.CancelRun:output_type -> dueline.v1.CancelRunResponse
-	42,  // 140: dueline.v1.SchedulerService.RetryRun:output_type -> dueline.v1.RetryRunResponse
-	44,  // 141: dueline.v1.SchedulerService.CancelRuns:output_type -> dueline.v1.CancelRunsResponse
-	46,  // 142: dueline.v1.SchedulerService.RetryRuns:output_type -> dueline.v1.RetryRunsResponse
-	48,  // 143: dueline.v1.SchedulerService.UpdateQueue:output_type -> dueline.v1.UpdateQueueResponse
-	50,  // 144: dueline.v1.SchedulerService.ListQueues:output_type -> dueline.v1.ListQueuesResponse
-	52,  // 145: dueline.v1.SchedulerService.Explain:output_type -> dueline.v1.ExplainResponse
-	54,  // 146: dueline.v1.SchedulerService.ReserveRun:output_type -> dueline.v1.ReserveRunResponse
-	56,  // 147: dueline.v1.SchedulerService.ReportResult:output_type -> dueline.v1.ReportResultResponse
-	58,  // 148: dueline.v1.SchedulerService.Heartbeat:output_type -> dueline.v1.HeartbeatResponse
-	60,  // 149: dueline.v1.SchedulerService.Subscribe:output_type -> dueline.v1.SubscribeResponse
-	62,  // 150: dueline.v1.SchedulerService.ListWorkers:output_type -> dueline.v1.ListWorkersResponse
-	64,  // 151: dueline.v1.SchedulerService.SignalRun:output_type -> dueline.v1.SignalRunResponse
-	66,  // 152: dueline.v1.SchedulerService.ListSteps:output_type -> dueline.v1.ListStepsResponse
-	68,  // 153: dueline.v1.SchedulerService.ListDependencies:output_type -> dueline.v1.ListDependenciesResponse
-	70,  // 154: dueline.v1.SchedulerService.StoreStep:output_type -> dueline.v1.StoreStepResponse
-	72,  // 155: dueline.v1.SchedulerService.StartWait:output_type -> dueline.v1.StartWaitResponse
-	74,  // 156: dueline.v1.SchedulerService.AddChild:output_type -> dueline.v1.AddChildResponse
-	76,  // 157: dueline.v1.SchedulerService.ApplyManifest:output_type -> dueline.v1.ApplyManifestResponse
-	78,  // 158: dueline.v1.SchedulerService.ListApps:output_type -> dueline.v1.ListAppsResponse
-	80,  // 159: dueline.v1.SchedulerService.DeleteApp:output_type -> dueline.v1.DeleteAppResponse
-	82,  // 160: dueline.v1.SchedulerService.InvokeCapability:output_type -> dueline.v1.InvokeCapabilityResponse
-	84,  // 161: dueline.v1.SchedulerService.GetServerInfo:output_type -> dueline.v1.GetServerInfoResponse
-	120, // [120:162] is the sub-list for method output_type
-	78,  // [78:120] is the sub-list for method input_type
-	78,  // [78:78] is the sub-list for extension type_name
-	78,  // [78:78] is the sub-list for extension extendee
-	0,   // [0:78] is the sub-list for field type_name
+	97,  // 33: dueline.v1.ListRunsRequest.cancel_cause:type_name -> dueline.v1.CancelCause
+	91,  // 34: dueline.v1.ListRunsResponse.runs:type_name -> dueline.v1.JobStatus
+	98,  // 35: dueline.v1.ListFailuresResponse.groups:type_name -> dueline.v1.FailureGroup
+	92,  // 36: dueline.v1.UpdateRunRequest.run_at:type_name -> google.protobuf.Timestamp
+	91,  // 37: dueline.v1.UpdateRunResponse.status:type_name -> dueline.v1.JobStatus
+	91,  // 38: dueline.v1.CancelRunResponse.status:type_name -> dueline.v1.JobStatus
+	91,  // 39: dueline.v1.RetryRunResponse.status:type_name -> dueline.v1.JobStatus
+	96,  // 40: dueline.v1.CancelRunsRequest.state:type_name -> dueline.v1.JobState
+	92,  // 41: dueline.v1.CancelRunsRequest.start:type_name -> google.protobuf.Timestamp
+	92,  // 42: dueline.v1.CancelRunsRequest.end:type_name -> google.protobuf.Timestamp
+	92,  // 43: dueline.v1.CancelRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
+	92,  // 44: dueline.v1.CancelRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
+	97,  // 45: dueline.v1.CancelRunsRequest.cancel_cause:type_name -> dueline.v1.CancelCause
+	96,  // 46: dueline.v1.RetryRunsRequest.state:type_name -> dueline.v1.JobState
+	92,  // 47: dueline.v1.RetryRunsRequest.start:type_name -> google.protobuf.Timestamp
+	92,  // 48: dueline.v1.RetryRunsRequest.end:type_name -> google.protobuf.Timestamp
+	92,  // 49: dueline.v1.RetryRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
+	92,  // 50: dueline.v1.RetryRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
+	97,  // 51: dueline.v1.RetryRunsRequest.cancel_cause:type_name -> dueline.v1.CancelCause
+	99,  // 52: dueline.v1.UpdateQueueRequest.rate_limit:type_name -> dueline.v1.RateLimit
+	100, // 53: dueline.v1.UpdateQueueResponse.queue:type_name -> dueline.v1.Queue
+	100, // 54: dueline.v1.ListQueuesResponse.queues:type_name -> dueline.v1.Queue
+	101, // 55: dueline.v1.ExplainResponse.reasons:type_name -> dueline.v1.Reason
+	102, // 56: dueline.v1.ReserveRunRequest.worker:type_name -> dueline.v1.Worker
+	103, // 57: dueline.v1.ReserveRunResponse.runs:type_name -> dueline.v1.JobPayload
+	104, // 58: dueline.v1.ReportResultRequest.results:type_name -> dueline.v1.RunResult
+	105, // 59: dueline.v1.ReportResultResponse.acks:type_name -> dueline.v1.ResultAck
+	106, // 60: dueline.v1.HeartbeatRequest.leases:type_name -> dueline.v1.Lease
+	107, // 61: dueline.v1.HeartbeatResponse.leases:type_name -> dueline.v1.LeaseStatus
+	102, // 62: dueline.v1.SubscribeRequest.worker:type_name -> dueline.v1.Worker
+	104, // 63: dueline.v1.SubscribeRequest.results:type_name -> dueline.v1.RunResult
+	106, // 64: dueline.v1.SubscribeRequest.leases:type_name -> dueline.v1.Lease
+	103, // 65: dueline.v1.SubscribeResponse.runs:type_name -> dueline.v1.JobPayload
+	105, // 66: dueline.v1.SubscribeResponse.acks:type_name -> dueline.v1.ResultAck
+	107, // 67: dueline.v1.SubscribeResponse.leases:type_name -> dueline.v1.LeaseStatus
+	108, // 68: dueline.v1.ListWorkersResponse.workers:type_name -> dueline.v1.WorkerStatus
+	109, // 69: dueline.v1.ListStepsResponse.steps:type_name -> dueline.v1.Step
+	110, // 70: dueline.v1.ListDependenciesResponse.dependencies:type_name -> dueline.v1.Dependency
+	111, // 71: dueline.v1.StoreStepRequest.outcome:type_name -> dueline.v1.Outcome
+	109, // 72: dueline.v1.StoreStepResponse.step:type_name -> dueline.v1.Step
+	112, // 73: dueline.v1.StartWaitRequest.kind:type_name -> dueline.v1.StepKind
+	92,  // 74: dueline.v1.StartWaitRequest.deadline_at:type_name -> google.protobuf.Timestamp
+	93,  // 75: dueline.v1.StartWaitRequest.children:type_name -> dueline.v1.NewRun
+	109, // 76: dueline.v1.StartWaitResponse.step:type_name -> dueline.v1.Step
+	93,  // 77: dueline.v1.AddChildRequest.child:type_name -> dueline.v1.NewRun
+	113, // 78: dueline.v1.ApplyManifestRequest.manifest:type_name -> dueline.v1.AppManifest
+	114, // 79: dueline.v1.ListAppsResponse.apps:type_name -> dueline.v1.App
+	91,  // 80: dueline.v1.InvokeCapabilityResponse.status:type_name -> dueline.v1.JobStatus
+	0,   // 81: dueline.v1.SchedulerService.UpsertJob:input_type -> dueline.v1.UpsertJobRequest
+	2,   // 82: dueline.v1.SchedulerService.SyncJobs:input_type -> dueline.v1.SyncJobsRequest
+	5,   // 83: dueline.v1.SchedulerService.GetJob:input_type -> dueline.v1.GetJobRequest
+	7,   // 84: dueline.v1.SchedulerService.ListJobs:input_type -> dueline.v1.ListJobsRequest
+	9,   // 85: dueline.v1.SchedulerService.DeleteJob:input_type -> dueline.v1.DeleteJobRequest
+	11,  // 86: dueline.v1.SchedulerService.PauseJob:input_type -> dueline.v1.PauseJobRequest
+	13,  // 87: dueline.v1.SchedulerService.ResumeJob:input_type -> dueline.v1.ResumeJobRequest
+	15,  // 88: dueline.v1.SchedulerService.ListRevisions:input_type -> dueline.v1.ListRevisionsRequest
+	17,  // 89: dueline.v1.SchedulerService.ClaimDue:input_type -> dueline.v1.ClaimDueRequest
+	19,  // 90: dueline.v1.SchedulerService.RunNow:input_type -> dueline.v1.RunNowRequest
+	21,  // 91: dueline.v1.SchedulerService.Backfill:input_type -> dueline.v1.BackfillRequest
+	23,  // 92: dueline.v1.SchedulerService.ListSkips:input_type -> dueline.v1.ListSkipsRequest
+	25,  // 93: dueline.v1.SchedulerService.PreviewSchedule:input_type -> dueline.v1.PreviewScheduleRequest
+	27,  // 94: dueline.v1.SchedulerService.Enqueue:input_type -> dueline.v1.EnqueueRequest
+	29,  // 95: dueline.v1.SchedulerService.GetRun:input_type -> dueline.v1.GetRunRequest
+	31,  // 96: dueline.v1.SchedulerService.GetRunLog:input_type -> dueline.v1.GetRunLogRequest
+	33,  // 97: dueline.v1.SchedulerService.ListRuns:input_type -> dueline.v1.ListRunsRequest
+	35,  // 98: dueline.v1.SchedulerService.ListFailures:input_type -> dueline.v1.ListFailuresRequest
+	37,  // 99: dueline.v1.SchedulerService.UpdateRun:input_type -> dueline.v1.UpdateRunRequest
+	39,  // 100: dueline.v1.SchedulerService.CancelRun:input_type -> dueline.v1.CancelRunRequest
+	41,  // 101: dueline.v1.SchedulerService.RetryRun:input_type -> dueline.v1.RetryRunRequest
+	43,  // 102: dueline.v1.SchedulerService.CancelRuns:input_type -> dueline.v1.CancelRunsRequest
+	45,  // 103: dueline.v1.SchedulerService.RetryRuns:input_type -> dueline.v1.RetryRunsRequest
+	47,  // 104: dueline.v1.SchedulerService.UpdateQueue:input_type -> dueline.v1.UpdateQueueRequest
+	49,  // 105: dueline.v1.SchedulerService.ListQueues:input_type -> dueline.v1.ListQueuesRequest
+	51,  // 106: dueline.v1.SchedulerService.Explain:input_type -> dueline.v1.ExplainRequest
+	53,  // 107: dueline.v1.SchedulerService.ReserveRun:input_type -> dueline.v1.ReserveRunRequest
+	55,  // 108: dueline.v1.SchedulerService.ReportResult:input_type -> dueline.v1.ReportResultRequest
+	57,  // 109: dueline.v1.SchedulerService.Heartbeat:input_type -> dueline.v1.HeartbeatRequest
+	59,  // 110: dueline.v1.SchedulerService.Subscribe:input_type -> dueline.v1.SubscribeRequest
+	61,  // 111: dueline.v1.SchedulerService.ListWorkers:input_type -> dueline.v1.ListWorkersRequest
+	63,  // 112: dueline.v1.SchedulerService.SignalRun:input_type -> dueline.v1.SignalRunRequest
+	65,  // 113: dueline.v1.SchedulerService.ListSteps:input_type -> dueline.v1.ListStepsRequest
+	67,  // 114: dueline.v1.SchedulerService.ListDependencies:input_type -> dueline.v1.ListDependenciesRequest
+	69,  // 115: dueline.v1.SchedulerService.StoreStep:input_type -> dueline.v1.StoreStepRequest
+	71,  // 116: dueline.v1.SchedulerService.StartWait:input_type -> dueline.v1.StartWaitRequest
+	73,  // 117: dueline.v1.SchedulerService.AddChild:input_type -> dueline.v1.AddChildRequest
+	75,  // 118: dueline.v1.SchedulerService.ApplyManifest:input_type -> dueline.v1.ApplyManifestRequest
+	77,  // 119: dueline.v1.SchedulerService.ListApps:input_type -> dueline.v1.ListAppsRequest
+	79,  // 120: dueline.v1.SchedulerService.DeleteApp:input_type -> dueline.v1.DeleteAppRequest
+	81,  // 121: dueline.v1.SchedulerService.InvokeCapability:input_type -> dueline.v1.InvokeCapabilityRequest
+	83,  // 122: dueline.v1.SchedulerService.GetServerInfo:input_type -> dueline.v1.GetServerInfoRequest
+	1,   // 123: dueline.v1.SchedulerService.UpsertJob:output_type -> dueline.v1.UpsertJobResponse
+	3,   // 124: dueline.v1.SchedulerService.SyncJobs:output_type -> dueline.v1.SyncJobsResponse
+	6,   // 125: dueline.v1.SchedulerService.GetJob:output_type -> dueline.v1.GetJobResponse
+	8,   // 126: dueline.v1.SchedulerService.ListJobs:output_type -> dueline.v1.ListJobsResponse
+	10,  // 127: dueline.v1.SchedulerService.DeleteJob:output_type -> dueline.v1.DeleteJobResponse
+	12,  // 128: dueline.v1.SchedulerService.PauseJob:output_type -> dueline.v1.PauseJobResponse
+	14,  // 129: dueline.v1.SchedulerService.ResumeJob:output_type -> dueline.v1.ResumeJobResponse
+	16,  // 130: dueline.v1.SchedulerService.ListRevisions:output_type -> dueline.v1.ListRevisionsResponse
+	18,  // 131: dueline.v1.SchedulerService.ClaimDue:output_type -> dueline.v1.ClaimDueResponse
+	20,  // 132: dueline.v1.SchedulerService.RunNow:output_type -> dueline.v1.RunNowResponse
+	22,  // 133: dueline.v1.SchedulerService.Backfill:output_type -> dueline.v1.BackfillResponse
+	24,  // 134: dueline.v1.SchedulerService.ListSkips:output_type -> dueline.v1.ListSkipsResponse
+	26,  // 135: dueline.v1.SchedulerService.PreviewSchedule:output_type -> dueline.v1.PreviewScheduleResponse
+	28,  // 136: dueline.v1.SchedulerService.Enqueue:output_type -> dueline.v1.EnqueueResponse
+	30,  // 137: dueline.v1.SchedulerService.GetRun:output_type -> dueline.v1.GetRunResponse
+	32,  // 138: dueline.v1.SchedulerService.GetRunLog:output_type -> dueline.v1.GetRunLogResponse
+	34,  // 139: dueline.v1.SchedulerService.ListRuns:output_type -> dueline.v1.ListRunsResponse
+	36,  // 140: dueline.v1.SchedulerService.ListFailures:output_type -> dueline.v1.ListFailuresResponse
+	38,  // 141: dueline.v1.SchedulerService.UpdateRun:output_type -> dueline.v1.UpdateRunResponse
+	40,  // 142: dueline.v1.SchedulerService.CancelRun:output_type -> dueline.v1.CancelRunResponse
+	42,  // 143: dueline.v1.SchedulerService.RetryRun:output_type -> dueline.v1.RetryRunResponse
+	44,  // 144: dueline.v1.SchedulerService.CancelRuns:output_type -> dueline.v1.CancelRunsResponse
+	46,  // 145: dueline.v1.SchedulerService.RetryRuns:output_type -> dueline.v1.RetryRunsResponse
+	48,  // 146: dueline.v1.SchedulerService.UpdateQueue:output_type -> dueline.v1.UpdateQueueResponse
+	50,  // 147: dueline.v1.SchedulerService.ListQueues:output_type -> dueline.v1.ListQueuesResponse
+	52,  // 148: dueline.v1.SchedulerService.Explain:output_type -> dueline.v1.ExplainResponse
+	54,  // 149: dueline.v1.SchedulerService.ReserveRun:output_type -> dueline.v1.ReserveRunResponse
+	56,  // 150: dueline.v1.SchedulerService.ReportResult:output_type -> dueline.v1.ReportResultResponse
+	58,  // 151: dueline.v1.SchedulerService.Heartbeat:output_type -> dueline.v1.HeartbeatResponse
+	60,  // 152: dueline.v1.SchedulerService.Subscribe:output_type -> dueline.v1.SubscribeResponse
+	62,  // 153: dueline.v1.SchedulerService.ListWorkers:output_type -> dueline.v1.ListWorkersResponse
+	64,  // 154: dueline.v1.SchedulerService.SignalRun:output_type -> dueline.v1.SignalRunResponse
+	66,  // 155: dueline.v1.SchedulerService.ListSteps:output_type -> dueline.v1.ListStepsResponse
+	68,  // 156: dueline.v1.SchedulerService.ListDependencies:output_type -> dueline.v1.ListDependenciesResponse
+	70,  // 157: dueline.v1.SchedulerService.StoreStep:output_type -> dueline.v1.StoreStepResponse
+	72,  // 158: dueline.v1.SchedulerService.StartWait:output_type -> dueline.v1.StartWaitResponse
+	74,  // 159: dueline.v1.SchedulerService.AddChild:output_type -> dueline.v1.AddChildResponse
+	76,  // 160: dueline.v1.SchedulerService.ApplyManifest:output_type -> dueline.v1.ApplyManifestResponse
+	78,  // 161: dueline.v1.SchedulerService.ListApps:output_type -> dueline.v1.ListAppsResponse
+	80,  // 162: dueline.v1.SchedulerService.DeleteApp:output_type -> dueline.v1.DeleteAppResponse
+	82,  // 163: dueline.v1.SchedulerService.InvokeCapability:output_type -> dueline.v1.InvokeCapabilityResponse
+	84,  // 164: dueline.v1.SchedulerService.GetServerInfo:output_type -> dueline.v1.GetServerInfoResponse
+	123, // [123:165] is the sub-list for method output_type
+	81,  // [81:123] is the sub-list for method input_type
+	81,  // [81:81] is the sub-list for extension type_name
+	81,  // [81:81] is the sub-list for extension extendee
+	0,   // [0:81] is the sub-list for field type_name
 }
 
 func init() { file_dueline_v1_service_proto_init() }

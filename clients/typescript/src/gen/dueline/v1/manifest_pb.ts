@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file dueline/v1/manifest.proto.
  */
 export const file_dueline_v1_manifest: GenFile = /*@__PURE__*/
-  fileDesc("ChlkdWVsaW5lL3YxL21hbmlmZXN0LnByb3RvEgpkdWVsaW5lLnYxImEKC0FwcE1hbmlmZXN0EgwKBG5hbWUYASABKAkSEAoIcHJvdmlkZXMYAiADKAkSMgoJc2NoZWR1bGVzGAMgAygLMh8uZHVlbGluZS52MS5BcHBTY2hlZHVsZU1hbmlmZXN0IqkCChNBcHBTY2hlZHVsZU1hbmlmZXN0EgoKAmlkGAEgASgJEgwKBGNyb24YAiABKAkSEgoKY2FwYWJpbGl0eRgDIAEoCRIUCgxwYXlsb2FkX2pzb24YBCABKAkSEAoIdGltZXpvbmUYBSABKAkSEgoKdGltZW91dF9tcxgGIAEoAxITCgtjb25jdXJyZW5jeRgHIAEoBRIxCg5vdmVybGFwX3BvbGljeRgIIAEoDjIZLmR1ZWxpbmUudjEuT3ZlcmxhcFBvbGljeRItCgxyZXRyeV9wb2xpY3kYCSABKAsyFy5kdWVsaW5lLnYxLlJldHJ5UG9saWN5EjEKDm1pc2ZpcmVfcG9saWN5GAogASgLMhkuZHVlbGluZS52MS5NaXNmaXJlUG9saWN5IokBCgNBcHASDAoEbmFtZRgBIAEoCRIQCghwcm92aWRlcxgCIAMoCRIyCglzY2hlZHVsZXMYAyADKAsyHy5kdWVsaW5lLnYxLkFwcFNjaGVkdWxlTWFuaWZlc3QSLgoKdXBkYXRlZF9hdBgEIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXBiBnByb3RvMw", [file_dueline_v1_job, file_google_protobuf_timestamp]);
+  fileDesc("ChlkdWVsaW5lL3YxL21hbmlmZXN0LnByb3RvEgpkdWVsaW5lLnYxInoKC0FwcE1hbmlmZXN0EgwKBG5hbWUYASABKAkSEAoIcHJvdmlkZXMYAiADKAkSMgoJc2NoZWR1bGVzGAMgAygLMh8uZHVlbGluZS52MS5BcHBTY2hlZHVsZU1hbmlmZXN0EhcKD3J1bnNfb3duX3dvcmtlchgEIAEoCCKpAgoTQXBwU2NoZWR1bGVNYW5pZmVzdBIKCgJpZBgBIAEoCRIMCgRjcm9uGAIgASgJEhIKCmNhcGFiaWxpdHkYAyABKAkSFAoMcGF5bG9hZF9qc29uGAQgASgJEhAKCHRpbWV6b25lGAUgASgJEhIKCnRpbWVvdXRfbXMYBiABKAMSEwoLY29uY3VycmVuY3kYByABKAUSMQoOb3ZlcmxhcF9wb2xpY3kYCCABKA4yGS5kdWVsaW5lLnYxLk92ZXJsYXBQb2xpY3kSLQoMcmV0cnlfcG9saWN5GAkgASgLMhcuZHVlbGluZS52MS5SZXRyeVBvbGljeRIxCg5taXNmaXJlX3BvbGljeRgKIAEoCzIZLmR1ZWxpbmUudjEuTWlzZmlyZVBvbGljeSKiAQoDQXBwEgwKBG5hbWUYASABKAkSEAoIcHJvdmlkZXMYAiADKAkSMgoJc2NoZWR1bGVzGAMgAygLMh8uZHVlbGluZS52MS5BcHBTY2hlZHVsZU1hbmlmZXN0Ei4KCnVwZGF0ZWRfYXQYBCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhcKD3J1bnNfb3duX3dvcmtlchgFIAEoCGIGcHJvdG8z", [file_dueline_v1_job, file_google_protobuf_timestamp]);
 
 /**
  * What an app provides and when it wants to be called.
@@ -42,6 +42,13 @@ export type AppManifest = Message<"dueline.v1.AppManifest"> & {
    * @generated from field: repeated dueline.v1.AppScheduleManifest schedules = 3;
    */
   schedules: AppScheduleManifest[];
+
+  /**
+   * The app starts a worker of its own, so `dueline host` does not start it.
+   *
+   * @generated from field: bool runs_own_worker = 4;
+   */
+  runsOwnWorker: boolean;
 };
 
 /**
@@ -170,6 +177,13 @@ export type App = Message<"dueline.v1.App"> & {
    * @generated from field: google.protobuf.Timestamp updated_at = 4;
    */
   updatedAt?: Timestamp | undefined;
+
+  /**
+   * See AppManifest.
+   *
+   * @generated from field: bool runs_own_worker = 5;
+   */
+  runsOwnWorker: boolean;
 };
 
 /**
