@@ -45,6 +45,7 @@ class Guarded:
         self.run_id = api.RunNow(job_name="secret-job").status.id
         [run] = api.reserve(queues=["secret-q"], worker_id="secret-worker")
         api.report(run, "FAILED", info="secret-error")
+        self.selection = api.CancelRuns(queue="secret-q", dry_run=True).selection
 
     def web(self, name, role, **confinement):
         return Web(self.url, create_token(self.db, name, role, **confinement))
@@ -53,6 +54,9 @@ class Guarded:
         run_id = self.run_id
         if "POST" in route.methods:
             subjects = {"job_name": "secret-job", "name": "secret-q", "filters": "state=pending"}
+            subjects |= {"data_json": "null", "selection": self.selection}
+            if "retry-all" in route.path:
+                subjects["filters"] = "state=cancelled"
             return web.post(route.path, run_id=run_id, **subjects)
         query = {"name": "secret-job"}
         if route.path.startswith("/confirm/"):

@@ -19,7 +19,7 @@ FLAGS = [
     "--disable-sync",
     *(["--no-sandbox"] if os.geteuid() == 0 else []),
 ]
-DESKTOP, PHONE = 1280, 375
+DESKTOP, TABLET, PHONE = 1280, 820, 375
 
 # The page's refresh waits for `Tab.refresh` instead of its timer, and its clock for `Tab.wait`.
 INJECTED_TIME = """

@@ -91,6 +91,7 @@ def workflow(server):
     [run] = api.reserve(**held)
     server.advance(60)
     stored = {"number": 1, "outcome": "OUTCOME_SUCCEEDED", "value_json": "419"}
+    stored |= {"duration_ms": 58_400, "started_after": 0}
     api.StoreStep(**lease(run), name="freeze ledger", **stored)
     api.Enqueue(runs=[{"job_type": "invoice", "parent": lease(run)}] * 60)
     server.advance(60)

@@ -5,8 +5,10 @@ from urllib.parse import urlsplit
 
 import trustme
 
+from tests.dashboard import scenes
 from tests.dashboard.scenes import sample_backlog
 from tests.dashboard.test_finding import fail
+from tests.runs.steps import enqueue_many, ids
 from tests.support.calls import Api
 from tests.support.proxies import nginx_block_in, nginx_with
 from tests.support.servers import create_token
@@ -51,6 +53,36 @@ def test_an_operator_works_through_the_proxy(postgres_db, start_server, clock, t
         api.enqueue("newcomer")
         tab.refresh()
         assert (tab.text("#total"), tab.texts("#status")) == ("63 runs", [""])
+
+
+def test_a_question_from_one_server_is_answered_at_the_other(postgres_db, start_server, clock, tab):
+    first, second = (start_server(postgres_db, clock=clock, http="127.0.0.1:0") for _ in "ab")
+    api, other = first.api, Web(second.running.http_url)
+    [path] = scenes.workflow(first)
+    tab.open(first.running.http_url + path)
+    assert tab.texts(".timeline .took")[:4] == ["60 s", "9 min so far", "58.4 s", "5 min so far"]
+    assert "58.4 s" in other.page(path).words
+    stale = other.page(path).form("/runs/signal")
+    tab.type("data_json", "true")
+    tab.click("Send the signal")
+    assert other.post("/runs/signal", **stale, data_json="false").notice.startswith("Sent nothing")
+
+    later = enqueue_many(api, 40, "remind", delay_ms=5_000)
+    enqueue_many(api, 2, "remind")
+    asked = Web(first.running.http_url).page("/confirm/cancel", state="due", job_type="remind")
+    first.advance(5)
+    assert other.post("/runs/cancel-all", **asked.form("/runs/cancel-all")).notice == (
+        "Cancelled 2 runs."
+    )
+    assert ids(api.all_runs(job_type="remind", due=True)) == later
+
+    tab.open(second.running.http_url + path)
+    tab.click("Cancel", ".title")
+    api.enqueue("announce", after=[path.removeprefix("/runs/")])
+    tab.click("Cancel them")
+    assert tab.text("h1") == "Cancel this run and 22 other runs?"
+    tab.click("Cancel them")
+    assert tab.text("#notice").endswith("22 other runs go with it.")
 
 
 def test_the_backlog_plot_is_the_same_everywhere_and_survives(postgres_db, start_server, clock):

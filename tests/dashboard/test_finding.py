@@ -63,6 +63,8 @@ def test_runs_are_found_by_id_tenant_and_time_of_failure(sqlite_site, tab, visit
         ("id_contains", f"…{late[-8:]}", late),
         ("tenant_id", " 7", early),
         ("finished_from", "2h", late),
+        ("finished_from", "2h59m", late),
+        ("finished_before", "2 hours 59 min ago", early),
         ("finished_before", "2027-01-01 00:00:01 UTC", early),
         ("job_type", "other ", late),
     ]:
@@ -70,9 +72,10 @@ def test_runs_are_found_by_id_tenant_and_time_of_failure(sqlite_site, tab, visit
         tab.type(field, typed)
         tab.click("Filter")
         assert tab.texts("td code") == [f"…{run_id[-8:]}"], field
-    tab.type("finished_from", "last night")
-    tab.click("Filter")
-    assert "'last night' is not a time such as" in tab.text("[role=alert]")
+    web = Web(sqlite_site.running.http_url)
+    for typed in ("last night", "6M", "500ms"):
+        words = web.get("/runs", finished_from=typed).words
+        assert f"Finished from: '{typed}' is not a time such as" in words
 
 
 def test_a_search_that_is_cut_short_says_so(sqlite_site, monkeypatch):
@@ -93,7 +96,7 @@ def test_cancelling_a_parent_says_how_many_runs_go_with_it(sqlite_site, tab, vis
     assert tab.text("h1") == "Cancel this run and 20 other runs?"
     assert not api.status(run_id).cancel_requested
     tab.click("Cancel them")
-    assert tab.text("#notice").endswith("Cancelled 20 other runs that went with it.")
+    assert tab.text("#notice").endswith("20 other runs go with it.")
 
 
 def test_the_overview_names_the_trouble_and_its_links_keep_their_counts(sqlite_site, tab, visit):

@@ -1,7 +1,8 @@
 """Pages can be read: on a phone, in both colour schemes, and from the keyboard."""
 
+from dueline_server.web.actions import ACTIONS
 from tests.dashboard import scenes
-from tests.dashboard.browser import DESKTOP, PHONE
+from tests.dashboard.browser import DESKTOP, PHONE, TABLET
 
 OFF_SCREEN = """
     const isOut = (box) => box.width && (box.left < 0 || box.right > innerWidth);
@@ -32,6 +33,18 @@ FAINT_TEXTS = """
         })
         .map((element) => element.outerHTML.slice(0, 80));
 """
+# The buttons, and the fields beside them, that a finger could not press once scrolled to.
+UNREACHABLE = """
+    return [...document.querySelectorAll("main :is(button, .button, input:not([type=hidden]))")]
+        .filter((control) => {
+            control.scrollIntoView({block: "center"});
+            const {x, y, width, height} = control.getBoundingClientRect();
+            const hit = document.elementFromPoint(x + width / 2, y + height / 2);
+            return !control.checkVisibility() || !control.contains(hit) || x + width > innerWidth;
+        })
+        .map((control) => control.outerHTML.slice(0, 80));
+"""
+OFFERED = "return [...document.querySelectorAll('.action')].map((f) => f.getAttribute('action'))"
 TICKS_IN_TAB_ORDER = """
     return [...document.querySelectorAll(".strip a, svg a")].filter((a) => a.tabIndex >= 0).length;
 """
@@ -47,6 +60,21 @@ def test_nothing_is_off_screen_or_faint_or_in_the_keyboards_way(sqlite_site, tab
             assert tab.run(FAINT_TEXTS) == [], (path, look)
         assert tab.run(TICKS_IN_TAB_ORDER) == 0
         tab.assert_clean()
+
+
+def test_every_action_can_be_reached_at_every_width(sqlite_site, tab, visit):
+    api, offered = sqlite_site.api, set()
+    [workflow] = scenes.workflow(sqlite_site)
+    paths = [*scenes.in_trouble(sqlite_site), workflow, "/queues", "/runs", "/runs?state=due"]
+    paths += ["/confirm/cancel?state=due", f"/confirm/cancel-family?run_id={workflow[6:]}"]
+    api.UpdateQueue(name="sms", paused=True)
+    for path in paths:
+        visit(path)
+        offered.update(tab.run(OFFERED))
+        for width in (PHONE, TABLET, DESKTOP):
+            tab.look(width)
+            assert tab.run(UNREACHABLE) == [], (path, width)
+    assert offered == set(ACTIONS)
 
 
 def test_long_data_and_errors_can_be_read_to_their_ends(sqlite_site, tab, visit):

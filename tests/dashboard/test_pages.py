@@ -134,11 +134,11 @@ def test_departed_workers_do_not_crowd_out_connected_ones(site):
 def test_bad_requests_are_told_what_is_wrong(site):
     web = Web(site.running.http_url)
     for path, status, words in [
-        ("/runs/42", 400, "run_id"),
-        ("/runs?state=lost", 400, "state: 'lost' is not one of pending"),
-        ("/runs?queue=%00", 400, "queue"),
-        ("/jobs?page=%ff", 400, "page_token"),
-        ("/job", 400, "job_name: is required"),
+        ("/runs/42", 400, "Run: "),
+        ("/runs?state=lost", 400, "State: 'lost' is not one of pending"),
+        ("/runs?queue=%00", 400, "Queue: "),
+        ("/jobs?page=%ff", 400, "Page: "),
+        ("/job", 400, "Job: is required"),
         ("/job?name=nope", 404, "nope"),
         ("/jobs/pause", 404, "no such page"),
         ("/%ff%00", 404, "no such page"),

@@ -21,7 +21,7 @@ def test_steps_children_and_dependencies_share_a_timeline(sqlite_site, tab, visi
     assert list(zip(names, states, tab.run(PLACES), strict=True)) == [
         ("fetch_orders", "succeeded", [0, 10]),
         ("close_month", "pending", [10, 50]),
-        ("freeze ledger", "succeeded", [20, 20]),
+        ("freeze ledger", "succeeded", [10, 20]),
         ("approval", "waiting", [50, 100]),
         ("invoice", "failed", [30, 40]),
         ("invoice", "succeeded", [30, 40]),
@@ -42,7 +42,7 @@ def test_the_awaited_signal_is_sent_once_with_what_was_typed(sqlite_site, tab, v
     [path] = scenes.workflow(sqlite_site)
     web = Web(sqlite_site.running.http_url)
     form = web.page(path).form("/runs/signal")
-    assert "data_json" in web.post("/runs/signal", **form, data_json="{yes").words
+    assert "Data: " in web.post("/runs/signal", **form, data_json="{yes").words
 
     visit(path)
     tab.type("data_json", '{"approved": true}')
@@ -51,7 +51,7 @@ def test_the_awaited_signal_is_sent_once_with_what_was_typed(sqlite_site, tab, v
     tab.refresh()
     tab.click("Send the signal")
     assert tab.text("#notice").startswith("Sent the signal approval to run")
-    assert web.post("/runs/signal", **form).notice.startswith("Changed nothing")
+    assert web.post("/runs/signal", **form, data_json="1").notice.startswith("Sent nothing")
 
     [run] = sqlite_site.api.reserve(queues=["close"], job_types=["close_month"])
     wait = {"kind": "STEP_KIND_SIGNAL", "name": "approval", "number": 1}
@@ -71,7 +71,7 @@ def test_hundreds_of_steps_and_children_fold_into_a_few_rows(site, monkeypatch):
     api.ReportResult(results=[result(child) for child in api.reserve(900)])
     page = web.page(f"/runs/{run_id}")
     assert page.body.count('<svg role="img"') == 1 + 20 + 2
-    for words in ("And 33 more.", "900 × fetch succeeded", "100 × fetch pending"):  # noqa: RUF001
+    for words in ("And 34 more.", "900 × fetch succeeded", "100 × fetch pending"):  # noqa: RUF001
         assert words in page.words
 
     last = api.enqueue("index", after=[run_id])

@@ -2,18 +2,28 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from starlette.datastructures import QueryParams
 from starlette.responses import Response
 
 from dueline.v1 import status_pb2
+from dueline.v1.service_pb2 import CancelRunResponse, CancelRunsResponse
 from dueline.v1.status_pb2 import JobStatus
-from dueline_server.domain.errors import FailedPrecondition
-from dueline_server.domain.ids import digest
+from dueline_server.domain.errors import Aborted, FailedPrecondition, Invalid, Refusal, quoted
+from dueline_server.domain.steps import SIGNAL, StepKey
 from dueline_server.domain.times import from_timestamp, to_timestamp
 from dueline_server.web import forms, notices, run_query, wording
-from dueline_server.web.visit import Visit
+from dueline_server.web.visit import View, Visit
+
+MAX_FORM_BYTES = 64 * 1024
+# Room for the selection of a bulk action, or for a signal's data.
+_MAX_LARGE_FORM_BYTES = 4 * 1024 * 1024
+# A count of this many digits fits every field of the API.
+_MOST_DIGITS = 9
+
+_COUNT_HAS_GROWN = "Nothing was cancelled, as more runs would now go with it."
+_CANCELLED_AGAIN = "cancelled again at once, because an earlier run has still not succeeded."
 
 
 class Outcome(NamedTuple):
@@ -28,13 +38,19 @@ class Action(NamedTuple):
     method: str
     # The field of the form that says what to act on.
     subject: str
-    act: Callable[[Visit, str, QueryParams], Awaitable[Outcome]]
+    act: Callable[[Visit, str, QueryParams], Awaitable[Outcome | View]]
+    # Most forms hold a name, and the path to go back to.
+    max_form_bytes: int = MAX_FORM_BYTES
 
 
-async def perform(action: Action, visit: Visit) -> Response:
+async def perform(action: Action, visit: Visit) -> Response | View:
+    """Gives a page in place of a redirect if the form must be mended and posted again."""
     visit.check_role_for(action.method)
     form = await forms.fields_of(visit.request)
-    notice, path = await action.act(visit, form.get(action.subject, ""), form)
+    outcome = await action.act(visit, form.get(action.subject, ""), form)
+    if isinstance(outcome, View):
+        return outcome
+    notice, path = outcome
     response = forms.go_to(path or form.get("back", ""))
     return notices.leave(response, notice) if notice else response
 
@@ -66,57 +82,105 @@ async def _resume_queue(visit: Visit, name: str, form: QueryParams) -> Outcome:
 
 
 async def _cancel_run(visit: Visit, run_id: str, form: QueryParams) -> Outcome:
-    preview = await visit.call("CancelRun", run_id=run_id, dry_run=True)
-    if preview.other_runs and "ask" in form:
-        return Outcome(
-            "", forms.url("/confirm/cancel-family", run_id=run_id, back=form.get("back", ""))
-        )
-    run = (await visit.call("CancelRun", run_id=run_id)).status
+    """Takes no more other runs with it than a question has counted, and otherwise asks one."""
+    bound = {} if form.get("others") == "any" else {"max_other_runs": _number(form, "others")}
+    try:
+        reply = await visit.call("CancelRun", run_id=run_id, **bound)
+    except Aborted:
+        question = forms.url("/confirm/cancel-family", run_id=run_id, back=form.get("back", ""))
+        return Outcome(_COUNT_HAS_GROWN if "others" in form else "", question)
+    run, still_running = reply.status, reply.still_running
     if run.state == status_pb2.JOB_STATE_CANCELLED:
         done = f"Cancelled {_named(run)}."
     elif run.state == status_pb2.JOB_STATE_RUNNING:
-        done = f"Asked the worker to stop {_named(run)}."
+        done, still_running = f"Asked the worker to stop {_named(run)}.", still_running - 1
+    elif run.state == status_pb2.JOB_STATE_FAILED:
+        done = f"Cancelled {_named(run)} after it had failed. Only its own Retry runs it again."
+    elif reply.other_runs:
+        done = f"Left {_named(run)} as succeeded."
     else:
-        done = f"Too late to cancel {_named(run)}: it has {wording.state(run.state)}."
-    others = f" Cancelled {wording.other_runs(preview)} that went with it."
-    return Outcome(done + others if preview.other_runs else done)
+        done = f"Too late to cancel {_named(run)}: it has succeeded."
+    return Outcome(done + _others_in_words(reply, "it") + _running_in_words(still_running))
 
 
 async def _cancel_all(visit: Visit, query: str, form: QueryParams) -> Outcome:
-    return await _in_bulk(visit, "CancelRuns", query, form, "Cancelled", "had finished")
+    try:
+        reply = await visit.call("CancelRuns", **await _bulk_fields(visit, query, form))
+    except Aborted as refusal:
+        question = forms.url("/confirm/cancel", **QueryParams(query))
+        return Outcome(f"Stopped, as {_cause(refusal)}.", question)
+    verb = "Asked to cancel" if reply.still_running else "Cancelled"
+    return Outcome(
+        f"{verb} {wording.counted(reply.count, 'run')}."
+        + _others_in_words(reply, "it" if reply.count == 1 else "them")
+        + _running_in_words(reply.still_running)
+        + _left_alone(_number(form, "counted") - reply.count)
+    )
 
 
 async def _retry_all(visit: Visit, query: str, form: QueryParams) -> Outcome:
-    why_not = "had been retried already, or cannot be; the Retry button of each says why"
-    return await _in_bulk(visit, "RetryRuns", query, form, "Retried", why_not)
+    reply = await visit.call("RetryRuns", **await _bulk_fields(visit, query, form))
+    notice = f"Retried {wording.counted(reply.count, 'run')}."
+    if again := reply.cancelled_again:
+        notice += f" {wording.counted(again, 'run was', 'runs were')} {_CANCELLED_AGAIN}"
+    if reply.refused:
+        refused = wording.counted(reply.refused, "run")
+        notice += f" {refused} cannot be retried; the Retry button of each says why."
+    reached = reply.count + again + reply.refused
+    return Outcome(notice + _left_alone(_number(form, "counted") - reached))
 
 
-async def _in_bulk(
-    visit: Visit, method: str, query: str, form: QueryParams, done: str, why_not: str
-) -> Outcome:
+async def _bulk_fields(visit: Visit, query: str, form: QueryParams) -> dict[str, Any]:
+    """The server refuses an empty selection, so nothing is changed that no question counted."""
     filters = run_query.filters_in(QueryParams(query))
     run_query.check_fit_for_bulk(filters)
     fields = run_query.request_fields(filters, await visit.now())
-    count = (await visit.call(method, **fields)).count
-    rest = f" The others {why_not}." if form.get("counted", str(count)) != str(count) else ""
-    return Outcome(f"{done} {wording.counted(count, 'run')}.{rest}")
+    return fields | {"selection": form.get("selection", "")}
+
+
+def _others_in_words(reply: CancelRunResponse | CancelRunsResponse, pronoun: str) -> str:
+    if not reply.other_runs:
+        return ""
+    verb = "goes" if reply.other_runs == 1 else "go"
+    return f" {wording.other_runs(reply).capitalize()} {verb} with {pronoun}."
+
+
+def _running_in_words(count: int) -> str:
+    runs = wording.counted(count, "run is", "runs are")
+    return f" {runs} still running, and may yet succeed." if count else ""
+
+
+def _left_alone(count: int) -> str:
+    runs = wording.counted(count, "run")
+    return f" Left alone {runs} that had changed since the question." if count > 0 else ""
+
+
+def _number(form: QueryParams, name: str) -> int:
+    text = form.get(name, "0")
+    if not (text.isascii() and text.isdigit() and len(text) <= _MOST_DIGITS):
+        raise Invalid(name, f"{quoted(text)} is not a whole number")
+    return int(text)
 
 
 async def _retry_run(visit: Visit, run_id: str, form: QueryParams) -> Outcome:
     """The form names the ending that its page showed, and no later one is retried."""
     if "ending" not in form:
-        run = (await visit.call("RetryRun", run_id=run_id)).status
-        return Outcome(f"Retried {_named(run)}.")
+        return _retried((await visit.call("RetryRun", run_id=run_id)).status)
     run = (await visit.call("GetRun", run_id=run_id)).status
     if ending_of(run) == form["ending"]:
         try:
-            await visit.call("RetryRun", run_id=run_id)
-            return Outcome(f"Retried {_named(run)}.")
+            return _retried((await visit.call("RetryRun", run_id=run_id)).status)
         except FailedPrecondition:
             run = (await visit.call("GetRun", run_id=run_id)).status
             if ending_of(run) == form["ending"]:
                 raise
     return Outcome(f"Already retried {_named(run)}. Its state is now {wording.state(run.state)}.")
+
+
+def _retried(run: JobStatus) -> Outcome:
+    if run.state == status_pb2.JOB_STATE_CANCELLED:
+        return Outcome(f"Did not get {_named(run)} going: it was {_CANCELLED_AGAIN}")
+    return Outcome(f"Retried {_named(run)}.")
 
 
 def ending_of(run: JobStatus) -> str:
@@ -134,19 +198,32 @@ async def _make_due(visit: Visit, run_id: str, form: QueryParams) -> Outcome:
     return Outcome(f"Changed nothing: {_named(run)} no longer waits for its time.")
 
 
-async def _signal_run(visit: Visit, run_id: str, form: QueryParams) -> Outcome:
-    """The signal's id names the wait that the page showed, so each wait is answered once."""
-    name, data = form.get("name", ""), form.get("data_json", "").strip()
-    signal_id = f"dashboard/{digest(name, form.get('number', '')).hex()}"
-    run = (await visit.call("GetRun", run_id=run_id)).status
-    if run.HasField("finished_at"):
-        return Outcome(f"Changed nothing: {_named(run)} has finished.")
-    sent = await visit.call(
-        "SignalRun", run_id=run_id, name=name, data_json=data, signal_id=signal_id
-    )
-    if sent.duplicate:
-        return Outcome(f"Changed nothing: the signal `{name}` had been sent to {_named(run)}.")
+async def _signal_run(visit: Visit, run_id: str, form: QueryParams) -> Outcome | View:
+    """Answers only the wait that the page showed."""
+    name, item, number = form.get("name", ""), form.get("item", ""), _number(form, "number") or 1
+    run, typed = (await visit.call("GetRun", run_id=run_id)).status, form.get("data_json", "")
+    try:
+        if not typed.strip():
+            raise Invalid("data_json", "is empty; type null to send the signal with no data")
+        wait = {"name": name, "step_item": item, "step_number": number}
+        await visit.call("SignalRun", run_id=run_id, data_json=typed.strip(), **wait)
+    except (Aborted, FailedPrecondition) as refusal:
+        return Outcome(f"Sent nothing: {_cause(refusal)}.")
+    except Invalid as invalid:
+        values = {
+            "run_id": run_id,
+            "wait": StepKey(SIGNAL, name, number, item),
+            "typed": typed,
+            "problem": wording.refusal(invalid),
+            "back": forms.own_path(form.get("back", "")),
+        }
+        return View("resend_signal.html", values, status=400)
     return Outcome(f"Sent the signal `{name}` to {_named(run)}.")
+
+
+def _cause(refusal: Refusal) -> str:
+    """Its message, without the field that it starts with."""
+    return str(refusal).partition(": ")[2]
 
 
 def _named(run: JobStatus) -> str:
@@ -159,10 +236,12 @@ ACTIONS = {
     "/jobs/run": Action("Run now", "RunNow", "job_name", _run_job),
     "/runs/cancel": Action("Cancel", "CancelRun", "run_id", _cancel_run),
     "/runs/retry": Action("Retry", "RetryRun", "run_id", _retry_run),
-    "/runs/cancel-all": Action("Cancel", "CancelRuns", "filters", _cancel_all),
-    "/runs/retry-all": Action("Retry", "RetryRuns", "filters", _retry_all),
+    "/runs/cancel-all": Action(
+        "Cancel", "CancelRuns", "filters", _cancel_all, _MAX_LARGE_FORM_BYTES
+    ),
+    "/runs/retry-all": Action("Retry", "RetryRuns", "filters", _retry_all, _MAX_LARGE_FORM_BYTES),
     "/runs/make-due": Action("Make due now", "UpdateRun", "run_id", _make_due),
-    "/runs/signal": Action("Send", "SignalRun", "run_id", _signal_run),
+    "/runs/signal": Action("Send", "SignalRun", "run_id", _signal_run, _MAX_LARGE_FORM_BYTES),
     "/queues/pause": Action("Pause", "UpdateQueue", "name", _pause_queue),
     "/queues/resume": Action("Resume", "UpdateQueue", "name", _resume_queue),
 }

@@ -15,15 +15,13 @@ from dueline_server.api.health import is_healthy
 from dueline_server.domain.errors import NotFound, PermissionDenied, Refusal, Unauthenticated
 from dueline_server.store.db.database import READERS as READER_THREADS
 from dueline_server.telemetry import prometheus
-from dueline_server.web import actions, connect, forms, rendering, sessions
+from dueline_server.web import actions, connect, forms, rendering, sessions, wording
 from dueline_server.web.origins import check_same_origin
 from dueline_server.web.pages import apps, confirmations, jobs, overview, queues, runs, workers
 from dueline_server.web.visit import Site, View, Visit
 
 log = logging.getLogger(__name__)
 
-# A form holds a name or a token, and the path to go back to.
-_MAX_FORM_BYTES = 64 * 1024
 # However many tabs are open, readers are left for the API.
 _PAGES_AT_ONCE = READER_THREADS // 2
 
@@ -83,16 +81,20 @@ def dashboard(site: Site) -> Starlette:
 
     gets: dict[str, Handler] = {path: partial(_page, turns, page) for path, page in PAGES.items()}
     gets["/metrics"] = _metrics
-    posts: dict[str, Handler] = {path: partial(_action, a) for path, a in actions.ACTIONS.items()}
+    buttons = [
+        Route(path, endpoint(partial(_action, a)), methods=["POST"], max_body_size=a.max_form_bytes)
+        for path, a in actions.ACTIONS.items()
+    ]
     # The only two that need no token.
-    posts |= {"/sign-in": sessions.sign_in, "/sign-out": sessions.sign_out}
+    posts: dict[str, Handler] = {"/sign-in": sessions.sign_in, "/sign-out": sessions.sign_out}
     app = Starlette(
         routes=[
+            *buttons,
             *(Route(path, endpoint(handle), methods=["POST"]) for path, handle in posts.items()),
             *(Route(path, endpoint(handle)) for path, handle in gets.items()),
         ],
         exception_handlers={404: endpoint(_no_such_page), 405: endpoint(_no_such_page)},
-        max_body_size=_MAX_FORM_BYTES,
+        max_body_size=actions.MAX_FORM_BYTES,
     )
     app.router.redirect_slashes = False
     return app
@@ -128,7 +130,8 @@ async def _refused(site: Site, request: Request, refusal: Refusal) -> Response:
         view = await sessions.sign_in_form(request, refusal)
     else:
         back = await forms.origin_of(request) if request.method == "POST" else ""
-        view = View("refused.html", {"status": status, "message": str(refusal), "back": back})
+        message = wording.refusal(refusal)
+        view = View("refused.html", {"status": status, "message": message, "back": back})
     visit = request.state.visit if is_admitted else None
     return rendering.render(view._replace(status=status), request, visit, headers)
 
@@ -150,7 +153,9 @@ async def _page(
 
 
 async def _action(action: actions.Action, site: Site, request: Request) -> Response:
-    return await actions.perform(action, await _admit(site, request))
+    visit = await _admit(site, request)
+    answer = await actions.perform(action, visit)
+    return rendering.render(answer, request, visit) if isinstance(answer, View) else answer
 
 
 async def _metrics(site: Site, request: Request) -> Response:

@@ -16,7 +16,7 @@ let isPosting = false;
 function whileWatchingButtons(change) {
   const forms = () => [...document.querySelectorAll(".action")];
   const placeOf = (form) =>
-    [form.action, form.elements[0].value, form.getBoundingClientRect().top].join();
+    [form.action, form.id, form.elements[0].value, form.getBoundingClientRect().top].join();
   const before = new Set(forms().map(placeOf));
   change();
   for (const form of forms()) {

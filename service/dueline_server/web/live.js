@@ -22,12 +22,23 @@ function reasonToHold() {
   return isSelecting ? "text is selected" : "";
 }
 
+// A log is laid out from its end, so new lines would move the ones that are being read.
+function isScrolledUp(element) {
+  return element.matches(".log") && element.scrollTop < -1;
+}
+
+// A notice is about the states and buttons that came with it, and goes when they change.
+function states() {
+  const shown = [...main.querySelectorAll(".badge, .action button")];
+  return shown.map((element) => element.textContent).join();
+}
+
 // Changes only what differs, so focus, scrolling and open details stay as they are.
 function patch(shown, fresh) {
   if (shown.isEqualNode(fresh)) return;
   if (shown.nodeName !== fresh.nodeName || shown.id !== fresh.id) return shown.replaceWith(fresh);
   if (shown.nodeType !== Node.ELEMENT_NODE) return void (shown.data = fresh.data);
-  if (shown.hasAttribute("data-kept")) return;
+  if (shown.hasAttribute("data-kept") || isScrolledUp(shown)) return;
   if (shown.matches("details")) fresh.toggleAttribute("open", shown.open);
   for (const name of shown.getAttributeNames()) {
     if (!fresh.hasAttribute(name)) shown.removeAttribute(name);
@@ -66,9 +77,14 @@ async function refresh() {
   if (!live.checked) return;
   const reason = reasonToHold();
   if (reason) return say(`Live is on hold while ${reason}.`);
-  whileWatchingButtons(() => patchChildren(main, page.querySelector("main")));
+  whileWatchingButtons(() => {
+    const before = states();
+    patchChildren(main, page.querySelector("main"));
+    if (states() !== before) document.querySelector("#notice").replaceChildren();
+  });
   freshAt = new Date();
-  say("");
+  const isLogHeld = [...main.querySelectorAll(".log")].some(isScrolledUp);
+  say(isLogHeld ? "The log is on hold while it is scrolled up." : "");
 }
 
 function sayOutOfDate(error) {

@@ -6,8 +6,9 @@ from statistics import median_low
 from typing import NamedTuple
 
 from dueline.v1.status_pb2 import JobStatus
-from dueline_server.domain.times import MILLISECOND, from_timestamp
+from dueline_server.domain.times import MILLISECOND
 from dueline_server.store.summaries.backlog import Sample
+from dueline_server.web.durations import took
 from dueline_server.web.history import MINUTE, MINUTES, Minute
 
 # How many of a job's runs the plot of durations has room for.
@@ -79,14 +80,11 @@ def backlog(samples: Sequence[Sample], latest: Sample) -> LinePlot:
 
 
 def durations(newest_first: Sequence[JobStatus]) -> DurationPlot | None:
-    """The last try of each run that has finished. None if no run has."""
-    runs = [run for run in reversed(newest_first) if run.HasField("finished_at") and run.run_info]
-    if not runs:
+    """How long each finished run took. None if there is no such run."""
+    timed = [(run, span) for run in reversed(newest_first) if (span := took(run)) is not None]
+    if not timed:
         return None
-    tries = (run.run_info[-1] for run in runs)
-    took_ms = [
-        max(0, from_timestamp(t.end) - from_timestamp(t.start)) // MILLISECOND for t in tries
-    ]
+    runs, took_ms = [run for run, _ in timed], [span // MILLISECOND for _, span in timed]
     longest_ms = max(took_ms)
     # The axis is round in the unit that it is worded in.
     unit_ms = next((unit for unit in (3_600_000, 60_000, 1_000) if longest_ms > 2 * unit), 1)

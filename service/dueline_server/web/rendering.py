@@ -15,7 +15,7 @@ from dueline.v1 import job_pb2, status_pb2
 from dueline_server.domain.failures import error_in
 from dueline_server.domain.ids import new_id
 from dueline_server.store.summaries import attention
-from dueline_server.web import actions, forms, notices, run_query, strips, wording
+from dueline_server.web import actions, durations, forms, notices, run_query, strips, wording
 from dueline_server.web.pages import confirmations
 from dueline_server.web.visit import View, Visit
 
@@ -67,6 +67,11 @@ _templates.filters |= {
     "between": wording.between,
     "compact": wording.compact,
     "counted": wording.counted,
+    "duration": wording.duration,
+    "label": wording.label,
+    "plain": wording.without_escapes,
+    "standing": wording.standing,
+    "took": durations.took,
     "ending": actions.ending_of,
     "explanation": wording.explanation,
     "failure": error_in,

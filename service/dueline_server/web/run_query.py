@@ -8,9 +8,9 @@ from typing import Any
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from dueline.v1.failure_pb2 import FailureGroup
-from dueline.v1.status_pb2 import JobState
+from dueline.v1.status_pb2 import CANCEL_CAUSE_EXPIRED, JobState
 from dueline_server.domain.errors import Invalid, quoted
-from dueline_server.domain.times import from_timestamp, to_timestamp
+from dueline_server.domain.times import to_timestamp
 from dueline_server.web import forms, wording
 
 # Each word of the menu of states, with the fields of the request that it sets.
@@ -19,16 +19,24 @@ STATES: dict[str, dict[str, Any]] = {
     "due": {"due": True},
     "scheduled": {"due": False},
     "retrying": {"retrying": True},
+    "awaiting signal": {"awaits_signal": True},
+    "expired": {"cancel_cause": CANCEL_CAUSE_EXPIRED},
 }
 # The other parameters are named as the fields of the request.
 _TEXTS = (
     *("queue", "job_type", "job_name", "id_contains", "error_contains"),
-    *("worker_id", "parent_run_id", "after_run_id", "failure_group"),
+    *("worker_id", "parent_run_id", "after_run_id", "failure_group", "concurrency_key"),
 )
 _TIMES = ("finished_from", "finished_before", "end")
 
-_SPAN_AGO = re.compile(r"-?(\d{1,6})\s*([smhd])(?:ec|in|our|ay|econd|inute)?s?(?:\s+ago)?", re.I)
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
+# One part of a span such as 1h30m. A capital M alone could mean months, and so is not read.
+_SPAN_PART = re.compile(
+    r"(\d{1,6}(?:\.\d{1,3})?)\s*"
+    r"(s(?:ec(?:ond)?s?)?|min(?:ute)?s?|(?-i:m)|h(?:(?:ou)?rs?)?|d(?:ays?)?|w(?:eeks?)?)\s*",
+    re.I,
+)
+_SPAN_AGO = re.compile(rf"-?(?:{_SPAN_PART.pattern}){{1,5}}(?:ago)?", re.I)
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _TENANT = re.compile(r"-?[0-9]{1,19}")
 
 
@@ -58,12 +66,10 @@ def check_fit_for_bulk(filters: Mapping[str, str]) -> None:
         raise Invalid("after_run_id", "can select runs only for a list")
 
 
-def frozen(filters: Mapping[str, str], bound: str, now: int) -> dict[str, str]:
-    """With exact times, and `bound` no later than now, so that no further run comes to match."""
-    given = {name: _moment(name, filters[name], now) for name in _TIMES if filters[name]}
-    if bound not in given or from_timestamp(given[bound]) > now:
-        given[bound] = _timestamp(now + 1)
-    return {**filters, **{name: moment.ToJsonString() for name, moment in given.items()}}
+def frozen(filters: Mapping[str, str], now: int) -> dict[str, str]:
+    """With exact times in place of spans, so that they mean the same when they are posted."""
+    moments = {name: _moment(name, filters[name], now) for name in _TIMES if filters[name]}
+    return {**filters, **{name: moment.ToJsonString() for name, moment in moments.items()}}
 
 
 def url_of_group(group: FailureGroup, state: str, path: str = "/runs") -> str:
@@ -76,14 +82,15 @@ def _moment(name: str, typed: str, now: int) -> Timestamp:
     """Reads a time as the pages show it, in ISO 8601, or as a span ago. The default zone is UTC."""
     text, moment = typed.strip(), Timestamp()
     try:
-        if ago := _SPAN_AGO.fullmatch(text):
-            span = timedelta(**{_UNITS[ago[2].lower()]: int(ago[1])})
-            read = _timestamp(now).ToDatetime(UTC) - span
+        if _SPAN_AGO.fullmatch(text):
+            read = _timestamp(now).ToDatetime(UTC)
+            for amount, unit in _SPAN_PART.findall(text):
+                read -= timedelta(**{_UNITS[unit[0].lower()]: float(amount)})
         else:
             read = datetime.fromisoformat(re.sub(r"\s*UTC$", "", text.upper()))
         moment.FromDatetime(read if read.tzinfo else read.replace(tzinfo=UTC))
     except (ValueError, OverflowError):
-        cause = "is not a time such as 2027-01-31 03:00 (UTC), or a span ago such as 2h"
+        cause = "is not a time such as 2027-01-31 03:00 (UTC), or a span ago such as 1h30m or 180d"
         raise Invalid(name, f"{quoted(typed)} {cause}") from None
     return moment
 

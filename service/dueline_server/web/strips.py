@@ -1,7 +1,8 @@
 """A job's latest runs and skipped ticks, as one row of cells."""
 
+from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from dueline.v1.job_pb2 import SCHEDULE_KIND_CRON, Job, SkipReason
@@ -40,14 +41,21 @@ def summary(cells: Iterable[Cell]) -> str:
     return ", ".join(f"{count} {kind}" for kind, count in counts.items()) or "Nothing yet"
 
 
-def missed_ticks(job: Job, now: int, most: int) -> list[int]:
-    """The newest ticks of a pause, which are stored as skipped only once it ends."""
+def count_between(ticks: Sequence[int], first: int, last: int) -> int:
+    """Takes ticks in order."""
+    return bisect_right(ticks, last) - bisect_left(ticks, first)
+
+
+def missed_ticks(job: Job, now: int, most: int, backfilled: Sequence[int]) -> list[int]:
+    """The newest ticks of a pause that have no run. They are stored as skipped once it ends."""
     if job.enabled or job.schedule_kind != SCHEDULE_KIND_CRON:
         return []
+    since = from_timestamp(job.updated_at) + 1
     try:
-        return Timetable.of(job).newest(most, from_timestamp(job.updated_at) + 1, now)
+        ticks = Timetable.of(job).newest(most + count_between(backfilled, since, now), since, now)
     except Invalid:
         return []
+    return sorted(set(ticks).difference(backfilled))[-most:]
 
 
 def _strip(tx: Transaction, principal: Principal, job: Job) -> list[Cell]:
@@ -59,11 +67,15 @@ def _strip(tx: Transaction, principal: Principal, job: Job) -> list[Cell]:
         # The job may once have belonged to another tenant or queue.
         if principal.sees(lane_of[run.lane_id].queue, run.tenant_id)
     ]
+    has_backfill = any(run.scheduled_for and not run.from_tick for run in runs)
+    backfilled = overview.backfilled_ticks(tx, job.job_name) if has_backfill else []
     for skip in overview.latest_skips(tx, job.job_name, CELLS):
         # Older skips are those of a deleted job, which may have been someone else's.
         if principal.is_confined and skip.recorded_at <= from_timestamp(job.created_at):
             break
         cell = Cell(skip.last_at, "skipped", skip_reason=enum_word(SkipReason, skip.reason))
-        cells += [cell] * min(skip.ticks or CELLS, CELLS)
-    cells += [Cell(at, "skipped", skip_reason="paused") for at in missed_ticks(job, tx.now, CELLS)]
+        made_up = count_between(backfilled, skip.first_at, skip.last_at)
+        cells += [cell] * min(skip.ticks - made_up if skip.ticks else CELLS, CELLS)
+    missed = missed_ticks(job, tx.now, CELLS, backfilled)
+    cells += [Cell(at, "skipped", skip_reason="paused") for at in missed]
     return sorted(cells, key=lambda cell: cell.at)[-CELLS:]

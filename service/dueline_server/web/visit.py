@@ -45,6 +45,11 @@ class Visit(NamedTuple):
         )
         return found
 
+    async def may_have_runs(self, **fields: Any) -> bool:
+        """True if a run matches, or the search was cut short before it could tell."""
+        found = await self.find_runs(**fields, page_size=1)
+        return bool(found.runs or found.timed_out)
+
     async def now(self) -> int:
         """By the database's clock, as every stored time is."""
         return await self.site.engine.storage.read(lambda tx: tx.now)

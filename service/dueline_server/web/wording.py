@@ -2,14 +2,16 @@
 
 import re
 from datetime import datetime
+from decimal import Decimal
+from itertools import pairwise
 from typing import Any
 
 from google.protobuf.timestamp_pb2 import Timestamp
 from markupsafe import Markup, escape
 
 from dueline.v1 import job_pb2, status_pb2
-from dueline.v1.service_pb2 import CancelRunResponse
-from dueline_server.domain.errors import Invalid
+from dueline.v1.service_pb2 import CancelRunResponse, CancelRunsResponse
+from dueline_server.domain.errors import Invalid, Refusal
 from dueline_server.domain.times import (
     MILLISECOND,
     SECOND,
@@ -27,6 +29,48 @@ _QUOTED_NAME = re.compile(r"`([^`]+)`")
 _INSTANT_OR_ID = re.compile(
     r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ|(?P<run_id>[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})"
 )
+# Control sequences such as colours, commands such as links, and the shorter escapes of ECMA-48.
+_TERMINAL_ESCAPE = re.compile(
+    r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\a\x1b\n]*(?:\a|\x1b\\)|[ -/]*[0-~])"
+)
+_SECONDS_IN = (("d", 86_400), ("h", 3_600), ("min", 60), ("s", 1))
+
+# What the pages call the fields of the API.
+LABELS = {
+    "after_run_id": "Earlier run",
+    "concurrency_key": "Concurrency key",
+    "data_json": "Data",
+    "end": "Added before",
+    "error_contains": "Error",
+    "failure_group": "Group of failures",
+    "finished_before": "Finished before",
+    "finished_from": "Finished from",
+    "id_contains": "Id",
+    "job_name": "Job",
+    "job_type": "Type",
+    "name_contains": "Name",
+    "name_prefix": "Start of the name",
+    "page_token": "Page",
+    "parent_run_id": "Parent",
+    "run_id": "Run",
+    "tenant_id": "Tenant",
+    "worker_id": "Worker",
+}
+_LEADING_FIELD = re.compile(r"^([a-z_]+): ")
+
+
+def label(field: str) -> str:
+    return LABELS.get(field) or field.replace("_", " ").capitalize()
+
+
+def refusal(refused: Refusal) -> str:
+    """Its message, with the field at fault named as the pages name it."""
+    return _LEADING_FIELD.sub(lambda match: f"{label(match[1])}: ", str(refused))
+
+
+def without_escapes(text: str) -> str:
+    """Drops what a program wrote for a terminal, which a page would show as noise."""
+    return _TERMINAL_ESCAPE.sub("", text)
 
 
 def enum_word(enum: Any, number: int) -> str:
@@ -35,6 +79,15 @@ def enum_word(enum: Any, number: int) -> str:
 
 def state(number: int) -> str:
     return enum_word(status_pb2.JobState, number)
+
+
+def standing(run: status_pb2.JobStatus) -> str:
+    """A run's state, or a more exact word where there is one."""
+    if run.cancel_requested:
+        return "cancelling"
+    if run.cancel_cause == status_pb2.CANCEL_CAUSE_EXPIRED:
+        return "expired"
+    return "awaiting signal" if run.awaited_signal else state(run.state)
 
 
 def short_id(run_id: str) -> str:
@@ -69,7 +122,21 @@ def relative(moment: Timestamp | int, now: int) -> str:
 
 
 def between(start: Timestamp, end: Timestamp) -> str:
-    return span_in_words(from_timestamp(end) - from_timestamp(start))
+    return duration(from_timestamp(end) - from_timestamp(start))
+
+
+def duration(span: int) -> str:
+    """A measured time, more exact than `span_in_words`: "25 ms", "7.2 s" or "2 min 30 s"."""
+    if (in_ms := round(max(span, 0) / MILLISECOND)) < 1_000:
+        return f"{in_ms} ms" if in_ms else "< 1 ms"
+    if in_ms < 100_000:
+        return f"{round(in_ms / 1_000, 1):g} s"
+    seconds = round(in_ms / 1_000)
+    (unit, size), (lesser, lesser_size) = next(
+        pair for pair in pairwise(_SECONDS_IN) if seconds >= pair[0][1]
+    )
+    rest = seconds % size // lesser_size
+    return f"{seconds // size:,} {unit}" + (f" {rest} {lesser}" if rest else "")
 
 
 def milliseconds(span_ms: int) -> str:
@@ -88,7 +155,8 @@ def progress(reported: status_pb2.Progress) -> str:
     if not reported.total:
         return f"{_amount(reported.done)} done"
     # Rounded down, so that 100% means all.
-    percent = int(100 * min(reported.done / reported.total, 1))
+    # In decimal, since 0.29 as a float is a little less than that.
+    percent = int(100 * min(Decimal(str(reported.done)) / Decimal(str(reported.total)), 1))
     return f"{percent}%, {_amount(reported.done)} of {_amount(reported.total)}"
 
 
@@ -142,5 +210,5 @@ def schedule(job: job_pb2.Job) -> str:
         return f"Cannot be evaluated ({error})"
 
 
-def other_runs(preview: CancelRunResponse) -> str:
+def other_runs(preview: CancelRunResponse | CancelRunsResponse) -> str:
     return "at least " * preview.other_runs_is_partial + counted(preview.other_runs, "other run")

@@ -1,11 +1,13 @@
 """What an operator should know without asking: work that no worker takes, and who holds what."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from dueline.v1.job_pb2 import Job
+from dueline_server.domain import jobs as job_rules
 from dueline_server.domain.access import Principal
 from dueline_server.domain.runs import Lane, Phase
 from dueline_server.domain.workers import Profile, WorkerRecord
@@ -20,6 +22,9 @@ from dueline_server.store.tables import jobs, live_runs
 MOST_NAMED = 4
 _MOST_LANES = 2_000
 _MOST_KINDS_OF_JOB = 2_000
+# Placement is known only from a job's definition. Those of the jobs that fire next are read.
+_MOST_DEFINITIONS = 1_000
+_MOST_DEFINITION_BYTES = 16 * 1024
 
 
 class UnservedRuns(NamedTuple):
@@ -35,6 +40,8 @@ class UnservedJobs(NamedTuple):
     job_type: str
     first_name: str
     jobs: int
+    # If workers do take the type, what else the jobs ask of one, such as "region eu".
+    needs: tuple[str, ...] = ()
 
 
 class Unserved(NamedTuple):
@@ -108,21 +115,47 @@ def _unserved_jobs(
     tx: Transaction, principal: Principal, workers: Mapping[str, set[Profile]]
 ) -> list[UnservedJobs]:
     job = jobs.c
-    query = sa.select(job.pool, job.script_name, sa.func.min(job.job_name), sa.func.count())
-    query = query.where(IS_TICKING, job.next_run_at.is_not(None))
+    firing = [IS_TICKING, job.next_run_at.is_not(None)]
     if principal.queues is not None:
-        query = query.where(job.pool.in_(principal.queues))
+        firing.append(job.pool.in_(principal.queues))
     if principal.tenant_id is not None:
-        query = query.where(job.tenant_id == principal.tenant_id)
-    query = query.group_by(job.pool, job.script_name).limit(_MOST_KINDS_OF_JOB)
-    return sorted(
-        kind
-        for kind in map(UnservedJobs._make, tx.execute(query))
+        firing.append(job.tenant_id == principal.tenant_id)
+    query = sa.select(job.pool, job.script_name, sa.func.min(job.job_name), sa.func.count())
+    query = query.where(*firing).group_by(job.pool, job.script_name).limit(_MOST_KINDS_OF_JOB)
+    untaken = {
+        (queue, job_type): UnservedJobs(queue, job_type, *rest)
+        for queue, job_type, *rest in tx.execute(query)
         if not any(
-            not profile.job_types or kind.job_type in profile.job_types
-            for profile in workers.get(kind.queue, ())
+            not profile.job_types or job_type in profile.job_types
+            for profile in workers.get(queue, ())
         )
-    )
+    }
+    misplaced = [
+        UnservedJobs(lane.queue, lane.job_type, min(names), len(names), tuple(_needs(lane)))
+        for lane, names in _names_by_lane(tx, firing).items()
+        if (lane.queue, lane.job_type) not in untaken
+        and not any(profile.serves(lane) for profile in workers.get(lane.queue, ()))
+    ]
+    return sorted([*untaken.values(), *misplaced])
+
+
+def _names_by_lane(tx: Transaction, conditions: Sequence[Any]) -> dict[Lane, list[str]]:
+    job, names = jobs.c, defaultdict(list)
+    query = sa.select(job.job_name, job.definition).order_by(job.next_run_at)
+    query = query.where(*conditions, sa.func.length(job.definition) <= _MOST_DEFINITION_BYTES)
+    for name, definition in tx.execute(query.limit(_MOST_DEFINITIONS)):
+        names[job_rules.lane_of(Job.FromString(definition))].append(name)
+    return names
+
+
+def _needs(lane: Lane) -> Iterator[str]:
+    if lane.region:
+        yield f"region {lane.region}"
+    yield from map("=".join, lane.labels)
+    if lane.weight > 1:
+        yield f"weight {lane.weight:,}"
+    if lane.sig_hash:
+        yield f"signature {lane.sig_hash[:8]}"
 
 
 def runs_held(tx: Transaction, principal: Principal) -> Counter[str]:

@@ -1,5 +1,6 @@
 """Summaries for the dashboard and for metrics. None reads more of history than it counts."""
 
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -8,9 +9,10 @@ from dueline_server.domain.health import OK
 from dueline_server.domain.run_state import UNFINISHED_PHASES
 from dueline_server.domain.runs import Phase, job_slot_key
 from dueline_server.store.db.statement import Param, Statement, columns_of
+from dueline_server.store.db.text import contains_in_any_case
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.schedules.jobs import IS_TICKING
-from dueline_server.store.tables import finished_runs, jobs, live_runs, skips
+from dueline_server.store.tables import finished_runs, job_revisions, jobs, live_runs, skips
 
 
 class BriefRun(NamedTuple):
@@ -21,9 +23,12 @@ class BriefRun(NamedTuple):
     phase: int
     lane_id: int
     tenant_id: int | None
+    scheduled_for: int | None
+    from_tick: int
 
 
 class BriefSkip(NamedTuple):
+    first_at: int
     last_at: int
     ticks: int | None
     reason: int
@@ -57,6 +62,25 @@ def _latest_in_phase(phase: Phase) -> sa.Select[Any]:
     return sa.select(query.order_by(*last_first).limit(_most).subquery())
 
 
+def _backfilled_among(runs: sa.Select[Any]) -> sa.Select[Any]:
+    run = runs.limit(_most).subquery().c
+    return sa.select(run.scheduled_for).where(run.from_tick == 0, run.scheduled_for.is_not(None))
+
+
+# How many of a job's newest runs are searched for those of a backfill.
+_MOST_RUNS_READ = 20_000
+_BACKFILLED: Statement[tuple[int]] = Statement(
+    sa.union_all(
+        _backfilled_among(
+            _latest_of_job(sa.select(*_finished["scheduled_for", "from_tick"]), finished_runs)
+        ),
+        _backfilled_among(
+            sa.select(*_live["scheduled_for", "from_tick"]).where(
+                _live.slot_key == Param("key", sa.Text), _live.slot_key.is_not(None)
+            )
+        ),
+    )
+)
 _FINISHED_BETWEEN: Statement[tuple[int]] = Statement(
     sa.select(_count()).where(
         _finished.phase == Param("phase"),
@@ -125,6 +149,24 @@ def latest_runs(tx: Transaction, job_name: str, most: int) -> list[BriefRun]:
     unfinished = tx.send(_LATEST_UNFINISHED, key=job_slot_key(job_name), most=most)
     first_seq = next((seq for (seq,) in tx.run(_FIRST_SEQ, name=job_name)), 0)
     return sorted(run for run in finished.rows + unfinished.rows if run.seq >= first_seq)[-most:]
+
+
+def backfilled_ticks(tx: Transaction, job_name: str) -> list[int]:
+    """The ticks that a backfill made runs for, in order."""
+    found = tx.run(_BACKFILLED, name=job_name, key=job_slot_key(job_name), most=_MOST_RUNS_READ)
+    return sorted(tick for (tick,) in found)
+
+
+def gone_jobs(tx: Transaction, prefix: str, words: Collection[str], most: int) -> list[str]:
+    """The names of deleted and retired jobs whose history is still kept."""
+    name = job_revisions.c.job_name
+    query = sa.select(name).distinct().where(job_revisions.c.orphaned_at.is_not(None))
+    query = query.where(
+        sa.func.substr(name, 1, len(prefix)) == prefix,
+        *(contains_in_any_case(name, word) for word in words),
+        ~sa.exists().where(_job.job_name == name),
+    )
+    return list(tx.execute(query.order_by(name).limit(most)).scalars())
 
 
 def latest_skips(tx: Transaction, job_name: str, most: int) -> list[BriefSkip]:

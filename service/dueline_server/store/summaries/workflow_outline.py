@@ -20,9 +20,13 @@ MOST_RELATIVES = 20_000
 class BriefStep(NamedTuple):
     kind: workflow_pb2.StepKind.ValueType
     name: str
+    item: str
     number: int
     state: workflow_pb2.StepState.ValueType
     created_at: int
+    started_at: int | None
+    # None if its worker says nothing of how it was called, and so not how long it took.
+    started_after: int | None
     finished_at: int | None
 
 
@@ -33,7 +37,7 @@ class Relative(NamedTuple):
     phase: int
     children: int
     added_at: int
-    # Of its last try.
+    # Of its first step, or with no steps, of its last try.
     started_at: int | None
     finished_at: int | None
 
@@ -76,10 +80,15 @@ def _relatives(tx: Transaction, principal: Principal, which: Run | sa.Select[int
     rows: list[Sequence[Any]] = []
     for table in (live_runs, finished_runs):
         run = table.c
+        first_step = (
+            sa.select(sa.func.coalesce(steps.c.started_at, steps.c.created_at))
+            .where(steps.c.run_seq == run.seq)
+            .order_by(steps.c.position)
+            .limit(1)
+        )
         query = sa.select(
-            *run[
-                "seq", "id", "lane_id", "tenant_id", "phase", "children", "added_at", "started_at"
-            ],
+            *run["seq", "id", "lane_id", "tenant_id", "phase", "children", "added_at"],
+            sa.case((run.step_count > 0, first_step.scalar_subquery()), else_=run.started_at),
             run.get("finished_at", sa.null()),
         )
         if isinstance(which, Run):

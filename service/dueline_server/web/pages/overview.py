@@ -7,6 +7,7 @@ from dueline.v1.service_pb2 import ListJobsResponse
 from dueline_server.api.paging import MAX_PAGE_SIZE
 from dueline_server.domain.access import Principal
 from dueline_server.domain.failures import fair_share
+from dueline_server.domain.limits import APP_QUEUE_PREFIX
 from dueline_server.engine.cluster.registry import LocalView
 from dueline_server.store.cluster import presence
 from dueline_server.store.db.transaction import Transaction
@@ -41,6 +42,7 @@ async def show(visit: Visit) -> View:
         "struggling": [group for group in failures.groups if group.most_tries >= _WORRYING_TRIES],
         "is_ticking": is_ticking,
         "unserved": unserved,
+        "self_hosted": await _self_hosted(visit, unserved),
         "unhealthy": unhealthy,
         "trouble": engine.writer.trouble,
     }
@@ -59,6 +61,15 @@ def _concerns(
     workers = presence.with_own(tx, presence.worker_records(tx, only_connected=True), local.workers)
     is_ticking = local.is_ticking or presence.is_anyone_ticking(tx)
     return is_ticking, attention.unserved(tx, principal, workers)
+
+
+async def _self_hosted(visit: Visit, unserved: attention.Unserved) -> set[str]:
+    """The queues of the apps that run their own workers, if any app lacks one."""
+    queues = [*(due.lane.queue for due in unserved.runs), *(idle.queue for idle in unserved.jobs)]
+    if not any(queue.startswith(APP_QUEUE_PREFIX) for queue in queues):
+        return set()
+    apps = (await visit.call("ListApps", page_size=MAX_PAGE_SIZE)).apps
+    return {APP_QUEUE_PREFIX + app.name for app in apps if app.runs_own_worker}
 
 
 async def _unhealthy_jobs(visit: Visit) -> dict[str, ListJobsResponse]:
