@@ -115,7 +115,7 @@ def test_a_confined_token_sees_and_changes_nothing_of_others(guarded, confinemen
 def test_a_job_that_changed_tenant_does_not_bring_its_runs_along(guarded):
     old, new = (guarded.web(f"tenant {n}", "viewer", tenant_id=n) for n in (1, 2))
     assert guarded.run_id in old.page("/jobs").body
-    guarded.api.upsert("secret-job", tenant_id=2)
+    guarded.api.upsert("secret-job", tenant_id=2, cron_expr="@daily")
     assert guarded.run_id not in new.page("/jobs").body + new.page("/job", name="secret-job").body
 
 

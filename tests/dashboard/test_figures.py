@@ -38,13 +38,13 @@ def test_each_row_of_a_timeline_prints_how_long_it_took(site, web):
         "pay (ann)": "2.5 s",
         "untimed": "≤ 1 s",
         "nap": "3 s",
-        "In flight": "2 s so far",
+        "Step in flight": "2 s so far",
     }
 
     api.StoreStep(**lease(run), name="ship", is_start=True, duration_ms=2_000, started_after=3)
     site.advance(1)
     times = times_in(web.page(f"/runs/{run_id}"))
-    assert (times["ship"], "In flight" in times) == ("3 s so far", False)
+    assert (times["ship"], "Step in flight" in times) == ("3 s so far", False)
     api.report(run)
     assert times_in(web.page(f"/runs/{run_id}"))["work"] == "10 s"
     assert times_in(web.page(f"/runs/{top.id}"))["work"] == "9.5 s"

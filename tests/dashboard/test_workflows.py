@@ -20,7 +20,7 @@ def test_steps_children_and_dependencies_share_a_timeline(sqlite_site, tab, visi
     names, states = tab.texts(".timeline bdi"), tab.texts(".timeline .badge")
     assert list(zip(names, states, tab.run(PLACES), strict=True)) == [
         ("fetch_orders", "succeeded", [0, 10]),
-        ("close_month", "pending", [10, 50]),
+        ("close_month", "awaiting signal", [10, 50]),
         ("freeze ledger", "succeeded", [10, 20]),
         ("approval", "waiting", [50, 100]),
         ("invoice", "failed", [30, 40]),

@@ -59,6 +59,7 @@ class Section(NamedTuple):
     # How many items the rows that were cut had.
     left_out: int = 0
     is_partial: bool = False
+    # Where each item has a row of its own, if some are folded or cut here.
     href: str = ""
 
 
@@ -133,7 +134,7 @@ def _own_row(run: JobStatus, until: int) -> Row:
     else:
         took_in_words = _so_far(began, until, is_over=run.HasField("finished_at"))
     tries = wording.counted(len(spans) - 1, "try", "tries")
-    return Row(run.job_name or run.job_type, tries, state, spans, took_in_words)
+    return Row(run.job_name or run.job_type, tries, wording.standing(run), spans, took_in_words)
 
 
 def _so_far(began: int | None, until: int, *, is_over: bool) -> str:
@@ -159,9 +160,10 @@ def _steps(run: JobStatus, stored: Sequence[BriefStep], until: int, whole: bool)
         # Most steps are stored only as they end, so the one in flight has no name yet.
         began = max(last_end, starts[-1])
         took = _so_far(began, until, is_over=False)
-        rows.append(Row("In flight", "step", "running", [Span(began, until, "running")], took))
-    section = Section("Steps", rows) if whole else _section("Steps", rows)
-    return section._replace(href=url(f"/runs/{run.id}", whole=1))
+        rows.append(Row("Step in flight", "", "running", [Span(began, until, "running")], took))
+    if whole or len(stored) <= _MOST_ROWS:
+        return Section("Steps", rows)
+    return _section("Steps", rows)._replace(href=url(f"/runs/{run.id}", whole=1))
 
 
 def _timed(run: JobStatus, step: BriefStep, earliest: int, until: int) -> _Timed:
@@ -203,6 +205,8 @@ def _step_row(alike: Sequence[_Timed]) -> Row:
         took += " so far" if state in ("running", "waiting") else ""
     if len(spans) > _MOST_BARS:
         spans = [Span(min(span.start for span in spans), max(span.end for span in spans), state)]
+    if first.kind != steps.FUNCTION:
+        spans = [span._replace(kind="waiting") for span in spans]
     return Row(name, note, state, spans, took, size=len(alike))
 
 
@@ -210,7 +214,7 @@ def _relatives(title: str, found: Relatives, now: int, **filters: str) -> Sectio
     """`filters` select these runs in the list of runs, if any can."""
     groups = _folded(found.runs, lambda run: (run.job_type, STATE_OF_PHASE[run.phase]))
     section = _section(title, [_run_row(alike, now, filters) for alike in groups])
-    href = url("/runs", **filters) if filters else ""
+    href = url("/runs", **filters) if filters and len(found.runs) > _MOST_ROWS else ""
     return section._replace(is_partial=found.is_partial, href=href)
 
 

@@ -121,8 +121,8 @@ def relative(moment: Timestamp | int, now: int) -> str:
     return f"in {span_in_words(ahead)}" if ahead > 0 else f"{span_in_words(-ahead)} ago"
 
 
-def between(start: Timestamp, end: Timestamp) -> str:
-    return duration(from_timestamp(end) - from_timestamp(start))
+def between(start: Timestamp, end: Timestamp | int) -> str:
+    return duration(_instant(end) - from_timestamp(start))
 
 
 def duration(span: int) -> str:
