@@ -1,6 +1,7 @@
 /** The worker that tests/conformance/README.md describes. It uses only the public API. */
 
-import { writeSync } from "node:fs";
+import { existsSync, writeSync } from "node:fs";
+import { setTimeout as pause } from "node:timers/promises";
 import {
   Client,
   type Context,
@@ -55,7 +56,9 @@ const worker = new Worker({
   leaseMs: Number(env.CONFORMANCE_LEASE_MS),
   graceMs: Number(env.CONFORMANCE_GRACE_MS),
   keepaliveMs: env.CONFORMANCE_KEEPALIVE_MS ? Number(env.CONFORMANCE_KEEPALIVE_MS) : undefined,
-  deployWindowMs: Number(env.CONFORMANCE_DEPLOY_WINDOW_MS ?? 0),
+  deployWindowMs: env.CONFORMANCE_DEPLOY_WINDOW_MS
+    ? Number(env.CONFORMANCE_DEPLOY_WINDOW_MS)
+    : undefined,
 });
 
 async function sleep(ctx: Context, ms: number): Promise<{ slept: number }> {
@@ -94,6 +97,16 @@ worker.handle("crash", () => {
 });
 
 worker.handle("sleep", (ctx, { ms }: { ms: number }) => sleep(ctx, ms));
+
+worker.handle("charge", (ctx, { ms }: { ms: number }) => sleep(ctx, ms), {
+  retryPolicy: { maxRetries: 0, maxRedeliveries: 0 },
+  timeoutMs: 1_000,
+});
+
+worker.handle("stubborn", async ({ runId }, { path }: { path: string }) => {
+  writeSync(1, `started ${runId}\n`);
+  while (!existsSync(path)) await pause(20);
+});
 
 worker.handle("snooze", async (ctx, { ms }: { ms: number }) => {
   if (ctx.checkpoint.length) return { attempts: ctx.attempts };

@@ -68,3 +68,20 @@ export class Condition {
     }
   }
 }
+
+/** Runs at most `room` pieces of work at once, in the order given. */
+export class Semaphore {
+  readonly #waiting: (() => void)[] = [];
+
+  constructor(private room: number) {}
+
+  async run<T>(work: () => Promise<T>): Promise<T> {
+    if (--this.room < 0) await new Promise<void>((start) => this.#waiting.push(start));
+    try {
+      return await work();
+    } finally {
+      this.room++;
+      this.#waiting.shift()?.();
+    }
+  }
+}

@@ -1,19 +1,16 @@
 import { createHash } from "node:crypto";
 
-export function childId(parentId: string, key: string | number): string {
-  return derivedId(parentId, `${typeof key === "number" ? "ordinal" : "key"}/${key}`);
-}
-
-export function stepChildId(
-  parentId: string,
-  step: { name: string; number: number },
-  ordinal: number,
+export function stepKey(
+  runId: string,
+  step: { name: string; item: string; number: number },
 ): string {
-  return derivedId(parentId, `step-child/${step.number}/${ordinal}/${step.name}`);
+  const { name, item, number } = step;
+  return derivedId(runId, item ? `item/${name}\x1f${item}` : `step/${number}/${name}`);
 }
 
-export function stepKey(runId: string, name: string, number: number): string {
-  return derivedId(runId, `step/${number}/${name}`);
+/** The SHA-256 of the parts, joined, in hexadecimal. */
+export function digest(...parts: (string | Uint8Array)[]): string {
+  return parts.reduce((hash, part) => hash.update(part), createHash("sha256")).digest("hex");
 }
 
 /**
@@ -21,6 +18,6 @@ export function stepKey(runId: string, name: string, number: number): string {
  * beside it.
  */
 function derivedId(runId: string, path: string): string {
-  const hex = createHash("sha256").update(`${runId}/${path}`).digest("hex");
+  const hex = digest(`${runId}/${path}`);
   return `${runId.slice(0, 13)}-8${hex.slice(0, 3)}-8${hex.slice(3, 6)}-${hex.slice(6, 18)}`;
 }

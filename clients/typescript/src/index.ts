@@ -18,6 +18,7 @@ export { JobState, type JobStatus, Outcome } from "./gen/dueline/v1/status_pb.js
 export type { JobType } from "./job-type.js";
 export { LongDecimal, parseJson, stringifyJson } from "./json.js";
 export type { ChildOptions, Context } from "./worker/context.js";
+export type { Handler, RawHandler } from "./worker/handlers.js";
 export {
   Cancelled,
   DataMismatch,
@@ -29,13 +30,13 @@ export {
   Suspended,
 } from "./worker/try-result.js";
 export {
-  type Handler,
-  type RawHandler,
+  type HandlerOptions,
   Worker,
   type WorkerOptions,
   type WorkerRunOptions,
 } from "./worker/worker.js";
 export type { Deadline, StepFunction } from "./worker/workflow/context.js";
+export type { StepName } from "./worker/workflow/names.js";
 export {
   ChildrenFailed,
   type Dependency,

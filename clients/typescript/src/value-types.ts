@@ -6,19 +6,24 @@
 import type { LongDecimal } from "./json.js";
 
 /** The parts of `T` that would arrive as something else. It looks six levels deep. */
-type UnfitParts<T, Whole = T, Depth extends unknown[] = []> = Depth["length"] extends 6
+type UnfitParts<
+  T,
+  Kept = never,
+  Whole = T,
+  Depth extends unknown[] = [],
+> = Depth["length"] extends 6
   ? never
-  : T extends bigint | LongDecimal
-    ? number extends Whole
-      ? never
-      : T
-    : T extends string | number | boolean | null | undefined
-      ? never
+  : T extends Kept | string | number | boolean | null | undefined
+    ? never
+    : T extends bigint | LongDecimal
+      ? number extends Whole
+        ? never
+        : T
       : T extends readonly (infer Item)[]
-        ? UnfitParts<Item, Item, [...Depth, 0]>
+        ? UnfitParts<Item, Kept, Item, [...Depth, 0]>
         : T extends object
           ? [Methods<T>] extends [never]
-            ? { [Key in keyof T]-?: UnfitParts<T[Key], T[Key], [...Depth, 0]> }[keyof T]
+            ? { [Key in keyof T]-?: UnfitParts<T[Key], Kept, T[Key], [...Depth, 0]> }[keyof T]
             : T
           : never;
 
@@ -59,3 +64,9 @@ export type Returnable<Result> = PlainJson<Result> &
     null extends Result ? never : undefined extends Result ? Exclude<Result, void> : never,
     "a result of undefined arrives as null: return null in its place"
   >;
+
+/** Requires that a step can give back a value of type `T`. */
+export type Storable<T> = Refuse<
+  UnfitParts<T, Date | bigint | LongDecimal>,
+  "a step cannot store this type: return plain data, Dates and bigints"
+>;

@@ -107,6 +107,15 @@ function restore(value: unknown, types: LostTypes): unknown {
   if (types === "bigint") return BigInt(value as number);
   if (types === "undefined") return undefined;
   const parts = value as Record<string, unknown>;
-  for (const [key, lost] of Object.entries(types)) parts[key] = restore(parts[key], lost);
+  for (const [key, lost] of Object.entries(types)) {
+    const part = restore(Object.hasOwn(parts, key) ? parts[key] : undefined, lost);
+    // An assignment would take the key "__proto__" for the prototype.
+    Object.defineProperty(parts, key, {
+      value: part,
+      enumerable: true,
+      writable: true,
+      configurable: true,
+    });
+  }
   return parts;
 }

@@ -3,6 +3,8 @@ import "./client.test.js";
 import "./connection.test.js";
 import "./jobs.test.js";
 import "./older-server.test.js";
+import "./replay.test.js";
+import "./testing.test.js";
 import "./values.test.js";
 import "./worker.test.js";
 import "./workflow.test.js";

@@ -24,7 +24,7 @@ function runOnce(
   options: RunOptions = NO_RETRY,
   data?: unknown,
 ) {
-  const worker = new TestWorker(t, { address });
+  const worker = new TestWorker(t, { address, deployWindowMs: 0 });
   worker.handle("t", handler);
   worker.start();
   return client.enqueue("t", data, { ...options, queue: worker.queue });
@@ -149,6 +149,17 @@ test("a timeout frees the slot of a handler that goes on", async (t) => {
   await until(() => stuck?.cancelReason === "timed_out");
   await assert.rejects(async () => stuck?.saveCheckpoint("late"), Cancelled);
   release.open();
+});
+
+test("a run that names no policy gets its handler's, and a timeout of 0 is none", async (t) => {
+  const worker = new TestWorker(t, { address });
+  const policy = { retryPolicy: { maxRetries: 0 }, timeoutMs: 600_000 };
+  worker.handle("t", ({ payload }) => [payload.maxRetries, Number(payload.timeoutMs)], policy);
+  worker.start();
+  const policyWith = async (options: RunOptions) =>
+    (await client.enqueue("t", {}, { ...options, queue: worker.queue })).result();
+  assert.deepEqual(await policyWith({}), [0, 600_000]);
+  assert.deepEqual(await policyWith({ ...QUICK_RETRY, timeoutMs: 0 }), [1, 0]);
 });
 
 test("heartbeats move the end of a lease", async (t) => {

@@ -1,34 +1,17 @@
 /** The conformance suite has what all SDKs share. These are the cases that only TypeScript has. */
 
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
 import { type TestContext, test } from "node:test";
 import {
   type Context,
   type Handler,
-  JobState,
   type NewRun,
   PermanentFailure,
   type RunHandle,
-  SignalTimeout,
 } from "../src/index.js";
+import { expense } from "./readme.js";
 import { address, client } from "./shared-server.js";
-import { outcomes, PACKAGE, TestWorker, until } from "./support.js";
-
-async function expense(ctx: Context, amount: number): Promise<string> {
-  try {
-    if (!(await ctx.waitForSignal<boolean>("decision", 7 * 86_400_000))) return "refused";
-  } catch (error) {
-    if (error instanceof SignalTimeout) return "expired";
-    throw error;
-  }
-  return ctx.step("pay", ({ key }) => pay(amount, key));
-}
-
-function pay(amount: number, key: string): string {
-  return `paid ${amount} as ${key}`;
-}
+import { outcomes, TestWorker } from "./support.js";
 
 function start<Result>(
   t: TestContext,
@@ -40,23 +23,11 @@ function start<Result>(
   return client.enqueue(jobType, 120, { queue: worker.queue });
 }
 
-test("the README's TypeScript pays once it is approved", async (t) => {
-  const read = (path: string) => readFileSync(join(PACKAGE, path), "utf8");
-  const blocks = Array.from(read("README.md").matchAll(/```ts\n(.*?)```/gs), (block) => block[1]);
-  const tested = /^async function expense.*?^}\n/ms.exec(read("test/workflow.test.ts"))?.[0];
-  assert.deepEqual(blocks, [tested]);
-
+test("the README's workflow pays once it is approved", async (t) => {
   const run = await start(t, expense);
   await client.signal(run.id, "decision", true);
   assert.match(await run.result(), new RegExp(`^paid 120 as ${run.id.slice(0, 13)}`));
   await assert.rejects(client.signal(run.id, "decision"), { code: "FAILED_PRECONDITION" });
-});
-
-test("a wait that nothing awaits still suspends the run", async (t) => {
-  const run = await start(t, ({ wait }) => void wait("nap", 60_000));
-  const status = async () => (await client.rpc.getRun({ runId: run.id })).status;
-  await until(async () => outcomes(await status()).length);
-  assert.equal((await status())?.state, JobState.PENDING);
 });
 
 test("a step's rejection that the handler never reaches does not end the process", async (t) => {
@@ -72,7 +43,7 @@ test("a mistake fails its run for good, even if it is caught", async (t) => {
   const mistakes: Record<string, (ctx: Context) => Promise<unknown>> = {
     "takes a function": ({ step }) => step("called", Promise.resolve() as never),
     "takes its name first": ({ step }) => step((() => 1) as never, () => 1),
-    "cannot be encoded": ({ step }) => step("map", () => new Map()),
+    "cannot be encoded": ({ step }) => step("map", (): unknown => new Map()),
     "the deadline: must be a number": ({ wait }) => wait("nap", "3d" as never),
     "must be a valid Date": ({ waitForSignal }) => waitForSignal("go", new Date(Number.NaN)),
   };
@@ -90,7 +61,8 @@ test("steps and results are read from every page, and results have their types",
   const large = worker.handle("large", () => text);
   let ran = 0;
   const paged = worker.handle("paged", async (ctx) => {
-    for (let count = 0; count < 20; count++) await ctx.step("fill", () => ++ran && text);
+    for (let count = 0; count < 20; count++)
+      await ctx.step({ name: "fill", item: count }, () => ++ran && text);
     const children = Array.from({ length: 20 }, () => ({ jobType: large }));
     const results: string[] = await ctx.waitForChildren("all", children);
     return results.length;

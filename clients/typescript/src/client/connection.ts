@@ -33,6 +33,9 @@ interface PollOptions extends CallOptions {
 
 type Method<Response extends DescMessage> = DescMethodUnary<DescMessage, Response>;
 
+/** What makes calls: a connection, or the stand-in for a server that tests use. */
+export type Caller = Pick<Connection, "call" | "timeoutMs">;
+
 /** Connects on first use. Calls stay with the address that answers. */
 export class Connection {
   readonly #endpoint: Endpoint;

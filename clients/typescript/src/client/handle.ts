@@ -5,7 +5,7 @@ import { SchedulerService } from "../gen/dueline/v1/service_pb.js";
 import { CancelCause, JobState, type JobStatus } from "../gen/dueline/v1/status_pb.js";
 import { parseJson } from "../json.js";
 import { inRange } from "../limits.js";
-import type { Connection } from "./connection.js";
+import type { Caller } from "./connection.js";
 import { encode } from "./wire.js";
 
 // Many proxies close a call that has been idle for a minute.
@@ -43,10 +43,10 @@ export class RunFailedError extends Error {
 }
 
 export class Handle implements RunHandle {
-  readonly #connection: Connection;
+  readonly #connection: Caller;
 
   constructor(
-    connection: Connection,
+    connection: Caller,
     readonly id: string,
     readonly duplicate: boolean,
   ) {

@@ -46,7 +46,7 @@ export interface RunOptions {
   runAt?: Date;
   delayMs?: number;
   retryPolicy?: RetryOptions;
-  /** Hard limit on one try. */
+  /** Hard limit on one try; 0 is none. Default: what its handler declares, or else none. */
   timeoutMs?: number;
   tenantId?: bigint | number;
   /** Who is acting, as a JSON value. */
@@ -119,8 +119,8 @@ const FIELDS = new Map<string, "text" | "other">(
 );
 
 /** Each run is encoded at once, so that a bad one fails alone and later changes are not sent. */
-export function encodeRun(run: NewRun, parent?: { runId: string; leaseToken: string }): EncodedRun {
-  const message = messageOf(run, parent);
+export function encodeRun(run: NewRun): EncodedRun {
+  const message = messageOf(run);
   const generatedId = run.id ? undefined : timeOrderedId();
   message.id = run.id || generatedId;
   const bytes = encode(NewRunSchema, message);
@@ -130,7 +130,7 @@ export function encodeRun(run: NewRun, parent?: { runId: string; leaseToken: str
   return { bytes, generatedId, id: message.id as string, after: message.after };
 }
 
-export function messageOf(run: NewRun, parent?: { runId: string; leaseToken: string }): RunMessage {
+export function messageOf(run: NewRun): RunMessage {
   for (const [field, value] of Object.entries(run)) checkField(field, value);
   const { id, runAt, retryPolicy, actor, placement } = run;
   if (runAt !== undefined && !(runAt instanceof Date && Number.isFinite(runAt.getTime()))) {
@@ -147,6 +147,7 @@ export function messageOf(run: NewRun, parent?: { runId: string; leaseToken: str
     delayMs: wholeMs("delayMs", run.delayMs),
     retryPolicy: retryPolicy && policyOf(retryPolicy),
     timeoutMs: wholeMs("timeoutMs", run.timeoutMs),
+    noTimeout: run.timeoutMs === 0,
     tenantId: tenantOf(run.tenantId),
     actorJson: actor === undefined ? undefined : jsonOf("actor", actor),
     region: run.region,
@@ -156,7 +157,6 @@ export function messageOf(run: NewRun, parent?: { runId: string; leaseToken: str
     startWithinMs: wholeMs("startWithinMs", run.startWithinMs),
     concurrencyKey: run.concurrencyKey,
     concurrencyLimit: run.concurrencyLimit,
-    parent,
     traceparent: run.traceparent || currentTraceparent(),
     after: idsOf(run.after),
     onDependencyFailure: dependencyFailureOf(run.onDependencyFailure),
@@ -251,7 +251,7 @@ function parentLimitsOf(limits: NonNullable<RunOptions["parentLimits"]>): typeof
   return { maxChildren, maxDepth };
 }
 
-function policyOf(policy: RetryOptions): MessageInitShape<typeof RetryPolicySchema> {
+export function policyOf(policy: RetryOptions): MessageInitShape<typeof RetryPolicySchema> {
   const { baseDelayMs, maxDelayMs, ...plain } = policy;
   const { maxRetries, backoffMultiplier, backoffRandomization, maxRedeliveries, ...unknown } =
     plain;

@@ -5,6 +5,10 @@ import type { TryOutput } from "./try-output.js";
 import { Cancelled, type StopReason } from "./try-result.js";
 import type { Workflow } from "./workflow/workflow.js";
 
+export function describe({ run }: Attempt): string {
+  return `Run ${run.id} of ${JSON.stringify(run.jobType)}`;
+}
+
 /** One try of a run, while this worker has it. */
 export class Attempt {
   stopReason: StopReason | undefined;
@@ -14,6 +18,9 @@ export class Attempt {
   /** Made on first use. */
   output: TryOutput | undefined;
   handlerReturned = false;
+  /** A digest of the checkpoint as the handler last knew it; empty until it has seen one. */
+  checkpointEpoch = "";
+  isWarnedOfChild = false;
   workflow: Workflow | undefined;
   #controller: AbortController | undefined;
 

@@ -1,21 +1,21 @@
 /** The `ctx` that a handler gets. */
 
 import { sleep } from "../async.js";
-import type { Connection } from "../client/connection.js";
-import type { EnqueueBatcher } from "../client/enqueue-batcher.js";
+import type { Caller } from "../client/connection.js";
 import type { RunHandle } from "../client/handle.js";
-import { encodeRun, type RunOptions } from "../client/new-run.js";
+import type { RunOptions } from "../client/new-run.js";
 import { encode } from "../client/wire.js";
 import { invalid } from "../errors.js";
 import type { JobPayload } from "../gen/dueline/v1/payload_pb.js";
 import { SchedulerService } from "../gen/dueline/v1/service_pb.js";
-import { childId, stepChildId } from "../ids.js";
+import { digest } from "../ids.js";
 import type { JobType } from "../job-type.js";
 import { parseJson } from "../json.js";
 import { inRange, MAX_DATA_BYTES, MAX_TIMER_MS, wellFormed } from "../limits.js";
-import { currentTraceparent } from "../tracing.js";
+import type { PlainJson, Sendable } from "../value-types.js";
 import type { Attempt } from "./attempt.js";
 import type { OutputSender } from "./output-sender.js";
+import type { Warn } from "./send-queue.js";
 import { checkedProgress, logBytes } from "./try-output.js";
 import { Cancelled, type StopReason } from "./try-result.js";
 import type { WorkflowContext } from "./workflow/context.js";
@@ -23,11 +23,10 @@ import { Workflow } from "./workflow/workflow.js";
 
 export interface ChildOptions extends RunOptions {
   /**
-   * Names the child, so that another try does not add it again. Without one, its place among the
-   * keyless children of its step, or of the handler outside its steps, stands in: give keys if tries
-   * can differ in order, or resume from a checkpoint.
+   * Names the child among those of its type, so that another try does not add it again. Without one
+   * it is told by its data, or else by its place among its step's children of that type.
    */
-  key?: string;
+  key?: string | number | bigint;
 }
 
 export interface Context extends WorkflowContext {
@@ -66,7 +65,7 @@ export interface Context extends WorkflowContext {
   saveCheckpoint(checkpoint: Uint8Array | string): Promise<void>;
   /** Adds a child run, with this run's actor and tenant and, by default, its queue. */
   enqueue<Data, Result>(
-    jobType: JobType<Data, Result>,
+    jobType: JobType<Data, Result> & NoInfer<Sendable<Data> & PlainJson<Result>>,
     data?: NoInfer<Data>,
     options?: ChildOptions,
   ): Promise<RunHandle<Result>>;
@@ -74,9 +73,9 @@ export interface Context extends WorkflowContext {
 
 /** What a context needs of its worker. */
 export interface WorkerServices {
-  readonly connection: Connection;
-  readonly batcher: EnqueueBatcher;
-  readonly outputs: OutputSender;
+  readonly connection: Caller;
+  readonly outputs: Pick<OutputSender, "outputOf">;
+  readonly warn: Warn;
   /** Stops a try whose lease has ended. */
   leaseEnded(attempt: Attempt): void;
 }
@@ -85,7 +84,6 @@ export interface WorkerServices {
 export class RunContext implements Context {
   readonly #attempt: Attempt;
   readonly #services: WorkerServices;
-  #keylessChildren = 0;
   #lastSave: Promise<unknown> | undefined;
 
   constructor(attempt: Attempt, services: WorkerServices) {
@@ -94,31 +92,34 @@ export class RunContext implements Context {
   }
 
   get payload(): JobPayload {
-    return this.#attempt.run;
+    // The handler may read the checkpoint here, and skip what earlier tries did.
+    const { run } = this.#attempt;
+    if (run.checkpoint.length) this.#attempt.checkpointEpoch ||= digest(run.checkpoint);
+    return run;
   }
 
   get runId(): string {
-    return this.payload.id;
+    return this.#attempt.run.id;
   }
 
   get jobType(): string {
-    return this.payload.jobType;
+    return this.#attempt.run.jobType;
   }
 
   get attempts(): number {
-    return this.payload.attempts;
+    return this.#attempt.run.attempts;
   }
 
   get tenantId(): bigint | undefined {
-    return this.payload.tenantId;
+    return this.#attempt.run.tenantId;
   }
 
   get actor(): unknown {
-    return parseJson(this.payload.actorJson || "null");
+    return parseJson(this.#attempt.run.actorJson || "null");
   }
 
   get data(): Buffer {
-    return Buffer.from(this.payload.body.value ?? "");
+    return Buffer.from(this.#attempt.run.body.value ?? "");
   }
 
   get checkpoint(): Buffer {
@@ -151,6 +152,12 @@ export class RunContext implements Context {
     return this.#workflow.waitForChildren.bind(this.#workflow) as Context["waitForChildren"];
   }
 
+  get enqueue(): Context["enqueue"] {
+    const enqueue = (jobType: string, data?: unknown, { key, ...options }: ChildOptions = {}) =>
+      this.#workflow.enqueue({ ...options, jobType, data }, key);
+    return enqueue as Context["enqueue"];
+  }
+
   get dependencies(): Context["dependencies"] {
     return this.#workflow.dependencies.bind(this.#workflow) as Context["dependencies"];
   }
@@ -178,18 +185,6 @@ export class RunContext implements Context {
     await this.#lastSave;
   };
 
-  readonly enqueue = async <Data, Result>(
-    jobType: JobType<Data, Result>,
-    data?: NoInfer<Data>,
-    { key, ...options }: ChildOptions = {},
-  ): Promise<RunHandle<Result>> => {
-    const derivedId = this.#nextChildId(key);
-    const id = options.id || derivedId;
-    const traceparent = options.traceparent || currentTraceparent() || this.payload.traceparent;
-    const child = encodeRun({ ...options, jobType, data, id, traceparent }, this.#attempt.lease);
-    return this.#attempt.retryThroughOutage(() => this.#services.batcher.add<Result>(child));
-  };
-
   /** It is a unary call, since on the stream its answer could not be told from a heartbeat's. */
   async #store(checkpoint: Buffer): Promise<void> {
     const method = SchedulerService.method.heartbeat;
@@ -202,23 +197,13 @@ export class RunContext implements Context {
       this.#services.leaseEnded(this.#attempt);
       throw new Cancelled(this.cancelReason ?? "lost");
     }
-    this.payload.checkpoint = checkpoint;
+    this.#attempt.run.checkpoint = checkpoint;
+    this.#attempt.checkpointEpoch = digest(checkpoint);
   }
 
   get #workflow(): Workflow {
     this.#attempt.workflow ??= new Workflow(this.#attempt, this.#services);
     return this.#attempt.workflow;
-  }
-
-  /** A step counts its own children, so that skipping it moves no other child's number. */
-  #nextChildId(key: string | undefined): string {
-    const ledger = this.#attempt.workflow?.ledger;
-    const step = ledger?.runningStep;
-    // If the handler has caught the end of its try, this child would come out of turn.
-    if (!step) ledger?.throwIfEnded();
-    if (key !== undefined) return childId(this.runId, wellFormed("key", String(key)));
-    if (step) return stepChildId(this.runId, step.id, ++step.children);
-    return childId(this.runId, ++this.#keylessChildren);
   }
 }
 

@@ -3,26 +3,26 @@
 import type { Tracer } from "@opentelemetry/api";
 import { Condition, firstWithin } from "../async.js";
 import type { Connection } from "../client/connection.js";
-import { EnqueueBatcher } from "../client/enqueue-batcher.js";
 import { textOf } from "../errors.js";
 import type { JobPayload } from "../gen/dueline/v1/payload_pb.js";
 import { Outcome } from "../gen/dueline/v1/status_pb.js";
 import type { LeaseStatus } from "../gen/dueline/v1/worker_pb.js";
 import { activeTracer, inHandlerSpan } from "../tracing.js";
-import { Attempt } from "./attempt.js";
-import { type Context, RunContext, type WorkerServices } from "./context.js";
-import type { DeployWindow } from "./deploy-window.js";
+import { Attempt, describe } from "./attempt.js";
+import type { WorkerServices } from "./context.js";
+import { invokeHandler, type RegisteredHandler } from "./handlers.js";
 import { OutputSender } from "./output-sender.js";
 import type { SendQueue, Warn } from "./send-queue.js";
 import {
   CANCELLED,
   DataMismatch,
   Failure,
+  INTERRUPTED,
   RELEASED,
-  resultOfMismatch,
   resultOfThrow,
   Snooze,
   Suspended,
+  TIMED_OUT,
   type TryResult,
 } from "./try-result.js";
 
@@ -32,15 +32,11 @@ export const ANY_TYPE = "";
 // before the local timer fires.
 const TIMEOUT_MARGIN_MS = 1_000;
 
-export interface RegisteredHandler {
-  invoke(ctx: Context): unknown;
-  resultOf(returned: unknown): TryResult;
-}
-
 export class Runner implements WorkerServices {
   /** The key is the lease token, since a run can come back while an old try of it is still going. */
   readonly held = new Map<string, Attempt>();
-  readonly batcher: EnqueueBatcher;
+  /** Tries with a timeout that have ended while their handlers go on. Each still holds its key. */
+  readonly #overrunning = new Set<Attempt>();
   readonly outputs: OutputSender;
   draining = false;
   /** Gets the lease token of each try that stops counting against the capacity. */
@@ -53,10 +49,9 @@ export class Runner implements WorkerServices {
     readonly connection: Connection,
     private readonly handlers: ReadonlyMap<string, RegisteredHandler>,
     private readonly sendQueue: SendQueue,
-    private readonly deployWindow: DeployWindow,
-    private readonly warn: Warn,
+    private readonly deployWindowMs: bigint | undefined,
+    readonly warn: Warn,
   ) {
-    this.batcher = new EnqueueBatcher(connection);
     this.outputs = new OutputSender(connection, warn);
   }
 
@@ -78,6 +73,11 @@ export class Runner implements WorkerServices {
       }
       void this.#execute(attempt, tracer);
     }
+  }
+
+  /** The tries that heartbeats must name. */
+  get alive(): Attempt[] {
+    return [...this.held.values(), ...this.#overrunning];
   }
 
   handleLeaseStatuses(leases: readonly LeaseStatus[]): void {
@@ -105,15 +105,16 @@ export class Runner implements WorkerServices {
     for (const attempt of this.held.values()) {
       this.warn(`${describe(attempt)} did not stop`);
       this.#dropLease(attempt);
-      this.sendQueue.addResult(attempt.run, RELEASED, attempt.output?.close());
+      this.sendQueue.addResult(attempt.run, INTERRUPTED, attempt.output?.close());
     }
   }
 
-  /** Stops a try that the server ends by itself, so that there is nothing to report. */
+  /** Stops a try that the server ends by itself, so that its handler's outcome is not reported. */
   #abandon(attempt: Attempt, reason: "timed_out" | "lost"): void {
     if (!this.#dropLease(attempt)) return;
     const cause = reason === "timed_out" ? "timed out" : "is no longer this worker's";
     this.warn(`${describe(attempt)} ${cause}`);
+    if (attempt.run.timeoutMs) this.#overrunning.add(attempt);
     this.outputs.hurry(attempt);
     attempt.stop(reason);
   }
@@ -144,6 +145,7 @@ export class Runner implements WorkerServices {
     if (this.#dropLease(attempt)) {
       this.sendQueue.addResult(run, toReport(attempt, result), attempt.output?.close());
     } else {
+      if (this.#overrunning.delete(attempt)) this.sendQueue.addResult(run, TIMED_OUT);
       this.outputs.hurry(attempt);
     }
   }
@@ -151,12 +153,8 @@ export class Runner implements WorkerServices {
   #afterThrow(attempt: Attempt, thrown: unknown): TryResult {
     const text = JSON.stringify(textOf(thrown));
     if (thrown instanceof DataMismatch) {
-      const leftS = Math.ceil(this.deployWindow.leftMs(attempt.run) / 1_000);
-      if (leftS > 0) {
-        const wait = `may wait ${leftS} s more for a worker that it fits`;
-        this.warn(`${describe(attempt)} is snoozed, and ${wait}: ${text}`);
-        return resultOfMismatch(thrown, this.deployWindow.snoozeMs());
-      }
+      this.warn(`${describe(attempt)} has data that does not fit its handler: ${text}`);
+      return { ...resultOfThrow(thrown), dataMismatch: true, deployWindowMs: this.deployWindowMs };
     }
     if (!attempt.stopReason && !isHarmless(thrown)) {
       const cause = thrown instanceof Failure ? undefined : thrown;
@@ -166,30 +164,12 @@ export class Runner implements WorkerServices {
   }
 }
 
-/** A wait or a step's failure decides the try, whatever the handler goes on to do. */
-async function invokeHandler(
-  handler: RegisteredHandler,
-  attempt: Attempt,
-  services: WorkerServices,
-): Promise<unknown> {
-  try {
-    return await handler.invoke(new RunContext(attempt, services));
-  } finally {
-    attempt.handlerReturned = true;
-    if (attempt.workflow) await attempt.workflow.close();
-  }
-}
-
 function toReport({ stopReason }: Attempt, result: TryResult): TryResult {
   // A success is released too, since the handler may have returned early when told to stop.
-  if (stopReason === "shutdown") return RELEASED;
+  if (stopReason === "shutdown") return INTERRUPTED;
   return stopReason === "cancelled" && result.outcome !== Outcome.SUCCEEDED ? CANCELLED : result;
 }
 
 function isHarmless(thrown: unknown): boolean {
   return thrown instanceof Snooze || thrown instanceof Suspended;
-}
-
-function describe({ run }: Attempt): string {
-  return `Run ${run.id} of ${JSON.stringify(run.jobType)}`;
 }

@@ -2,6 +2,7 @@
 
 import { Condition } from "../async.js";
 import type { JobPayload } from "../gen/dueline/v1/payload_pb.js";
+import { Outcome } from "../gen/dueline/v1/status_pb.js";
 import type { ResultAck } from "../gen/dueline/v1/worker_pb.js";
 import { MAX_BATCH_ITEMS, MAX_REQUEST_BYTES } from "../limits.js";
 import type { Attempt } from "./attempt.js";
@@ -71,8 +72,10 @@ export class SendQueue {
 
   acknowledge(acks: readonly ResultAck[]): void {
     for (const { runId, leaseToken, accepted, reason } of acks) {
+      const isLate = this.#unacknowledged.get(leaseToken)?.outcome === Outcome.TIMED_OUT;
       this.#unacknowledged.delete(leaseToken);
-      if (!accepted) this.#warn(`The result of run ${runId} was not accepted: ${reason}`);
+      if (!accepted && !isLate)
+        this.#warn(`The result of run ${runId} was not accepted: ${reason}`);
     }
     this.#acknowledged.notify();
   }

@@ -103,7 +103,7 @@ export class Subscription implements StreamDelegate {
 
   next(budget: StreamBudget): Request | undefined {
     const drain = this.runner.draining || budget.isExhausted;
-    if (!this.#registered) this.sendQueue.startStream(this.runner.held.values());
+    if (!this.#registered) this.sendQueue.startStream(this.runner.alive);
     else if (!this.sendQueue.hasMessage(budget.room) && drain === this.#drainSent) return undefined;
     const worker = this.#registered ? undefined : this.registration;
     this.#registered = true;
@@ -112,7 +112,8 @@ export class Subscription implements StreamDelegate {
     return { worker, drain, leases, results, prefetch: this.#prefetcher?.wantedWith(results) };
   }
 
-  receive({ runs, acks, leases }: SubscribeResponse): void {
+  receive({ runs, acks, leases, warnings }: SubscribeResponse): void {
+    for (const warning of warnings) this.warn(warning);
     if (this.#prefetcher) this.#prefetcher.receive(runs, acks, leases);
     else if (runs.length) this.runner.start(runs);
     if (acks.length) this.sendQueue.acknowledge(acks);
@@ -131,7 +132,7 @@ export class Subscription implements StreamDelegate {
     this.#stream = stream;
     this.#registered = false;
     const heartbeats = setInterval(
-      () => this.sendQueue.addHeartbeats(this.runner.held.values()),
+      () => this.sendQueue.addHeartbeats(this.runner.alive),
       Number(this.registration.leaseMs) / HEARTBEATS_PER_LEASE,
     );
     const error = await stream.ended;

@@ -40,7 +40,7 @@ export class PermanentFailure extends Failure {
 
 /**
  * Throw it for data that does not fit the handler, and may be meant for a newer worker. The run is
- * snoozed while the worker's `deployWindowMs` lasts, and then the try fails.
+ * snoozed until the worker's `deployWindowMs` has passed, and then the try fails.
  */
 export class DataMismatch extends Failure {
   override readonly name: string = "DataMismatch";
@@ -79,9 +79,16 @@ export interface TryResult {
   readonly outcome: Outcome;
   readonly info: string;
   readonly delayMs?: bigint;
+  /** A shutdown stopped a handler that had started. */
+  readonly interrupted?: boolean;
+  readonly dataMismatch?: boolean;
+  readonly deployWindowMs?: bigint;
 }
 
 export const RELEASED = tryResult(Outcome.RELEASED, { message: "the worker was shutting down" });
+export const INTERRUPTED: TryResult = { ...RELEASED, interrupted: true };
+/** Says that the handler of a try that timed out has stopped at last. */
+export const TIMED_OUT = tryResult(Outcome.TIMED_OUT, "");
 export const CANCELLED = tryResult(Outcome.CANCELLED, { message: "cancelled" });
 
 /** A value that cannot be stored fails the run for good: a retry would only repeat the work. */
@@ -120,10 +127,6 @@ export function resultOfThrow(thrown: unknown): TryResult {
     const explained = `${message} (its info cannot be encoded as JSON: ${textOf(fault)})`;
     return tryResult(outcome, { message: explained }, delayMs);
   }
-}
-
-export function resultOfMismatch({ message }: DataMismatch, delayMs: number): TryResult {
-  return tryResult(Outcome.RELEASED, { message: `snoozed: ${message}` }, delayMs);
 }
 
 /** A moment already past means now, so that `new Snooze(dueAt - Date.now())` always works. */

@@ -5,27 +5,33 @@ import { create } from "@bufbuild/protobuf";
 import { firstWithin, Latch } from "../async.js";
 import { Connection, DEFAULT_TIMEOUT_MS } from "../client/connection.js";
 import { type ConnectionOptions, Endpoint } from "../client/endpoint.js";
+import { policyOf, type RetryOptions } from "../client/new-run.js";
 import { encode } from "../client/wire.js";
-import { DuelineError, invalid, textOf } from "../errors.js";
-import { type Worker as Registration, WorkerSchema } from "../gen/dueline/v1/worker_pb.js";
+import { DuelineError, invalid } from "../errors.js";
+import {
+  type Worker as Registration,
+  TaskDeclarationSchema,
+  WorkerSchema,
+} from "../gen/dueline/v1/worker_pb.js";
 import type { JobType } from "../job-type.js";
-import { parseJson } from "../json.js";
-import { inRange, MAX_TIMER_MS } from "../limits.js";
+import { inRange, MAX_DELAY_MS, MAX_TIMER_MS, refuseUnknown, wholeMs } from "../limits.js";
 import type { Receivable, Returnable } from "../value-types.js";
-import type { Context } from "./context.js";
-import { DeployWindow } from "./deploy-window.js";
-import { ANY_TYPE, type RegisteredHandler, Runner } from "./runner.js";
+import {
+  type Handler,
+  jsonHandler,
+  type RawHandler,
+  type RegisteredHandler,
+  rawHandler,
+} from "./handlers.js";
+import { ANY_TYPE, Runner } from "./runner.js";
 import { SendQueue, type Warn } from "./send-queue.js";
 import { Subscription } from "./subscription.js";
-import { DataMismatch, resultOfRawReturn, resultOfReturn } from "./try-result.js";
 
 // After the grace period, a drain waits for stopped handlers to clean up, and then for the last
 // results to be stored. With the default grace, all three fit
 // in the 30 s that Kubernetes allows.
 const CLEANUP_MS = 2_000;
 const FLUSH_MS = 5_000;
-
-const UTF8 = new TextDecoder("utf-8", { fatal: true });
 
 const EXIT_SIGNALS = ["SIGTERM", "SIGINT"] as const;
 
@@ -53,11 +59,20 @@ export interface WorkerOptions extends ConnectionOptions {
   keepaliveMs?: number;
   /**
    * Lets data that does not fit its handler wait for a newer worker. For this long after such a run
-   * first came due, it is snoozed for a few seconds at no cost; see `DataMismatch`. Default 0.
+   * first did not fit, it is snoozed for a few seconds at no cost; see `DataMismatch`. Default 300,000.
    */
   deployWindowMs?: number;
   /** Told of failed tries and broken streams; it must not throw. Default: `console.warn`. */
   onWarning?: (message: string, cause?: unknown) => void;
+}
+
+export interface HandlerOptions {
+  /** With it, the worker is not given runs of jobs that recorded another. */
+  sigHash?: string;
+  /** Each field applies to the runs of this type that name none, however they were enqueued. */
+  retryPolicy?: RetryOptions;
+  /** Hard limit on one try, for the runs that name none. */
+  timeoutMs?: number;
 }
 
 export interface WorkerRunOptions {
@@ -67,16 +82,13 @@ export interface WorkerRunOptions {
   handleSignals?: boolean;
 }
 
-export type Handler<Data, Result> = (ctx: Context, data: Data) => Result | Promise<Result>;
-export type RawHandler = (ctx: Context) => string | undefined | Promise<string | undefined>;
-
 /** Takes runs from a server and calls your handlers. Delivery is at least once. */
 export class Worker {
   readonly #endpoint: Endpoint;
   readonly #registration: Registration;
   readonly #graceMs: number;
   readonly #keepaliveMs: number;
-  readonly #deployWindow: DeployWindow;
+  readonly #deployWindowMs: bigint | undefined;
   readonly #warn: Warn;
   readonly #handlers = new Map<string, RegisteredHandler>();
   readonly #sigHashes = new Map<string, string>();
@@ -96,7 +108,7 @@ export class Worker {
     leaseMs = 30_000,
     graceMs = 20_000,
     keepaliveMs = 10_000,
-    deployWindowMs = 0,
+    deployWindowMs,
     onWarning = warnOnConsole,
     ...connection
   }: WorkerOptions = {}) {
@@ -117,23 +129,23 @@ export class Worker {
     encode(WorkerSchema, this.#registration);
     this.#graceMs = Math.min(inRange("graceMs", graceMs, 0, Infinity), MAX_TIMER_MS);
     this.#keepaliveMs = inRange("keepaliveMs", keepaliveMs, 1, MAX_TIMER_MS);
-    this.#deployWindow = new DeployWindow(inRange("deployWindowMs", deployWindowMs, 0, Infinity));
+    this.#deployWindowMs = wholeMs(
+      "deployWindowMs",
+      deployWindowMs && Math.min(deployWindowMs, MAX_DELAY_MS),
+    );
     this.#warn = onWarning;
   }
 
   /**
    * Registers a handler, which gets the run's data parsed as JSON and whose result is stored as
-   * JSON. The data is not checked against its type. With `sigHash`, the worker is not given runs of
-   * jobs that recorded another. Returns the name with its types, for `enqueue`.
+   * JSON. The data is not checked against its type. Returns the name with its types, for `enqueue`.
    */
   handle<Data, Result>(
     jobType: JobType<Data, Result>,
     handler: Handler<Data, Result> & NoInfer<Receivable<Data> & Returnable<Result>>,
-    { sigHash }: { sigHash?: string } = {},
+    options: HandlerOptions = {},
   ): JobType<Data, Result> {
-    const invoke = (ctx: Context) => handler(ctx, parseData(ctx) as Data);
-    this.#register(named(jobType), handler, { invoke, resultOf: resultOfReturn });
-    if (sigHash) this.#sigHashes.set(jobType, String(sigHash));
+    this.#register(named(jobType), handler, jsonHandler(handler), options);
     return jobType;
   }
 
@@ -141,9 +153,12 @@ export class Worker {
    * Registers a handler that reads `ctx.data` itself, and whose text is stored as it is. With null
    * as the type, it takes every type that has no other handler.
    */
-  handleRaw(jobType: string | null, handler: RawHandler): void {
+  handleRaw(jobType: string | null, handler: RawHandler, options: HandlerOptions = {}): void {
+    if (jobType === null && Object.keys(options).length) {
+      throw invalid("jobType", "must be a name for the handler to have options");
+    }
     const name = jobType === null ? ANY_TYPE : named(jobType);
-    this.#register(name, handler, { invoke: (ctx) => handler(ctx), resultOf: resultOfRawReturn });
+    this.#register(name, handler, rawHandler(handler), options);
   }
 
   /**
@@ -173,11 +188,25 @@ export class Worker {
     this.#stopping.open();
   }
 
-  #register(jobType: string, handler: unknown, registered: RegisteredHandler): void {
+  #register(
+    jobType: string,
+    handler: unknown,
+    registered: RegisteredHandler,
+    { sigHash, retryPolicy, timeoutMs, ...unknown }: HandlerOptions,
+  ): void {
+    refuseUnknown(unknown);
     this.#refuseIfStarted("register handlers first");
     const field = jobType || "any type";
     if (typeof handler !== "function") throw invalid(field, "its handler must be a function");
     if (this.#handlers.has(jobType)) throw invalid(field, "already has a handler");
+    if (retryPolicy || timeoutMs) {
+      this.#registration.tasks[jobType] = create(TaskDeclarationSchema, {
+        retryPolicy: retryPolicy && policyOf(retryPolicy),
+        timeoutMs: wholeMs("timeoutMs", timeoutMs),
+      });
+      encode(TaskDeclarationSchema, this.#registration.tasks[jobType]);
+    }
+    if (sigHash) this.#sigHashes.set(jobType, String(sigHash));
     this.#handlers.set(jobType, registered);
   }
 
@@ -196,7 +225,7 @@ export class Worker {
     const warn = this.#warn;
     const connection = new Connection(endpoint, DEFAULT_TIMEOUT_MS, true);
     const sendQueue = new SendQueue(warn);
-    const runner = new Runner(connection, this.#handlers, sendQueue, this.#deployWindow, warn);
+    const runner = new Runner(connection, this.#handlers, sendQueue, this.#deployWindowMs, warn);
     const keepaliveMs = this.#keepaliveMs;
     const subscription = new Subscription(
       endpoint,
@@ -233,15 +262,6 @@ export class Worker {
 function named(jobType: string): string {
   if (typeof jobType === "string" && jobType) return jobType;
   throw invalid("jobType", "must be a name; for any type, use handleRaw(null, handler)");
-}
-
-/** Empty data is what a run has by default, and stands for no arguments. */
-function parseData(ctx: Context): unknown {
-  try {
-    return parseJson(UTF8.decode(ctx.data) || "{}");
-  } catch (error) {
-    throw new DataMismatch(`the run's data is not JSON: ${textOf(error)}`);
-  }
 }
 
 function warnOnConsole(message: string, cause?: unknown): void {

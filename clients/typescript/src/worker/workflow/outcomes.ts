@@ -41,12 +41,18 @@ export abstract class StoredFailure extends PermanentFailure {
 /** A step threw `PermanentFailure`, or threw with no retry left. */
 export class StepFailed extends StoredFailure {
   override readonly name = "StepFailed";
-  /** What was stored of the error: its `message`, and its `type` or a `Failure`'s info. */
+  /** What was stored of the error: its `message`, `type`, `classes` and `code`, and a `Failure`'s info. */
   readonly details: Readonly<Record<string, unknown>>;
 
   constructor(step: string, info: string) {
     super(step, `step ${JSON.stringify(step)} failed: ${failureMessage(info)}`);
     this.details = asObject(info);
+  }
+
+  /** Whether the step threw an error of this class or a subclass. Classes are told by name. */
+  threw(errorClass: abstract new (...args: never) => Error): boolean {
+    const { classes, type } = this.details;
+    return Array.isArray(classes) ? classes.includes(errorClass.name) : type === errorClass.name;
   }
 }
 
@@ -92,7 +98,7 @@ function inWords({ runId, state, info }: Dependency): string {
   return `${runId} ${JobState[state].toLowerCase()}${cause}`;
 }
 
-function jsonOrText(info: string): unknown {
+export function jsonOrText(info: string): unknown {
   try {
     return parseJson(info);
   } catch {

@@ -1,148 +1,254 @@
-/** The steps and waits of one try. It is made at the first of them. */
+/** The steps, waits and children of one try. It is made at the first of them. */
 
 import { timestampFromDate } from "@bufbuild/protobuf/wkt";
-import { unlessAborted } from "../../async.js";
+import { sleep, unlessAborted } from "../../async.js";
 import { childMessages } from "../../client/dependencies.js";
+import type { RunHandle } from "../../client/handle.js";
 import type { NewRun } from "../../client/new-run.js";
-import { invalid, textOf } from "../../errors.js";
+import { invalid } from "../../errors.js";
 import { Outcome } from "../../gen/dueline/v1/status_pb.js";
 import { type Step, StepKind, StepState } from "../../gen/dueline/v1/workflow_pb.js";
 import { stepKey } from "../../ids.js";
-import { parseJson, stringifyJson } from "../../json.js";
-import { inRange, MAX_DELAY_MS, MAX_RESULT_BYTES } from "../../limits.js";
+import { parseJson } from "../../json.js";
+import { inRange, MAX_DELAY_MS } from "../../limits.js";
 import { currentTraceparent } from "../../tracing.js";
 import type { Attempt } from "../attempt.js";
 import type { WorkerServices } from "../context.js";
-import { Cancelled, PermanentFailure, resultOfThrow, Snooze, Suspended } from "../try-result.js";
-import { StepCalls, type WaitFields } from "./calls.js";
+import { Cancelled, PermanentFailure, Snooze, Suspended } from "../try-result.js";
+import type { StepCall } from "./call.js";
+import { ChildLists, digestsOf, inOrderGiven } from "./child-lists.js";
+import { Children } from "./children.js";
 import type { Deadline, StepFunction } from "./context.js";
-import { Ledger, quoted, type StepId } from "./ledger.js";
+import { History, type Match } from "./history.js";
+import { Ledger, quietly } from "./ledger.js";
+import { itemAdvice, quoted, type StepName } from "./names.js";
+import { ChildrenFailed, type Dependency, SignalTimeout, StepFailed } from "./outcomes.js";
+import { type Placing, ServerCalls, type WaitFields } from "./server-calls.js";
 import {
-  asObject,
-  ChildrenFailed,
-  type Dependency,
-  SignalTimeout,
-  StepFailed,
-} from "./outcomes.js";
+  notesJson,
+  notesOf,
+  resultOfError,
+  resultOfValue,
+  type StepResult,
+  storedValue,
+} from "./step-values.js";
+
+// The timer that overtook a step may be set a little after the step is called.
+const OVERTAKING_MARGIN_MS = 50;
 
 export class Workflow {
   readonly ledger = new Ledger();
-  readonly #calls: StepCalls;
+  readonly #server: ServerCalls;
+  readonly #children: Children;
+  readonly #childLists = new ChildLists();
+  #history = new History([]);
+  #loading: Promise<void> | undefined;
 
   constructor(
     private readonly attempt: Attempt,
     services: WorkerServices,
   ) {
-    this.#calls = new StepCalls(attempt, services);
+    this.#server = new ServerCalls(attempt, services);
+    this.#children = new Children(attempt, services, this.ledger, this.#server);
   }
 
-  step(name: string, work: StepFunction<unknown>): Promise<unknown> {
-    return this.#track(StepKind.FUNCTION, name, async (id) => {
+  step(name: StepName, work: StepFunction<unknown>): Promise<unknown> {
+    return this.#track(StepKind.FUNCTION, name, async (call) => {
       if (typeof work !== "function") {
-        throw new PermanentFailure(`step ${quoted(id)} takes a function, not the result of a call`);
+        throw new PermanentFailure(
+          `step ${quoted(call.id)} takes a function, not the result of a call`,
+        );
       }
-      const step = (await this.#stored(id)) ?? (await this.#run(id, work));
-      if (step.state === StepState.FAILED) throw new StepFailed(name, step.valueJson);
+      const { stored, keyId } = await this.#matchStep(call);
+      const step = stored ?? (await this.#run(call, stepKey(this.attempt.run.id, keyId), work));
+      await this.ledger.order.untilTurn(call, step, stored && this.#untilOvertaken(stored));
+      if (step.state === StepState.FAILED) throw new StepFailed(step.name, step.valueJson);
+      return storedValue(step);
+    });
+  }
+
+  wait(name: StepName, until: Deadline): Promise<void> {
+    return this.#track(StepKind.TIMER, name, async (call) => {
+      await this.#endedWait(call, await this.#matchWait(call), () => deadlineOf(until));
+    });
+  }
+
+  waitForSignal(name: StepName, timeout: Deadline): Promise<unknown> {
+    return this.#track(StepKind.SIGNAL, name, async (call) => {
+      const step = await this.#endedWait(call, await this.#matchWait(call), () =>
+        deadlineOf(timeout),
+      );
+      if (step.state === StepState.FAILED) throw new SignalTimeout(step.name);
       return parseJson(step.valueJson);
     });
   }
 
-  wait(name: string, until: Deadline): Promise<void> {
-    return this.#track(StepKind.TIMER, name, async (id) => {
-      await this.#endedWait(id, () => deadlineOf(until));
-    });
-  }
-
-  waitForSignal(name: string, timeout: Deadline): Promise<unknown> {
-    return this.#track(StepKind.SIGNAL, name, async (id) => {
-      const step = await this.#endedWait(id, () => deadlineOf(timeout));
-      if (step.state === StepState.FAILED) throw new SignalTimeout(name);
-      return parseJson(step.valueJson);
-    });
-  }
-
-  waitForChildren(name: string, runs: readonly NewRun[]): Promise<unknown[]> {
-    const traceparent = currentTraceparent() || this.attempt.run.traceparent;
-    return this.#track(StepKind.CHILDREN, name, async (id) => {
-      const step = await this.#endedWait(id, () => ({
-        children: childMessages(runs, traceparent),
-      }));
-      const children = step.childCount ? await this.#calls.dependencies(id) : [];
-      if (step.state === StepState.FAILED) throw new ChildrenFailed(name, children);
+  waitForChildren(name: StepName, runs: readonly NewRun[]): Promise<unknown[]> {
+    const traceparent = this.#traceparent;
+    return this.#track(StepKind.CHILDREN, name, async (call) => {
+      const stored = await this.#matchWait(call);
+      // A wait that version 0.1 stored has no digests to compare its list with.
+      const messages = stored?.isLegacy ? [] : childMessages(runs, traceparent);
+      const digests = digestsOf(messages);
+      const storedDigests = stored && notesOf(stored).children;
+      if (!this.#history.isLegacy) this.#childLists.check(call.id, digests, storedDigests);
+      const fields = () => ({
+        children: messages,
+        argumentsJson: notesJson({ children: digests }),
+      });
+      let ended: Dependency[] = [];
+      const step = await this.#endedWait(call, stored, fields, async ({ childCount }) => {
+        if (childCount) ended = await this.#server.dependencies(call.id);
+      });
+      const children = storedDigests ? inOrderGiven(ended, digests, storedDigests) : ended;
+      if (step.state === StepState.FAILED) throw new ChildrenFailed(step.name, children);
       return children.map(({ result }) => result);
     });
   }
 
+  enqueue(run: NewRun, key: unknown): Promise<RunHandle> {
+    if (this.attempt.handlerReturned && !this.ledger.runningStep) return tooLate();
+    const child = { ...run, traceparent: run.traceparent || this.#traceparent };
+    return this.ledger.trackEnqueue(run.jobType, (call) => this.#children.add(call, child, key));
+  }
+
   dependencies(): Promise<Dependency[]> {
-    return this.#calls.dependencies();
+    return this.#server.dependencies();
   }
 
   /** Follows the handler. Throws the try's outcome, if that is not the handler's own. */
-  async close(): Promise<void> {
+  async close(hasReturned: boolean): Promise<void> {
+    this.ledger.refuseUnawaited(hasReturned);
     // A try that has been told to stop waits for nothing.
     await unlessAborted(this.ledger.untilIdle(), this.attempt.signal).catch(() => {});
     this.ledger.throwIfEnded();
   }
 
-  #track<T>(kind: StepKind, name: string, work: (id: StepId) => Promise<T>): Promise<T> {
-    const tracked = this.attempt.handlerReturned
-      ? Promise.reject(new Cancelled("lost"))
-      : this.ledger.track(kind, name, work);
-    // A handler that awaits its calls in turn never reaches those after one that rejects, and their
-    // rejections must not end the process. The ledger has whatever matters of them.
-    tracked.catch(() => {});
-    return tracked;
+  get #traceparent(): string {
+    return currentTraceparent() || this.attempt.run.traceparent;
   }
 
-  async #stored(id: StepId): Promise<Step | undefined> {
-    const step = await this.#calls.stored(id);
+  #track<T>(kind: StepKind, name: StepName, work: (call: StepCall) => Promise<T>): Promise<T> {
+    return this.attempt.handlerReturned ? tooLate() : this.ledger.trackStep(kind, name, work);
+  }
+
+  /** The first call reads all that earlier tries stored. */
+  async #match(call: StepCall): Promise<Match> {
+    if (this.attempt.run.stepCount) {
+      this.#loading ??= this.#server.steps().then((steps) => {
+        this.#history = new History(steps);
+      });
+    }
+    await this.#loading;
     this.ledger.throwIfEnded();
-    return step;
+    const match = this.#history.match(call.id);
+    call.id = match.id;
+    return match;
   }
 
-  /** The step as stored. It rejects if nothing was. */
-  async #run(id: StepId, work: StepFunction<unknown>): Promise<Step> {
+  async #matchStep(call: StepCall): Promise<Match> {
+    const { id } = call;
+    const hasCompany = this.ledger.stepsInFlight.size > 1;
+    const match = await this.#match(call);
+    // What a function works on cannot be seen, so nothing would tell if the order had changed.
+    if (id.number > 1 && (hasCompany || !this.#history.isLegacy)) {
+      const fault = `step ${quoted(id)} is repeated with no item, so a later try could mix up its calls`;
+      throw this.ledger.fail(`${fault}; ${itemAdvice(id)}`);
+    }
+    if (match.stored?.state === StepState.CANCELLED) {
+      throw this.ledger.fail(
+        `step ${quoted(id)} was cancelled by a handler in another language, which this SDK cannot replay`,
+      );
+    }
+    return match;
+  }
+
+  /** A wait that nothing awaits is never stored. */
+  async #matchWait(call: StepCall): Promise<Step | undefined> {
+    await this.ledger.untilAwaited(call);
+    return (await this.#match(call)).stored;
+  }
+
+  /** Resolves to the step as stored, and rejects if nothing was. */
+  async #run(call: StepCall, key: string, work: StepFunction<unknown>): Promise<Step> {
     const { attempt, ledger } = this;
+    await ledger.beforeEffect(call);
     if (attempt.stopReason) throw new Cancelled(attempt.stopReason);
-    const key = stepKey(attempt.run.id, id.name, id.number);
+    const startedAt = performance.now();
     let value: unknown;
     try {
-      value = await ledger.inside(id, () => work({ key }));
+      value = await ledger.inside(call, () => work({ key }));
     } catch (thrown) {
       // An error that the end of the try brought about says nothing of the step.
       if (attempt.stopReason || ledger.endedWith(thrown) || thrown instanceof Snooze) throw thrown;
-      const { outcome, info } = resultOfThrow(thrown);
-      const step = await this.#calls.storeStep(id, outcome, stringifyJson(asObject(info)));
-      if (step) return step;
+      const step = await this.#store(call, startedAt, resultOfError(thrown));
+      if (step && step.state !== StepState.STARTED) return step;
       throw thrown;
     }
-    return (await this.#calls.storeStep(id, Outcome.SUCCEEDED, valueJsonOf(id, value))) as Step;
+    const result = resultOfValue(call.id, value, this.#history.isLegacy);
+    return (await this.#store(call, startedAt, result)) as Step;
   }
 
-  async #endedWait(id: StepId, fields: () => WaitFields): Promise<Step> {
-    const stored = await this.#stored(id);
-    if (stored && stored.state !== StepState.WAITING) return stored;
-    await unlessAborted(this.ledger.untilNoSteps(), this.attempt.signal);
-    this.ledger.throwIfEnded();
-    // Of a wait that is stored, the server needs only what identifies it.
-    const step = await this.#calls.startWait(id, stored ? () => ({}) : fields);
-    if (step.state === StepState.WAITING) throw new Suspended(id.name);
+  #store(
+    call: StepCall,
+    startedAt: number,
+    { types, ...result }: StepResult,
+  ): Promise<Step | undefined> {
+    const overtakenMs = Math.ceil(this.ledger.lastUnpromptedAt - call.madeAt);
+    // The server keeps the first notes of a step, so a failure that may be retried sends none.
+    const hasNotes = result.outcome !== Outcome.FAILED;
+    const notes = { types, overtakenAfterMs: overtakenMs > 0 ? overtakenMs : undefined };
+    return this.#server.storeStep(call.id, {
+      ...result,
+      ...this.#place(call),
+      argumentsJson: hasNotes ? notesJson(notes) : "",
+      durationMs: BigInt(Math.round(performance.now() - startedAt)),
+    });
+  }
+
+  /** A step that lost a race to the handler's own timer must lose it again. */
+  #untilOvertaken(step: Step): Promise<void> | undefined {
+    const { overtakenAfterMs } = notesOf(step);
+    return overtakenAfterMs
+      ? sleep(overtakenAfterMs + OVERTAKING_MARGIN_MS, this.attempt.signal)
+      : undefined;
+  }
+
+  /** `read` fetches what else the handler needs, before the wait's turn to be answered. */
+  async #endedWait(
+    call: StepCall,
+    stored: Step | undefined,
+    fields: () => WaitFields,
+    read?: (step: Step) => Promise<void>,
+  ): Promise<Step> {
+    const { ledger } = this;
+    let step = stored;
+    if (!step || step.state === StepState.WAITING) {
+      await unlessAborted(ledger.untilOnlyWait(), this.attempt.signal);
+      // Of a wait that is stored, the server needs only what identifies it.
+      const request = () => ({ ...(!stored && fields()), ...this.#place(call) });
+      step = await this.#server.startWait(call.id, request, !stored);
+    }
+    if (step.state === StepState.WAITING) {
+      ledger.order.release(call);
+      await unlessAborted(ledger.untilOnlyWait(), this.attempt.signal);
+      throw new Suspended(step.name);
+    }
+    await ledger.order.untilTurn(call, step, read?.(step));
     return step;
+  }
+
+  #place(call: StepCall): Placing {
+    return {
+      finishOrder: this.ledger.order.reserve(call, this.#history.highestOrder),
+      startedAfter: call.startedAfter,
+      keepAttempts: !this.#history.isCaughtUp,
+    };
   }
 }
 
-/** A value that cannot be stored fails the run for good: a retry would only repeat the work. */
-function valueJsonOf(id: StepId, value: unknown): string {
-  const what = `the value of step ${quoted(id)}`;
-  let text: string;
-  try {
-    text = stringifyJson(value);
-  } catch (error) {
-    throw new PermanentFailure(`${what} cannot be encoded as JSON: ${textOf(error)}`);
-  }
-  const size = Buffer.byteLength(text);
-  if (size <= MAX_RESULT_BYTES) return text;
-  throw new PermanentFailure(`${what} is ${size} bytes, over the limit of 256 KiB`);
+function tooLate(): Promise<never> {
+  return quietly(Promise.reject(new Cancelled("lost")));
 }
 
 function deadlineOf(when: Deadline): WaitFields {

@@ -1,0 +1,37 @@
+/** The README's TypeScript, which a test compares with this file. */
+
+import assert from "node:assert/strict";
+import { type Context, SignalTimeout } from "dueline";
+import { callHandler } from "dueline/testing";
+
+export async function expense(ctx: Context, amount: number): Promise<string> {
+  try {
+    if (!(await ctx.waitForSignal<boolean>("decision", 7 * 86_400_000))) return "refused";
+  } catch (error) {
+    if (error instanceof SignalTimeout) return "expired";
+    throw error;
+  }
+  return ctx.step("pay", ({ key }) => pay(amount, key));
+}
+
+export async function payroll(ctx: Context): Promise<void> {
+  for (const user of await unpaid()) {
+    await ctx.step({ name: "pay", item: user.id }, ({ key }) => pay(user.owed, key));
+  }
+}
+
+export async function testExpense(): Promise<void> {
+  const approved = await callHandler(expense, 120, { signals: { decision: true } });
+  assert.equal(approved.steps.at(-1)?.name, "pay");
+
+  const ignored = await callHandler(expense, 120);
+  assert.deepEqual([ignored.result, ignored.waitedMs], ["expired", 7 * 86_400_000]);
+}
+
+function pay(amount: number, key: string): string {
+  return `paid ${amount} as ${key}`;
+}
+
+async function unpaid(): Promise<{ id: number; owed: number }[]> {
+  return [1, 2].map((id) => ({ id, owed: 10 * id }));
+}
