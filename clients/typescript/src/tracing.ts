@@ -57,7 +57,10 @@ export function inHandlerSpan(
       if (!isHarmless(thrown)) {
         span.recordException(thrown instanceof Error ? thrown : textOf(thrown));
         // `_OTHER` is OpenTelemetry's word for an error that has no type.
-        span.setAttribute("error.type", thrown instanceof Error ? thrown.constructor.name : "_OTHER");
+        span.setAttribute(
+          "error.type",
+          thrown instanceof Error ? thrown.constructor.name : "_OTHER",
+        );
         span.setStatus({ code: SpanStatusCode.ERROR, message: textOf(thrown) });
       }
       throw thrown;

@@ -122,7 +122,11 @@ test("a run that version 0.1 began goes on with its order, keys and values", asy
 });
 
 test("a race has the same winner on every try, even against a timer", async (t) => {
-  const rivals = [(ctx: Context) => ctx.step("fast", () => "fast"), () => pause(20, "fast")];
+  const rivals = [
+    (ctx: Context) => ctx.step("fast", () => "fast"),
+    (ctx: Context) => ctx.enqueue("mail").then(() => ctx.step("fast", () => "fast")),
+    () => pause(20, "fast"),
+  ];
   for (const rival of rivals) {
     const winners: string[] = [];
     await succeed(t, async (ctx, tries) => {

@@ -18,6 +18,7 @@ export class AnswerOrder {
   /** The calls that have finished and are not answered, lowest `finishOrder` first. */
   readonly #turns: Turn[] = [];
   #isPausing = false;
+  #enqueuesInFlight = 0;
 
   /** Gives a call that is about to be stored the next place, and returns that place. */
   reserve(call: Call, highestStored: number): number {
@@ -45,6 +46,17 @@ export class AnswerOrder {
     });
   }
 
+  /** An enqueue takes as long in a replay as at first, so a stored step's call may be behind it. */
+  async during<T>(enqueue: Promise<T>): Promise<T> {
+    this.#enqueuesInFlight++;
+    try {
+      return await enqueue;
+    } finally {
+      this.#enqueuesInFlight--;
+      this.#advance();
+    }
+  }
+
   #remove(call: Call): void {
     const index = this.#turns.findIndex((turn) => turn.call === call);
     if (index >= 0) this.#turns.splice(index, 1);
@@ -58,6 +70,7 @@ export class AnswerOrder {
     while (!this.#isPausing) {
       const [turn] = this.#turns;
       if (!turn?.ready) return;
+      if (this.#enqueuesInFlight && turn.finishOrder > this.highestAnswered + 1) return;
       const hadRivals =
         turn.finishOrder > Math.min(turn.ready.startedAfter, this.highestAnswered) + 1;
       if (hadRivals && turn !== pausedFor) {
@@ -70,6 +83,8 @@ export class AnswerOrder {
         this.#turns.shift();
         this.highestAnswered = Math.max(this.highestAnswered, turn.finishOrder);
         turn.ready.answer();
+        // A pause serves only the answer that directly follows it.
+        pausedFor = undefined;
       }
     }
   }

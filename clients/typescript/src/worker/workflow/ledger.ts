@@ -94,7 +94,8 @@ export class Ledger {
     const call = this.#newCall(`ctx.enqueue ${JSON.stringify(jobType)}`);
     return this.#track(call, () => {
       const adding = work(call);
-      call.parent?.children.set(call, adding);
+      if (!call.parent) return this.order.during(adding);
+      call.parent.children.set(call, adding);
       return adding;
     });
   }
