@@ -11,19 +11,25 @@ import {
   type NewRun,
   PermanentFailure,
   SignalTimeout,
+  Snooze,
   StepFailed,
 } from "../src/index.js";
 
 export interface Action {
   do: string;
   name: string;
+  item?: string;
   ms: number;
   at?: number;
   fail?: string;
   catch?: boolean;
   value?: unknown;
   actions?: Action[];
+  tries?: Action[][];
   runs?: Item[];
+  job_type?: string;
+  data?: unknown;
+  key?: string;
   run_id: string;
   signal_id?: string | null;
 }
@@ -39,12 +45,21 @@ interface Item {
   max_children?: number;
 }
 
+class Declined extends PermanentFailure {}
+
+const triesByRun = new Map<string, number>();
+
 export class Flow {
+  readonly #earlierTries: number;
+
   constructor(
     private readonly ctx: Context,
     private readonly client: Client,
     private readonly sleep: (ctx: Context, ms: number) => Promise<unknown>,
-  ) {}
+  ) {
+    this.#earlierTries = triesByRun.get(ctx.runId) ?? 0;
+    triesByRun.set(ctx.runId, this.#earlierTries + 1);
+  }
 
   async inTurn(actions: Action[] = []): Promise<unknown[]> {
     const values: unknown[] = [];
@@ -57,7 +72,12 @@ export class Flow {
       return (await this.#perform(action)) ?? null;
     } catch (error) {
       if (!action.catch) throw error;
-      if (error instanceof StepFailed) return { caught: "step", message: error.details.message };
+      if (error instanceof StepFailed) {
+        return {
+          caught: error.threw(Declined) ? "declined" : "step",
+          message: error.details.message,
+        };
+      }
       if (error instanceof ChildrenFailed) {
         return { caught: "children", children: error.children.map(describe) };
       }
@@ -67,7 +87,8 @@ export class Flow {
 
   async #perform(action: Action): Promise<unknown> {
     const { ctx, client } = this;
-    const { name, ms, at, actions = [] } = action;
+    const { item, ms, at, actions = [], tries = [] } = action;
+    const name = item === undefined ? action.name : { name: action.name, item };
     switch (action.do) {
       case "step":
         return ctx.step(name, ({ key }) => this.#step(action, key));
@@ -80,7 +101,19 @@ export class Flow {
       case "dependencies":
         return (await ctx.dependencies()).map(describe);
       case "enqueue":
-        return (await ctx.enqueue("inspect")).id;
+        return (await ctx.enqueue(action.job_type ?? "inspect", action.data, { key: action.key }))
+          .id;
+      case "race":
+        return this.#race(actions);
+      case "by_try":
+        return this.inTurn(tries[this.#earlierTries] ?? tries.at(-1));
+      case "snooze":
+        throw new Snooze(0);
+      case "fail":
+        throw new Failure("boom");
+      case "checkpoint":
+        if (action.value !== undefined) await ctx.saveCheckpoint(String(action.value));
+        return ctx.checkpoint.toString();
       case "together":
         return Promise.all(actions.map((each) => this.#performAndCatch(each)));
       case "in_turn":
@@ -88,7 +121,7 @@ export class Flow {
       case "sleep":
         return this.sleep(ctx, ms);
       case "send":
-        return client.signal(action.run_id, name, action.value, {
+        return client.signal(action.run_id, action.name, action.value, {
           signalId: action.signal_id ?? undefined,
         });
       case "batch":
@@ -98,10 +131,19 @@ export class Flow {
     }
   }
 
+  async #race(actions: Action[]): Promise<string> {
+    const rivals = actions.map((each) => this.#perform(each).then(() => each.name));
+    const winner = await Promise.race(rivals);
+    await this.#perform({ do: "step", name: `won by ${winner}` } as Action);
+    await Promise.all(rivals);
+    return winner;
+  }
+
   async #step({ name, actions, fail, value = null }: Action, key: string): Promise<unknown> {
     writeSync(1, `step ${this.ctx.runId} ${name}\n`);
     const inner = await this.inTurn(actions);
     if (fail === "permanent") throw new PermanentFailure("boom");
+    if (fail === "declined") throw new Declined("boom");
     if (fail === "always" || (fail === "once" && !this.ctx.attempts)) throw new Failure("boom");
     if (fail === "crash") throw new Error("boom");
     return { value, key, inner };

@@ -145,7 +145,8 @@ export class ServerCalls {
   }
 }
 
-async function storing<T>(id: StepId, call: () => Promise<T>): Promise<T> {
+/** Makes a refusal that every try would meet fail the run for good. */
+export async function storing<T>(id: StepId, call: () => T | Promise<T>): Promise<T> {
   try {
     return await call();
   } catch (error) {

@@ -10,11 +10,14 @@ import { PermanentFailure, resultOfThrow } from "../try-result.js";
 import { quoted, type StepId } from "./names.js";
 import { asObject } from "./outcomes.js";
 
-/** What this SDK keeps in a step's `arguments_json`, so that its value can stay plain JSON. */
+/**
+ * What this SDK keeps in a step's `arguments_json`, so that its value can stay plain JSON. The `$`
+ * sets its own keys apart from the argument names that Python stores there.
+ */
 export interface Notes {
-  types?: LostTypes;
+  $types?: LostTypes;
   /** The handler went on without this step after so long, as when a timer wins a race with it. */
-  overtakenAfterMs?: number;
+  $overtakenAfterMs?: number;
   /** For a wait for children, a digest of each. Every SDK writes these. */
   children?: string[];
 }
@@ -59,7 +62,7 @@ export function resultOfError(thrown: unknown): StepResult {
 }
 
 export function storedValue(step: Step): unknown {
-  return decodeTyped(step.valueJson, notesOf(step).types);
+  return decodeTyped(step.valueJson, notesOf(step).$types);
 }
 
 /** What a handler may test of an error, since later tries do not have the error itself. */

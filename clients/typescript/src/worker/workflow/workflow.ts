@@ -23,7 +23,7 @@ import { History, type Match } from "./history.js";
 import { Ledger, quietly } from "./ledger.js";
 import { itemAdvice, quoted, type StepName } from "./names.js";
 import { ChildrenFailed, type Dependency, SignalTimeout, StepFailed } from "./outcomes.js";
-import { type Placing, ServerCalls, type WaitFields } from "./server-calls.js";
+import { type Placing, ServerCalls, storing, type WaitFields } from "./server-calls.js";
 import {
   notesJson,
   notesOf,
@@ -88,7 +88,9 @@ export class Workflow {
     return this.#track(StepKind.CHILDREN, name, async (call) => {
       const stored = await this.#matchWait(call);
       // A wait that version 0.1 stored has no digests to compare its list with.
-      const messages = stored?.isLegacy ? [] : childMessages(runs, traceparent);
+      const messages = stored?.isLegacy
+        ? []
+        : await storing(call.id, () => childMessages(runs, traceparent));
       const digests = digestsOf(messages);
       const storedDigests = stored && notesOf(stored).children;
       if (!this.#history.isLegacy) this.#childLists.check(call.id, digests, storedDigests);
@@ -197,7 +199,7 @@ export class Workflow {
     const overtakenMs = Math.ceil(this.ledger.lastUnpromptedAt - call.madeAt);
     // The server keeps the first notes of a step, so a failure that may be retried sends none.
     const hasNotes = result.outcome !== Outcome.FAILED;
-    const notes = { types, overtakenAfterMs: overtakenMs > 0 ? overtakenMs : undefined };
+    const notes = { $types: types, $overtakenAfterMs: overtakenMs > 0 ? overtakenMs : undefined };
     return this.#server.storeStep(call.id, {
       ...result,
       ...this.#place(call),
@@ -208,7 +210,7 @@ export class Workflow {
 
   /** A step that lost a race to the handler's own timer must lose it again. */
   #untilOvertaken(step: Step): Promise<void> | undefined {
-    const { overtakenAfterMs } = notesOf(step);
+    const overtakenAfterMs = notesOf(step).$overtakenAfterMs;
     return overtakenAfterMs
       ? sleep(overtakenAfterMs + OVERTAKING_MARGIN_MS, this.attempt.signal)
       : undefined;
