@@ -12,7 +12,7 @@ from dueline._worker.adapters import Adapter
 from dueline._worker.attempt import Attempt, StopReason, current_attempt
 from dueline._worker.executor import ANY_TYPE, Executor, UserCode
 from dueline._worker.invoker import Invoker
-from dueline._worker.middleware import as_factory, built_in_middleware
+from dueline._worker.middleware import built_in_middleware, with_clean_waits
 from dueline._worker.results import (
     NOT_FAILURES,
     DataMismatch,
@@ -29,7 +29,7 @@ class LocalExecutor(Executor):
         super().__init__()
         self._code = code
         self._invoker = invoker
-        self._middleware = [as_factory(each) for each in code.middleware]
+        self._middleware = [with_clean_waits(each) for each in code.middleware]
         self._loop = asyncio.get_running_loop()
         self._threads = only_thread or DaemonThreads()
         self._lifespan_thread = only_thread or SingleThread.started_on_first_use()

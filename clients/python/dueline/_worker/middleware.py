@@ -11,7 +11,7 @@ from typing import Any
 from dueline._errors import InvalidArgumentError
 from dueline._tracing import active_tracer, handler_span
 from dueline._worker.context import AsyncContext
-from dueline._worker.results import NOT_FAILURES
+from dueline._worker.results import NOT_FAILURES, Snooze, Suspended
 from dueline._worker.signature import read_signature
 
 AnyContextManager = AbstractContextManager[Any] | AbstractAsyncContextManager[Any]
@@ -46,6 +46,59 @@ def as_factory(function: Callable[..., Any]) -> Callable[..., AnyContextManager]
     if inspect.isasyncgenfunction(function):
         return contextlib.asynccontextmanager(function)
     return function
+
+
+def with_clean_waits(middleware: Middleware) -> Middleware:
+    """The middleware, made to see a try that ends in a wait as one that returned."""
+    factory = as_factory(middleware)
+
+    def wrapped(ctx: Any) -> AnyContextManager:
+        manager = factory(ctx)
+        if isinstance(ctx, AsyncContext) and isinstance(manager, AbstractAsyncContextManager):
+            return _AsyncCleanWaits(manager, ctx)
+        return _CleanWaits(manager, ctx)
+
+    return wrapped
+
+
+def _is_clean_exit(error: BaseException | None, ctx: Any) -> bool:
+    """Whether the run will go on past steps that it has stored, whose work must then be kept.
+
+    A handler that snoozes with no steps starts afresh, so its work should be rolled back.
+    """
+    if isinstance(error, Snooze):
+        return bool(ctx._attempt.ledger and ctx._attempt.ledger.has_steps)
+    return isinstance(error, Suspended)
+
+
+class _CleanWaits:
+    def __init__(self, manager: Any, ctx: Any) -> None:
+        self._manager = manager
+        self._ctx = ctx
+
+    def __enter__(self) -> Any:
+        return self._manager.__enter__()
+
+    def __exit__(self, *raised: Any) -> Any:
+        if not _is_clean_exit(raised[1], self._ctx):
+            return self._manager.__exit__(*raised)
+        self._manager.__exit__(None, None, None)
+        return False
+
+
+class _AsyncCleanWaits:
+    def __init__(self, manager: Any, ctx: Any) -> None:
+        self._manager = manager
+        self._ctx = ctx
+
+    async def __aenter__(self) -> Any:
+        return await self._manager.__aenter__()
+
+    async def __aexit__(self, *raised: Any) -> Any:
+        if not _is_clean_exit(raised[1], self._ctx):
+            return await self._manager.__aexit__(*raised)
+        await self._manager.__aexit__(None, None, None)
+        return False
 
 
 def built_in_middleware() -> list[Middleware]:
