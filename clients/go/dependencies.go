@@ -26,7 +26,7 @@ func (d Dependency) Decode(result any) error {
 	if !d.Succeeded() {
 		return fmt.Errorf("no result: run %s", d.inWords())
 	}
-	if err := decodeJSON(d.Info, result); err != nil {
+	if err := decodeValue(d.Info, result); err != nil {
 		return DataMismatch(fmt.Errorf("the result of run %s does not fit %T: %w", d.RunID, result, err))
 	}
 	return nil

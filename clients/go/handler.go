@@ -27,16 +27,16 @@ func Handle[A, R any](worker *Worker, jobType string, function func(ctx context.
 	worker.HandleRaw(jobType, func(ctx context.Context, run *Run) (string, error) {
 		var args A
 		text := cmp.Or(run.payload.GetData(), string(run.payload.GetBinaryData()))
-		if err := decodeJSON(text, &args); err != nil {
+		if err := decodeValue(text, &args); err != nil {
 			return "", DataMismatch(fmt.Errorf("the data does not fit the arguments of %s: %w", jobType, err))
 		}
 		result, err := function(ctx, run, args)
 		if err != nil {
 			return "", err
 		}
-		info, err := encodeJSON(result)
+		info, err := encodeValue(result)
 		if err != nil {
-			return "", invalidResult("cannot be encoded as JSON: " + err.Error())
+			return "", invalidResult(err.Error())
 		}
 		return info, nil
 	})

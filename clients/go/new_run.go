@@ -22,7 +22,8 @@ type NewRun struct {
 	// JobType names the handler.
 	JobType string
 	// Data is at most 1 MiB. A string goes as text and a []byte as binary data, both unchanged.
-	// Anything else goes as JSON, and nil as {}.
+	// Anything else goes as JSON, and nil as {}. A value of which JSON would drop a part, such as an
+	// unexported field or a time's zone, is refused.
 	Data any
 	// ID is a UUID that makes the enqueue safe to repeat while the run is kept. Default: a new one.
 	ID string
@@ -184,12 +185,9 @@ func setData(message *pb.NewRun, data any) error {
 }
 
 func encodeField(name string, value any) (string, error) {
-	text, err := encodeJSON(value)
+	text, err := encodeValue(value)
 	if err != nil {
-		return "", invalid("%s: cannot be encoded as JSON: %v", name, err)
-	}
-	if !utf8.ValidString(text) {
-		return "", invalid("%s: its JSON is not UTF-8", name)
+		return "", invalid("%s: %v", name, err)
 	}
 	return text, nil
 }

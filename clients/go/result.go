@@ -38,7 +38,7 @@ func Result[R any](ctx context.Context, client *Client, runID string) (R, error)
 	if run.GetState() != pb.JobState_JOB_STATE_SUCCEEDED {
 		return result, &RunError{run}
 	}
-	if err := decodeJSON(lastInfo(run), &result); err != nil {
+	if err := decodeValue(lastInfo(run), &result); err != nil {
 		return result, fmt.Errorf("the result of run %s does not fit %T: %w", runID, result, err)
 	}
 	return result, nil

@@ -8,7 +8,6 @@ import (
 	"runtime"
 	"runtime/debug"
 	"sync/atomic"
-	"unicode/utf8"
 
 	pb "dueline/gen/dueline/v1"
 )
@@ -33,7 +32,10 @@ func Step[T any](ctx context.Context, run *Run, name string, function func(ctx c
 	defer run.ledger.finish(id)
 	step, err := run.storedStep(id)
 	if err == nil && step == nil {
-		step, err = run.runStep(ctx, id, func(ctx context.Context) (any, error) { return function(ctx) }, new(T))
+		step, err = run.runStep(ctx, id, func(ctx context.Context) (any, error) {
+			value, err := function(ctx)
+			return &value, err
+		}, new(T))
 	}
 	if err != nil {
 		return value, run.ledger.endWith(err)
@@ -138,18 +140,21 @@ func (r *Run) storeFailure(id stepID, failure error) (*pb.Step, error) {
 	return step, err
 }
 
+// encodeStepValue refuses a value that a later try would not get back whole. Both arguments are
+// pointers to the step's type.
 func encodeStepValue(value, probe any) (string, error) {
-	text, err := encodeJSON(value)
-	switch {
-	case err != nil:
-		return "", fmt.Errorf("cannot be encoded as JSON: %w", err)
-	case len(text) > maxResultBytes:
-		return "", fmt.Errorf("is %d bytes, over the limit of 256 KiB", len(text))
-	case !utf8.ValidString(text):
-		return "", errors.New("is not UTF-8")
+	text, err := encodeValue(value)
+	if err != nil {
+		return "", err
 	}
-	if err := decodeJSON(text, probe); err != nil {
+	if len(text) > maxResultBytes {
+		return "", fmt.Errorf("is %d bytes, over the limit of 256 KiB", len(text))
+	}
+	if err := decodeValue(text, probe); err != nil {
 		return "", fmt.Errorf("cannot be decoded from its own JSON: %w", err)
+	}
+	if change := (comparison{}).findChange(reflect.ValueOf(value), reflect.ValueOf(probe)); change != nil {
+		return "", fmt.Errorf("would not survive as JSON: %w", change)
 	}
 	return text, nil
 }
@@ -157,7 +162,7 @@ func encodeStepValue(value, probe any) (string, error) {
 // decodeStored ends the try if the text does not fit, as it may be meant for a newer worker.
 func decodeStored[T any](run *Run, text, what string) (T, error) {
 	var value, zero T
-	if err := decodeJSON(text, &value); err != nil {
+	if err := decodeValue(text, &value); err != nil {
 		return zero, run.ledger.endWith(DataMismatch(fmt.Errorf("%s does not fit %T: %w", what, value, err)))
 	}
 	return value, nil
