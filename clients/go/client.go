@@ -40,7 +40,7 @@ func (c *Client) API() pb.SchedulerServiceClient { return c.api }
 // request, but each succeeds or fails alone. If ctx ends first, the run may or may not have been
 // added; give it an ID to make trying again safe.
 func (c *Client) Enqueue(ctx context.Context, run NewRun) (Enqueued, error) {
-	prepared, err := run.prepare(traceparentOf(ctx), nil)
+	prepared, err := run.prepare(traceparentOf(ctx))
 	if err != nil {
 		return Enqueued{}, err
 	}

@@ -47,7 +47,7 @@ func (run NewRun) prepareItem(traceparent string, position int, nameOf func(posi
 		run.After = append(run.After, nameOf(item))
 	}
 	run.AfterItems = nil
-	return run.prepare(traceparent, nil)
+	return run.prepare(traceparent)
 }
 
 // originalIDs has the runs that earlier batches turned out to duplicate, by the id that was sent.

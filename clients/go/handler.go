@@ -27,7 +27,7 @@ func Handle[A, R any](worker *Worker, jobType string, function func(ctx context.
 	worker.HandleRaw(jobType, func(ctx context.Context, run *Run) (string, error) {
 		var args A
 		text := cmp.Or(run.payload.GetData(), string(run.payload.GetBinaryData()))
-		if err := decodeValue(text, &args); err != nil {
+		if err := run.decode(text, &args); err != nil {
 			return "", DataMismatch(fmt.Errorf("the data does not fit the arguments of %s: %w", jobType, err))
 		}
 		result, err := function(ctx, run, args)

@@ -7,6 +7,9 @@ import (
 	"strings"
 )
 
+// The Python SDK may add this key to an object, with a note of its types.
+const pythonTypesKey = "$python"
+
 // findMisnamedKey returns the first object in a decoded document that has a key which its struct
 // lacks, and also lacks the key of one of that struct's fields. It returns nil if there is none.
 func findMisnamedKey(document any, target reflect.Type) *partError {
@@ -47,7 +50,9 @@ func findMisnamedField(object map[string]any, target reflect.Type) *partError {
 			position = slices.IndexFunc(keys, func(key string) bool { return strings.EqualFold(key, given) })
 		}
 		if position < 0 {
-			unknown = append(unknown, given)
+			if given != pythonTypesKey {
+				unknown = append(unknown, given)
+			}
 			continue
 		}
 		unset = slices.DeleteFunc(unset, func(key string) bool { return key == keys[position] })

@@ -4,86 +4,116 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
+	"time"
 	"unicode/utf8"
 
 	pb "dueline/gen/dueline/v1"
 )
 
-// A stepID identifies a step or a wait within its run.
-type stepID struct {
-	kind   pb.StepKind
-	name   string
-	number int32
+// A stepCall is one call of a step or a wait in one try.
+type stepCall struct {
+	run     *Run
+	id      stepID
+	keyPath string
+	series  *series
+	// What an earlier try stored for it, or nil.
+	stored   *pb.Step
+	calledAt time.Time
+	// These are as in [pb.Step]. The finish order is 0 until the call joins the [answerOrder].
+	startedAfter, finishOrder int32
+	// Its function has been called, and has not returned.
+	isRunning atomic.Bool
+	// The first wakes it in the answerOrder, and the second is closed when it returns.
+	mayBeFirst, done chan struct{}
 }
 
-type stepName struct {
-	kind pb.StepKind
-	name string
+// hasEnded says whether an earlier try stored how the call ended.
+func (c *stepCall) hasEnded() bool {
+	state := c.stored.GetState()
+	return c.stored != nil && state != pb.StepState_STEP_STATE_WAITING && state != pb.StepState_STEP_STATE_STARTED
 }
 
 // A ledger is what one try knows of its steps: which are stored, which are in flight, and how the
 // try must end. Its zero value is ready to use, and allocates nothing before the first step.
 type ledger struct {
 	loading sync.Once
-	stored  map[stepID]*pb.Step
+	history history
+	order   answerOrder
 
-	mu    sync.Mutex
-	calls map[stepName]int32
-	// Each channel is closed when its step or wait returns.
-	inFlight map[stepID]chan struct{}
+	mu       sync.Mutex
+	series   map[stepName]*series
+	inFlight map[*stepCall]bool
+	// This try has called the last step that earlier tries stored.
+	hasCaughtUp bool
 	// The try's outcome, whatever the handler goes on to return.
 	ending error
 	closed bool
 }
 
-// begin numbers a call and puts it in flight, until [ledger.finish].
-func (l *ledger) begin(ctx context.Context, kind pb.StepKind, name string) (stepID, error) {
-	isNested := runningStepOf(ctx, l) != nil || isOnStackOfStep()
+// begin matches a call with the history and puts it in flight, until [ledger.finish].
+func (l *ledger) begin(run *Run, name stepName, item string, isNested bool) (*stepCall, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.ending != nil {
-		return stepID{}, l.ending
+		return nil, l.ending
 	}
 	if l.closed {
-		return stepID{}, ErrLeaseLost // The caller is a goroutine that outlived the handler.
+		return nil, ErrLeaseLost // The caller is a goroutine that outlived the handler.
 	}
-	id := stepID{kind, name, l.calls[stepName{kind, name}] + 1}
-	if l.ending = Permanent(l.misuse(id, isNested)); l.ending != nil {
-		return stepID{}, l.ending
+	if l.series == nil {
+		l.series, l.inFlight = map[stepName]*series{}, map[*stepCall]bool{}
 	}
-	if l.calls == nil {
-		l.calls, l.inFlight = map[stepName]int32{}, map[stepID]chan struct{}{}
+	if l.series[name] == nil {
+		l.series[name] = &series{calls: map[string]int32{}}
 	}
-	l.calls[stepName{kind, name}] = id.number
-	l.inFlight[id] = make(chan struct{})
-	return id, nil
+	call := &stepCall{
+		run: run, series: l.series[name], calledAt: time.Now(), startedAfter: l.order.answered(),
+		mayBeFirst: make(chan struct{}, 1), done: make(chan struct{}),
+	}
+	err := l.misuse(name, item, isNested)
+	if err == nil {
+		call.id, call.keyPath, err = call.series.match(name, item, &l.history)
+	}
+	if l.ending = Permanent(err); err != nil {
+		return nil, l.ending
+	}
+	if call.stored = l.history.steps[call.id]; call.hasEnded() {
+		call.finishOrder = call.stored.GetFinishOrder()
+	}
+	l.hasCaughtUp = l.hasCaughtUp || l.history.last == nil || l.history.last == call.stored
+	l.inFlight[call] = true
+	return call, nil
 }
 
-func (l *ledger) misuse(id stepID, isNested bool) error {
-	if id.name == "" || !utf8.ValidString(id.name) {
-		return fmt.Errorf("a step or a wait needs a name in UTF-8, but got %q", id.name)
+func (l *ledger) misuse(name stepName, item string, isNested bool) error {
+	if name.name == "" || !utf8.ValidString(name.name) {
+		return fmt.Errorf("a step or a wait needs a name in UTF-8, but got %q", name.name)
 	}
 	if isNested {
-		return fmt.Errorf("%q is called inside a step, which later tries skip; call it from the handler itself", id.name)
+		return fmt.Errorf("%q is called inside a step, which later tries skip; call it from the handler itself", name.name)
+	}
+	isMatchedByOrder := l.history.isLegacy && item == "" && l.series[name].calls[""] > 0
+	if !name.isWait() && !isMatchedByOrder {
+		return nil
 	}
 	for other := range l.inFlight {
-		if id.isWait() && other.isWait() {
-			return fmt.Errorf("the wait %q began during the wait %q; a run waits for one thing at a time", id.name, other.name)
+		if name.isWait() && other.id.isWait() {
+			return fmt.Errorf("the wait %q began during the wait %q; a run waits for one thing at a time", name.name, other.id.name)
 		}
-		if !id.isWait() && !other.isWait() && id.number > 1 {
-			return fmt.Errorf("step %q is repeated while step %q is in flight, so its number could differ between tries; give each call a name of its own", id.name, other.name)
+		if !name.isWait() && !other.id.isWait() {
+			return fmt.Errorf("step %q is repeated while step %q is in flight, so its number could differ between tries; %s", name.name, other.id.name, itemAdvice)
 		}
 	}
 	return nil
 }
 
-func (id stepID) isWait() bool { return id.kind != pb.StepKind_STEP_KIND_FUNCTION }
-
-func (l *ledger) finish(id stepID) {
+func (l *ledger) finish(call *stepCall) {
+	l.order.leave(call, false)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	close(l.inFlight[id])
-	delete(l.inFlight, id)
+	close(call.done)
+	delete(l.inFlight, call)
 }
 
 // endWith makes an error the try's outcome, even if the handler ignores it. The first one stands.
@@ -103,29 +133,50 @@ func (l *ledger) endedWith() error {
 	return l.ending
 }
 
-func (l *ledger) isUsed() bool {
+// isClosed says whether the handler has returned.
+func (l *ledger) isClosed() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.calls != nil
+	return l.closed
+}
+
+// keepsAttempts says whether a new step should earn no fresh retries. Otherwise a handler whose
+// steps differ on each try would be retried for ever.
+func (l *ledger) keepsAttempts() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return !l.hasCaughtUp
+}
+
+// runningSteps returns the steps whose functions are running, in no order.
+func (l *ledger) runningSteps() (running []stepID) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for call := range l.inFlight {
+		if call.isRunning.Load() {
+			running = append(running, call.id)
+		}
+	}
+	return running
 }
 
 // awaitOthers returns when no call but the given one is in flight, or when ctx ends.
-func (l *ledger) awaitOthers(ctx context.Context, own stepID) {
+func (l *ledger) awaitOthers(ctx context.Context, own *stepCall) {
 	for other := l.anotherInFlight(own); other != nil; other = l.anotherInFlight(own) {
 		select {
-		case <-other:
+		case <-other.done:
 		case <-ctx.Done():
 			return
 		}
 	}
 }
 
-func (l *ledger) anotherInFlight(own stepID) chan struct{} {
+func (l *ledger) anotherInFlight(own *stepCall) *stepCall {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for id, done := range l.inFlight {
-		if id != own {
-			return done
+	for call := range l.inFlight {
+		if call != own {
+			return call
 		}
 	}
 	return nil
@@ -136,6 +187,6 @@ func (l *ledger) close(ctx context.Context) error {
 	l.mu.Lock()
 	l.closed = true
 	l.mu.Unlock()
-	l.awaitOthers(ctx, stepID{})
+	l.awaitOthers(ctx, nil)
 	return l.endedWith()
 }

@@ -1,8 +1,6 @@
 package dueline
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"slices"
 	"time"
 	"unicode/utf8"
@@ -84,7 +82,7 @@ type preparedRun struct {
 	idIsGenerated bool
 }
 
-func (run *NewRun) prepare(traceparent string, parent *pb.Parent) (preparedRun, error) {
+func (run *NewRun) prepare(traceparent string) (preparedRun, error) {
 	if err := run.checkText(); err != nil {
 		return preparedRun{}, err
 	}
@@ -106,7 +104,6 @@ func (run *NewRun) prepare(traceparent string, parent *pb.Parent) (preparedRun, 
 		StartWithinMs:       milliseconds(run.StartWithin),
 		ConcurrencyKey:      run.ConcurrencyKey,
 		ConcurrencyLimit:    run.ConcurrencyLimit,
-		Parent:              parent,
 		Traceparent:         traceparent,
 		After:               slices.Clone(run.After),
 		OnDependencyFailure: run.OnDependencyFailure,
@@ -204,12 +201,4 @@ func (p preparedRun) enqueued(answer *pb.EnqueuedRun) Enqueued {
 	// An id that the SDK just generated can only match if this call was retried after a lost reply.
 	repeated := p.idIsGenerated && answer.GetId() == p.message.GetId()
 	return Enqueued{answer.GetId(), answer.GetDuplicate() && !repeated}
-}
-
-// derivedID is the same UUID (version 8) on every try, in every SDK. It starts as the run's does, to
-// sort beside it.
-func derivedID(runID, path string) string {
-	sum := sha256.Sum256([]byte(runID + "/" + path))
-	digest := hex.EncodeToString(sum[:])
-	return runID[:13] + "-8" + digest[:3] + "-8" + digest[3:6] + "-" + digest[6:18]
 }

@@ -12,9 +12,16 @@ import (
 // Many proxies close a call that has been idle for a minute.
 const maxPollWait = 30 * time.Second
 
+// A handler that has waited this long for its own child to start may be what keeps it from starting.
+var blockedParentWait = 5 * time.Second
+
 // Wait returns a run's status once it has succeeded, failed for good or been cancelled.
 func (c *Client) Wait(ctx context.Context, runID string) (*pb.JobStatus, error) {
 	request := &pb.GetRunRequest{RunId: runID, WaitMs: maxPollWait.Milliseconds()}
+	waiter, _ := ctx.Value(runKey{}).(*Run)
+	if waiter != nil {
+		request.WaitMs = blockedParentWait.Milliseconds()
+	}
 	for {
 		response, err := c.api.GetRun(ctx, request)
 		if err != nil {
@@ -23,6 +30,11 @@ func (c *Client) Wait(ctx context.Context, runID string) (*pb.JobStatus, error) 
 		state := response.GetStatus().GetState()
 		if state != pb.JobState_JOB_STATE_PENDING && state != pb.JobState_JOB_STATE_RUNNING {
 			return response.GetStatus(), nil
+		}
+		if waiter != nil && state == pb.JobState_JOB_STATE_PENDING && response.GetStatus().GetParentRunId() == waiter.ID() {
+			waiter.log.Warn("A handler is blocked on a child that has not started, and may hold the capacity that it needs; use WaitForChildren",
+				"run_id", waiter.ID(), "job_type", waiter.payload.GetJobType(), "child_id", runID)
+			waiter, request.WaitMs = nil, maxPollWait.Milliseconds()
 		}
 	}
 }

@@ -5,7 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
+	"log/slog"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -28,19 +28,26 @@ var (
 // A Run is the run that a handler has been called for. Each try gets a new Run, with the same ID.
 // It is safe for concurrent use.
 type Run struct {
-	payload    *pb.JobPayload
-	client     *Client
-	ctx        context.Context
-	stop       context.CancelCauseFunc
+	payload   *pb.JobPayload
+	client    *Client
+	log       *slog.Logger
+	ctx       context.Context
+	stop      context.CancelCauseFunc
+	startedAt time.Time
+	// The checkpoint as the handler last read or saved it; nil until it does either.
 	checkpoint atomic.Pointer[[]byte]
-	children   atomic.Int64
 
 	output  tryOutput
 	outputs *outputSender
 	// The sender's lock guards it.
 	nextOutputAt time.Time
-	ledger       ledger
-	hasNewStep   atomic.Bool
+
+	ledger          ledger
+	abandoned       abandonedSteps
+	children        childCounts
+	hasFreshRetries atomic.Bool
+	// Only duelinetest sets it. It says whether to end the try after a step that was just stored.
+	replaysAfterStep func() bool
 }
 
 // ID is the same through all tries: use it to make the handler's effects idempotent.
@@ -48,14 +55,17 @@ func (r *Run) ID() string { return r.payload.GetId() }
 
 // Attempts counts the failed tries since the last step was stored; 0 at first.
 func (r *Run) Attempts() int {
-	if r.hasNewStep.Load() {
+	if r.hasFreshRetries.Load() {
 		return 0
 	}
 	return int(r.payload.GetAttempts())
 }
 
 // Payload is everything that the server sent about this try. Do not change it.
-func (r *Run) Payload() *pb.JobPayload { return r.payload }
+func (r *Run) Payload() *pb.JobPayload {
+	r.Checkpoint() // The handler can read the checkpoint here too.
+	return r.payload
+}
 
 // Data is the run's data as it came; text is in UTF-8.
 func (r *Run) Data() []byte {
@@ -75,10 +85,17 @@ func (r *Run) Actor() json.RawMessage {
 
 // Checkpoint is the last one saved, by this try or an earlier one; empty if there is none.
 func (r *Run) Checkpoint() []byte {
-	if saved := r.checkpoint.Load(); saved != nil {
-		return *saved
+	r.checkpoint.CompareAndSwap(nil, &r.payload.Checkpoint)
+	return *r.checkpoint.Load()
+}
+
+// checkpointDigest tells the server from where the handler may have resumed, since a handler need
+// not add again the children that came before its checkpoint.
+func (r *Run) checkpointDigest() string {
+	if known := r.checkpoint.Load(); known != nil && len(*known) > 0 {
+		return hexDigest(*known)[:32]
 	}
-	return r.payload.GetCheckpoint()
+	return ""
 }
 
 // SaveCheckpoint stores up to 1 MiB of progress for later tries, and returns once it is on disk.
@@ -106,43 +123,6 @@ func (r *Run) SaveCheckpoint(ctx context.Context, checkpoint []byte) error {
 	}
 	r.checkpoint.Store(&checkpoint)
 	return nil
-}
-
-// EnqueueChild adds a run below this one, with its actor and tenant and, by default, its queue.
-//
-// The child's id derives from this run's and key, so another try does not add it again. With an
-// empty key, its place among the keyless children of its step, or of the handler outside its steps,
-// stands in: give keys if tries can differ in order, or resume from a checkpoint.
-func (r *Run) EnqueueChild(ctx context.Context, key string, child NewRun) (Enqueued, error) {
-	path, err := r.nextChildPath(ctx, key)
-	if err != nil {
-		return Enqueued{}, err
-	}
-	child.ID = cmp.Or(child.ID, derivedID(r.ID(), path))
-	parent := &pb.Parent{RunId: r.ID(), LeaseToken: r.payload.GetLeaseToken()}
-	prepared, err := child.prepare(cmp.Or(traceparentOf(ctx), r.payload.GetTraceparent()), parent)
-	if err != nil {
-		return Enqueued{}, err
-	}
-	return retryThroughOutage(ctx, r, func() (Enqueued, error) { return r.client.batcher.enqueue(ctx, prepared) })
-}
-
-// nextChildPath lets a step count its own children, so that skipping it moves no other child's number.
-func (r *Run) nextChildPath(ctx context.Context, key string) (string, error) {
-	step := runningStepOf(ctx, &r.ledger)
-	if ending := r.ledger.endedWith(); ending != nil && step == nil {
-		// The handler has ignored the end of its try, so this child would come out of turn.
-		return "", ending
-	}
-	switch {
-	case key != "":
-		return "key/" + key, nil
-	case step != nil:
-		return fmt.Sprintf("step-child/%d/%d/%s", step.id.number, step.children.Add(1), step.id.name), nil
-	case r.ledger.isUsed() && isOnStackOfStep():
-		return "", r.ledger.endWith(Permanent(errors.New("inside a step, EnqueueChild needs the context that Step gives its function")))
-	}
-	return fmt.Sprintf("ordinal/%d", r.children.Add(1)), nil
 }
 
 // retryThroughOutage keeps trying, since a server's outage must not cost the run a retry.

@@ -42,7 +42,7 @@ func (r *runner) start(payloads []*pb.JobPayload) {
 }
 
 func (r *runner) newRun(payload *pb.JobPayload) *Run {
-	run := &Run{payload: payload, client: r.client, outputs: r.outputs}
+	run := &Run{payload: payload, client: r.client, log: r.log, outputs: r.outputs, startedAt: time.Now()}
 	run.ctx, run.stop = context.WithCancelCause(r.base)
 	if timeoutMs := payload.GetTimeoutMs(); timeoutMs > 0 {
 		ctx, stopTimer := context.WithTimeoutCause(run.ctx, time.Duration(timeoutMs)*time.Millisecond, ErrTimedOut)
@@ -61,23 +61,34 @@ func (r *runner) handlerFor(run *Run) handler {
 
 func (r *runner) work(run *Run, handle handler) {
 	ctx, span := startSpan(run.ctx, r.tracer, run.payload)
-	var result tryResult
-	defer func() {
-		if result.outcome == pb.Outcome_OUTCOME_UNSPECIFIED {
-			result = resultOfError(newPanicError(recover(), debug.Stack()))
-		}
-		if ending := run.ledger.close(run.ctx); ending != nil {
-			result = resultOfError(ending)
-		}
+	run.callHandler(ctx, handle, func(result tryResult) {
 		if snooze, left := r.window.snoozeFor(run.payload, result.failure); left > 0 {
 			r.warn("A run is snoozed, to wait for a worker that it fits", run, "time_left", left, "error", result.failure)
 			result = snooze
 		}
 		endSpan(span, result.failure)
 		r.finish(run, result)
-	}()
-	result = resultOfReturn(handle(ctx, run))
+	})
 }
+
+// callHandler gives the try's result to report. It cannot return it, because the handler may end
+// the goroutine.
+func (r *Run) callHandler(ctx context.Context, handle handler, report func(tryResult)) {
+	var result tryResult
+	defer func() {
+		if result.outcome == pb.Outcome_OUTCOME_UNSPECIFIED {
+			result = resultOfError(newPanicError(recover(), debug.Stack()))
+		}
+		if ending := r.ledger.close(r.ctx); ending != nil {
+			result = resultOfError(ending)
+		}
+		report(result)
+	}()
+	result = resultOfReturn(handle(context.WithValue(ctx, runKey{}, r), r))
+}
+
+// A handler's context has its *Run under this key.
+type runKey struct{}
 
 func (r *runner) finish(run *Run, result tryResult) {
 	defer run.stop(nil)

@@ -7,41 +7,45 @@ import (
 	"reflect"
 	"runtime"
 	"runtime/debug"
-	"sync/atomic"
+	"time"
 
 	pb "dueline/gen/dueline/v1"
 )
 
 // Step calls the function and stores its value as JSON, unless an earlier try did. The value is on
-// disk when Step returns, and is decoded from that JSON even the first time. The function runs again
-// if its try ends before that, so give [StepKey] to the service that it calls.
+// disk when Step returns, and is decoded from that JSON even the first time; one that would not come
+// back equal fails the run. The function runs again if its try ends before the value is stored, so
+// give [StepKey] to the service that it calls.
 //
 // If the function fails with [Permanent], or fails with no retry left, that is stored, and Step
-// returns a [*StepError] on every try. Any other error ends the try whatever the handler does with
-// it, and later steps and waits return it at once. So a handler cannot undo a step that a retry
-// then completes.
+// returns a [*StepError] on every try. If it fails because the handler has ended ctx, Step returns
+// the context's error; should the handler go on, later tries get that error too. Any other error ends
+// the try whatever the handler does with it, and later steps and waits return it at once. So a
+// handler cannot undo a step that a retry then completes.
 //
-// A repeated name is numbered, so loops work. Steps of different names may run in several
-// goroutines at once. A step's function can call no other step and no wait.
-func Step[T any](ctx context.Context, run *Run, name string, function func(ctx context.Context) (T, error)) (T, error) {
-	var value T
-	id, err := run.ledger.begin(ctx, pb.StepKind_STEP_KIND_FUNCTION, name)
+// A name that is used more than once needs an [Item]. Steps may run in several goroutines at once,
+// and return in the same order on every try. A step's function can call no other step and no wait.
+func Step[T any](ctx context.Context, run *Run, name string, function func(ctx context.Context) (T, error), options ...StepOption) (T, error) {
+	var zero T
+	call, err := run.begin(ctx, stepName{pb.StepKind_STEP_KIND_FUNCTION, name}, options)
 	if err != nil {
-		return value, err
+		return zero, err
 	}
-	defer run.ledger.finish(id)
-	step, err := run.storedStep(id)
-	if err == nil && step == nil {
-		step, err = run.runStep(ctx, id, func(ctx context.Context) (any, error) {
+	defer run.ledger.finish(call)
+	step := call.stored
+	if call.hasEnded() {
+		err = call.replay(ctx)
+	} else {
+		step, err = call.perform(ctx, func(ctx context.Context) (any, error) {
 			value, err := function(ctx)
 			return &value, err
-		}, new(T))
+		})
 	}
-	if err != nil {
-		return value, run.ledger.endWith(err)
-	}
-	if step.GetState() == pb.StepState_STEP_STATE_FAILED {
-		return value, &StepError{Name: name, Message: failureMessage(step.GetValueJson())}
+	switch {
+	case err != nil:
+		return zero, err
+	case step.GetState() == pb.StepState_STEP_STATE_FAILED:
+		return zero, newStepError(step)
 	}
 	return decodeStored[T](run, step.GetValueJson(), fmt.Sprintf("the stored value of step %q", name))
 }
@@ -49,68 +53,98 @@ func Step[T any](ctx context.Context, run *Run, name string, function func(ctx c
 // StepKey is a UUID that is the same whenever a step runs, for use as an idempotency key. It panics
 // unless ctx derives from the one that [Step] gave its function.
 func StepKey(ctx context.Context) string {
-	step, ok := ctx.Value(runningStepKey{}).(*runningStep)
+	call, ok := ctx.Value(runningStepKey{}).(*stepCall)
 	if !ok {
 		panic("dueline: StepKey needs the context that Step gives its function")
 	}
-	return derivedID(step.run.ID(), fmt.Sprintf("step/%d/%s", step.id.number, step.id.name))
+	return derivedID(call.run.ID(), call.keyPath)
 }
 
+// The context of a step's function has its *stepCall under this key.
 type runningStepKey struct{}
 
-// A runningStep is in the context of a step's function.
-type runningStep struct {
-	run *Run
-	id  stepID
-	// The keyless children that the function has added.
-	children atomic.Int64
-}
-
-func runningStepOf(ctx context.Context, owner *ledger) *runningStep {
-	if step, ok := ctx.Value(runningStepKey{}).(*runningStep); ok && &step.run.ledger == owner {
-		return step
+func (r *Run) stepOf(ctx context.Context) *stepCall {
+	if call, ok := ctx.Value(runningStepKey{}).(*stepCall); ok && call.run == r {
+		return call
 	}
 	return nil
 }
 
-type stepFunction func(ctx context.Context) (any, error)
-
-// runStep returns the step as stored, or an error if nothing was stored. The value must decode into
-// probe, as a later try will need it to.
-func (r *Run) runStep(ctx context.Context, id stepID, function stepFunction, probe any) (*pb.Step, error) {
-	if cause := context.Cause(r.ctx); cause != nil {
-		return nil, cause
-	}
-	value, err := r.callStep(context.WithValue(ctx, runningStepKey{}, &runningStep{run: r, id: id}), function)
-	if err != nil {
-		return r.storeFailure(id, err)
-	}
-	valueJSON, err := encodeStepValue(value, probe)
-	if err != nil {
-		// A retry would only repeat the work.
-		return nil, Permanent(fmt.Errorf("the value of step %q %w", id.name, err))
-	}
-	return r.storeStep(id, pb.Outcome_OUTCOME_SUCCEEDED, valueJSON)
+// begin starts a call of a step or a wait, which the caller must finish in the ledger.
+func (r *Run) begin(ctx context.Context, name stepName, options []StepOption) (*stepCall, error) {
+	r.loadHistory()
+	r.storeAbandoned()
+	return r.ledger.begin(r, name, collectOptions(options).item, r.stepOf(ctx) != nil || isOnStackOfStep())
 }
 
-func (r *Run) callStep(ctx context.Context, function stepFunction) (value any, err error) {
+// replay returns when a step that has ended may give its stored outcome.
+func (c *stepCall) replay(ctx context.Context) error {
+	if err := c.awaitEndOfContext(ctx); err != nil {
+		return err
+	}
+	c.run.ledger.order.join(c)
+	c.run.ledger.order.awaitTurn(c.run.ctx, c)
+	return nil
+}
+
+// A stepFunction returns a pointer to the step's value.
+type stepFunction func(ctx context.Context) (any, error)
+
+// perform runs a step's function, and returns the step as stored.
+func (c *stepCall) perform(ctx context.Context, function stepFunction) (*pb.Step, error) {
+	run, ledger := c.run, &c.run.ledger
+	if cause := context.Cause(run.ctx); cause != nil {
+		return nil, ledger.endWith(cause)
+	}
+	value, failure := c.callFunction(ctx, function)
+	request := &pb.StoreStepRequest{DurationMs: time.Since(c.calledAt).Milliseconds()}
+	isLate := run.hasGivenUp(ctx)
+	if isLate && !ledger.isClosed() {
+		request.ArgumentsJson = run.lateArguments()
+	}
+	if err := c.setOutcome(request, value, failure); err != nil {
+		return nil, ledger.endWith(err)
+	}
+	if isLate && request.Outcome == pb.Outcome_OUTCOME_FAILED {
+		return nil, c.abandon(ctx, request.DurationMs)
+	}
+	step, err := c.store(request)
+	if step == nil && err == nil {
+		err = failure // A retry is left.
+	}
+	if err != nil {
+		return nil, ledger.endWith(err)
+	}
+	ledger.order.awaitTurn(run.ctx, c)
+	if !isLate && run.hasGivenUp(ctx) && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		// The handler may have acted on its timeout while the outcome was being stored.
+		return nil, c.abandon(ctx, request.DurationMs)
+	}
+	if run.replaysAfterStep != nil && run.isBetweenSteps(c) && run.replaysAfterStep() {
+		return nil, ledger.endWith(ErrSuspended)
+	}
+	return step, nil
+}
+
+func (c *stepCall) callFunction(ctx context.Context, function stepFunction) (value any, err error) {
 	hasReturned := false
+	c.isRunning.Store(true)
 	defer func() {
-		if hasReturned {
+		if c.isRunning.Store(false); hasReturned {
 			return
 		}
 		panicked := recover()
 		if err = newPanicError(panicked, debug.Stack()); panicked == nil {
 			// After runtime.Goexit no caller is left to see the error.
-			_ = r.ledger.endWith(err)
+			_ = c.run.ledger.endWith(err)
 		}
 	}()
-	value, err = function(ctx)
+	value, err = function(context.WithValue(ctx, runningStepKey{}, c))
 	hasReturned = true
 	return value, err
 }
 
-var callStepName = runtime.FuncForPC(reflect.ValueOf((*Run).callStep).Pointer()).Name()
+var callFunctionName = runtime.FuncForPC(reflect.ValueOf((*stepCall).callFunction).Pointer()).Name()
 
 // isOnStackOfStep catches a step's function that uses the handler's context in place of its own,
 // which a closure does easily. A wait inside it would otherwise wait for that step for ever.
@@ -119,30 +153,36 @@ func isOnStackOfStep() bool {
 	frames := runtime.CallersFrames(callers[:runtime.Callers(2, callers[:])])
 	for {
 		frame, more := frames.Next()
-		if frame.Function == callStepName || !more {
-			return frame.Function == callStepName
+		if frame.Function == callFunctionName || !more {
+			return frame.Function == callFunctionName
 		}
 	}
 }
 
-func (r *Run) storeFailure(id stepID, failure error) (*pb.Step, error) {
+// setOutcome puts what the function returned in the request. If that is not to be stored, it
+// returns the error with which the try ends.
+func (c *stepCall) setOutcome(request *pb.StoreStepRequest, value any, failure error) (err error) {
+	if failure == nil {
+		request.Outcome = pb.Outcome_OUTCOME_SUCCEEDED
+		if request.ValueJson, err = encodeStepValue(value); err != nil {
+			// A retry would only repeat the work.
+			return Permanent(fmt.Errorf("the value of step %q %w", c.id.name, err))
+		}
+		return nil
+	}
 	// An error that the end of the try brought about says nothing of the step.
-	ending := r.ledger.endedWith()
+	ending := c.run.ledger.endedWith()
 	isSweptAlong := ending != nil && (errors.Is(failure, context.Canceled) || errors.Is(failure, ending))
 	result := resultOfError(failure)
-	if isSweptAlong || r.ctx.Err() != nil || result.failure == nil {
-		return nil, failure
+	if isSweptAlong || c.run.ctx.Err() != nil || result.failure == nil {
+		return failure
 	}
-	step, err := r.storeStep(id, result.outcome, result.info)
-	if step == nil && err == nil {
-		return nil, failure // A retry is left.
-	}
-	return step, err
+	request.Outcome, request.ValueJson = result.outcome, encodeStepFailure(failure)
+	return nil
 }
 
-// encodeStepValue refuses a value that a later try would not get back whole. Both arguments are
-// pointers to the step's type.
-func encodeStepValue(value, probe any) (string, error) {
+// encodeStepValue takes a pointer, and refuses a value that a later try would not get back whole.
+func encodeStepValue(value any) (string, error) {
 	text, err := encodeValue(value)
 	if err != nil {
 		return "", err
@@ -150,10 +190,11 @@ func encodeStepValue(value, probe any) (string, error) {
 	if len(text) > maxResultBytes {
 		return "", fmt.Errorf("is %d bytes, over the limit of 256 KiB", len(text))
 	}
-	if err := decodeValue(text, probe); err != nil {
+	back := reflect.New(reflect.TypeOf(value).Elem())
+	if err := decodeJSON(text, back.Interface()); err != nil {
 		return "", fmt.Errorf("cannot be decoded from its own JSON: %w", err)
 	}
-	if change := (comparison{}).findChange(reflect.ValueOf(value), reflect.ValueOf(probe)); change != nil {
+	if change := (comparison{}).findChange(reflect.ValueOf(value), back); change != nil {
 		return "", fmt.Errorf("would not survive as JSON: %w", change)
 	}
 	return text, nil
@@ -162,8 +203,17 @@ func encodeStepValue(value, probe any) (string, error) {
 // decodeStored ends the try if the text does not fit, as it may be meant for a newer worker.
 func decodeStored[T any](run *Run, text, what string) (T, error) {
 	var value, zero T
-	if err := decodeValue(text, &value); err != nil {
+	if err := run.decode(text, &value); err != nil {
 		return zero, run.ledger.endWith(DataMismatch(fmt.Errorf("%s does not fit %T: %w", what, value, err)))
 	}
 	return value, nil
+}
+
+// decode is [decodeValue], but a run that was under way before version 0.2 ignores every unknown key.
+func (r *Run) decode(text string, target any) error {
+	err := decodeValue(text, target)
+	if _, isMisnamed := errors.AsType[*partError](err); isMisnamed && r.loadHistory().isLegacy {
+		return nil
+	}
+	return err
 }

@@ -10,59 +10,63 @@ import (
 	pb "dueline/gen/dueline/v1"
 )
 
-// storedStep is what an earlier try stored, or nil. The first call reads it all.
-func (r *Run) storedStep(id stepID) (*pb.Step, error) {
-	if r.payload.GetStepCount() == 0 {
-		return nil, nil
-	}
-	r.ledger.loading.Do(func() { _ = r.ledger.endWith(r.loadSteps()) })
-	return r.ledger.stored[id], r.ledger.endedWith()
+// loadHistory reads what earlier tries stored, on its first call. If it cannot, it ends the try.
+func (r *Run) loadHistory() *history {
+	r.ledger.loading.Do(func() {
+		if r.payload.GetStepCount() > 0 {
+			steps, err := r.listSteps()
+			r.ledger.history = newHistory(steps)
+			r.ledger.order.startAfter(r.ledger.history.highestOrder)
+			_ = r.ledger.endWith(err)
+		}
+	})
+	return &r.ledger.history
 }
 
-func (r *Run) loadSteps() error {
-	r.ledger.stored = map[stepID]*pb.Step{}
+func (r *Run) listSteps() (steps []*pb.Step, err error) {
 	request := &pb.ListStepsRequest{RunId: r.ID(), LeaseToken: r.payload.GetLeaseToken(), PageSize: maxPageSize}
 	for {
 		page, err := whileHeld(r.ctx, r, func() (*pb.ListStepsResponse, error) {
 			return r.client.api.ListSteps(r.ctx, request)
 		})
-		for _, step := range page.GetSteps() {
-			r.ledger.stored[stepID{step.GetKind(), step.GetName(), step.GetNumber()}] = step
-		}
+		steps = append(steps, page.GetSteps()...)
 		if request.PageToken = page.GetNextPageToken(); request.PageToken == "" {
-			return err
+			return steps, err
 		}
 	}
 }
 
-// storeStep returns no step for a failure with a retry left. It outlasts the handler's context,
-// since work that is done should be kept.
-func (r *Run) storeStep(id stepID, outcome pb.Outcome, valueJSON string) (*pb.Step, error) {
-	ctx := context.WithoutCancel(r.ctx)
-	request := &pb.StoreStepRequest{
-		RunId: r.ID(), LeaseToken: r.payload.GetLeaseToken(),
-		Name: id.name, Number: id.number, Outcome: outcome, ValueJson: valueJSON,
-	}
-	response, err := whileHeld(ctx, r, func() (*pb.StoreStepResponse, error) {
-		return r.client.api.StoreStep(ctx, request)
+// store queues the call for its answer, and stores its outcome. It returns no step for a failure with
+// a retry left. It outlasts the handler's context, since work that is done should be kept.
+func (c *stepCall) store(request *pb.StoreStepRequest) (*pb.Step, error) {
+	run, ctx := c.run, context.WithoutCancel(c.run.ctx)
+	run.ledger.order.join(c)
+	request.RunId, request.LeaseToken = run.ID(), run.payload.GetLeaseToken()
+	request.Name, request.Item, request.Number = c.id.name, c.id.item, c.id.number
+	request.FinishOrder, request.StartedAfter, request.KeepAttempts = c.finishOrder, &c.startedAfter, run.ledger.keepsAttempts()
+	response, err := whileHeld(ctx, run, func() (*pb.StoreStepResponse, error) {
+		return run.client.api.StoreStep(ctx, request)
 	})
-	return r.noteWrite(id, response.GetStep(), err)
+	if response.GetStep() != nil && !request.KeepAttempts {
+		run.hasFreshRetries.Store(true)
+	}
+	return response.GetStep(), unstorable(c.id, err)
 }
 
-func (r *Run) startWait(id stepID, request *pb.StartWaitRequest) (*pb.Step, error) {
-	request.RunId, request.LeaseToken = r.ID(), r.payload.GetLeaseToken()
-	request.Kind, request.Name, request.Number = id.kind, id.name, id.number
-	response, err := whileHeld(r.ctx, r, func() (*pb.StartWaitResponse, error) {
-		return r.client.api.StartWait(r.ctx, request)
+// startWait queues the call for its answer, and stores the wait unless it is stored.
+func (c *stepCall) startWait(request *pb.StartWaitRequest) (*pb.Step, error) {
+	run := c.run
+	run.ledger.order.join(c)
+	request.RunId, request.LeaseToken = run.ID(), run.payload.GetLeaseToken()
+	request.Kind, request.Name, request.Item, request.Number = c.id.kind, c.id.name, c.id.item, c.id.number
+	request.FinishOrder, request.StartedAfter, request.KeepAttempts = c.finishOrder, &c.startedAfter, run.ledger.keepsAttempts()
+	response, err := whileHeld(run.ctx, run, func() (*pb.StartWaitResponse, error) {
+		return run.client.api.StartWait(run.ctx, request)
 	})
-	return r.noteWrite(id, response.GetStep(), err)
-}
-
-func (r *Run) noteWrite(id stepID, step *pb.Step, err error) (*pb.Step, error) {
-	if step != nil && r.ledger.stored[id] == nil {
-		r.hasNewStep.Store(true)
+	if response.GetStep() != nil && !request.KeepAttempts {
+		run.hasFreshRetries.Store(true)
 	}
-	return step, unstorable(id, err)
+	return response.GetStep(), unstorable(c.id, err)
 }
 
 // unstorable makes a refusal permanent if another try would be refused in the same way.
@@ -81,7 +85,7 @@ func unstorable(id stepID, err error) error {
 func (r *Run) listDependencies(ctx context.Context, wait stepID) ([]Dependency, error) {
 	request := &pb.ListDependenciesRequest{
 		RunId: r.ID(), LeaseToken: r.payload.GetLeaseToken(),
-		StepName: wait.name, StepNumber: wait.number, PageSize: maxPageSize,
+		StepName: wait.name, StepItem: wait.item, StepNumber: wait.number, PageSize: maxPageSize,
 	}
 	var found []Dependency
 	for {

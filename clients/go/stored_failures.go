@@ -20,18 +20,6 @@ type storedFailure interface {
 	stepName() string
 }
 
-// A StepError says that a step failed with [Permanent], or with no retry left. It does not wrap the
-// function's error, of which later tries have only the text.
-type StepError struct {
-	// Name is the step's.
-	Name string
-	// Message is the text of the function's error.
-	Message string
-}
-
-func (e *StepError) Error() string    { return fmt.Sprintf("step %q failed: %s", e.Name, e.Message) }
-func (e *StepError) stepName() string { return e.Name }
-
 // A SignalTimeoutError says that no signal came in time.
 type SignalTimeoutError struct {
 	// Name is the signal's.

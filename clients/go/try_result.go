@@ -83,10 +83,7 @@ func resultOfError(err error) tryResult {
 	if errors.Is(err, ErrSuspended) {
 		return tryResult{outcome: pb.Outcome_OUTCOME_SUSPENDED}
 	}
-	result, info := tryResult{outcome: pb.Outcome_OUTCOME_FAILED, failure: err}, failureInfo{Message: err.Error()}
-	if panicked, ok := errors.AsType[*panicError](err); ok {
-		info.Traceback = panicked.stack
-	}
+	result, info := tryResult{outcome: pb.Outcome_OUTCOME_FAILED, failure: err}, infoOf(err)
 	if stored, ok := errors.AsType[storedFailure](err); ok {
 		result.outcome, info.Step = pb.Outcome_OUTCOME_FAILED_PERMANENTLY, stored.stepName()
 	} else if _, ok := errors.AsType[permanentError](err); ok {
@@ -118,6 +115,18 @@ type failureInfo struct {
 	Message   string `json:"message"`
 	Traceback string `json:"traceback,omitempty"`
 	Step      string `json:"step,omitempty"`
+	// Only a step's stored failure has these; see [StepError].
+	Type    string        `json:"type,omitempty"`
+	Classes []string      `json:"classes,omitempty"`
+	Chain   []storedError `json:"chain,omitempty"`
+}
+
+func infoOf(err error) failureInfo {
+	info := failureInfo{Message: err.Error()}
+	if panicked, ok := errors.AsType[*panicError](err); ok {
+		info.Traceback = panicked.stack
+	}
+	return info
 }
 
 // encode returns JSON within the limit. The longer text loses its middle, as both ends tend to matter.

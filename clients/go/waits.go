@@ -5,12 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strconv"
 	"time"
 
-	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	pb "dueline/gen/dueline/v1"
@@ -22,108 +18,100 @@ var ErrSuspended = errors.New("the run is suspended until its wait is over")
 
 // Wait suspends the run for a while, by the server's clock. Meanwhile the run holds no worker. The
 // handler is then called again from the top, and this call returns nil. A wait first lets steps in
-// flight finish, and two waits at once are an error.
-func (r *Run) Wait(ctx context.Context, name string, delay time.Duration) error {
-	return r.wait(ctx, pb.StepKind_STEP_KIND_TIMER, name, endingAfter(delay), nil)
+// flight finish, and two waits at once are an error. A wait's name may be repeated with no [Item].
+func (r *Run) Wait(ctx context.Context, name string, delay time.Duration, options ...StepOption) error {
+	_, err := r.wait(ctx, stepName{pb.StepKind_STEP_KIND_TIMER, name}, endingAfter(delay), options)
+	return err
 }
 
 // WaitUntil is [Run.Wait] until a time, which may have passed.
-func (r *Run) WaitUntil(ctx context.Context, name string, deadline time.Time) error {
-	return r.wait(ctx, pb.StepKind_STEP_KIND_TIMER, name, endingAt(deadline), nil)
+func (r *Run) WaitUntil(ctx context.Context, name string, deadline time.Time, options ...StepOption) error {
+	_, err := r.wait(ctx, stepName{pb.StepKind_STEP_KIND_TIMER, name}, endingAt(deadline), options)
+	return err
 }
 
 // WaitForSignal suspends the run until it has a signal of this name, and returns the signal's data.
 // One sent earlier counts. If none comes in time, it returns a [*SignalTimeoutError] on every try.
 // Data that does not fit T ends the try as a [DataMismatch]; a json.RawMessage takes any.
-func WaitForSignal[T any](ctx context.Context, run *Run, name string, timeout time.Duration) (T, error) {
-	return waitForSignal[T](ctx, run, name, endingAfter(timeout))
+func WaitForSignal[T any](ctx context.Context, run *Run, name string, timeout time.Duration, options ...StepOption) (T, error) {
+	return waitForSignal[T](ctx, run, name, endingAfter(timeout), options)
 }
 
 // WaitForSignalUntil is [WaitForSignal] until a time, which may have passed.
-func WaitForSignalUntil[T any](ctx context.Context, run *Run, name string, deadline time.Time) (T, error) {
-	return waitForSignal[T](ctx, run, name, endingAt(deadline))
+func WaitForSignalUntil[T any](ctx context.Context, run *Run, name string, deadline time.Time, options ...StepOption) (T, error) {
+	return waitForSignal[T](ctx, run, name, endingAt(deadline), options)
 }
 
-func waitForSignal[T any](ctx context.Context, run *Run, name string, describe describeWait) (data T, err error) {
-	err = run.wait(ctx, pb.StepKind_STEP_KIND_SIGNAL, name, describe, func(_ stepID, step *pb.Step) (err error) {
-		if step.GetState() == pb.StepState_STEP_STATE_FAILED {
-			return &SignalTimeoutError{name}
-		}
-		data, err = decodeStored[T](run, step.GetValueJson(), fmt.Sprintf("the data of the signal %q", name))
-		return err
-	})
-	return data, err
-}
-
-// WaitForChildren adds child runs once, suspends this run until all have ended, and returns their
-// results in order. If any did not succeed, it returns a [*ChildrenError] on every try. A child can
-// have AfterItems, but no ID, UniqueKey or After.
-func WaitForChildren[R any](ctx context.Context, run *Run, name string, children []NewRun) ([]R, error) {
-	var results []R
-	describe := adding(children, cmp.Or(traceparentOf(ctx), run.payload.GetTraceparent()))
-	err := run.wait(ctx, pb.StepKind_STEP_KIND_CHILDREN, name, describe, func(id stepID, step *pb.Step) error {
-		if step.GetChildCount() == 0 {
-			results = []R{}
-			return nil
-		}
-		ended, err := run.listDependencies(run.ctx, id)
-		if err != nil {
-			return run.ledger.endWith(err)
-		}
-		if step.GetState() == pb.StepState_STEP_STATE_FAILED {
-			return &ChildrenError{name, ended}
-		}
-		results = make([]R, len(ended))
-		for i, child := range ended {
-			if results[i], err = decodeStored[R](run, child.Info, "the result of the child "+child.RunID); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	if err != nil {
-		return nil, err
+func waitForSignal[T any](ctx context.Context, run *Run, name string, describe describeWait, options []StepOption) (T, error) {
+	var zero T
+	step, err := run.wait(ctx, stepName{pb.StepKind_STEP_KIND_SIGNAL, name}, describe, options)
+	switch {
+	case err != nil:
+		return zero, err
+	case step.GetState() == pb.StepState_STEP_STATE_FAILED:
+		return zero, &SignalTimeoutError{name}
 	}
-	return results, nil
+	return decodeStored[T](run, step.GetValueJson(), fmt.Sprintf("the data of the signal %q", name))
 }
 
 // A describeWait fills in what a new wait is for.
 type describeWait func(request *pb.StartWaitRequest) error
 
-// wait calls read, if there is one, with the wait once it is over.
-func (r *Run) wait(ctx context.Context, kind pb.StepKind, name string, describe describeWait, read func(stepID, *pb.Step) error) error {
-	id, err := r.ledger.begin(ctx, kind, name)
+func (r *Run) wait(ctx context.Context, name stepName, describe describeWait, options []StepOption) (*pb.Step, error) {
+	call, err := r.begin(ctx, name, options)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer r.ledger.finish(id)
-	step, err := r.endedWait(id, describe)
-	if err != nil || read == nil {
-		return r.ledger.endWith(err)
-	}
-	return read(id, step)
+	defer r.ledger.finish(call)
+	return call.wait(describe, func(*pb.Step) error { return nil })
 }
 
-func (r *Run) endedWait(id stepID, describe describeWait) (*pb.Step, error) {
-	step, err := r.storedStep(id)
-	if err != nil || step != nil && step.GetState() != pb.StepState_STEP_STATE_WAITING {
-		return step, err
+// wait returns the wait once it is over. It calls fetch before its turn comes, so that later answers
+// cannot overtake it while it reads from the server.
+func (c *stepCall) wait(describe describeWait, fetch func(*pb.Step) error) (step *pb.Step, err error) {
+	ledger := &c.run.ledger
+	if step = c.stored; c.hasEnded() {
+		ledger.order.join(c)
+	} else {
+		step, err = c.askIfOver(describe)
 	}
-	r.ledger.awaitOthers(r.ctx, id)
-	if err := r.ledger.endedWith(); err != nil {
+	if err == nil {
+		err = fetch(step)
+	}
+	if err != nil {
+		return nil, ledger.endWith(err)
+	}
+	ledger.order.awaitTurn(c.run.ctx, c)
+	return step, nil
+}
+
+// askIfOver returns [ErrSuspended] if the wait goes on.
+func (c *stepCall) askIfOver(describe describeWait) (*pb.Step, error) {
+	if err := c.letOthersFinish(); err != nil {
 		return nil, err
 	}
 	request := &pb.StartWaitRequest{}
 	// Of a wait that is stored, the server needs only what identifies it.
-	if step == nil {
+	if c.stored == nil {
 		if err := describe(request); err != nil {
-			return nil, unstorable(id, err)
+			return nil, unstorable(c.id, err)
 		}
 	}
-	if step, err = r.startWait(id, request); step.GetState() == pb.StepState_STEP_STATE_WAITING {
-		return nil, ErrSuspended
+	step, err := c.startWait(request)
+	if step.GetState() != pb.StepState_STEP_STATE_WAITING {
+		return step, err
 	}
-	return step, err
+	c.run.ledger.order.leave(c, false)
+	return nil, cmp.Or(c.letOthersFinish(), ErrSuspended)
+}
+
+// letOthersFinish waits for the steps in flight, and returns the try's outcome if they have ended it.
+func (c *stepCall) letOthersFinish() error {
+	// The pause lets a step begin that the handler started beside this wait.
+	pause(minPause)
+	c.run.ledger.awaitOthers(c.run.ctx, c)
+	c.run.storeAbandoned()
+	return c.run.ledger.endedWith()
 }
 
 func endingAfter(delay time.Duration) describeWait {
@@ -139,27 +127,3 @@ func endingAt(deadline time.Time) describeWait {
 		return nil
 	}
 }
-
-func adding(children []NewRun, traceparent string) describeWait {
-	return func(request *pb.StartWaitRequest) error {
-		if i := slices.IndexFunc(children, func(child NewRun) bool { return len(child.After) > 0 }); i >= 0 {
-			return invalid("children[%d].after: a child may name only earlier items, with AfterItems", i)
-		}
-		for i, child := range children {
-			// The server chooses their ids, so they name each other by position.
-			prepared, err := child.prepareItem(traceparent, i, strconv.Itoa)
-			if err != nil {
-				return invalid("children[%d].%s", i, status.Convert(err).Message())
-			}
-			prepared.message.Id = child.ID
-			request.Children = append(request.Children, prepared.message)
-		}
-		if size := proto.Size(request); size > maxRequestBytes-waitFramingBytes {
-			return invalid("children: take %d bytes, over the limit of 16 MiB", size)
-		}
-		return nil
-	}
-}
-
-// Room in a request for the run's id, its lease and the wait's name.
-const waitFramingBytes = 1024

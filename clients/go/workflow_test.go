@@ -40,12 +40,6 @@ var goMistakes = map[string]func(context.Context, *dueline.Run) error{
 	"which later tries skip": func(outer context.Context, run *dueline.Run) error {
 		return stepOf(outer, run, func() error { return run.Wait(outer, "nap", time.Hour) })
 	},
-	"EnqueueChild needs the context": func(outer context.Context, run *dueline.Run) error {
-		return stepOf(outer, run, func() error {
-			_, err := run.EnqueueChild(outer, "", dueline.NewRun{JobType: "child"})
-			return err
-		})
-	},
 	"StepKey needs the context": func(outer context.Context, run *dueline.Run) error {
 		return stepOf(outer, run, func() error { dueline.StepKey(outer); return nil })
 	},
@@ -84,7 +78,7 @@ func TestWorkflows(t *testing.T) {
 		ran, children := 0, make([]dueline.NewRun, 20)
 		for i := range children {
 			children[i].JobType = "large"
-			_, _ = dueline.Step(ctx, run, "fill", func(context.Context) (string, error) { ran++; return large, nil })
+			_, _ = dueline.Step(ctx, run, "fill", func(context.Context) (string, error) { ran++; return large, nil }, dueline.Item(i))
 		}
 		results, err := dueline.WaitForChildren[string](ctx, run, "all", children)
 		return len(results) - ran, err

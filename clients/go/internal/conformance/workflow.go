@@ -1,12 +1,15 @@
 package main
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"dueline"
@@ -18,8 +21,12 @@ type action struct {
 	Do, Name, Fail string
 	Ms, At         int64
 	Catch          bool
-	Value          json.RawMessage
+	Item           *string
+	Key            string
+	JobType        string `json:"job_type"`
+	Value, Data    json.RawMessage
 	Actions        []action
+	Tries          [][]action
 	Runs           []item
 	RunID          string `json:"run_id"`
 	SignalID       string `json:"signal_id"`
@@ -36,13 +43,28 @@ type item struct {
 	MaxChildren *int32 `json:"max_children"`
 }
 
+var (
+	errBoom = errors.New("boom")
+	// It has the same text as errBoom, so only its type tells them apart.
+	errDeclined = declined("boom")
+	// It holds an *atomic.Int32 for each run's id.
+	triesSeen sync.Map
+)
+
+type declined string
+
+func (d declined) Error() string { return string(d) }
+
 func (p producer) workflow(ctx context.Context, run *dueline.Run, args struct{ Actions []action }) ([]any, error) {
-	return flow{run, p.client}.inTurn(ctx, args.Actions)
+	tries, _ := triesSeen.LoadOrStore(run.ID(), new(atomic.Int32))
+	return flow{run, p.client, int(tries.(*atomic.Int32).Add(1))}.inTurn(ctx, args.Actions)
 }
 
 type flow struct {
 	run    *dueline.Run
 	client *dueline.Client
+	// It counts the tries of this run that this process has begun, from 1.
+	try int
 }
 
 func (f flow) inTurn(ctx context.Context, actions []action) ([]any, error) {
@@ -72,6 +94,9 @@ func (f flow) performAndCatch(ctx context.Context, a action) (any, error) {
 		return value, err
 	}
 	if failed, ok := errors.AsType[*dueline.StepError](err); ok {
+		if errors.Is(err, errDeclined) {
+			return object{"caught": "declined", "message": failed.Message}, nil
+		}
 		return object{"caught": "step", "message": failed.Message}, nil
 	}
 	if failed, ok := errors.AsType[*dueline.ChildrenError](err); ok {
@@ -85,25 +110,39 @@ func (f flow) performAndCatch(ctx context.Context, a action) (any, error) {
 
 func (f flow) perform(ctx context.Context, a action) (any, error) {
 	span, at := time.Duration(a.Ms)*time.Millisecond, time.UnixMilli(a.At)
+	var options []dueline.StepOption
+	if a.Item != nil {
+		options = append(options, dueline.Item(*a.Item))
+	}
 	switch {
 	case a.Do == "step":
-		return dueline.Step(ctx, f.run, a.Name, func(ctx context.Context) (object, error) { return f.step(ctx, a) })
+		return dueline.Step(ctx, f.run, a.Name, func(ctx context.Context) (object, error) { return f.step(ctx, a) }, options...)
 	case a.Do == "wait" && a.At != 0:
-		return nil, f.run.WaitUntil(ctx, a.Name, at)
+		return nil, f.run.WaitUntil(ctx, a.Name, at, options...)
 	case a.Do == "wait":
-		return nil, f.run.Wait(ctx, a.Name, span)
+		return nil, f.run.Wait(ctx, a.Name, span, options...)
 	case a.Do == "signal" && a.At != 0:
-		return dueline.WaitForSignalUntil[any](ctx, f.run, a.Name, at)
+		return dueline.WaitForSignalUntil[any](ctx, f.run, a.Name, at, options...)
 	case a.Do == "signal":
-		return dueline.WaitForSignal[any](ctx, f.run, a.Name, span)
+		return dueline.WaitForSignal[any](ctx, f.run, a.Name, span, options...)
 	case a.Do == "children":
-		return dueline.WaitForChildren[any](ctx, f.run, a.Name, newRuns(a.Runs))
+		return dueline.WaitForChildren[any](ctx, f.run, a.Name, newRuns(a.Runs), options...)
 	case a.Do == "dependencies":
 		dependencies, err := f.run.Dependencies(ctx)
 		return describe(dependencies), err
 	case a.Do == "enqueue":
-		child, err := f.run.EnqueueChild(ctx, "", dueline.NewRun{JobType: "inspect"})
+		child, err := f.run.EnqueueChild(ctx, a.Key, dueline.NewRun{JobType: cmp.Or(a.JobType, "inspect"), Data: cmp.Or(compact(a.Data), "{}")})
 		return child.ID, err
+	case a.Do == "race":
+		return f.race(ctx, a.Actions)
+	case a.Do == "by_try":
+		return f.inTurn(ctx, a.Tries[min(f.try, len(a.Tries))-1])
+	case a.Do == "snooze":
+		return nil, dueline.Snooze(0)
+	case a.Do == "fail":
+		return nil, errBoom
+	case a.Do == "checkpoint":
+		return f.checkpoint(ctx, a.Value)
 	case a.Do == "together":
 		return f.together(ctx, a.Actions)
 	case a.Do == "in_turn":
@@ -126,6 +165,41 @@ func (f flow) perform(ctx context.Context, a action) (any, error) {
 	return nil, fmt.Errorf("there is no action %q", a.Do)
 }
 
+func (f flow) race(ctx context.Context, actions []action) (string, error) {
+	answered, errs := make(chan string, len(actions)), make([]error, len(actions))
+	var callers sync.WaitGroup
+	for i, each := range actions {
+		callers.Go(func() {
+			_, errs[i] = f.perform(ctx, each)
+			answered <- each.Name
+		})
+	}
+	winner := <-answered
+	_, err := f.perform(ctx, action{Do: "step", Name: "won by " + winner})
+	callers.Wait()
+	return winner, errors.Join(append(errs, err)...)
+}
+
+func (f flow) checkpoint(ctx context.Context, value json.RawMessage) (string, error) {
+	var text string
+	if value != nil {
+		if err := json.Unmarshal(value, &text); err != nil {
+			return "", err
+		}
+		if err := f.run.SaveCheckpoint(ctx, []byte(text)); err != nil {
+			return "", err
+		}
+	}
+	return string(f.run.Checkpoint()), nil
+}
+
+// compact spells JSON as the SDKs do, with no spaces. It returns "" for none.
+func compact(data json.RawMessage) string {
+	var text bytes.Buffer
+	_ = json.Compact(&text, data)
+	return text.String()
+}
+
 func (f flow) step(ctx context.Context, a action) (object, error) {
 	fmt.Println("step", f.run.ID(), a.Name)
 	inner, err := f.inTurn(ctx, a.Actions)
@@ -133,9 +207,11 @@ func (f flow) step(ctx context.Context, a action) (object, error) {
 	case err != nil:
 		return nil, err
 	case a.Fail == "permanent":
-		return nil, dueline.Permanent(errors.New("boom"))
+		return nil, dueline.Permanent(errBoom)
+	case a.Fail == "declined":
+		return nil, dueline.Permanent(errDeclined)
 	case a.Fail == "always", a.Fail == "once" && f.run.Attempts() == 0:
-		return nil, errors.New("boom")
+		return nil, errBoom
 	case a.Fail == "crash":
 		panic("boom")
 	}

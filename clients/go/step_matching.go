@@ -1,0 +1,104 @@
+package dueline
+
+import (
+	"fmt"
+
+	pb "dueline/gen/dueline/v1"
+)
+
+const itemAdvice = "give each call a dueline.Item, such as the id of what it works on"
+
+// A stepID identifies a step or a wait within its run.
+type stepID struct {
+	stepName
+	item   string
+	number int32
+}
+
+type stepName struct {
+	kind pb.StepKind
+	name string
+}
+
+func (n stepName) isWait() bool { return n.kind != pb.StepKind_STEP_KIND_FUNCTION }
+
+func idOf(step *pb.Step) stepID {
+	return stepID{stepName{step.GetKind(), step.GetName()}, step.GetItem(), step.GetNumber()}
+}
+
+// A history is the steps and waits that earlier tries stored. It does not change once it is read.
+type history struct {
+	steps map[stepID]*pb.Step
+	// The names that have a stored step with an item.
+	hasItems map[stepName]bool
+	// The step that was stored last, not counting those that have only started.
+	last         *pb.Step
+	highestOrder int32
+	// The run was under way before version 0.2, and keeps the matching and decoding that it had.
+	isLegacy bool
+}
+
+func newHistory(steps []*pb.Step) history {
+	h := history{steps: map[stepID]*pb.Step{}, hasItems: map[stepName]bool{}}
+	for _, step := range steps {
+		id := idOf(step)
+		h.steps[id] = step
+		h.hasItems[id.stepName] = h.hasItems[id.stepName] || id.item != ""
+		h.highestOrder = max(h.highestOrder, step.GetFinishOrder())
+		h.isLegacy = h.isLegacy || step.GetIsLegacy()
+		if step.GetState() != pb.StepState_STEP_STATE_STARTED {
+			h.last = step
+		}
+	}
+	return h
+}
+
+// A series is one try's calls of one kind and name.
+type series struct {
+	// It counts the calls by their item, which is "" for those that have none.
+	calls map[string]int32
+	// It counts the calls with an item that matched no stored step by that item.
+	unmatched int32
+	children  childrenSeries
+}
+
+// match counts a call, and returns the id under which it is stored and the path of its step key.
+func (s *series) match(name stepName, item string, stored *history) (id stepID, keyPath string, err error) {
+	hasItem, hadItems := item != "", s.calls[""] == 0
+	if len(s.calls) > 0 && hasItem != hadItems {
+		return id, "", fmt.Errorf("%q is called both with and without an item; %s", name.name, itemAdvice)
+	}
+	s.calls[item]++
+	id = stepID{name, item, s.calls[item]}
+	switch isRepeat := id.number > 1 && !name.isWait(); {
+	case isRepeat && hasItem:
+		return id, "", fmt.Errorf("step %q is called twice with the item %q; each call needs an item of its own", name.name, item)
+	case isRepeat && !stored.isLegacy:
+		return id, "", fmt.Errorf("step %q is repeated with no item, so a retry could not tell its calls apart; %s", name.name, itemAdvice)
+	case !hasItem:
+		return id, numberedKeyPath(id), nil
+	}
+	if stored.steps[id] == nil {
+		// So that code can gain items while its runs sleep, such a call claims a step that has none.
+		s.unmatched++
+		claimed := stepID{name, "", s.unmatched}
+		if stored.steps[claimed] != nil {
+			return claimed, numberedKeyPath(claimed), nil
+		}
+		// The call after the last stored one may have been running at the upgrade, with the old key.
+		isNext := s.unmatched == 1 || stored.steps[stepID{name, "", s.unmatched - 1}] != nil
+		if stored.isLegacy && isNext && !stored.hasItems[name] {
+			return id, numberedKeyPath(claimed), nil
+		}
+	}
+	return id, "item/" + name.name + "\x1f" + item, nil
+}
+
+func numberedKeyPath(id stepID) string { return fmt.Sprintf("step/%d/%s", id.number, id.name) }
+
+// derivedID is the same UUID (version 8) on every try, in every SDK. It starts as the run's does, to
+// sort beside it.
+func derivedID(runID, path string) string {
+	digest := hexDigest(runID + "/" + path)
+	return runID[:13] + "-8" + digest[:3] + "-8" + digest[3:6] + "-" + digest[6:18]
+}
