@@ -1,6 +1,7 @@
 // One process for every file, since starting a server costs more than a file's tests do.
 import "./client.test.js";
 import "./connection.test.js";
+import "./console.test.js";
 import "./generated-handlers.test.js";
 import "./jobs.test.js";
 import "./older-server.test.js";

@@ -212,4 +212,7 @@ test("one trace runs from the enqueue through a handler to its child", async (t)
   assert.equal(parent.attributes["messaging.destination.name"], worker.queue);
   assert.equal(parent.status.code, SpanStatusCode.UNSET);
   assert.equal(child.status.code, SpanStatusCode.ERROR);
+  assert.equal(parent.attributes["messaging.operation.name"], "process");
+  assert.equal(parent.attributes["error.type"], undefined);
+  assert.equal(child.attributes["error.type"], "Error");
 });

@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { unlessAborted } from "../async.js";
+import { warnOnConsole } from "../console.js";
 import type { JobType } from "../job-type.js";
 import { inRange, MAX_REQUEST_BYTES } from "../limits.js";
 import type { PlainJson, Sendable } from "../value-types.js";
@@ -41,7 +42,7 @@ export class Client {
 
   constructor({
     timeoutMs = DEFAULT_TIMEOUT_MS,
-    onWarning = (warning) => console.warn("dueline: %s", warning),
+    onWarning = warnOnConsole,
     ...connection
   }: ClientOptions = {}) {
     inRange("timeoutMs", timeoutMs, 1, MAX_TIMEOUT_MS);

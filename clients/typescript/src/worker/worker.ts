@@ -7,6 +7,7 @@ import { Connection, DEFAULT_TIMEOUT_MS } from "../client/connection.js";
 import { type ConnectionOptions, Endpoint } from "../client/endpoint.js";
 import { policyOf, type RetryOptions } from "../client/new-run.js";
 import { encode } from "../client/wire.js";
+import { warnOnConsole } from "../console.js";
 import { DuelineError, invalid } from "../errors.js";
 import {
   type Worker as Registration,
@@ -262,8 +263,4 @@ export class Worker {
 function named(jobType: string): string {
   if (typeof jobType === "string" && jobType) return jobType;
   throw invalid("jobType", "must be a name; for any type, use handleRaw(null, handler)");
-}
-
-function warnOnConsole(message: string, cause?: unknown): void {
-  console.warn("dueline: %s", message, ...(cause === undefined ? [] : [cause]));
 }
