@@ -68,7 +68,7 @@ async def sign_in(site: Site, request: Request) -> Response:
 async def sign_out(site: Site, request: Request) -> Response:
     storage, session = site.engine.storage, _session_of(request)
     # Anyone may post here, so only a real session is given the writer's time.
-    if session and await storage.read(sessions.holder, session):
+    if session and await storage.read(sessions.holder, session) is not None:
         await storage.change(lambda tx: sessions.end(tx, session))
     response = forms.go_to("/")
     response.delete_cookie(_cookie_name(request))

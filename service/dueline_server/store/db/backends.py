@@ -55,7 +55,7 @@ _END_STALLED: Statement[tuple[int, bool]] = Statement(
 
 def _holders(
     kind: str, xid: sa.ColumnElement[Any], pid: Any, name: Any, since: Any
-) -> sa.Select[Any]:
+) -> sa.Select[*tuple[Any, ...]]:
     """Selects what keeps PostgreSQL from clearing the rows that were deleted since `xid`."""
     return sa.select(
         sa.literal_column(f"'{kind}'", sa.Text).label("kind"),
