@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from dueline._client.proxies import is_local
 from dueline_cli import values
 from dueline_cli.options import is_from_environment, option
 
@@ -74,6 +73,8 @@ def _checked_url(source: str, text: str) -> "URL":
 def _proxy_for(url: "URL") -> "URL | None":
     """Follows the proxy variables, except to this host, which a proxy could not reach."""
     from urllib.request import getproxies, proxy_bypass
+
+    from dueline._client.proxies import is_local
 
     proxy, address = getproxies().get(url.scheme), f"{url.host_subcomponent}:{url.port}"
     if not proxy or is_local(address) or proxy_bypass(address) or proxy_bypass(url.host or ""):
