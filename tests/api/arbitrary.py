@@ -104,7 +104,10 @@ class Arbitrary:
     def _set(self, message, field):
         held, count = getattr(message, field.name), self._chance.randint(1, 3)
         if field.message_type and field.message_type.GetOptions().map_entry:
-            held[self._text(field)] = self._text(field)
+            if field.message_type.fields_by_name["value"].message_type:
+                self._fill(held[self._text(field)])
+            else:
+                held[self._text(field)] = self._text(field)
         elif field.message_type:
             for item in [held.add() for _ in range(count)] if field.is_repeated else [held]:
                 self._fill(item)

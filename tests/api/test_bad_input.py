@@ -125,7 +125,7 @@ def test_text_that_looks_like_sql_or_an_array_stays_text(api):
         "a\\",
         '"',
         "%s :now ?",
-        " é😀 ",
+        "é 😀",
     ]
     params = ' {"n": 123456789012345678901234567890, "z": "\\u0000", "f": 1.10} '
     runs = [

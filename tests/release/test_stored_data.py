@@ -5,6 +5,7 @@ from google.protobuf.json_format import MessageToDict, ParseDict
 
 from dueline.v1 import service_pb2
 from dueline_server.domain.health import FAILING, OK
+from tests.cli.command import Cli
 from tests.release.stored import OLDEST_SCHEMA, RELEASED_SCHEMA, Upgraded, load_database
 from tests.support.calls import refused
 from tests.support.clock import moment
@@ -63,6 +64,14 @@ def test_a_misfire_window_that_fired_nothing_says_so(old):
     assert policy.max_misfire_window_secs and policy.HasField("run_immediately")
     assert not policy.run_immediately
     assert old.api.ListRevisions(job_name="nightly").revisions[0].job.misfire_policy == policy
+
+
+def test_the_command_that_made_a_job_can_save_it_again(old):
+    job = old.api.GetJob(job_name="misfired").job
+    flags = ("--script", job.script_name, "--queue", job.pool, "--cron", job.cron_expr)
+    token = old.notes["tokens"]["ops"]
+    saved = Cli(old.server.address)("jobs", "upsert", "misfired", *flags, "--token", token)
+    assert "next fires" in saved
 
 
 def test_leases_go_on(old):

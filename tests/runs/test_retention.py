@@ -30,7 +30,7 @@ def test_records_go_a_week_after_they_end_and_failed_runs_after_thirty_days(serv
     api.upsert(cron_expr="@daily", enabled=False)
     server.advance(10 * DAY_S)
     api.CancelRun(run_id=old)
-    api.upsert()
+    api.upsert(schedule_kind="SCHEDULE_KIND_MANUAL")
     finish_one_of_each(api)
 
     def counts():

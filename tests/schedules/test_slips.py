@@ -116,6 +116,8 @@ def test_a_pattern_in_place_of_a_queue_is_refused_unless_it_is_a_stored_queues_n
     for call in calls:
         with refused("INVALID_ARGUMENT", "'ep-*' has a *", "name each in full"):
             call()
+    with refused("INVALID_ARGUMENT", "queue: 'ep-*' has a *"):
+        api.enqueue(queue="ep-*")
     assert api.subscribe(queues=["ep-*"]).ending().name == "INVALID_ARGUMENT"
 
     as_the_release_did(api, {"pool": "ep-*"})

@@ -21,6 +21,10 @@ class Setting(NamedTuple):
         """Raises ValueError with the cause."""
         self.kind.store(*self._place_in(job), given)
 
+    def clear(self, job: "Job") -> None:
+        holder, name = self._place_in(job)
+        holder.ClearField(name)
+
     def value_in(self, job: "Job") -> Any:
         """As it is written in a file; None if the field is not set."""
         holder, name = self._place_in(job)
@@ -99,6 +103,18 @@ def without_defaults(job: "Job") -> dict[str, Any]:
         del values["anchor"]
     defaults = {setting.key: setting.default for setting in SETTINGS}
     return {key: value for key, value in values.items() if value != defaults[key]}
+
+
+def never_chosen(job: "Job") -> set[str]:
+    """The keys that hold only the defaults which version 0.1 stored in every job."""
+    from dueline_server.domain.retries import Retries
+
+    policy, defaults = job.retry_policy, Retries()._asdict()
+    if len(policy.ListFields()) < len(defaults):
+        return set()
+    unchosen = {name for name, default in defaults.items() if getattr(policy, name) == default}
+    keys = {key_of(f"retry_policy.{name}") for name in unchosen}
+    return keys | {"timeout"} if job.no_timeout else keys
 
 
 def is_anchored_at_start(job: "Job") -> bool:

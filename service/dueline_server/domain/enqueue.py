@@ -132,6 +132,9 @@ def _insert_params(
         raise PermissionDenied(f"{principal.label} is a worker, and may enqueue only children")
 
     queue = limits.check_ordinary_queue("queue", item.queue or limits.DEFAULT_QUEUE)
+    # A child may inherit such a name from a stored run.
+    if inherited is None and (cause := limits.wildcard_in(item.queue)):
+        raise Invalid("queue", cause)
     if item.queue or parent_id is None:
         principal.check_queue(queue)
     tenant_id = principal.tenant_for(item.tenant_id if item.HasField("tenant_id") else None)

@@ -8,7 +8,13 @@ import typer
 
 from dueline_cli import setting_kinds, values
 from dueline_cli.commands import run_settings
-from dueline_cli.job_settings import SETTINGS, Setting, is_anchored_at_start, without_defaults
+from dueline_cli.job_settings import (
+    SETTINGS,
+    Setting,
+    is_anchored_at_start,
+    never_chosen,
+    without_defaults,
+)
 from dueline_cli.options import option
 from dueline_cli.output import CommandError
 
@@ -111,14 +117,14 @@ class Definition:
             job.ClearField("schedule_kind")
             for setting in SETTINGS:
                 if setting.key in self._replaced_schedule_keys():
-                    job.ClearField(setting.field)
+                    setting.clear(job)
         for setting in SETTINGS:
             self._store(setting, job)
         return job
 
     def left_out_of(self, stored: "Job") -> list[str]:
         """The options that a stored job has, and on which these are silent."""
-        decided = self._replaced_schedule_keys()
+        decided = self._replaced_schedule_keys() | never_chosen(stored)
         decided |= {setting.key for setting in SETTINGS if self._given(setting) is not None}
         alert_keys = {setting.key for setting in SETTINGS if setting.key.startswith("alert")}
         if self.alert is False:

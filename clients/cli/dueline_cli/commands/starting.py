@@ -61,7 +61,7 @@ def enqueue(
         str | None, option("concurrency-key", "Runs with it share one limit.", "KEY")
     ] = None,
     concurrency_limit: Annotated[
-        int | None, option("concurrency-limit", "That limit.  [default: 1]", "N")
+        int | None, option("concurrency-limit", "That limit.  [default: 1]", "N", min=1)
     ] = None,
     tenant: run_settings.Tenant = None,
     actor: run_settings.Actor = None,
