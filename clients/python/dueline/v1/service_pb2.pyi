@@ -108,7 +108,7 @@ class SyncJobsRequest(_message.Message):
     dry_run: _builtins.bool
     """Check and report, and change nothing."""
     allow_empty: _builtins.bool
-    """Lets an empty list delete all the owner's jobs."""
+    """Lets the list be empty, or keep none of the owner's several jobs."""
     @_builtins.property
     def jobs(self) -> _containers.RepeatedCompositeFieldContainer[_job_pb2.Job]:
         """At most 10,000, each name once. One that leaves `enabled` unset keeps its
@@ -877,8 +877,8 @@ class PreviewScheduleResponse(_message.Message):
 
     @_builtins.property
     def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """One for each way in which another scheduler would read the expression
-        differently, with what to write for that meaning.
+        """If the expression has several plausible readings, how to spell each. A job
+        cannot then be given it; the times are those of a job that has it already.
         """
 
     def __init__(

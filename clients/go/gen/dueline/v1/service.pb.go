@@ -152,7 +152,7 @@ type SyncJobsRequest struct {
 	Jobs []*Job `protobuf:"bytes,2,rep,name=jobs,proto3" json:"jobs,omitempty"`
 	// Check and report, and change nothing.
 	DryRun bool `protobuf:"varint,3,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
-	// Lets an empty list delete all the owner's jobs.
+	// Lets the list be empty, or keep none of the owner's several jobs.
 	AllowEmpty    bool `protobuf:"varint,4,opt,name=allow_empty,json=allowEmpty,proto3" json:"allow_empty,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1643,8 +1643,8 @@ type PreviewScheduleResponse struct {
 	Times []*timestamppb.Timestamp `protobuf:"bytes,1,rep,name=times,proto3" json:"times,omitempty"`
 	// The schedule in plain English.
 	Description string `protobuf:"bytes,2,opt,name=description,proto3" json:"description,omitempty"`
-	// One for each way in which another scheduler would read the expression
-	// differently, with what to write for that meaning.
+	// If the expression has several plausible readings, how to spell each. A job
+	// cannot then be given it; the times are those of a job that has it already.
 	Warnings      []string `protobuf:"bytes,3,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -123,7 +123,7 @@ export type SyncJobsRequest = Message<"dueline.v1.SyncJobsRequest"> & {
   dryRun: boolean;
 
   /**
-   * Lets an empty list delete all the owner's jobs.
+   * Lets the list be empty, or keep none of the owner's several jobs.
    *
    * @generated from field: bool allow_empty = 4;
    */
@@ -923,8 +923,8 @@ export type PreviewScheduleResponse = Message<"dueline.v1.PreviewScheduleRespons
   description: string;
 
   /**
-   * One for each way in which another scheduler would read the expression
-   * differently, with what to write for that meaning.
+   * If the expression has several plausible readings, how to spell each. A job
+   * cannot then be given it; the times are those of a job that has it already.
    *
    * @generated from field: repeated string warnings = 3;
    */
