@@ -130,7 +130,7 @@ def bound_faults(job: "Job") -> dict[str, str]:
     bounds = Bounds()
     bounds.concurrency(job.concurrency)
     bounds.timeout_ms(job.timeout_ms)
-    bounds.retries(job.retry_policy, 0)
+    bounds.retry_fields(job.retry_policy)
     return {key_of(field): cause + " ms" * field.endswith("_ms") for field, cause in bounds.faults}
 
 
