@@ -101,6 +101,24 @@ def test_one_run_is_shown_changed_cancelled_and_retried(cli, api):
     assert cli("runs", "retry", run_id) == f"{run_id}: pending\n"
 
 
+def test_a_cancel_keeps_to_its_dry_run_and_replies_say_what_happened(cli, api):
+    first = api.enqueue("first")
+    api.enqueue("next", after=[first])
+    selection = cli.json("runs", "cancel", "--type", "first", "--dry-run")["selection"]
+    newcomer = api.enqueue("first")
+    assert "more than 0 other runs" in cli.refusal("runs", "cancel", first, "--max-others", 0)
+    assert cli("runs", "cancel", "--type", "first", "--selection", selection) == (
+        "Cancelled 1 run, and 1 other run below or after them.\n"
+    )
+    assert cli("runs", "retry", "--cancel-cause", "dependency").splitlines() == [
+        "Retried 0 runs.",
+        "Cancelled again at once, as an earlier run has still not succeeded: 1 run.",
+    ]
+    assert "has not begun" in cli.refusal("runs", "signal", newcomer, "go", "--number", 1)
+    api.reserve()
+    assert cli("runs", "cancel", "--type", "first").startswith("Asked to cancel 1 run. Still")
+
+
 def test_many_runs_are_counted_cancelled_and_retried(cli, api):
     api.Enqueue(runs=[{"job_type": "t", "queue": "a"}] * 60)
     other = api.enqueue(queue="b")
@@ -109,7 +127,7 @@ def test_many_runs_are_counted_cancelled_and_retried(cli, api):
     assert cli("runs", "cancel", "--queue", "a", "--dry-run") == "Would cancel 60 runs.\n"
     assert cli("runs", "list", "--state", "cancelled") == "No runs.\n"
     assert cli("runs", "cancel", "--queue", "a") == "Cancelled 60 runs.\n"
-    assert cli.json("runs", "retry", "--type", "t", "--dry-run") == {"count": 0}
+    assert cli.json("runs", "retry", "--type", "t", "--dry-run")["count"] == 0
     assert cli("runs", "retry", "--state", "cancelled") == "Retried 60 runs.\n"
     assert api.outcomes(other) == []
     assert "pending, running" in cli.refusal("runs", "list", "--state", "done")

@@ -9,6 +9,7 @@ from dueline_server.web import wording
 from tests.runs.steps import child_of, enqueue_many
 from tests.support.calls import lease
 from tests.support.clock import at
+from tests.support.tools import eventually
 from tests.workflows.moves import finish, store, suspend, take, wait
 
 
@@ -150,3 +151,22 @@ def test_an_app_with_no_worker_is_given_the_remedy_that_fits_it(site, web, runs_
         words = web.page(path).words
         assert ("Start the app itself" in words) == runs_own_worker
         assert ("dueline host" in words) != runs_own_worker
+
+
+@pytest.mark.parametrize("keeps_its_run", [False, True])
+def test_a_worker_that_restarts_under_its_name_does_not_hide_its_death(site, web, keeps_its_run):
+    api, worker = site.api, {"worker_id": "w1", "lease_ms": 600_000, "capacity": 2}
+    run_id = api.enqueue()
+    stream = api.subscribe(**worker)
+    [run] = stream.take()
+    site.advance(120)
+    stream.cancel()
+    eventually(lambda: not api.ListWorkers().workers[0].connected)
+
+    newer = api.enqueue()
+    api.subscribe([lease(run)] * keeps_its_run, **worker).take()
+    api.ListWorkers()
+    words = web.page(f"/runs/{run_id}").words
+    assert ("has restarted without this run" in words) != keeps_its_run
+    assert "restarted" not in web.page(f"/runs/{newer}").words
+    assert web.page("/runs").words.count("its worker has restarted") == (not keeps_its_run)

@@ -133,3 +133,5 @@ class WorkerRecord(NamedTuple):
     # It takes no more runs: because it said so, or because it is unresponsive.
     draining: bool
     unresponsive: bool = False
+    # When its stream opened. None for a worker that polls.
+    connected_at: int | None = None

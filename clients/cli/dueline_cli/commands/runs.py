@@ -22,10 +22,14 @@ from dueline_cli.options import (
 )
 
 if TYPE_CHECKING:
+    from dueline.v1.service_pb2 import CancelRunsResponse, RetryRunsResponse
     from dueline.v1.status_pb2 import JobStatus, RunInfo
 
 RunId = Annotated[str, argument("RUN_ID", "The run's id.")]
 OneRunOrMany = Annotated[str | None, argument("RUN_ID", "One run; without it, all that match.")]
+Selection = Annotated[
+    str | None, option("selection", "Only the runs that `--dry-run --json` selected.", "TEXT")
+]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,6 +68,13 @@ class Filters:
     failure_group: Annotated[
         str | None, option("failure-group", "Only this group of `runs failures`.", "ID")
     ] = None
+    awaits_signal: Annotated[
+        bool | None, option("awaits-signal", "Only runs that wait for a signal.")
+    ] = None
+    cancel_cause: Annotated[
+        str | None,
+        option("cancel-cause", "Only requested, parent, dependency or expired.", "CAUSE"),
+    ] = None
 
     def keywords(self) -> dict[str, Any]:
         """The filters that were given, under the SDK's names."""
@@ -85,17 +96,21 @@ class Filters:
             "due": self.due,
             "retrying": self.retrying,
             "failure_group": self.failure_group,
+            "awaits_signal": self.awaits_signal,
+            "cancel_cause": self.cancel_cause,
         }
         return {name: value for name, value in keywords.items() if value is not None}
 
-    def check_choice(self, context: typer.Context, run_id: str | None) -> None:
+    def check_choice(
+        self, context: typer.Context, run_id: str | None, selection: str | None
+    ) -> None:
         """Many runs are changed only if the command line itself asks for that."""
         given = {name: value for name, value in vars(self).items() if value is not None}
         if any(isinstance(value, str) and not value.strip() for value in given.values()):
             # Most likely an unset shell variable, and to the server it would mean "any".
             context.fail("a filter is empty")
         typed = [name for name in given if not is_from_environment(context, name)]
-        if run_id is not None and typed:
+        if run_id is not None and (typed or selection is not None):
             context.fail("give a run's id or filters, not both")
         if run_id is None and not typed:
             context.fail("give a run's id, or on the command line a filter such as --queue")
@@ -155,7 +170,9 @@ def count_runs(server: Server, filters: Filters, as_json: AsJson = False) -> Non
     """Count the runs that match."""
     with server.connect(LONG_CALL_TIMEOUT_S) as client, output.progress("Counting"):
         count = client.count_runs(**filters.keywords())
-    _say_count("Found", count, as_json)
+    if as_json:
+        return output.say_json({"count": count})
+    output.say(f"Found {words.count(count, 'run')}.")
 
 
 def get(server: Server, waiting: Waiting, run_id: RunId, as_json: AsJson = False) -> None:
@@ -189,6 +206,7 @@ def get(server: Server, waiting: Waiting, run_id: RunId, as_json: AsJson = False
             "Parent": run.parent_run_id,
             "Dependencies": run.dependency_count or "",
             "Steps": run.step_count or "",
+            "Awaits signal": run.awaited_signal,
             "Cancel cause": words.enum(run, "cancel_cause") if run.cancel_cause else "",
             "Added": words.time(run, "added_at"),
             "Due": words.time(run, "run_at"),
@@ -236,16 +254,24 @@ def cancel(
     force: Annotated[
         bool, option("force", "End one run at once and free its key, even if its handler goes on.")
     ] = False,
+    max_others: Annotated[
+        int | None, option("max-others", "Refuse if more runs would go with this one.", "N")
+    ] = None,
+    selection: Selection = None,
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
     """Cancel a run and those below it, or every unfinished run that matches."""
-    filters.check_choice(context, run_id)
+    filters.check_choice(context, run_id, selection)
+    if max_others is not None and run_id is None:
+        context.fail("--max-others takes the id of one run; with filters, give --selection")
     if force and run_id is None:
         context.fail("--force takes the id of one run, not filters")
     with server.connect(LONG_CALL_TIMEOUT_S) as client, output.progress("Cancelling"):
         if run_id is None:
-            count = client.cancel_runs(dry_run=dry_run, **filters.keywords())
+            reply = client.cancel_matching(
+                dry_run=dry_run, selection=selection, **filters.keywords()
+            )
         elif dry_run:
             preview = client.preview_cancel(run_id)
             run = preview.status
@@ -255,9 +281,9 @@ def cancel(
                     f"{'at least ' * preview.other_runs_is_partial}{others} would go with it"
                 )
         else:
-            run = client.cancel_run(run_id, force=force)
+            run = client.cancel_run(run_id, force=force, max_other_runs=max_others)
     if run_id is None:
-        _say_count("Would cancel" if dry_run else "Cancelled", count, as_json)
+        _say_cancelled(reply, dry_run, as_json)
     else:
         _say_state(run, dry_run, as_json)
 
@@ -267,28 +293,53 @@ def retry(
     server: Server,
     filters: Filters,
     run_id: OneRunOrMany = None,
+    selection: Selection = None,
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
-    """Make a failed or cancelled run pending again, or every one that matches."""
-    filters.check_choice(context, run_id)
+    """Make a failed or cancelled run pending again, or every failed one that matches."""
+    filters.check_choice(context, run_id, selection)
     with server.connect(LONG_CALL_TIMEOUT_S) as client, output.progress("Retrying"):
         if run_id is None:
-            count = client.retry_runs(dry_run=dry_run, **filters.keywords())
+            reply = client.retry_matching(
+                dry_run=dry_run, selection=selection, **filters.keywords()
+            )
         else:
             run = client.get_run(run_id) if dry_run else client.retry_run(run_id)
     if run_id is None:
-        return _say_count("Would retry" if dry_run else "Retried", count, as_json)
+        return _say_retried(reply, dry_run, as_json)
     if dry_run and _state(run) not in ("failed", "cancelled"):
         cause = f"run {run.id} is {_state(run)}; only a failed or cancelled run can be retried"
         raise FailedPreconditionError(cause)
     _say_state(run, dry_run, as_json)
 
 
-def _say_count(done: str, count: int, as_json: bool) -> None:
+def _say_cancelled(reply: "CancelRunsResponse", dry_run: bool, as_json: bool) -> None:
     if as_json:
-        return output.say_json({"count": count})
-    output.say(f"{done} {words.count(count, 'run')}.")
+        return _say_fields_set(reply)
+    done = "Would cancel" if dry_run else "Asked to cancel" if reply.still_running else "Cancelled"
+    runs = words.count(reply.count, "run")
+    if reply.other_runs:
+        others = words.count(reply.other_runs, "other run")
+        runs += f", and {'at least ' * reply.other_runs_is_partial}{others} below or after them"
+    running = f" Still running, and so free to succeed: {reply.still_running:,}."
+    output.say(f"{done} {runs}.{running if reply.still_running else ''}")
+
+
+def _say_retried(reply: "RetryRunsResponse", dry_run: bool, as_json: bool) -> None:
+    if as_json:
+        return _say_fields_set(reply)
+    output.say(f"{'Would retry' if dry_run else 'Retried'} {words.count(reply.count, 'run')}.")
+    if reply.cancelled_again:
+        runs = words.count(reply.cancelled_again, "run")
+        output.say(f"Cancelled again at once, as an earlier run has still not succeeded: {runs}.")
+    if reply.refused:
+        output.say(f"Refused: {words.count(reply.refused, 'run')}. Retry one by its id to see why.")
+
+
+def _say_fields_set(reply: "CancelRunsResponse | RetryRunsResponse") -> None:
+    """Keeps the counts as numbers, which protobuf's own JSON would make strings."""
+    output.say_json({"count": 0} | {field.name: value for field, value in reply.ListFields()})
 
 
 def _say_state(run: "JobStatus", dry_run: bool, as_json: bool) -> None:

@@ -32,12 +32,23 @@ def signal(
     signal_id: Annotated[
         str | None, option("signal-id", "Your own id, which makes repeating this safe.", "TEXT")
     ] = None,
+    number: Annotated[
+        int | None, option("number", "Answer only the wait of this number in `runs steps`.", "N")
+    ] = None,
+    item: Annotated[
+        str | None, option("item", "Answer only the wait of this item.", "TEXT")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Send a run a signal, for a wait now or later."""
     with server.connect() as client:
         is_new = client.signal_run(
-            run_id, name, values.json_text("DATA", data), signal_id=signal_id
+            run_id,
+            name,
+            values.json_text("DATA", data),
+            signal_id=signal_id,
+            step_number=number,
+            step_item=item,
         )
     if as_json:
         return output.say_json({"duplicate": not is_new})

@@ -34,11 +34,15 @@ class RunFilter(TypedDict, total=False):
     due: bool | None
     retrying: bool | None
     failure_group: str | None
+    awaits_signal: bool | None
+    cancel_cause: str | int | None
 
 
-def _bulk_request(message_type: type[M], dry_run: bool, filters: RunFilter) -> M:
+def _bulk_request(
+    message_type: type[M], dry_run: bool, selection: str | None, filters: RunFilter
+) -> M:
     """Refuses a filter that sets nothing in the request, since the call would reach more runs."""
-    request = build(message_type, dry_run=dry_run, **filters)
+    request = build(message_type, dry_run=dry_run, selection=selection, **filters)
     sent = {field.name for field, _ in request.ListFields()}
     for name, value in filters.items():
         if name not in sent:
@@ -141,13 +145,17 @@ class RunCalls(Calls):
         return (await self._connection.call(lambda stub: stub.UpdateRun, request)).status
 
     @dual
-    async def cancel_run(self, run_id: str, *, force: bool = False) -> status_pb2.JobStatus:
+    async def cancel_run(
+        self, run_id: str, *, force: bool = False, max_other_runs: int | None = None
+    ) -> status_pb2.JobStatus:
         """Cancels a run and all runs below it. A running one ends when its handler does.
 
         With `force` this run ends at once, and frees its key or its job's slot even though its
-        handler may still be going.
+        handler may still be going. With `max_other_runs`, it is refused if more would go with it.
         """
-        request = build(pb.CancelRunRequest, run_id=run_id, force=force)
+        request = build(
+            pb.CancelRunRequest, run_id=run_id, force=force, max_other_runs=max_other_runs
+        )
         return (await self._connection.call(lambda stub: stub.CancelRun, request)).status
 
     @dual
@@ -166,16 +174,32 @@ class RunCalls(Calls):
     @dual
     async def cancel_runs(self, *, dry_run: bool = False, **filters: Unpack[RunFilter]) -> int:
         """Cancels the unfinished runs that match, and returns how many. Needs a filter."""
-        request = _bulk_request(pb.CancelRunsRequest, dry_run, filters)
+        request = _bulk_request(pb.CancelRunsRequest, dry_run, None, filters)
         reply = await self._connection.call(lambda stub: stub.CancelRuns, request)
         return reply.count
 
     @dual
     async def retry_runs(self, *, dry_run: bool = False, **filters: Unpack[RunFilter]) -> int:
         """Retries the matching runs that failed, or are in the `state` given. Returns how many."""
-        request = _bulk_request(pb.RetryRunsRequest, dry_run, filters)
+        request = _bulk_request(pb.RetryRunsRequest, dry_run, None, filters)
         reply = await self._connection.call(lambda stub: stub.RetryRuns, request)
         return reply.count
+
+    @dual
+    async def cancel_matching(
+        self, *, dry_run: bool = False, selection: str | None = None, **filters: Unpack[RunFilter]
+    ) -> pb.CancelRunsResponse:
+        """As `cancel_runs`, with the whole reply. A dry run's `selection` limits it to its runs."""
+        request = _bulk_request(pb.CancelRunsRequest, dry_run, selection, filters)
+        return await self._connection.call(lambda stub: stub.CancelRuns, request)
+
+    @dual
+    async def retry_matching(
+        self, *, dry_run: bool = False, selection: str | None = None, **filters: Unpack[RunFilter]
+    ) -> pb.RetryRunsResponse:
+        """As `retry_runs`, with the whole reply. A dry run's `selection` limits it to its runs."""
+        request = _bulk_request(pb.RetryRunsRequest, dry_run, selection, filters)
+        return await self._connection.call(lambda stub: stub.RetryRuns, request)
 
     @dual
     async def explain(

@@ -30,13 +30,24 @@ class WorkflowCalls(Calls):
 
     @dual
     async def signal_run(
-        self, run_id: str, name: str, data_json: str | None = None, *, signal_id: str | None = None
+        self,
+        run_id: str,
+        name: str,
+        data_json: str | None = None,
+        *,
+        signal_id: str | None = None,
+        step_number: int | None = None,
+        step_item: str | None = None,
     ) -> bool:
-        """As `signal`, for data that is JSON text already."""
-        return await self._signal_run(run_id, name, data_json, signal_id)
+        """As `signal`, for data that is JSON text already.
+
+        With the number or item of a wait, it answers that wait or is refused, and no later one.
+        """
+        wait = {"step_number": step_number, "step_item": step_item}
+        return await self._signal_run(run_id, name, data_json, signal_id, **wait)
 
     async def _signal_run(
-        self, run_id: str, name: str, data_json: str | None, signal_id: str | None
+        self, run_id: str, name: str, data_json: str | None, signal_id: str | None, **wait: Any
     ) -> bool:
         request = build(
             pb.SignalRunRequest,
@@ -44,6 +55,7 @@ class WorkflowCalls(Calls):
             name=name,
             data_json=data_json,
             signal_id=signal_id or new_id(),
+            **wait,
         )
         reply = await self._connection.call(lambda stub: stub.SignalRun, request)
         # An id of our own can only have been used by this call, repeated after an outage.

@@ -3,11 +3,13 @@
 import asyncio
 import time
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import count
 from typing import NamedTuple
 
 from dueline_server.domain.ids import digest
 from dueline_server.domain.runs import KEY_SEPARATOR
+from dueline_server.domain.times import SECOND
 from dueline_server.domain.workers import WorkerRecord
 from dueline_server.engine.dispatch.consumers import Consumer
 from dueline_server.engine.storage import Storage
@@ -26,6 +28,19 @@ class LocalView(NamedTuple):
     is_ticking: bool
 
 
+@dataclass(slots=True)
+class _Opening:
+    """When a stream opened, which only a transaction can put in the database's time."""
+
+    monotonic_s: float
+    at: int | None = None
+
+    def instant(self, now: int) -> int:
+        if self.at is None:
+            self.at = now - round((time.monotonic() - self.monotonic_s) * SECOND)
+        return self.at
+
+
 class Registry:
     def __init__(self, storage: Storage, server_id: str, *, ticking: bool) -> None:
         self._storage = storage
@@ -34,6 +49,7 @@ class Registry:
         self._consumers: dict[str, Consumer] = {}
         self._keys: dict[Consumer, str] = {}
         self._departed: dict[str, Consumer] = {}
+        self._openings: dict[str, _Opening] = {}
         self._changed = asyncio.Event()
         self._has_news = False
         self._coordinator_called = False
@@ -45,6 +61,8 @@ class Registry:
         stem = declared.worker_id + KEY_SEPARATOR + digest(presence.encode(declared)).hex()
         key = next(key for n in count() if (key := f"{stem}-{n}") not in self._consumers)
         self._consumers[key], self._keys[consumer] = consumer, key
+        if consumer.is_stream:
+            self._openings[key] = _Opening(time.monotonic())
         # A poller comes and goes with every call, which is no news.
         if self._departed.pop(key, None) is None or consumer.is_stream:
             self.note_news()
@@ -52,6 +70,7 @@ class Registry:
     def leave(self, consumer: Consumer) -> None:
         key = self._keys.pop(consumer)
         self._departed[key] = self._consumers.pop(key)
+        self._openings.pop(key, None)
         if consumer.is_stream:
             self.note_news()
 
@@ -85,9 +104,13 @@ class Registry:
             key: c.messages for key, c in consumers.items() if c.messages > c.messages_published
         }
 
+        openings = dict(self._openings)
+
         def record(tx: Transaction) -> bool:
+            opened_at = {key: opening.instant(tx.now) for key, opening in openings.items()}
+            timed = [each._replace(connected_at=opened_at.get(each.key)) for each in seen]
             presence.see_server(tx, self.server_id, tx.now if ticked else None)
-            presence.see_workers(tx, self.server_id, seen, heard)
+            presence.see_workers(tx, self.server_id, timed, heard)
             if streams_changed:
                 presence.forget_former_queues(tx)
             return presence.has_peers(tx, self.server_id)

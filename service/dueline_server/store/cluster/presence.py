@@ -25,6 +25,7 @@ _seen = Rows(
     load=sa.BigInteger,
     draining=sa.BigInteger,
     unresponsive=sa.BigInteger,
+    connected_at=sa.BigInteger,
     declaration_json=sa.Text,
     has_spoken=sa.BigInteger,
 )
@@ -108,6 +109,7 @@ def see_workers(
             s.load,
             int(s.draining),
             int(s.unresponsive),
+            s.connected_at,
             encode(s.declaration),
             int(s.key in heard_keys),
         )
@@ -149,7 +151,8 @@ def with_own(
     for record in own:
         earlier = records.get(record.key)
         last_seen_at = earlier.last_seen_at if earlier else tx.now
-        records[record.key] = record._replace(last_seen_at=last_seen_at)
+        connected_at = earlier.connected_at if earlier else None
+        records[record.key] = record._replace(last_seen_at=last_seen_at, connected_at=connected_at)
     return list(records.values())
 
 
@@ -183,6 +186,7 @@ def worker_records(
             row.load,
             bool(row.draining),
             bool(row.unresponsive),
+            row.connected_at,
         )
         for row in tx.execute(query)
     ]

@@ -43,6 +43,7 @@ workers = sa.Table(
     # `last_seen_at` says only that its server still has the stream. This is when it last spoke.
     sa.Column("heard_at", sa.BigInteger),
     required("unresponsive", sa.SmallInteger, default=0),
+    sa.Column("connected_at", sa.BigInteger),
 )
 
 backlog_samples = sa.Table(

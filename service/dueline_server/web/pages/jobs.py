@@ -13,8 +13,8 @@ from dueline_server.domain.health import ALERT_TYPE
 from dueline_server.domain.times import from_timestamp
 from dueline_server.store.summaries import overview
 from dueline_server.web import plots, run_query, strips
+from dueline_server.web.holders import gone_workers
 from dueline_server.web.pager import FEW_ROWS, ROWS, pager
-from dueline_server.web.pages.runs import gone_workers
 from dueline_server.web.visit import SEARCH_MS, View, Visit
 
 # The ticks of a pause are counted one by one, and a skip's record stops at this number too.

@@ -1,6 +1,6 @@
 """The list of runs, the groups of failures, and one run."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from dueline.v1.service_pb2 import ListRunsResponse
@@ -9,17 +9,13 @@ from dueline_server.domain import steps
 from dueline_server.domain.access import Principal
 from dueline_server.domain.cancels import REVIVABLE_CAUSES
 from dueline_server.domain.errors import Invalid
-from dueline_server.domain.times import MILLISECOND, SECOND, from_timestamp
 from dueline_server.engine.commands.runs import visible_run
-from dueline_server.store.cluster import presence
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.summaries import workflow_outline
 from dueline_server.web import run_log, run_query, timeline, wording
+from dueline_server.web.holders import gone_workers
 from dueline_server.web.pager import FEW_ROWS, ROWS, pager
 from dueline_server.web.visit import SEARCH_MS, View, Visit
-
-# How much later than its record says a worker may have been seen.
-_RECORDING_LAG_US = 5 * SECOND
 
 
 async def listing(visit: Visit) -> View:
@@ -54,27 +50,6 @@ async def search(
 ) -> ListRunsResponse:
     fields = run_query.request_fields(filters, await visit.now())
     return await visit.find_runs(**fields, count_total=True, page_size=rows, page_token=token)
-
-
-async def gone_workers(visit: Visit, runs: Iterable[JobStatus]) -> dict[str, int]:
-    """When each worker that holds one of these runs was last seen, if it is not connected."""
-    held = [run for run in runs if run.worker_id]
-    if not held:
-        return {}
-    engine, labels = visit.site.engine, {run.worker_id for run in held}
-    own = [w for w in engine.registry.local_view().workers if w.declaration.worker_id in labels]
-    workers = await engine.storage.read(
-        lambda tx: presence.with_own(tx, presence.worker_records(tx, labels=labels), own)
-    )
-    latest = {w.declaration.worker_id: w for w in sorted(workers, key=lambda w: w.last_seen_at)}
-    present = {worker.declaration.worker_id for worker in workers if worker.connected}
-    for run in held:
-        # A worker that polls is not listed as connected while it works, but it renews its leases.
-        if worker := latest.get(run.worker_id):
-            renewed_at = from_timestamp(run.expires_at) - worker.declaration.lease_ms * MILLISECOND
-            if renewed_at > worker.last_seen_at + _RECORDING_LAG_US:
-                present.add(run.worker_id)
-    return {label: w.last_seen_at for label, w in latest.items() if label not in present}
 
 
 async def failures(visit: Visit) -> View:

@@ -23,6 +23,7 @@ def upgrade() -> None:
     _keep_jobs_without_timeouts()
     _count_deploy_windows()
     _hold_slots_past_timeouts()
+    _record_when_streams_opened()
 
 
 def _record_how_steps_were_called() -> None:
@@ -151,3 +152,7 @@ def _hold_slots_past_timeouts() -> None:
     )
     op.create_index("overruns_by_slot", "overruns", ["slot_key"])
     op.create_index("overruns_by_expiry", "overruns", ["expires_at"])
+
+
+def _record_when_streams_opened() -> None:
+    op.add_column("workers", sa.Column("connected_at", sa.BigInteger))
