@@ -156,7 +156,7 @@ def progress(reported: status_pb2.Progress) -> str:
         return f"{_amount(reported.done)} done"
     # Rounded down, so that 100% means all.
     # In decimal, since 0.29 as a float is a little less than that.
-    percent = int(100 * min(Decimal(str(reported.done)) / Decimal(str(reported.total)), 1))
+    percent = int(100 * min(Decimal(str(reported.done)) / Decimal(str(reported.total)), Decimal(1)))
     return f"{percent}%, {_amount(reported.done)} of {_amount(reported.total)}"
 
 

@@ -115,7 +115,7 @@ def _unserved_jobs(
     tx: Transaction, principal: Principal, workers: Mapping[str, set[Profile]]
 ) -> list[UnservedJobs]:
     job = jobs.c
-    firing = [IS_TICKING, job.next_run_at.is_not(None)]
+    firing: list[Any] = [IS_TICKING, job.next_run_at.is_not(None)]
     if principal.queues is not None:
         firing.append(job.pool.in_(principal.queues))
     if principal.tenant_id is not None:

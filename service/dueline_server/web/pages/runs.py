@@ -75,7 +75,7 @@ async def _late_cancel(visit: Visit, run: JobStatus, has_children: bool) -> str:
     if has_children and (await visit.call("CancelRun", run_id=run.id, dry_run=True)).other_runs:
         return "Cancel the runs below it"
     is_in_a_family = has_children or bool(run.parent_run_id)
-    may_come_back = run.cancel_cause in REVIVABLE_CAUSES or (
+    may_come_back = int(run.cancel_cause) in REVIVABLE_CAUSES or (
         run.state == JOB_STATE_FAILED and is_in_a_family
     )
     return "Cancel for good" if may_come_back else ""
