@@ -20,7 +20,7 @@ def test_success_retry_permanent_failure_crash_and_snooze(api, language, start_w
     permanent = enqueue(api, language, "permanent", {"message": "no"}, retry_policy=QUICK_RETRIES)
     snoozer = enqueue(api, language, "snooze", {"ms": 200}, retry_policy=NO_RETRIES)
     stranger = enqueue(api, language, "no such handler")
-    worker = start_worker(language)
+    worker = start_worker(language, deploy_window_ms=0)
 
     assert "boom" in messages(api, crash)[0]
     assert messages(api, unfit)[0]

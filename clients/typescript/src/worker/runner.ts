@@ -153,7 +153,8 @@ export class Runner implements WorkerServices {
   #afterThrow(attempt: Attempt, thrown: unknown): TryResult {
     const text = JSON.stringify(textOf(thrown));
     if (thrown instanceof DataMismatch) {
-      this.warn(`${describe(attempt)} has data that does not fit its handler: ${text}`);
+      const plan = "is snoozed until its deploy window has passed";
+      this.warn(`${describe(attempt)} does not fit its handler, and ${plan}: ${text}`);
       return { ...resultOfThrow(thrown), dataMismatch: true, deployWindowMs: this.deployWindowMs };
     }
     if (!attempt.stopReason && !isHarmless(thrown)) {
