@@ -2149,6 +2149,12 @@ class HeartbeatRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     LEASES_FIELD_NUMBER: _builtins.int
+    STREAM_KEY_FIELD_NUMBER: _builtins.int
+    stream_key: _builtins.str
+    """Says that the worker cannot read the stream with this key just now. If that
+    stream is on this server, every try sent down it is renewed too, and it gets
+    no more runs until its next message.
+    """
     @_builtins.property
     def leases(self) -> _containers.RepeatedCompositeFieldContainer[_worker_pb2.Lease]:
         """At most 10,000."""
@@ -2157,10 +2163,11 @@ class HeartbeatRequest(_message.Message):
         self,
         *,
         leases: _abc.Iterable[_worker_pb2.Lease] | None = ...,
+        stream_key: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["leases", b"leases"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["leases", b"leases", "stream_key", b"stream_key"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -2201,11 +2208,16 @@ class SubscribeRequest(_message.Message):
     LEASES_FIELD_NUMBER: _builtins.int
     DRAIN_FIELD_NUMBER: _builtins.int
     PREFETCH_FIELD_NUMBER: _builtins.int
+    STREAM_KEY_FIELD_NUMBER: _builtins.int
     drain: _builtins.bool
     """Stops new runs for the rest of this stream."""
     prefetch: _builtins.int
     """How much of Worker.prefetch to use from now on; more counts as all of it.
     Until this is first set, the stream uses all of it. Not negative.
+    """
+    stream_key: _builtins.str
+    """A random secret by which a HeartbeatRequest can name this stream. At most 200
+    characters. Read from the first message only.
     """
     @_builtins.property
     def worker(self) -> _worker_pb2.Worker:
@@ -2229,10 +2241,11 @@ class SubscribeRequest(_message.Message):
         leases: _abc.Iterable[_worker_pb2.Lease] | None = ...,
         drain: _builtins.bool = ...,
         prefetch: _builtins.int | None = ...,
+        stream_key: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_prefetch", b"_prefetch", "prefetch", b"prefetch", "worker", b"worker"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_prefetch", b"_prefetch", "drain", b"drain", "leases", b"leases", "prefetch", b"prefetch", "results", b"results", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_prefetch", b"_prefetch", "drain", b"drain", "leases", b"leases", "prefetch", b"prefetch", "results", b"results", "stream_key", b"stream_key", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__prefetch: _TypeAlias = _typing.Literal["prefetch"]  # noqa: Y015
     _WhichOneofArgType__prefetch: _TypeAlias = _typing.Literal["_prefetch", b"_prefetch"]  # noqa: Y015

@@ -4123,7 +4123,11 @@ func (x *ReportResultResponse) GetAcks() []*ResultAck {
 type HeartbeatRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// At most 10,000.
-	Leases        []*Lease `protobuf:"bytes,1,rep,name=leases,proto3" json:"leases,omitempty"`
+	Leases []*Lease `protobuf:"bytes,1,rep,name=leases,proto3" json:"leases,omitempty"`
+	// Says that the worker cannot read the stream with this key just now. If that
+	// stream is on this server, every try sent down it is renewed too, and it gets
+	// no more runs until its next message.
+	StreamKey     string `protobuf:"bytes,2,opt,name=stream_key,json=streamKey,proto3" json:"stream_key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -4163,6 +4167,13 @@ func (x *HeartbeatRequest) GetLeases() []*Lease {
 		return x.Leases
 	}
 	return nil
+}
+
+func (x *HeartbeatRequest) GetStreamKey() string {
+	if x != nil {
+		return x.StreamKey
+	}
+	return ""
 }
 
 // The output of Heartbeat.
@@ -4225,7 +4236,10 @@ type SubscribeRequest struct {
 	Drain bool `protobuf:"varint,4,opt,name=drain,proto3" json:"drain,omitempty"`
 	// How much of Worker.prefetch to use from now on; more counts as all of it.
 	// Until this is first set, the stream uses all of it. Not negative.
-	Prefetch      *int32 `protobuf:"varint,5,opt,name=prefetch,proto3,oneof" json:"prefetch,omitempty"`
+	Prefetch *int32 `protobuf:"varint,5,opt,name=prefetch,proto3,oneof" json:"prefetch,omitempty"`
+	// A random secret by which a HeartbeatRequest can name this stream. At most 200
+	// characters. Read from the first message only.
+	StreamKey     string `protobuf:"bytes,6,opt,name=stream_key,json=streamKey,proto3" json:"stream_key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -4293,6 +4307,13 @@ func (x *SubscribeRequest) GetPrefetch() int32 {
 		return *x.Prefetch
 	}
 	return 0
+}
+
+func (x *SubscribeRequest) GetStreamKey() string {
+	if x != nil {
+		return x.StreamKey
+	}
+	return ""
 }
 
 // The output of Subscribe.
@@ -6468,17 +6489,21 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\x13ReportResultRequest\x12/\n" +
 	"\aresults\x18\x01 \x03(\v2\x15.dueline.v1.RunResultR\aresults\"A\n" +
 	"\x14ReportResultResponse\x12)\n" +
-	"\x04acks\x18\x01 \x03(\v2\x15.dueline.v1.ResultAckR\x04acks\"=\n" +
+	"\x04acks\x18\x01 \x03(\v2\x15.dueline.v1.ResultAckR\x04acks\"\\\n" +
 	"\x10HeartbeatRequest\x12)\n" +
-	"\x06leases\x18\x01 \x03(\v2\x11.dueline.v1.LeaseR\x06leases\"D\n" +
+	"\x06leases\x18\x01 \x03(\v2\x11.dueline.v1.LeaseR\x06leases\x12\x1d\n" +
+	"\n" +
+	"stream_key\x18\x02 \x01(\tR\tstreamKey\"D\n" +
 	"\x11HeartbeatResponse\x12/\n" +
-	"\x06leases\x18\x01 \x03(\v2\x17.dueline.v1.LeaseStatusR\x06leases\"\xde\x01\n" +
+	"\x06leases\x18\x01 \x03(\v2\x17.dueline.v1.LeaseStatusR\x06leases\"\xfd\x01\n" +
 	"\x10SubscribeRequest\x12*\n" +
 	"\x06worker\x18\x01 \x01(\v2\x12.dueline.v1.WorkerR\x06worker\x12/\n" +
 	"\aresults\x18\x02 \x03(\v2\x15.dueline.v1.RunResultR\aresults\x12)\n" +
 	"\x06leases\x18\x03 \x03(\v2\x11.dueline.v1.LeaseR\x06leases\x12\x14\n" +
 	"\x05drain\x18\x04 \x01(\bR\x05drain\x12\x1f\n" +
-	"\bprefetch\x18\x05 \x01(\x05H\x00R\bprefetch\x88\x01\x01B\v\n" +
+	"\bprefetch\x18\x05 \x01(\x05H\x00R\bprefetch\x88\x01\x01\x12\x1d\n" +
+	"\n" +
+	"stream_key\x18\x06 \x01(\tR\tstreamKeyB\v\n" +
 	"\t_prefetch\"\xb7\x01\n" +
 	"\x11SubscribeResponse\x12*\n" +
 	"\x04runs\x18\x01 \x03(\v2\x16.dueline.v1.JobPayloadR\x04runs\x12)\n" +
