@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import sys
+import time
 
 from workflow import Flow
 
@@ -13,9 +14,11 @@ from dueline import (
     DuelineError,
     NewRun,
     PermanentFailure,
+    RetryPolicy,
     Snooze,
     Tls,
     Worker,
+    task,
 )
 
 # Long enough that only being told to stop ends it.
@@ -36,7 +39,7 @@ worker = Worker(
     prefetch=int(setting("PREFETCH") or 0),
     lease_ms=int(setting("LEASE_MS")),
     grace=int(setting("GRACE_MS")) / 1000,
-    deploy_window=int(setting("DEPLOY_WINDOW_MS") or 0) / 1000,
+    deploy_window=int(window_ms) / 1000 if (window_ms := setting("DEPLOY_WINDOW_MS")) else None,
     tls=tls,
     **keepalive,
 )
@@ -81,6 +84,19 @@ async def sleep(ctx, ms):
         print("stopped", ctx.run_id, ctx.cancel_reason, flush=True)
         raise
     return {"slept": ms}
+
+
+@worker.handler
+@task(retry_policy=RetryPolicy(max_retries=0, max_redeliveries=0), timeout_ms=1_000)
+async def charge(ctx, ms):
+    return await sleep(ctx, ms)
+
+
+@worker.handler
+def stubborn(ctx, path):
+    print("started", ctx.run_id, flush=True)
+    while not os.path.exists(path):
+        time.sleep(0.02)
 
 
 @worker.handler

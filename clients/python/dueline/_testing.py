@@ -171,7 +171,9 @@ class _Recorder(WorkflowRecorder):
         self.children = trial.children
         self._trial = trial
 
-    async def _wait_for_run(self, run_id: str, timeout: float | None) -> status_pb2.JobStatus:
+    async def _wait_for_run(
+        self, run_id: str, timeout: float | None, on_slow_start: object
+    ) -> status_pb2.JobStatus:
         raise DuelineError("a run enqueued under dueline.testing is only recorded")
 
     async def _heartbeat(self, leases: list[worker_pb2.Lease]) -> list[worker_pb2.LeaseStatus]:

@@ -9,7 +9,8 @@ import signal
 import time
 from pathlib import Path
 
-from dueline import AsyncContext, Failure, Snooze
+from dueline import AsyncContext, Failure
+from dueline._worker.results import Interrupted
 from dueline_cli import words
 from dueline_cli.connection import Server
 from dueline_cli.hosting import environment
@@ -47,7 +48,7 @@ class Runner:
                 raise Failure(f"cannot start {path}: {cause}") from None
         if ended.was_told_to_stop and await self._is_stopping_too():
             log.info("Run %s of %r was stopped with this worker", ctx.run_id, ctx.job_type)
-            raise Snooze(0)
+            raise Interrupted
         if ended.status:
             raise _failure(ended)
         took = words.age(max(round((time.monotonic() - began) * 1_000), 1))

@@ -1,7 +1,7 @@
 """Calls that add runs."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, Generic, Unpack
 
 from dueline._client.batching import Batcher, refusal
@@ -44,8 +44,10 @@ class EnqueueCalls(Calls, Generic[H]):
         duplicate = answer.duplicate and answer.id != chosen_id
         return self._handle_type(self._wait_for_run, answer.id, duplicate, run._task)
 
-    async def _wait_for_run(self, run_id: str, timeout: float | None) -> status_pb2.JobStatus:
-        return await wait_for_run(self._connection, run_id, timeout)
+    async def _wait_for_run(
+        self, run_id: str, timeout: float | None, on_slow_start: Callable[[], None] | None = None
+    ) -> status_pb2.JobStatus:
+        return await wait_for_run(self._connection, run_id, timeout, on_slow_start)
 
     @dual
     async def enqueue_many(

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 # Under the minute after which many proxies cut a quiet call.
 _LONGEST_POLL_S = 30.0
+_SLOW_START_S = 5.0
 
 _UNFINISHED = (status_pb2.JOB_STATE_PENDING, status_pb2.JOB_STATE_RUNNING)
 
@@ -29,14 +30,22 @@ async def get_run(connection: "Connection", run_id: str, wait_ms: int) -> status
 
 
 async def wait_for_run(
-    connection: "Connection", run_id: str, timeout: float | None
+    connection: "Connection",
+    run_id: str,
+    timeout: float | None,
+    on_slow_start: Callable[[], None] | None = None,
 ) -> status_pb2.JobStatus:
+    """Calls `on_slow_start` once if the run is still pending after a few seconds."""
     deadline = math.inf if timeout is None else time.monotonic() + timeout
     while True:
-        poll_s = max(0.0, min(deadline - time.monotonic(), _LONGEST_POLL_S))
+        longest_s = _SLOW_START_S if on_slow_start else _LONGEST_POLL_S
+        poll_s = max(0.0, min(deadline - time.monotonic(), longest_s))
         status = await get_run(connection, run_id, math.ceil(poll_s * 1000))
         if status.state not in _UNFINISHED:
             return status
+        if on_slow_start and poll_s == longest_s and status.state == status_pb2.JOB_STATE_PENDING:
+            on_slow_start()
+            on_slow_start = None
         if time.monotonic() >= deadline:
             state = enum_word(status_pb2.JobState.DESCRIPTOR, status.state)
             raise DeadlineExceededError(f"run {run_id} is still {state} after {timeout:g} s")

@@ -6,9 +6,9 @@ import logging
 from collections.abc import Callable, Iterable
 
 from dueline._worker.attempt import Attempt, StopReason
-from dueline._worker.executor import STOP_TIMEOUT_S, Executor
+from dueline._worker.executor import NOT_STARTED, STOP_TIMEOUT_S, Executor
 from dueline._worker.output_sender import OutputSender
-from dueline._worker.results import TryResult, message_info
+from dueline._worker.results import SHUTDOWN_INFO, TryResult, message_info
 from dueline._worker.send_queue import SendQueue
 from dueline.v1 import payload_pb2, worker_pb2
 from dueline.v1.status_pb2 import (
@@ -26,7 +26,7 @@ _TIMER_LAG_S = 1.0
 # handler can time out at once without a pause, provided that it then stops.
 _SPARE_STUCK_THREADS = 8
 
-_SHUTTING_DOWN = TryResult(OUTCOME_RELEASED, message_info("the worker was shutting down"))
+_SHUTTING_DOWN = TryResult(OUTCOME_RELEASED, SHUTDOWN_INFO)
 _INTERRUPTED = _SHUTTING_DOWN._replace(interrupted=True)
 _STOPPED_AFTER_TIMEOUT = TryResult(OUTCOME_TIMED_OUT, "")
 _OVERLOADED = TryResult(OUTCOME_RELEASED, message_info("the worker had too many stuck threads"))
@@ -146,8 +146,7 @@ class Dispatcher:
             attempt.timer.cancel()
         if attempt.stop_reason == "shutdown":
             # Even a handler that returned may have done so early, because it was told to stop.
-            never_started = result.outcome == OUTCOME_RELEASED and result.delay_ms is None
-            result = _SHUTTING_DOWN if never_started else _INTERRUPTED
+            result = _SHUTTING_DOWN if result is NOT_STARTED else _INTERRUPTED
         elif attempt.stop_reason == "cancelled" and result.outcome != OUTCOME_SUCCEEDED:
             result = CANCELLED
         self._send_queue.add_result(attempt, result)

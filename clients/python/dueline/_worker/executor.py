@@ -9,7 +9,8 @@ from dueline._worker.adapters import Adapter
 from dueline._worker.attempt import Attempt, StopReason
 from dueline._worker.lifespan import Lifespan
 from dueline._worker.middleware import Middleware
-from dueline._worker.results import TryResult
+from dueline._worker.results import TryResult, message_info
+from dueline.v1.status_pb2 import OUTCOME_RELEASED
 
 # The key of the raw handler for every type that has no other.
 ANY_TYPE = ""
@@ -18,6 +19,9 @@ ANY_TYPE = ""
 STOP_TIMEOUT_S = 2.0
 # How long a lifespan has to exit, so that a stuck one cannot keep its process alive.
 LIFESPAN_EXIT_TIMEOUT_S = 5.0
+
+# The result of a try for which the executor had no process, and whose handler was never called.
+NOT_STARTED = TryResult(OUTCOME_RELEASED, message_info("the worker was replacing a process"))
 
 
 @dataclass(frozen=True)

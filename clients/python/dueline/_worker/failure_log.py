@@ -54,6 +54,16 @@ def log_mismatch(run: payload_pb2.JobPayload, error: BaseException) -> None:
     )
 
 
+def log_blocked_on_child(run: payload_pb2.JobPayload, child_id: str) -> None:
+    log.warning(
+        "Run %s of %r is blocked on its child %s, which is still pending and may need the capacity "
+        "or key that this run holds. Call ctx.wait_for_children, which frees them while it waits",
+        run.id,
+        run.job_type,
+        child_id,
+    )
+
+
 def log_abandoned(attempt: Attempt, reason: StopReason) -> None:
     """Logs a try that has timed out or lost its lease, with the line that its handler is on."""
     run, trace = attempt.run, None

@@ -34,6 +34,7 @@ class TryResult(NamedTuple):
     deploy_window_ms: int | None = None
 
 
+SHUTDOWN_INFO = _json.encode({"message": "the worker was shutting down"})
 _RETURNED_NONE = TryResult(OUTCOME_SUCCEEDED, "null")
 
 
@@ -87,6 +88,10 @@ class Snooze(Exception):
         self._delay_ms = _delay_ms(delay)
 
 
+class Interrupted(Exception):
+    """The signal that stops this worker has also stopped the program that the handler ran."""
+
+
 class Cancelled(BaseException):
     """Raised by `ctx` once the try should stop. `except Exception` lets it pass."""
 
@@ -95,7 +100,7 @@ class Suspended(BaseException):
     """Raised by a wait, to end the try. `except Exception` lets it pass."""
 
 
-NOT_FAILURES = (Snooze, Suspended)
+NOT_FAILURES = (Snooze, Suspended, Interrupted)
 
 
 def message_info(message: str) -> str:
@@ -141,6 +146,8 @@ def mismatch_result(error: DataMismatch, deploy_window_s: float | None) -> TryRe
 def error_result(error: BaseException) -> TryResult:
     if isinstance(error, Snooze):
         return TryResult(OUTCOME_RELEASED, message_info("snoozed"), error._delay_ms)
+    if isinstance(error, Interrupted):
+        return TryResult(OUTCOME_RELEASED, SHUTDOWN_INFO, interrupted=True)
     if isinstance(error, Suspended):
         return TryResult(OUTCOME_SUSPENDED, "")
     text = text_of(error)

@@ -8,10 +8,12 @@ pickled. `dueline.testing` passes it a recorder for a client.
 """
 
 from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from dueline._client.new_run import NewRun
 from dueline._errors import DeadlineExceededError, UnavailableError
+from dueline._worker import failure_log
 from dueline._worker.attempt import Attempt
 from dueline._worker.results import Cancelled
 from dueline.v1 import service_pb2 as pb
@@ -29,7 +31,9 @@ class ServerClient(Protocol):
         self, request: pb.AddChildRequest, child: NewRun
     ) -> pb.AddChildResponse: ...
     async def _heartbeat(self, leases: list[worker_pb2.Lease]) -> list[worker_pb2.LeaseStatus]: ...
-    async def _wait_for_run(self, run_id: str, timeout: float | None) -> status_pb2.JobStatus: ...
+    async def _wait_for_run(
+        self, run_id: str, timeout: float | None, on_slow_start: Callable[[], None]
+    ) -> status_pb2.JobStatus: ...
     async def _store_step(self, request: pb.StoreStepRequest) -> Step | None: ...
     async def _start_wait(self, request: pb.StartWaitRequest) -> Step: ...
     def _list_steps(self, request: pb.ListStepsRequest) -> AsyncIterator[Step]: ...
@@ -73,7 +77,8 @@ async def save_checkpoint(client: ServerClient, attempt: Attempt, checkpoint: by
 async def wait_for_run(
     client: ServerClient, attempt: Attempt, run_id: str, timeout: float | None
 ) -> status_pb2.JobStatus:
-    return await client._wait_for_run(run_id, timeout)
+    warn = partial(failure_log.log_blocked_on_child, attempt.run, run_id)
+    return await client._wait_for_run(run_id, timeout, warn)
 
 
 async def retry_during_outage(attempt: Attempt, call: Callable[[], Awaitable[T]]) -> T:

@@ -8,12 +8,11 @@ from collections.abc import Callable, Sequence
 from dueline._errors import DuelineError
 from dueline._worker import failure_log
 from dueline._worker.attempt import Attempt, StopReason
-from dueline._worker.executor import Executor, UserCode
+from dueline._worker.executor import NOT_STARTED, Executor, UserCode
 from dueline._worker.processes import messages
 from dueline._worker.processes.child_process import ChildProcess
-from dueline._worker.results import TryResult, message_info
+from dueline._worker.results import TryResult
 from dueline._worker.server_calls import Link
-from dueline.v1.status_pb2 import OUTCOME_RELEASED
 
 log = logging.getLogger("dueline.worker")
 
@@ -24,8 +23,6 @@ _MAX_WAIT_S = 5.0
 # A replacement may fail to start while, say, the lifespan's database is down.
 _FIRST_RESTART_DELAY_S = 0.5
 _MAX_RESTART_DELAY_S = 10.0
-
-_NO_PROCESS = TryResult(OUTCOME_RELEASED, message_info("the worker was replacing a process"))
 
 
 class ProcessPool(Executor):
@@ -127,7 +124,7 @@ class ProcessPool(Executor):
 
     def _hand_back(self, attempt: Attempt) -> None:
         self._waiting.pop(attempt).cancel()
-        self.on_result(attempt, _NO_PROCESS)
+        self.on_result(attempt, NOT_STARTED)
 
     def _finish(self, child: ChildProcess, attempt: Attempt, result: TryResult) -> None:
         del self._busy[attempt]
