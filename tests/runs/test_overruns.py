@@ -3,6 +3,7 @@
 import pytest
 
 from dueline.v1 import status_pb2
+from tests.support.calls import lease
 
 KEYED = {"concurrency_key": "k", "timeout_ms": 1_000, "retry_policy": {"max_retries": 0}}
 
@@ -91,3 +92,26 @@ def test_a_jobs_next_tick_waits_for_the_handler(server, api):
     assert "job `job`" in overrun_message(api, job_name="job")
     api.report(run, "TIMED_OUT")
     assert len(api.reserve()) == 1
+
+
+def test_a_forced_cancel_frees_the_key_of_a_run_that_has_finished(api, overrun):
+    run, second = overrun
+    api.CancelRun(run_id=run.id)
+    assert not api.reserve()
+    api.CancelRun(run_id=run.id, force=True)
+    assert api.state(run.id) == "FAILED"
+    assert [each.id for each in api.reserve()] == [second]
+
+
+def test_a_forced_cancel_ends_a_running_run_at_once_and_tells_its_worker(api):
+    first, second = api.enqueue(concurrency_key="k"), api.enqueue(concurrency_key="k")
+    stream = api.subscribe()
+    [run] = stream.take()
+    child = api.enqueue(parent=lease(run), queue="other")
+    reply = api.CancelRun(run_id=first, force=True)
+    assert (reply.status.state, reply.still_running) == (status_pb2.JOB_STATE_CANCELLED, 0)
+    assert "cancelled by force" in reply.status.run_info[0].info
+    assert api.state(child) == "CANCELLED"
+    assert not stream.take(1, "leases")[0].held
+    assert stream.take()[0].id == second
+    assert not api.report(run).accepted

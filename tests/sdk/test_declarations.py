@@ -1,5 +1,7 @@
 """What a worker tells the server about its tasks, and what it logs of the answers."""
 
+import json
+
 import pytest
 
 from dueline import Job, JobBuilder, RetryPolicy, Worker, task
@@ -31,7 +33,8 @@ def test_runs_and_jobs_that_name_a_task_as_text_get_its_policy(live_server, clie
         # An export and an import change nothing.
         stored = Job.from_proto(client.upsert_job(job).job)
         client.upsert_job(Job.from_json(stored.to_json()))
-        assert client.run_now(stored.job_name).result(WAIT_S) == expected
+        status = client.wait_for_run(client.run_now(stored.job_name).id, WAIT_S)
+        assert json.loads(status.run_info[-1].info) == expected
 
 
 def test_a_second_task_of_one_name_waits_and_says_why(live_server, client, start, caplog):

@@ -5,9 +5,11 @@ from pathlib import Path
 import sqlalchemy as sa
 from alembic.script import ScriptDirectory
 
+from dueline.v1.payload_pb2 import NewRun
 from dueline_server.domain.ids import partition_of, tick_run_id
 from dueline_server.domain.retries import Retries
 from dueline_server.domain.runs import Lane, Spec
+from dueline_server.domain.task_policies import unset_fields
 from dueline_server.store import migrations, tables
 from dueline_server.store.opening import open_database
 from dueline_server.store.tables import SCHEMA_VERSION, VERSION_TABLE
@@ -60,6 +62,8 @@ def test_what_is_stored_or_derived_from_stored_values_never_changes():
     assert Spec.decode(b"{}") == Spec(
         Retries(0, 20_000, 2.0, 0.2, 0, 3), False, "null", "", 1, 0, "", 0, 1_000, 10
     )
+    assert Spec.decode(b"{}").unset == 0
+    assert unset_fields(NewRun(timeout_ms=1, retry_policy={"max_delay_ms": 0})) == 0b1011110
     spec = Spec(Retries(max_retries=3), binary=True)
     assert spec.encode() == b'{"max_retries":3,"binary":true}'
     assert Spec.decode(spec.encode()) == spec

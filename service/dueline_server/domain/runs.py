@@ -88,9 +88,6 @@ class Spec(NamedTuple):
     """
 
     retries: Retries = Retries()
-    # A bit for each field of the retry policy and the timeout that its task may decide. See
-    # `domain.task_policies`.
-    unset: int = 0
     binary: bool = False
     actor_json: str = "null"
     traceparent: str = ""
@@ -108,6 +105,9 @@ class Spec(NamedTuple):
     is_refused: bool = False
     # What was stored could not be read, so the other fields are only defaults.
     is_damaged: bool = False
+    # A bit for each field of the retry policy and the timeout that its task may decide. See
+    # `domain.task_policies`.
+    unset: int = 0
 
     def encode(self) -> bytes:
         return _encoded(self)

@@ -104,7 +104,7 @@ async def cancel_run(
         loaded, reach = await engine.storage.search(commands.preview_cancel, principal, run_id)
     else:
         loaded, reach = await engine.storage.change(
-            lambda tx: commands.cancel(tx, principal, run_id, most_others)
+            lambda tx: commands.cancel(tx, principal, run_id, most_others, force=request.force)
         )
     return pb.CancelRunResponse(
         status=status_message(loaded),

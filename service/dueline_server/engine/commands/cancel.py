@@ -7,13 +7,15 @@ One transaction does a bounded part. It records the rest as cascades, which
 from collections import defaultdict, deque
 from collections.abc import Collection, Iterable
 
+from dueline_server.domain import tries
 from dueline_server.domain.jobs import rerouted
 from dueline_server.domain.runs import CancelCause, Phase, Run, Spec, job_slot_key
+from dueline_server.domain.tries import Report
 from dueline_server.engine import transitions
 from dueline_server.engine.routing import Routes
 from dueline_server.store import lanes
 from dueline_server.store.db.transaction import Transaction
-from dueline_server.store.runs import cascades, finish, of_jobs, rows
+from dueline_server.store.runs import cascades, finish, of_jobs, overruns, rows
 from dueline_server.store.runs import waits as stored_waits
 from dueline_server.store.runs.cascades import Cascade, Kind
 from dueline_server.store.runs.finish import Cancellable
@@ -24,6 +26,7 @@ RUNS_PER_BATCH = 1_000
 PARENTS_PER_STEP = 100
 # A step takes two round trips, so a deep, thin family uses up a batch too.
 _LEAST_RUNS_PER_STEP = 20
+_FORCED = tries.server_info("cancelled by force, without waiting for the handler to stop")
 
 # How many seconds may go into counting the runs that go with a cancel. A check of a dry run's
 # count gets longer than the dry run did. A count for the reply alone holds up the writer briefly.
@@ -52,6 +55,16 @@ def _cancel(tx: Transaction, run_ids: Collection[str], cause: CancelCause) -> li
     transitions.cancel(tx, unfinished, cause)
     transitions.cancel_finished(tx, others, cause)
     return unfinished
+
+
+def end_at_once(tx: Transaction, run_id: str) -> None:
+    """Ends the try of a run that was just cancelled by force, and frees what earlier tries hold."""
+    run = rows.lock_unfinished(tx, [run_id]).get(run_id)
+    if run is not None and run.lease_token is not None:
+        report = Report(run_id, run.lease_token, tries.CANCELLED, _FORCED)
+        transitions.end_tries(tx, [(run, report)])
+        tx.changes.expired_tries[run.lease_token] = report.outcome
+    overruns.end_of_run(tx, run_id)
 
 
 def _cancel_below(tx: Transaction, run_ids: Collection[str]) -> None:

@@ -22,6 +22,7 @@ from dueline_server.engine.commands.cancel import (
     PREVIEW_S,
     REPORTING_S,
     cancel_families,
+    end_at_once,
     family_of,
 )
 from dueline_server.engine.coordination import debouncing, revival
@@ -88,7 +89,7 @@ def update(tx: Transaction, principal: Principal, run_id: str, change: RunUpdate
 
 
 def cancel(
-    tx: Transaction, principal: Principal, run_id: str, most_others: int | None
+    tx: Transaction, principal: Principal, run_id: str, most_others: int | None, *, force: bool
 ) -> tuple[Loaded, Reach]:
     """Returns the run afterwards, and the runs that the cancel reaches."""
     # The lock keeps it from gaining children between the count and the cancel.
@@ -104,6 +105,9 @@ def cancel(
                 "Nothing was cancelled; count them again with dry_run"
             )
     cancel_families(tx, [run_id])
+    if force:
+        end_at_once(tx, run_id)
+        reach.running.discard(run.seq)
     return visible_run(tx, principal, run_id, with_data=True), reach
 
 
