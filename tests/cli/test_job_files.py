@@ -165,7 +165,7 @@ def test_a_dry_run_shows_each_field_that_would_change(api, sync):
         '    cron: "@daily" -> "0 0 9 ? * mon"',
         "    exclude: -2027-05-01 +2027-05-02",
         "    params: {} -> { n = 1 }",
-        "    retries: 2 -> 0",
+        "    retries: 2 -> (none)",
         "    enabled: true -> false",
         "- b",
         "shop: 1 created, 1 updated, 1 retired (dry run)",

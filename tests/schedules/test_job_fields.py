@@ -105,6 +105,7 @@ def test_a_run_keeps_the_job_as_it_was_when_the_run_was_made(server, api):
     assert run.HasField("tenant_id") and run.tenant_id == 0
     server.advance(5)
     assert moment(api.status(run.id).run_at) == at("2027-01-01 01:00:12")
+    api.report(run, "TIMED_OUT")
     server.advance(7)
     api.report(*api.reserve(3, queues=["reports"]), "FAILED")
     assert (api.state(run.id), api.outcomes(run.id)) == ("FAILED", ["TIMED_OUT", "FAILED"])
