@@ -74,6 +74,20 @@ def test_the_command_that_made_a_job_can_save_it_again(old):
     assert "next fires" in saved
 
 
+def test_a_job_that_was_overdue_with_no_run_due_is_healthy_again(database, start_server):
+    overdue = "jobs SET health = 3 WHERE job_name = 'manual'"
+    old = Upgraded(database, start_server, RELEASED_SCHEMA, overdue)
+    old.server.advance(0)
+    assert old.api.GetJob(job_name="manual").job.health == OK
+
+
+def test_the_function_of_an_upgraded_database_checks_nested_options(postgres_db, start_server):
+    Upgraded(postgres_db, start_server, RELEASED_SCHEMA)
+    options = '{"debounce": {"key": 7}}'
+    with pytest.raises(Exception, match=r"debounce\.key: must be a string"):
+        execute(postgres_db, "SELECT dueline.enqueue('work', '{}', ?::jsonb)", options)
+
+
 def test_leases_go_on(old):
     api, ids = old.api, old.ids
     assert old.take("running") == []

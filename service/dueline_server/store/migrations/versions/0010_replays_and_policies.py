@@ -6,6 +6,7 @@ import sqlalchemy as sa
 from alembic import op
 
 from dueline.v1.job_pb2 import Job
+from dueline_server.store.migrations import define_enqueue_function
 from dueline_server.store.migrations.steps import create_index, step
 from dueline_server.store.tables import Name, Uuid
 
@@ -18,6 +19,8 @@ def upgrade() -> None:
     _record_how_children_were_added()
     _remember_retired_jobs()
     _spell_out_misfire_windows_that_fire_nothing()
+    _judge_overdue_jobs_again()
+    _check_nested_options_from_sql()
     _give_ready_feed_a_key()
     _store_dashboard_sessions()
     _keep_jobs_without_timeouts()
@@ -80,6 +83,16 @@ def _remember_retired_jobs() -> None:
         sa.Column("retired_at", sa.BigInteger, nullable=False),
     )
     op.create_index("retired_jobs_by_age", "retired_jobs", ["retired_at"])
+
+
+def _judge_overdue_jobs_again() -> None:
+    """Has a server look at each job whose health is 3, overdue, as no run may have been due."""
+    op.execute("UPDATE jobs SET overdue_at = 0 WHERE health = 3")
+
+
+def _check_nested_options_from_sql() -> None:
+    if op.get_bind().dialect.name == "postgresql":
+        define_enqueue_function(op.get_bind())
 
 
 def _spell_out_misfire_windows_that_fire_nothing() -> None:
