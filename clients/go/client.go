@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"strconv"
+	"time"
 
 	"google.golang.org/grpc/status"
 
@@ -13,9 +14,10 @@ import (
 
 // A Client talks to the servers. Share one: it is safe for concurrent use, and faster that way.
 type Client struct {
-	connection *connection
-	api        pb.SchedulerServiceClient
-	batcher    enqueueBatcher
+	connection        *connection
+	api               pb.SchedulerServiceClient
+	batcher           enqueueBatcher
+	blockedParentWait time.Duration
 }
 
 // NewClient checks the configuration. It connects when the first call is made.
@@ -25,7 +27,7 @@ func NewClient(config Config) (*Client, error) {
 		return nil, err
 	}
 	api := pb.NewSchedulerServiceClient(connection)
-	return &Client{connection, api, enqueueBatcher{api: api, timeout: connection.timeout}}, nil
+	return &Client{connection, api, enqueueBatcher{api: api, timeout: connection.timeout}, blockedParentWait}, nil
 }
 
 // Close ends the calls in flight. Close a client only after its workers have returned.

@@ -4,12 +4,30 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	pb "dueline/gen/dueline/v1"
 )
 
 // anyType is the key of the handler for job types that have no handler of their own.
 const anyType = ""
 
 type handler func(ctx context.Context, run *Run) (string, error)
+
+// A HandlerOption declares a default for the runs of a handler's type, however they are enqueued.
+type HandlerOption func(*pb.TaskDeclaration)
+
+// WithRetryPolicy fills in each field of the retry policy that a run or its job leaves unset.
+func WithRetryPolicy(policy *pb.RetryPolicy) HandlerOption {
+	return func(task *pb.TaskDeclaration) { task.RetryPolicy = proto.CloneOf(policy) }
+}
+
+// WithTimeout limits each try of a run that names no timeout.
+func WithTimeout(timeout time.Duration) HandlerOption {
+	return func(task *pb.TaskDeclaration) { task.TimeoutMs = milliseconds(timeout) }
+}
 
 // Handle registers the function for a job type. The run's data is decoded from JSON into its
 // arguments, and its result is stored as JSON. An error or a panic is an ordinary failed try, and
@@ -20,7 +38,7 @@ type handler func(ctx context.Context, run *Run) (string, error)
 // [ErrLeaseLost] or [ErrShutdown] as its cause.
 //
 // Handle panics if the type is empty or already has a handler, or if the worker is running.
-func Handle[A, R any](worker *Worker, jobType string, function func(ctx context.Context, run *Run, args A) (R, error)) {
+func Handle[A, R any](worker *Worker, jobType string, function func(ctx context.Context, run *Run, args A) (R, error), options ...HandlerOption) {
 	if jobType == anyType {
 		panic("dueline: Handle needs a job type")
 	}
@@ -39,12 +57,12 @@ func Handle[A, R any](worker *Worker, jobType string, function func(ctx context.
 			return "", invalidResult(err.Error())
 		}
 		return info, nil
-	})
+	}, options...)
 }
 
 // HandleRaw is [Handle] with no JSON: the function reads [Run.Data], and the text that it returns
 // is stored as it is. With an empty job type, it takes every type that has no handler of its own.
-func (w *Worker) HandleRaw(jobType string, function func(ctx context.Context, run *Run) (string, error)) {
+func (w *Worker) HandleRaw(jobType string, function func(ctx context.Context, run *Run) (string, error), options ...HandlerOption) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.running {
@@ -52,6 +70,15 @@ func (w *Worker) HandleRaw(jobType string, function func(ctx context.Context, ru
 	}
 	if w.handlers[jobType] != nil {
 		panic(fmt.Sprintf("dueline: the job type %q already has a handler", jobType))
+	}
+	if len(options) > 0 {
+		if jobType == anyType {
+			panic("dueline: a handler's options need a job type")
+		}
+		w.tasks[jobType] = &pb.TaskDeclaration{}
+		for _, apply := range options {
+			apply(w.tasks[jobType])
+		}
 	}
 	w.handlers[jobType] = function
 }

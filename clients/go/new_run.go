@@ -35,10 +35,12 @@ type NewRun struct {
 	RunAt time.Time
 	// Delay is how long to wait before starting, by the server's clock.
 	Delay time.Duration
-	// RetryPolicy is by default 3 retries, after 20 s and doubling.
+	// RetryPolicy is by default the handler's, or else 3 retries, after 20 s and doubling.
 	RetryPolicy *pb.RetryPolicy
-	// Timeout is a hard limit on one try, up to 24 h. Default: none.
+	// Timeout is a hard limit on one try, up to 24 h. Default: the handler's, or else none.
 	Timeout time.Duration
+	// NoTimeout lifts the timeout that the handler declares.
+	NoTimeout bool
 	// TenantID is nil for system scope; 0 is a tenant.
 	TenantID *int64
 	// Actor says who is acting, and goes as JSON.
@@ -98,6 +100,7 @@ func (run *NewRun) prepare(traceparent string) (preparedRun, error) {
 		DelayMs:             milliseconds(run.Delay),
 		RetryPolicy:         proto.CloneOf(run.RetryPolicy),
 		TimeoutMs:           milliseconds(run.Timeout),
+		NoTimeout:           run.NoTimeout,
 		Region:              run.Region,
 		UniqueKey:           run.UniqueKey,
 		Debounce:            run.Debounce.message(),

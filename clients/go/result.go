@@ -13,14 +13,14 @@ import (
 const maxPollWait = 30 * time.Second
 
 // A handler that has waited this long for its own child to start may be what keeps it from starting.
-var blockedParentWait = 5 * time.Second
+const blockedParentWait = 5 * time.Second
 
 // Wait returns a run's status once it has succeeded, failed for good or been cancelled.
 func (c *Client) Wait(ctx context.Context, runID string) (*pb.JobStatus, error) {
 	request := &pb.GetRunRequest{RunId: runID, WaitMs: maxPollWait.Milliseconds()}
 	waiter, _ := ctx.Value(runKey{}).(*Run)
 	if waiter != nil {
-		request.WaitMs = blockedParentWait.Milliseconds()
+		request.WaitMs = c.blockedParentWait.Milliseconds()
 	}
 	for {
 		response, err := c.api.GetRun(ctx, request)

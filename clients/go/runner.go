@@ -22,9 +22,10 @@ type runner struct {
 	handlers map[string]handler
 	state    *workerState
 	outputs  *outputSender
-	window   *deployWindow
-	tracer   trace.Tracer
-	log      *slog.Logger
+	// It is nil for the server's default.
+	deployWindowMs *int64
+	tracer         trace.Tracer
+	log            *slog.Logger
 	// It is nil for a worker without prefetch.
 	prefetcher *prefetcher
 }
@@ -62,10 +63,6 @@ func (r *runner) handlerFor(run *Run) handler {
 func (r *runner) work(run *Run, handle handler) {
 	ctx, span := startSpan(run.ctx, r.tracer, run.payload)
 	run.callHandler(ctx, handle, func(result tryResult) {
-		if snooze, left := r.window.snoozeFor(run.payload, result.failure); left > 0 {
-			r.warn("A run is snoozed, to wait for a worker that it fits", run, "time_left", left, "error", result.failure)
-			result = snooze
-		}
 		endSpan(span, result.failure)
 		r.finish(run, result)
 	})
@@ -95,7 +92,9 @@ func (r *runner) finish(run *Run, result tryResult) {
 	r.prefetcher.tryEnded(run.payload.GetLeaseToken())
 	switch cause := context.Cause(run.ctx); cause {
 	case nil:
-		if result.failure != nil {
+		if result.isMismatch() {
+			r.warn("A run does not fit its handler, and is snoozed while its deploy window lasts", run, "error", result.failure)
+		} else if result.failure != nil {
 			r.warn("A try failed", run, "error", result.failure)
 		}
 	case ErrCancelled:
@@ -104,7 +103,7 @@ func (r *runner) finish(run *Run, result tryResult) {
 		}
 	case ErrShutdown:
 		// A success is released too, since the handler may have returned early when told to stop.
-		result = released
+		result = interrupted
 	default:
 		// The server ends a timed-out or lost try by itself.
 		r.outputs.hurry(run)
@@ -113,7 +112,11 @@ func (r *runner) finish(run *Run, result tryResult) {
 		}
 		return
 	}
-	r.state.finish(run, resultMessage(run, result))
+	message := resultMessage(run, result)
+	if result.isMismatch() {
+		message.DataMismatch, message.DeployWindowMs = true, r.deployWindowMs
+	}
+	r.state.finish(run, message)
 }
 
 // handleLeaseStatus stops a try that the server has cancelled or ended.
@@ -139,11 +142,12 @@ func (r *runner) warn(message string, run *Run, details ...any) {
 
 func resultMessage(run *Run, result tryResult) *pb.RunResult {
 	return &pb.RunResult{
-		RunId:      run.ID(),
-		LeaseToken: run.payload.GetLeaseToken(),
-		Outcome:    result.outcome,
-		Info:       result.info,
-		DelayMs:    result.delayMs,
-		Output:     run.output.close(),
+		RunId:       run.ID(),
+		LeaseToken:  run.payload.GetLeaseToken(),
+		Outcome:     result.outcome,
+		Info:        result.info,
+		DelayMs:     result.delayMs,
+		Interrupted: result.isInterrupted,
+		Output:      run.output.close(),
 	}
 }

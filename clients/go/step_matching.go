@@ -70,10 +70,10 @@ func (s *series) match(name stepName, item string, stored *history) (id stepID, 
 	}
 	s.calls[item]++
 	id = stepID{name, item, s.calls[item]}
-	switch isRepeat := id.number > 1 && !name.isWait(); {
+	switch isRepeat := id.number > 1; {
 	case isRepeat && hasItem:
-		return id, "", fmt.Errorf("step %q is called twice with the item %q; each call needs an item of its own", name.name, item)
-	case isRepeat && !stored.isLegacy:
+		return id, "", fmt.Errorf("%q is called twice with the item %q; each call needs an item of its own", name.name, item)
+	case isRepeat && !name.isWait() && !stored.isLegacy:
 		return id, "", fmt.Errorf("step %q is repeated with no item, so a retry could not tell its calls apart; %s", name.name, itemAdvice)
 	case !hasItem:
 		return id, numberedKeyPath(id), nil

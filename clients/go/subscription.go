@@ -137,13 +137,13 @@ func (s *subscription) receive(response *pb.SubscribeResponse) {
 		s.runner.start(runs)
 	}
 	if acks := response.GetAcks(); len(acks) > 0 {
-		s.state.acknowledge(acks)
-		prefetcher.noteAcks(acks)
-		for _, ack := range acks {
-			if !ack.GetAccepted() {
-				s.log.Warn("A result was not accepted", "run_id", ack.GetRunId(), "reason", ack.GetReason())
-			}
+		for _, refusal := range s.state.acknowledge(acks) {
+			s.log.Warn("A result was not accepted", "run_id", refusal.GetRunId(), "reason", refusal.GetReason())
 		}
+		prefetcher.noteAcks(acks)
+	}
+	for _, warning := range response.GetWarnings() {
+		s.log.Warn(warning)
 	}
 	for _, lease := range response.GetLeases() {
 		prefetcher.handleLeaseStatus(lease)

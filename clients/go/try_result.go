@@ -28,12 +28,26 @@ func RetryAfter(err error, delay time.Duration) error {
 	return delayedError{err, delay}
 }
 
+// DataMismatch wraps a handler's error to say that the run's data does not fit it, and may be meant
+// for a newer worker; see [WorkerConfig.DeployWindow]. [Handle] does so for data that does not
+// decode. It returns nil for nil.
+func DataMismatch(err error) error {
+	if err == nil {
+		return nil
+	}
+	return mismatchError{err}
+}
+
 // Snooze is the error for a handler to return to run again after delay. It spends no retry.
 func Snooze(delay time.Duration) error { return snoozeError(delay) }
 
 type permanentError struct{ error }
 
 func (e permanentError) Unwrap() error { return e.error }
+
+type mismatchError struct{ error }
+
+func (e mismatchError) Unwrap() error { return e.error }
 
 type delayedError struct {
 	error
@@ -52,12 +66,20 @@ type tryResult struct {
 	info    string
 	delayMs *int64
 	failure error // It goes to the log and the span, and is nil unless the try failed.
+	// A shutdown stopped the handler after it had started.
+	isInterrupted bool
 }
 
 var (
-	released  = tryResult{outcome: pb.Outcome_OUTCOME_RELEASED, info: `{"message":"the worker was shutting down"}`}
-	cancelled = tryResult{outcome: pb.Outcome_OUTCOME_CANCELLED, info: `{"message":"cancelled"}`}
+	released    = tryResult{outcome: pb.Outcome_OUTCOME_RELEASED, info: `{"message":"the worker was shutting down"}`}
+	interrupted = tryResult{outcome: released.outcome, info: released.info, isInterrupted: true}
+	cancelled   = tryResult{outcome: pb.Outcome_OUTCOME_CANCELLED, info: `{"message":"cancelled"}`}
 )
+
+func (r tryResult) isMismatch() bool {
+	_, is := errors.AsType[mismatchError](r.failure)
+	return is && r.outcome == pb.Outcome_OUTCOME_FAILED
+}
 
 func resultOfReturn(result string, err error) tryResult {
 	switch {
@@ -78,7 +100,7 @@ func invalidResult(cause string) error {
 
 func resultOfError(err error) tryResult {
 	if delay, ok := errors.AsType[snoozeError](err); ok {
-		return tryResult{pb.Outcome_OUTCOME_RELEASED, `{"message":"snoozed"}`, delayMs(time.Duration(delay)), nil}
+		return tryResult{outcome: pb.Outcome_OUTCOME_RELEASED, info: `{"message":"snoozed"}`, delayMs: delayMs(time.Duration(delay))}
 	}
 	if errors.Is(err, ErrSuspended) {
 		return tryResult{outcome: pb.Outcome_OUTCOME_SUSPENDED}

@@ -102,7 +102,7 @@ func TestValues(t *testing.T) {
 		Nested *struct{ Pair [2]bool }
 	}
 
-	worker := newWorker(client, dueline.WorkerConfig{Capacity: 20})
+	worker := newWorker(client, dueline.WorkerConfig{Capacity: 20, DeployWindow: -1})
 	worker.HandleRaw("refused", func(ctx context.Context, run *dueline.Run) (string, error) {
 		return "", refusedSteps[string(run.Data())](ctx, run)
 	})

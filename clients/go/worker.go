@@ -59,8 +59,8 @@ type WorkerConfig struct {
 	// TracerProvider is by default OpenTelemetry's global one.
 	TracerProvider trace.TracerProvider
 	// DeployWindow lets data that does not fit its handler wait for a newer worker. For this long
-	// after such a run first came due, it is snoozed for a few seconds at no cost, with the cause
-	// logged. Only then does its try fail. Default: 0, so that it fails at once.
+	// after its first mismatch, the server snoozes such a run for a few seconds at a time, at no cost.
+	// Only then does its try fail. Default 5 min; negative for none.
 	DeployWindow time.Duration
 }
 
@@ -72,12 +72,16 @@ type Worker struct {
 
 	mu       sync.Mutex
 	handlers map[string]handler
+	tasks    map[string]*pb.TaskDeclaration
 	running  bool
 }
 
 // NewWorker makes a worker that uses the client's servers and credentials. It connects when it is run.
 func NewWorker(client *Client, config WorkerConfig) *Worker {
-	return &Worker{client: client, config: config, flushTime: flushTime, handlers: map[string]handler{}}
+	return &Worker{
+		client: client, config: config, flushTime: flushTime,
+		handlers: map[string]handler{}, tasks: map[string]*pb.TaskDeclaration{},
+	}
 }
 
 // Run works until ctx ends, and then drains: it takes no new runs, gives running handlers the
@@ -104,9 +108,14 @@ func (w *Worker) Run(ctx context.Context) error {
 	// A try belongs to the trace of its enqueue, never to that of whoever started the worker.
 	detached := trace.ContextWithSpanContext(context.WithoutCancel(ctx), trace.SpanContext{})
 	state := newWorkerState()
-	window := &deployWindow{length: w.config.DeployWindow, firstDue: map[string]time.Time{}}
 	outputs := newOutputSender(w.client, log)
-	runner := &runner{detached, w.client, w.handlers, state, outputs, window, provider.Tracer("dueline"), log, nil}
+	runner := &runner{
+		base: detached, client: w.client, handlers: w.handlers, state: state, outputs: outputs,
+		tracer: provider.Tracer("dueline"), log: log,
+	}
+	if w.config.DeployWindow != 0 {
+		runner.deployWindowMs = delayMs(w.config.DeployWindow)
+	}
 	runner.prefetcher = newPrefetcher(registration, runner)
 	keepalive := cmp.Or(w.config.Keepalive, defaultKeepalive)
 	subscription := &subscription{w.client.connection.endpoint, registration, keepalive, runner, state, log}
@@ -176,8 +185,6 @@ func (w *Worker) registration() (*pb.Worker, error) {
 		return nil, invalid("the worker has no handlers")
 	case config.Lease != 0 && (config.Lease < time.Second || config.Lease > time.Hour):
 		return nil, invalid("lease: must be between 1 s and 1 h, but is %v", config.Lease)
-	case config.DeployWindow < 0:
-		return nil, invalid("deploy window: must not be negative, but is %v", config.DeployWindow)
 	case config.Prefetch < 0:
 		return nil, invalid("prefetch: must not be negative, but is %v", config.Prefetch)
 	case config.Keepalive < 0:
@@ -191,6 +198,7 @@ func (w *Worker) registration() (*pb.Worker, error) {
 		Prefetch: config.Prefetch,
 		Region:   config.Region,
 		Labels:   config.Labels,
+		Tasks:    w.tasks,
 		LeaseMs:  milliseconds(cmp.Or(config.Lease, defaultLease)),
 	}
 	if w.handlers[anyType] == nil {

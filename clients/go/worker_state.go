@@ -22,6 +22,9 @@ type workerState struct {
 	// The key is the lease token, since a run can come back while an old try of it is still going.
 	held           map[string]*Run
 	unacknowledged map[string]*pb.RunResult
+	// The tries with a timeout that the server has ended, and whose handlers are still going. Their
+	// heartbeats go on, so that the server keeps their concurrency keys taken.
+	overrunning map[string]*Run
 	// Counts the handlers that have not returned, even if the server has ended their tries.
 	runningHandlers int
 	draining        bool
@@ -36,6 +39,7 @@ func newWorkerState() *workerState {
 		sendReady:      make(chan struct{}, 1),
 		changed:        make(chan struct{}, 1),
 		held:           map[string]*Run{},
+		overrunning:    map[string]*Run{},
 		unacknowledged: map[string]*pb.RunResult{},
 	}
 }
@@ -64,16 +68,21 @@ func (s *workerState) accept(runs []*Run) bool {
 	return !s.draining
 }
 
-// finish records that a handler returned, and reports whether its try was still held.
+// finish records that a handler returned, and reports whether its try was still held. It takes no
+// result for a try that has timed out or been lost.
 func (s *workerState) finish(run *Run, result *pb.RunResult) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.runningHandlers--
 	token := run.payload.GetLeaseToken()
-	wasHeld := s.held[token] != nil
+	wasHeld, wasOverrunning := s.held[token] != nil, s.overrunning[token] != nil
 	delete(s.held, token)
+	delete(s.overrunning, token)
 	if wasHeld && result != nil {
 		s.queueResult(result)
+	} else if wasOverrunning || wasHeld && run.payload.GetTimeoutMs() > 0 {
+		// This tells the server that the handler has stopped, so that it frees the key.
+		s.queueResult(&pb.RunResult{RunId: run.ID(), LeaseToken: token, Outcome: pb.Outcome_OUTCOME_TIMED_OUT})
 	}
 	notify(s.changed)
 	return wasHeld
@@ -101,6 +110,9 @@ func (s *workerState) dropLease(token string) *Run {
 	defer s.mu.Unlock()
 	run := s.held[token]
 	delete(s.held, token)
+	if run != nil && run.payload.GetTimeoutMs() > 0 {
+		s.overrunning[token] = run
+	}
 	if token == barrier.GetLeaseToken() {
 		s.queue.barrierAnswered()
 	} else {
@@ -112,15 +124,20 @@ func (s *workerState) dropLease(token string) *Run {
 	return run
 }
 
-func (s *workerState) acknowledge(acks []*pb.ResultAck) {
+// acknowledge returns the refusals that are worth a warning.
+func (s *workerState) acknowledge(acks []*pb.ResultAck) (refusals []*pb.ResultAck) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, ack := range acks {
+		if !ack.GetAccepted() && s.unacknowledged[ack.GetLeaseToken()].GetOutcome() != pb.Outcome_OUTCOME_TIMED_OUT {
+			refusals = append(refusals, ack)
+		}
 		delete(s.unacknowledged, ack.GetLeaseToken())
 	}
 	s.queue.acknowledge(len(acks))
 	notify(s.sendReady)
 	notify(s.changed)
+	return refusals
 }
 
 // startStream queues every held lease and unacknowledged result, as a new stream must repeat them.
@@ -163,8 +180,10 @@ func (s *workerState) endStream() {
 
 func (s *workerState) leases() []*pb.Lease {
 	leases := make([]*pb.Lease, 0, len(s.held))
-	for token, run := range s.held {
-		leases = append(leases, &pb.Lease{RunId: run.ID(), LeaseToken: token})
+	for _, runs := range []map[string]*Run{s.held, s.overrunning} {
+		for token, run := range runs {
+			leases = append(leases, &pb.Lease{RunId: run.ID(), LeaseToken: token})
+		}
 	}
 	return leases
 }
@@ -215,7 +234,7 @@ func (s *workerState) releaseAll() []*Run {
 	runs := slices.Collect(maps.Values(s.held))
 	clear(s.held)
 	for _, run := range runs {
-		s.queueResult(resultMessage(run, released))
+		s.queueResult(resultMessage(run, interrupted))
 	}
 	return runs
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strconv"
 	"sync"
@@ -40,6 +41,9 @@ func register(worker *dueline.Worker, client *dueline.Client) {
 	dueline.Handle(worker, "permanent", permanent)
 	dueline.Handle(worker, "crash", crash)
 	dueline.Handle(worker, "sleep", sleep)
+	atMostOnce := &pb.RetryPolicy{MaxRetries: new(int32(0)), MaxRedeliveries: new(int32(0))}
+	dueline.Handle(worker, "charge", sleep, dueline.WithRetryPolicy(atMostOnce), dueline.WithTimeout(time.Second))
+	dueline.Handle(worker, "stubborn", stubborn)
 	dueline.Handle(worker, "snooze", snooze)
 	dueline.Handle(worker, "checkpoint", checkpoint)
 	dueline.Handle(worker, "parent", parent)
@@ -83,6 +87,16 @@ func sleep(ctx context.Context, run *dueline.Run, args pause) (object, error) {
 	case <-ctx.Done():
 		fmt.Println("stopped", run.ID(), stopReasons[context.Cause(ctx)])
 		return nil, ctx.Err()
+	}
+}
+
+func stubborn(_ context.Context, run *dueline.Run, args struct{ Path string }) (any, error) {
+	fmt.Println("started", run.ID())
+	for {
+		if _, err := os.Stat(args.Path); err == nil {
+			return nil, nil
+		}
+		time.Sleep(20 * time.Millisecond)
 	}
 }
 

@@ -2,7 +2,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -28,9 +27,9 @@ func main() {
 		Capacity:     setting("CONFORMANCE_CAPACITY"),
 		Prefetch:     setting("CONFORMANCE_PREFETCH"),
 		Lease:        millis(setting("CONFORMANCE_LEASE_MS")),
-		Grace:        cmp.Or(millis(setting("CONFORMANCE_GRACE_MS")), -1), // Zero would mean the default.
+		Grace:        span("CONFORMANCE_GRACE_MS"),
 		Keepalive:    millis(setting("CONFORMANCE_KEEPALIVE_MS")),
-		DeployWindow: millis(setting("CONFORMANCE_DEPLOY_WINDOW_MS")),
+		DeployWindow: span("CONFORMANCE_DEPLOY_WINDOW_MS"),
 	})
 	register(worker, client)
 
@@ -62,6 +61,14 @@ func setting(name string) int32 {
 		log.Fatalf("%s: %v", name, err)
 	}
 	return int32(value)
+}
+
+// span reads a setting for which the SDK takes 0 as its default, and a negative time as none.
+func span(name string) time.Duration {
+	if os.Getenv(name) == "0" {
+		return -1
+	}
+	return millis(setting(name))
 }
 
 func millis(count int32) time.Duration { return time.Duration(count) * time.Millisecond }

@@ -1,0 +1,76 @@
+package dueline_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"dueline"
+	"dueline/duelinetest"
+)
+
+func TestTheREADMEsExamplesAreThoseInThisFile(t *testing.T) {
+	tested := string(must(os.ReadFile("readme_test.go"))(t))
+	for _, example := range regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(string(must(os.ReadFile("README.md"))(t)), -1) {
+		if !strings.Contains(tested, example[1]) {
+			t.Errorf("this example is not tested:\n%s", example[1])
+		}
+	}
+}
+
+func expense(ctx context.Context, run *dueline.Run, amount int) (string, error) {
+	approved, err := dueline.WaitForSignal[bool](ctx, run, "decision", 7*24*time.Hour)
+	if _, isLate := errors.AsType[*dueline.SignalTimeoutError](err); isLate {
+		return "expired", nil
+	}
+	if err != nil || !approved {
+		return "refused", err
+	}
+	return dueline.Step(ctx, run, "pay", func(ctx context.Context) (string, error) {
+		return pay(amount, dueline.StepKey(ctx))
+	})
+}
+
+func payAll(ctx context.Context, run *dueline.Run, owed map[string]int) (int, error) {
+	for user, amount := range owed {
+		_, err := dueline.Step(ctx, run, "pay", func(ctx context.Context) (string, error) {
+			return pay(amount, dueline.StepKey(ctx))
+		}, dueline.Item(user))
+		if err != nil {
+			return 0, err
+		}
+	}
+	return len(owed), nil
+}
+
+func TestExpense(t *testing.T) {
+	approval := duelinetest.Options{Signals: map[string][]any{"decision": {true}}}
+	if trial := duelinetest.Call(t, expense, 120, approval); !strings.HasPrefix(trial.Result, "paid 120") {
+		t.Errorf("got %+v", trial)
+	}
+	if trial := duelinetest.Call(t, expense, 120, duelinetest.Options{}); trial.Waited != 7*24*time.Hour {
+		t.Errorf("got %+v", trial)
+	}
+}
+
+func pay(amount int, key string) (string, error) {
+	return fmt.Sprintf("paid %d as %s", amount, key), nil
+}
+
+func TestPayAll(t *testing.T) {
+	owed := map[string]int{"ann": 1, "bo": 2, "cy": 3, "di": 4}
+	trial := duelinetest.Call(t, payAll, owed, duelinetest.Options{})
+	if trial.Result != len(owed) || len(trial.Steps) != len(owed) {
+		t.Fatalf("got %+v", trial)
+	}
+	for _, step := range trial.Steps {
+		if !strings.Contains(step.GetValueJson(), fmt.Sprintf("paid %d ", owed[step.GetItem()])) {
+			t.Errorf("got %v", step)
+		}
+	}
+}
