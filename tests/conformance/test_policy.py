@@ -8,7 +8,7 @@ import pytest
 from tests.conformance.languages import enqueue, finished, result_of
 from tests.support.tools import eventually
 
-PENDING = {"go", "typescript"}
+PENDING = {"typescript"}
 
 
 @pytest.fixture(autouse=True)
