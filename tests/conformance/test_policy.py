@@ -3,18 +3,8 @@
 import json
 import time
 
-import pytest
-
 from tests.conformance.languages import enqueue, finished, result_of
 from tests.support.tools import eventually
-
-PENDING = {"typescript"}
-
-
-@pytest.fixture(autouse=True)
-def skip_pending(language):
-    if language in PENDING:
-        pytest.skip("its worker lacks these handlers")
 
 
 def test_a_run_enqueued_by_name_gets_its_tasks_policy(api, language, start_worker):
