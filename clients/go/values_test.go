@@ -58,6 +58,7 @@ func TestValues(t *testing.T) {
 		"[at] would lose its zone, Europe/Par": map[string]time.Time{"at": paris},
 		"Name is not UTF-8":                    account{Name: "\xff"},
 		"Err.s is not exported":                struct{ Err error }{errors.New("no")},
+		"Note is left out":                     stamped{time.Now(), "paid"},
 		"NaN":                                  map[string]float64{"ratio": math.NaN()},
 	}
 	refusedSteps := map[string]stepCase{
@@ -67,7 +68,6 @@ func TestValues(t *testing.T) {
 			Token string `json:"-"`
 		}{"t"}),
 		"Key would come back changed":     returning(struct{ Key secret }{"hunter2"}),
-		"Note would come back changed":    returning(stamped{time.Now(), "paid"}),
 		"[who] is a dueline_test.account": returning(map[string]any{"who": account{Name: "ann"}}),
 		"it is a map[int]string":          returning[any](map[int]string{7: "x"}),
 		"[0] is a time.Time":              returning([]any{time.Now()}),
