@@ -73,7 +73,7 @@ def test_ctx_logs_and_the_lifespan_work_in_a_child(client, pool, tmp_path, caplo
 
     checkpoint, day, refusal = result(tasks.uses_ctx.bind(DAY))
     assert (checkpoint, day, "app/" in refusal) == ("saved", "2030-01-02", True)
-    assert result(tasks.awaits_ctx.bind(DAY)) == ["saved", "2030-01-02", 200_000]
+    assert result(tasks.awaits_ctx.bind(DAY)) == ["saved", DAY, 200_000]
     child = result(tasks.describe.bind())
     assert child == {"pid": child["state"], "state": child["pid"], "main": True, "grpc": False}
     assert child["pid"] != os.getpid()

@@ -261,7 +261,7 @@ def test_zones_subclasses_digits_and_keys_survive(way, annotation, value):
         (Login, Login(user="ada", password=SecretStr("x")), r"\.password: .* masks secrets"),
         (list[Login], [Login(user="ada", pin=1234)], r"\.0\.pin: .*exclude=True"),
         (Card, Card(number="4111111111111111"), r"\.number: would arrive changed"),
-        (Any, {"lock": threading.Lock()}, r"\.lock: .* no form for lock"),
+        (Any, {"lock": threading.Lock()}, r"\.lock: .* no form for type lock"),
     ],
 )
 def test_what_would_not_survive_is_refused_by_name(way, annotation, value, cause):

@@ -42,6 +42,15 @@ class Connections:
         if self._consumers.review(consumer):
             self._writer.offer(consumer)
 
+    def stall(self, stream_key: str) -> dict[int, str]:
+        """Sends no more runs down this stream until it next speaks. Returns its runs by token."""
+        for consumer in self._connected:
+            if consumer.stream_key == stream_key:
+                consumer.stalled = True
+                self.review(consumer)
+                return dict(consumer.run_ids)
+        return {}
+
     def disconnect(self, consumer: Consumer) -> None:
         self._connected.remove(consumer)
         self._consumers.close(consumer)

@@ -43,7 +43,7 @@ def not_a_number(value: float) -> LostPart:
 
 
 def no_json_form(value: Any) -> LostPart:
-    return LostPart(f"cannot be encoded as JSON, which has no form for {type(value).__name__}")
+    return LostPart(f"cannot be encoded as JSON, which has no form for type {type(value).__name__}")
 
 
 def is_model(value: Any) -> bool:

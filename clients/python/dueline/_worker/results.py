@@ -113,7 +113,7 @@ def json_result(value: Any) -> TryResult:
     try:
         info = _json.encode(value)
     except Exception as error:
-        raise _unstorable(f"cannot be encoded as JSON: {error}") from None
+        raise PermanentFailure(f"the handler's {_json.refusal('result', error)}") from None
     return _success(info)
 
 

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import logging
+import secrets
 import time
 from typing import Any, NoReturn
 
@@ -22,6 +23,7 @@ from dueline._errors import (
     UnavailableError,
 )
 from dueline._worker.dispatcher import Dispatcher
+from dueline._worker.loop_watchdog import LoopWatchdog, renew_leases
 from dueline._worker.prefetch import Prefetcher
 from dueline._worker.send_queue import SendQueue
 from dueline._worker.stream_budget import StreamBudget
@@ -38,6 +40,8 @@ _HEARTBEATS_PER_LEASE = 3
 _MIN_REPLY_TIMEOUT_S = 2.0
 # A stream that breaks sooner counts as another failure, so that pauses keep growing.
 _STABLE_AFTER_S = 1.0
+# A timer that fires this late shows that the event loop was blocked.
+_LATE_WAKEUP_S = 0.5
 
 # A heartbeat for no run. Unlike an empty message, it is answered only after all earlier commits.
 _BARRIER = worker_pb2.Lease(run_id="00000000-0000-0000-0000-000000000000", lease_token="0")
@@ -63,6 +67,10 @@ class Subscription:
         self._send_queue = send_queue
         self._prefetcher = Prefetcher(spec, dispatcher, send_queue) if spec.prefetch else None
         self._budget = StreamBudget()
+        self._heartbeat_interval_s = spec.lease_ms / 1000 / _HEARTBEATS_PER_LEASE
+        self._loop = asyncio.get_running_loop()
+        # The latest stream's server, and the secret by which a heartbeat can name that stream.
+        self._address, self._stream_key = endpoint.addresses[0], ""
         self._connected_at: float | None = None
         self._has_ever_connected = False
         self._last_reply_at = 0.0
@@ -76,6 +84,10 @@ class Subscription:
 
     async def keep_open(self) -> NoReturn:
         """Runs until it is cancelled, or raises the error with which a server refused it."""
+        with LoopWatchdog(self._heartbeat_interval_s, self._heartbeat_from_thread).watching():
+            await self._open_streams()
+
+    async def _open_streams(self) -> NoReturn:
         addresses = self._endpoint.addresses
         failures = 0
         # A stream that names no queue would be taken for one on "default".
@@ -177,6 +189,7 @@ class Subscription:
             await channel.close()
 
     async def _serve(self, call: Any, address: str) -> DuelineError | None:
+        self._address, self._stream_key = address, secrets.token_hex(16)
         self._budget.start_stream()
         self._reopen.clear()
         if self._queues:
@@ -248,6 +261,7 @@ class Subscription:
         self._drain_sent = False
         first = self._next_request()
         first.worker.CopyFrom(self._spec)
+        first.stream_key = self._stream_key
         # A write fails when the stream has ended, and the reader learns why.
         with contextlib.suppress(grpc.RpcError, asyncio.InvalidStateError):
             await self._send(call, first)
@@ -280,8 +294,18 @@ class Subscription:
 
     async def _send_heartbeats(self) -> NoReturn:
         while True:
-            await asyncio.sleep(self._spec.lease_ms / 1000 / _HEARTBEATS_PER_LEASE)
+            await asyncio.sleep(self._heartbeat_interval_s)
             self._send_queue.renew(self._dispatcher.needing_heartbeats())
+
+    def _heartbeat_from_thread(self) -> None:
+        """Renews every lease while the event loop is blocked, so that the stream cannot."""
+        leases = [(each.run.id, each.token) for each in self._dispatcher.needing_heartbeats()]
+        leases += [each[:2] for each in list(self._send_queue.unacknowledged.values())]
+        addresses = dict.fromkeys([self._address, *self._endpoint.addresses])
+        renew_leases(self._endpoint, addresses, leases, self._stream_key, self._reply_timeout_s)
+        # The server sends no more runs until it hears from the stream itself.
+        with contextlib.suppress(RuntimeError):  # The loop has just closed.
+            self._loop.call_soon_threadsafe(self._probe)
 
     async def _keep_alive(self, address: str) -> DuelineError:
         """Probes a quiet stream, which keeps proxies from cutting it and shows up a dead one."""
@@ -292,7 +316,11 @@ class Subscription:
             if self._last_reply_at < asked_at:
                 if now - asked_at >= timeout_s:
                     return UnavailableError(f"{address}: no answer in {timeout_s:g} s")
-                await asyncio.sleep(min(self._keepalive_s, asked_at + timeout_s - now))
+                pause_s = min(self._keepalive_s, asked_at + timeout_s - now)
+                await asyncio.sleep(pause_s)
+                # Time in which the loop was blocked does not count, as no answer could be read.
+                if (blocked_s := time.monotonic() - now - pause_s) > _LATE_WAKEUP_S:
+                    await asyncio.sleep(min(blocked_s, timeout_s))
             elif now - self._last_reply_at >= self._keepalive_s:
                 asked_at = now
                 self._probe()

@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 
 from dueline.v1 import service_pb2 as pb
+from dueline.v1.worker_pb2 import Lease
 from dueline_server.api.convert import add_payloads, worker_message
 from dueline_server.api.paging import Page
 from dueline_server.api.rpcs.runs import wait_seconds
@@ -63,9 +64,20 @@ async def heartbeat(
 ) -> pb.HeartbeatResponse:
     batch = HeartbeatBatch(engine.writer, principal, request.leases)
     await batch.committed
+    if request.stream_key:
+        await _renew_for_stream(engine, principal, request.stream_key)
     response = pb.HeartbeatResponse()
     batch.answer(response)
     return response
+
+
+async def _renew_for_stream(engine: Engine, principal: Principal, stream_key: str) -> None:
+    """Renews what was sent down a stream that its worker cannot read just now."""
+    held = engine.connections.stall(stream_key)
+    leases = [Lease(run_id=run_id, lease_token=str(token)) for token, run_id in held.items()]
+    for start in range(0, len(leases), limits.MAX_BATCH_ITEMS):
+        some = leases[start : start + limits.MAX_BATCH_ITEMS]
+        await HeartbeatBatch(engine.writer, principal, some).committed
 
 
 async def list_workers(

@@ -11,7 +11,7 @@ from dueline_server.api.queue_patterns import refuse_patterns
 from dueline_server.api.streams.worker_batches import HeartbeatBatch, ResultBatch
 from dueline_server.domain.access import Principal
 from dueline_server.domain.errors import Invalid, Unavailable
-from dueline_server.domain.limits import MAX_BATCH_ITEMS, check_range
+from dueline_server.domain.limits import MAX_BATCH_ITEMS, check_name, check_range
 from dueline_server.domain.workers import checked_declaration
 from dueline_server.engine.dispatch.consumers import Consumer
 from dueline_server.engine.engine import Engine
@@ -49,6 +49,7 @@ class Subscription:
         consumer = Consumer(checked_declaration(first.worker, principal), is_stream=True)
         await refuse_patterns(engine, "worker.queues", first.worker.queues)
         consumer.prefetch = check_range("worker.prefetch", first.worker.prefetch, 0)
+        consumer.stream_key = check_name("stream_key", first.stream_key)
         subscription = cls(engine, principal, consumer, write)
         engine.connections.connect(consumer)
         engine.task_conflicts.join(consumer)

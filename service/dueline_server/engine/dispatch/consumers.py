@@ -45,8 +45,10 @@ class Consumer:
         self.prefetch = 0
         self.suspects = 0
         self.draining = False
-        # It let a lease run out, and has said nothing since.
+        # It let a lease run out or reported that it cannot read, and has said nothing since.
         self.stalled = False
+        # The secret by which its worker can name it in a unary heartbeat.
+        self.stream_key = ""
         # What it has sent, and how much of that the registry has stored word of.
         self.messages = 1
         self.messages_published = 0
