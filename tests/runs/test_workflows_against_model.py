@@ -100,7 +100,7 @@ class WorkflowTrial(Trial):
             if change == "deleted":
                 self.api.DeleteJob(job_name=job.name)
             else:
-                self.api.upsert(job.name, "another", pool="a")
+                self.api.upsert(job.name, "another", pool="a", schedule_kind="SCHEDULE_KIND_MANUAL")
             self.model.change_job(job, change)
 
     def stored(self, run, kind, name):

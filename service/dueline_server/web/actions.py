@@ -95,7 +95,7 @@ async def _cancel_run(visit: Visit, run_id: str, form: QueryParams) -> Outcome:
     elif run.state == status_pb2.JOB_STATE_RUNNING:
         done, still_running = f"Asked the worker to stop {_named(run)}.", still_running - 1
     elif run.state == status_pb2.JOB_STATE_FAILED:
-        done = f"Cancelled {_named(run)} after it had failed. Only its own Retry runs it again."
+        done = f"Cancelled {_named(run)} after it had failed. No other retry brings it back."
     elif reply.other_runs:
         done = f"Left {_named(run)} as succeeded."
     else:
