@@ -72,6 +72,18 @@ def test_when_every_process_is_signalled_any_failure_is_handed_back(programs):
 
 
 @pytest.mark.parametrize("programs", ["work"], indirect=True)
+def test_a_program_that_is_stopped_with_its_worker_runs_at_most_once(programs):
+    with programs.service(f"echo $$ > pids; {IDLE}") as service:
+        once = {"max_retries": 0, "max_redeliveries": 0}
+        run_id = programs.api.enqueue("t", retry_policy=once)
+        processes_in(programs.home / "pids", 1)
+        for process in [service.process, *children(service)]:
+            process.terminate()
+        assert service.process.wait(60) == 0
+    assert "the worker shut down" in last_info(programs.api, run_id, "FAILED")
+
+
+@pytest.mark.parametrize("programs", ["work"], indirect=True)
 def test_a_programs_own_failure_counts_even_during_a_drain(programs):
     script = f"grep -q itself && kill $$; echo $$ > pids; {IDLE}; exit 3"
     with programs.service(script) as service:

@@ -87,12 +87,12 @@ class Task(Handler[Concatenate[Any, P], R], TypedScript, Generic[P, R]):
     def _declaration(self) -> worker_pb2.TaskDeclaration:
         """What a worker tells the server about this task."""
         run = to_message(NewRun(self.name, **self.options))
-        module = None if self._given_name else getattr(self._function, "__module__", None)
+        module = "" if self._given_name else getattr(self._function, "__module__", "")
         return worker_pb2.TaskDeclaration(
             retry_policy=run.retry_policy,
             timeout_ms=run.timeout_ms,
             # A program's own file has another name wherever it is imported.
-            module=None if module == "__main__" else module,
+            module="" if module == "__main__" else module,
         )
 
     def _dump_arguments(self, arguments: Any) -> dict[str, Any]:

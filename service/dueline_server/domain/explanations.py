@@ -96,11 +96,11 @@ def _held_by_parent(
         return None
     if parent.lane.queue == around.lane.queue and _is_queue_full(around):
         return f"one of the places that queue `{around.lane.queue}` allows"
-    able = (
+    able = {
         worker.declaration.worker_id
         for worker in _workers_of_type(around)
         if worker.connected and worker.declaration.profile.serves(around.lane)
-    )
+    }
     if not blockers and parent.run.worker_id in able:
         return f"the room that it needs on worker `{parent.run.worker_id}`"
     return None

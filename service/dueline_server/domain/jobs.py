@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from dueline.v1 import job_pb2
-from dueline.v1.job_pb2 import AlertPolicy, Job, MisfirePolicy, ParentLimits, Placement
+from dueline.v1.job_pb2 import AlertPolicy, Job, MisfirePolicy, ParentLimits, Placement, RetryPolicy
 from dueline_server.domain import limits
 from dueline_server.domain.cron import parse_schedule
 from dueline_server.domain.errors import Fault, Faults, Invalid
@@ -109,7 +109,9 @@ def checked_definition(job: Job) -> tuple[Job, list[str]]:
         overlap_policy=job.overlap_policy or job_pb2.OVERLAP_POLICY_BUFFER_ONE,
         timeout_ms=bounds.timeout_ms(job.timeout_ms),
         no_timeout=check(checked_no_timeout, job),
-        retry_policy=bounds.retry_fields(job.retry_policy) or None,
+        retry_policy=(
+            RetryPolicy(**named) if (named := bounds.retry_fields(job.retry_policy)) else None
+        ),
         misfire_policy=check(_checked_misfire_policy, job.misfire_policy, copied_json),
         parent_limits=check(checked_parent_limits, job.parent_limits),
         priority=job.priority,
