@@ -4,8 +4,10 @@ import asyncio
 import gc
 import logging
 import os
+import resource
 import signal
 import sys
+from contextlib import suppress
 
 from dueline_server.server import Running, running
 from dueline_server.settings import CannotStart, Settings
@@ -14,6 +16,7 @@ from dueline_server.telemetry import logs
 # Batches make thousands of short-lived tuples and no cycles; at the default of 700 the collector
 # would run many times in each.
 _COLLECT_EVERY_OBJECTS = 50_000
+_OTHER_FILES = 1_024
 
 
 def serve_until_signal(settings: Settings) -> None:
@@ -23,8 +26,19 @@ def serve_until_signal(settings: Settings) -> None:
     logging.basicConfig(handlers=[logs.stderr_handler(settings.log_format)])
     logging.captureWarnings(True)
     logging.getLogger("dueline_server").setLevel(logging.INFO)
+    _allow_open_files(2 * settings.max_connections + _OTHER_FILES)
     with asyncio.Runner(loop_factory=_new_loop) as runner:
         runner.run(_serve(settings))
+
+
+def _allow_open_files(wanted: int) -> None:
+    """Raises the soft limit, which is often too low for a thousand workers."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+    if soft != resource.RLIM_INFINITY and soft < allowed:
+        # macOS may refuse a limit that is under the hard one.
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
 
 
 def _new_loop() -> asyncio.AbstractEventLoop:

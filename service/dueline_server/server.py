@@ -11,6 +11,7 @@ import grpc
 
 from dueline.v1.payload_pb2 import NewRun
 from dueline_server.api.auth import Guard
+from dueline_server.api.callers import Callers
 from dueline_server.api.health import HealthService
 from dueline_server.api.json_requests import decode_json
 from dueline_server.api.reflection import reflection_services
@@ -36,6 +37,8 @@ _GRPC_OPTIONS = [
     # A fixed, small window keeps requests at their senders until `RequestReader` is ready.
     ("grpc.http2.bdp_probe", 0),
     ("grpc.http2.lookahead_bytes", 256 * 1024),
+    # A connection that says nothing would otherwise keep its place for two minutes.
+    ("grpc.server_handshake_timeout_ms", 20_000),
     # Pings end the streams of workers that vanished without a word.
     ("grpc.keepalive_time_ms", 20_000),
     ("grpc.keepalive_timeout_ms", 20_000),
@@ -96,7 +99,7 @@ async def running(settings: Settings) -> AsyncIterator[Running]:
             await engine.start()
         except (CannotOpen, Unavailable) as error:
             raise CannotStart(str(error)) from None
-        guard = Guard(engine.storage, enabled=settings.auth)
+        guard = Guard(engine.storage, Callers(settings.max_calls), enabled=settings.auth)
         if guard.enabled:
             engine.loops.start("token watch", guard.run)
         if tls is not None:
@@ -107,7 +110,8 @@ async def running(settings: Settings) -> AsyncIterator[Running]:
 
             serving = serving_http(engine, guard, metrics, settings, http_socket, tls)
             http_url = await stack.enter_async_context(serving)
-        bound = await stack.enter_async_context(_serving_grpc(engine, guard, endpoint, tls))
+        serving_grpc = _serving_grpc(engine, guard, settings, endpoint, tls)
+        bound = await stack.enter_async_context(serving_grpc)
         yield Running(engine, str(bound), database.location, http_url)
 
 
@@ -129,10 +133,11 @@ def _http_socket(
 
 @asynccontextmanager
 async def _serving_grpc(
-    engine: Engine, guard: Guard, endpoint: Endpoint, tls: Tls | None
+    engine: Engine, guard: Guard, settings: Settings, endpoint: Endpoint, tls: Tls | None
 ) -> AsyncIterator[Endpoint]:
     handlers = [scheduler_service(engine, guard), *reflection_services(guard)]
-    server = grpc.aio.server(handlers=handlers, options=_GRPC_OPTIONS)
+    cap = "grpc.max_allowed_incoming_connections", settings.connections_allowed().grpc
+    server = grpc.aio.server(handlers=handlers, options=[*_GRPC_OPTIONS, cap])
     health_service = HealthService(engine)
     await health_service.add_to(server)
     try:

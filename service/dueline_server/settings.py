@@ -2,13 +2,18 @@
 
 import errno
 import ipaddress
+import resource
 import socket
+import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from dueline_server.engine.maintenance.pruner import Retention
 from dueline_server.store.db.database import Clock
+
+# Well above what a server opens for its database, its logs and its event loops.
+_OWN_FILES = 128
 
 
 class CannotStart(Exception):
@@ -38,8 +43,24 @@ class Settings:
     retention: Retention = field(default_factory=Retention)
     # A direct PostgreSQL URL for LISTEN, when `db` goes through a pooler.
     wakeup_db: str | None = field(default=None, repr=False)
+    # On each port.
+    max_connections: int = 10_000
+    # Calls and streams, on both ports together. One connection or token may have half of them.
+    max_calls: int = 20_000
     # Replaces the host's clock on SQLite and the database's on PostgreSQL.
     clock: Clock | None = None
+
+    def connections_allowed(self) -> "ConnectionCaps":
+        """Fewer than `max_connections` if they would leave the database no files to open."""
+        files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        spare = sys.maxsize if files == resource.RLIM_INFINITY else max(4, files - _OWN_FILES)
+        http = min(self.max_connections, spare // 4 if spare < 2 * self.max_connections else spare)
+        return ConnectionCaps(min(self.max_connections, spare - http), http)
+
+
+class ConnectionCaps(NamedTuple):
+    grpc: int
+    http: int
 
 
 class Endpoint(NamedTuple):

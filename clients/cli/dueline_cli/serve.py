@@ -10,6 +10,7 @@ from dueline_cli.output import CommandError
 
 # A thousand years is as good as for ever, and still fits the database's integers.
 _LONGEST_RETENTION_MS = 365_000 * 86_400_000
+_HIGHEST_CAP = 1_000_000
 
 
 def serve(
@@ -56,6 +57,12 @@ def serve(
         str | None,
         option("wakeup-db", "A direct postgresql:// URL for wake-ups, if --db is a pooler.", "URL"),
     ] = None,
+    max_connections: Annotated[
+        int, option("max-connections", "The most connections on each port.", "N")
+    ] = 10_000,
+    max_calls: Annotated[
+        int, option("max-calls", "The most open calls; half for one token or connection.", "N")
+    ] = 20_000,
     log_format: Annotated[
         Literal["text", "json"], option("log-format", "Lines for people, or for a log collector.")
     ] = "text",
@@ -84,11 +91,19 @@ def serve(
             _retention_us("--failed-retention", failed_retention),
         ),
         wakeup_db=wakeup_db,
+        max_connections=_checked_cap("--max-connections", max_connections),
+        max_calls=_checked_cap("--max-calls", max_calls),
     )
     try:
         serve_until_signal(settings)
     except CannotStart as error:
         raise CommandError(str(error)) from None
+
+
+def _checked_cap(name: str, cap: int) -> int:
+    if not 1 <= cap <= _HIGHEST_CAP:
+        raise CommandError(f"{name} takes a number from 1 to {_HIGHEST_CAP:,}, not {cap}")
+    return cap
 
 
 def _retention_us(name: str, span: str) -> int:

@@ -5,6 +5,7 @@ import time
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 
+from dueline_server.api.callers import Callers
 from dueline_server.domain.access import ANONYMOUS, Principal, Role
 from dueline_server.domain.errors import Unauthenticated
 from dueline_server.engine.storage import Storage
@@ -17,7 +18,8 @@ _HASHES_PER_READ = 1_000
 
 
 class Guard:
-    def __init__(self, storage: Storage, *, enabled: bool) -> None:
+    def __init__(self, storage: Storage, callers: Callers, *, enabled: bool) -> None:
+        self.callers = callers
         self.enabled = enabled
         self._storage = storage
         # By hash: the holder, and when the database last said so.

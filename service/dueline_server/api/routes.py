@@ -1,17 +1,19 @@
 """Every RPC with its handler and the roles that may call it. One not listed here is not served."""
 
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Hashable
 from functools import partial
 from typing import Any, NamedTuple
 
 import grpc
+from google.protobuf.descriptor_pb2 import MethodOptions
 from google.protobuf.message import Message
 
 from dueline.v1 import service_pb2
 from dueline_server.api.auth import Guard
+from dueline_server.api.callers import OpenCall
 from dueline_server.api.protobuf_requests import decode_protobuf
 from dueline_server.api.queue_patterns import refusing_queue_patterns
-from dueline_server.api.request_reader import RequestReader
+from dueline_server.api.request_reader import RequestReader, turn_to_query
 from dueline_server.api.rpcs import (
     apps,
     bulk,
@@ -112,20 +114,36 @@ class UnaryMethod:
         self.name = name
         self.route = ROUTES[name]
         self.request_kind: type[Message] = getattr(service_pb2, f"{name}Request")
+        level = SERVICE.methods_by_name[name].GetOptions().idempotency_level
+        self.is_query = level == MethodOptions.NO_SIDE_EFFECTS
         self._engine = engine
         self._guard = guard
-        self._reader = RequestReader(engine.writer.until_uncrowded if self.route.floods else None)
+        until_ready = engine.writer.until_uncrowded if self.route.floods else None
+        self._reader = RequestReader(name, until_ready)
+
+    async def admit(
+        self, authorization: str, connection_id: Hashable
+    ) -> tuple[Principal, OpenCall]:
+        principal = await self._guard.admit(authorization, self.route.roles, f"call {self.name}")
+        return principal, self._guard.callers.open(principal, connection_id)
 
     async def call(
         self,
         authorization: str,
+        principal: Principal,
+        call: OpenCall,
         receive: Callable[[], Awaitable[bytes]],
         decode: Callable[[bytes], Awaitable[Message]],
     ) -> Message:
-        """Receives the request only once the caller has been admitted."""
+        """Receives the request of a call that has been admitted, and handles it."""
         guard, route = self._guard, self.route
-        principal = await guard.admit(authorization, route.roles, f"call {self.name}")
-        request = await self._reader.read(receive, decode)
+        request = await self._reader.read(call, receive, decode)
+        # A query keeps its turn until its reply is read, so that unread replies do not pile up.
+        if not self.is_query or getattr(request, "wait_ms", 0):
+            call.end_turn()
+        elif call.token is not None:
+            async with turn_to_query(call, self.name):
+                return await route.handle(self._engine, principal, request)
         if not (route.waits and guard.enabled):
             return await route.handle(self._engine, principal, request)
         async with guard.until_revoked(authorization):
@@ -161,9 +179,14 @@ def _unary(method: UnaryMethod, guard: Guard) -> Callable[[object, Context], Awa
     async def call(_: object, context: Context) -> bytes:
         try:
             authorization = authorization_of(context) if guard.enabled else ""
-            receive = partial(_receive_request, context)
-            response = await method.call(authorization, receive, method.from_protobuf)
-            return response.SerializeToString()
+            principal, opened = await method.admit(authorization, context.peer())
+            # The call is done once the caller has taken the reply, which is after this returns.
+            context.add_done_callback(opened.close)
+            receive, decode = partial(_receive_request, context), method.from_protobuf
+            response = await method.call(authorization, principal, opened, receive, decode)
+            reply = response.SerializeToString()
+            opened.hold_reply(len(reply), may_refuse=method.is_query)
+            return reply
         except Exception as error:
             await abort(context, method.name, error)
 
@@ -171,7 +194,19 @@ def _unary(method: UnaryMethod, guard: Guard) -> Callable[[object, Context], Awa
 
 
 def _subscribe(engine: Engine, guard: Guard) -> Callable[[object, Context], Awaitable[None]]:
+    reader = RequestReader("Subscribe")
+
+    async def decode(data: bytes) -> service_pb2.SubscribeRequest:
+        return decode_protobuf(service_pb2.SubscribeRequest, data)
+
     async def call(_: object, context: Context) -> None:
+        # The first message is read as any request is, so that it has the same deadline.
+        unread: list[service_pb2.SubscribeRequest] = []
+
+        async def receive_first() -> bytes:
+            data = await context.read()
+            return data if isinstance(data, bytes) else b""
+
         async def write(response: service_pb2.SubscribeResponse) -> None:
             try:
                 await context.write(response.SerializeToString())
@@ -179,15 +214,21 @@ def _subscribe(engine: Engine, guard: Guard) -> Callable[[object, Context], Awai
                 raise ConnectionResetError from error
 
         async def read() -> service_pb2.SubscribeRequest | None:
+            if unread:
+                return unread.pop()
             data = await context.read()
             if not isinstance(data, bytes):
                 return None  # The worker has half-closed the stream.
-            return decode_protobuf(service_pb2.SubscribeRequest, data)
+            return await decode(data)
 
         try:
             authorization = authorization_of(context)
             principal = await guard.admit(authorization, WORKERS, "call Subscribe")
+            opened = guard.callers.open(principal, context.peer())
+            context.add_done_callback(opened.close)
             async with guard.until_revoked(authorization):
+                unread.append(await reader.read(opened, receive_first, decode))
+                opened.end_turn()
                 await Subscription.serve(engine, principal, read, write)
         except ConnectionResetError:
             return  # The worker has gone, so there is nobody to tell.

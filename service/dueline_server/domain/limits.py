@@ -25,6 +25,8 @@ MAX_COPIED_PARAMS_BYTES = 64 * MIB
 # Default clients refuse a message over 4 MiB; the rest is room for framing and estimates.
 REPLY_BUDGET_BYTES = 3 * MIB
 MAX_WAIT_MS = 60_000
+# How long a caller has to send a request, or to read a reply over HTTP.
+MAX_TRANSFER_S = 30.0
 ONE_DAY_MS = 86_400_000
 MAX_DELAY_MS = 36_525 * ONE_DAY_MS
 

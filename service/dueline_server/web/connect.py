@@ -5,6 +5,7 @@ import base64
 import re
 import zlib
 from collections.abc import Awaitable, Callable
+from contextlib import closing
 from functools import partial
 from typing import Any
 
@@ -177,7 +178,11 @@ async def _call(
         # Only the header counts, and never the dashboard's cookie.
         authorization = request.headers.get("authorization", "")
         async with asyncio.timeout(_timeout_s(request)) as deadline:
-            return await method.call(authorization, receive, inflate_and_decode)
+            principal, call = await method.admit(authorization, request.scope["client"])
+            with closing(call):
+                return await method.call(
+                    authorization, principal, call, receive, inflate_and_decode
+                )
     except TimeoutError:
         if not deadline.expired():
             raise

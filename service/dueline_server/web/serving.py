@@ -13,6 +13,7 @@ from dueline_server.settings import Endpoint, Settings
 from dueline_server.telemetry.metrics import Metrics
 from dueline_server.tls import Tls
 from dueline_server.web.app import application
+from dueline_server.web.connections import HttpConnections
 from dueline_server.web.history import History
 from dueline_server.web.origins import Hosts
 from dueline_server.web.visit import Site
@@ -43,7 +44,7 @@ async def serving_http(
     engine.loops.start("backlog sampler", history.run)
     config = uvicorn.Config(
         application(Site(engine, guard, metrics, history, hosts), http_api=settings.http_api),
-        http="h11",
+        http=HttpConnections(settings.connections_allowed().http).protocol_class(),
         ws="none",
         lifespan="off",
         log_config=None,
