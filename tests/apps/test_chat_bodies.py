@@ -5,7 +5,7 @@ import json
 import pytest
 from yarl import URL
 
-from dueline_cli.hosting.chats import body_for
+from dueline._hosting.chats import body_for
 from tests.schedules.test_health import run
 
 DISCORD = URL("https://discord.com/api/webhooks/1/token")

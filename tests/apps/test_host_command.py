@@ -23,7 +23,7 @@ from tests.support.tools import eventually
 IMPATIENT = [
     DUELINE[0],
     "-c",
-    "from dueline_cli.hosting import host; from dueline_cli.main import main; "
+    "from dueline._hosting import host; from dueline_cli.main import main; "
     "host._LOOK_EVERY_S, host._GONE_AFTER_S, host._TURN_S = 0.05, 0.3, 0.3; "
     "raise SystemExit(main())",
 ]

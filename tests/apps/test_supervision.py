@@ -126,7 +126,7 @@ def test_the_first_process_of_a_container_leaves_no_zombies(programs):
 def test_a_program_never_runs_if_its_worker_dies_before_the_watchdog_knows_of_it(programs):
     dying = """
         import sys, time
-        from dueline_cli.hosting.watchdog import Watchdog
+        from dueline._hosting.watchdog import Watchdog
         from dueline_cli.main import main
 
         def hang(self, group):

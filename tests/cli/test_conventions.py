@@ -10,8 +10,8 @@ import trustme
 import typer
 
 from dueline import JobPayload, __version__
+from dueline._hosting.environment import about
 from dueline_cli import values
-from dueline_cli.hosting.environment import about
 from dueline_cli.main import app, main
 from tests.cli.command import Cli, Service, Terminal, environment
 from tests.support.servers import create_token
@@ -50,7 +50,7 @@ def test_client_commands_do_not_import_the_server(server, tmp_path):
         assert main(["--help"]) == 0 and "grpc" not in sys.modules
         for line in ("jobs", "enqueue t", "runs", "top", "apply .", "cron @daily"):
             assert main(line.split()) == 0
-        import dueline_cli.hosting.service
+        import dueline._hosting.service
         assert not {"dueline_server", "sqlalchemy", "croniter"} & set(sys.modules)
     """
     variables = environment(DUELINE_ADDRESS=server.address)

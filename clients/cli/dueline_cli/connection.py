@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import dueline
+from dueline._command.options import DEFAULT_ADDRESS as DEFAULT_ADDRESS
+from dueline._command.options import SERVER_OPTIONS
 from dueline_cli.options import option
 
 if TYPE_CHECKING:
     from dueline import Client
 
-DEFAULT_ADDRESS = "127.0.0.1:7717"
+_OPTIONS = {each.name: option(each.name, each.meaning, each.metavar) for each in SERVER_OPTIONS}
 
 # Longer than the 10 s in which a server reports storage trouble.
 _CALL_TIMEOUT_S = 30.0
@@ -21,32 +23,14 @@ LONG_CALL_TIMEOUT_S = 3_600.0
 
 @dataclass(frozen=True)
 class Server:
-    address: Annotated[
-        str | None,
-        option(
-            "address",
-            f"The server, or several with commas between.  [default: {DEFAULT_ADDRESS}]",
-            "HOST:PORT",
-        ),
-    ] = None
-    token: Annotated[str | None, option("token", "For a server with --auth.", "TOKEN")] = field(
-        default=None, repr=False
-    )
-    tls: Annotated[bool, option("tls", "Use TLS. The options below imply it.")] = False
-    tls_ca: Annotated[
-        Path | None, option("tls-ca", "Trust this CA, not the public ones; PEM.", "FILE")
-    ] = None
-    # Not --tls-cert and --tls-key, whose variables hold the server's own.
-    tls_client_cert: Annotated[
-        Path | None, option("tls-client-cert", "This client's certificate; PEM.", "FILE")
-    ] = None
+    address: Annotated[str | None, _OPTIONS["address"]] = None
+    token: Annotated[str | None, _OPTIONS["token"]] = field(default=None, repr=False)
+    tls: Annotated[bool, _OPTIONS["tls"]] = False
+    tls_ca: Annotated[Path | None, _OPTIONS["tls-ca"]] = None
+    tls_client_cert: Annotated[Path | None, _OPTIONS["tls-client-cert"]] = None
     # Not a Path: the SDK recognises a key given in place of its file, and keeps it out of errors.
-    tls_client_key: Annotated[
-        str | None, option("tls-client-key", "That certificate's key; PEM.", "FILE")
-    ] = None
-    tls_server_name: Annotated[
-        str | None, option("tls-server-name", "The name in the server's certificate.", "NAME")
-    ] = None
+    tls_client_key: Annotated[str | None, _OPTIONS["tls-client-key"]] = None
+    tls_server_name: Annotated[str | None, _OPTIONS["tls-server-name"]] = None
 
     @property
     def uses_tls(self) -> bool:

@@ -10,6 +10,8 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
+from dueline import InvalidArgumentError
+from dueline._command import options as worker_options
 from dueline_cli import output
 
 # These say where things are, or how to print. Any other option changes what a client command does.
@@ -62,7 +64,11 @@ class _RefusesRepeats(TyperCommand):
 
 
 def add_commands(app: typer.Typer, *functions: Callable[..., None], **named: Any) -> None:
-    """A parameter whose type is a dataclass stands for all the options that are its fields."""
+    """Adds a command for each function.
+
+    A parameter whose type is a dataclass stands for all the options that are its fields. One that
+    is annotated with a table of worker options stands for those, and gets `Worker`'s arguments.
+    """
     for name, function in ({each.__name__: each for each in functions} | named).items():
         app.command(name, cls=_RefusesRepeats)(_as_command(function))
 
@@ -74,9 +80,16 @@ def _as_command(function: Callable[..., None]) -> Callable[..., None]:
         for name, each in own.items()
         if dataclasses.is_dataclass(each.annotation)
     }
+    tables = {
+        name: table
+        for name, each in own.items()
+        for table in getattr(each.annotation, "__metadata__", ())
+        if isinstance(table, tuple)
+    }
     keyword = inspect.Parameter.KEYWORD_ONLY
     parameters = {"context": inspect.Parameter("context", keyword, annotation=typer.Context)}
-    parameters |= {name: each for name, each in own.items() if name not in shared}
+    parameters |= {name: each for name, each in own.items() if name not in shared | tables}
+    parameters |= {each.key: _as_parameter(each) for table in tables.values() for each in table}
     for kind in reversed(shared.values()):
         parameters |= inspect.signature(kind).parameters
 
@@ -87,12 +100,31 @@ def _as_command(function: Callable[..., None]) -> Callable[..., None]:
             _announce_variables(values["context"])
         for name, kind in shared.items():
             values[name] = kind(**{f.name: values.pop(f.name) for f in dataclasses.fields(kind)})
+        values |= {name: _worker_arguments(table, values) for name, table in tables.items()}
         function(**{name: values[name] for name in own})
 
     signature = inspect.Signature([each.replace(kind=keyword) for each in parameters.values()])
     command.__signature__ = signature  # type: ignore[attr-defined]
     command.__annotations__ = {name: each.annotation for name, each in parameters.items()}
     return command
+
+
+def _as_parameter(declared: worker_options.Option) -> inspect.Parameter:
+    kind: Any = list[str] if declared.is_repeatable else str if declared.metavar else bool
+    annotation = Annotated[kind | None, option(declared.name, declared.meaning, declared.metavar)]
+    return inspect.Parameter(
+        declared.key, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+    )
+
+
+def _worker_arguments(
+    table: tuple[worker_options.Option, ...], given: dict[str, Any]
+) -> dict[str, Any]:
+    try:
+        return worker_options.read(given, table)
+    except InvalidArgumentError as error:
+        source, _, cause = str(error).partition(": ")
+        raise typer.BadParameter(cause, param_hint=source) from None
 
 
 def _announce_variables(context: typer.Context) -> None:

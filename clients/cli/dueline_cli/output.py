@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import logging
 import re
 import sys
 import threading
@@ -20,6 +19,8 @@ from dueline import (
     UnauthenticatedError,
     UnavailableError,
 )
+from dueline._command.words import as_text as as_text
+from dueline._command.words import own_warnings as own_warnings
 
 Item = TypeVar("Item")
 Columns = Mapping[str, Callable[[Item], object]]
@@ -29,8 +30,6 @@ _SPINNER_AFTER_S = 0.5
 # This leaves room for the text on a terminal of 80.
 _BAR_COLUMNS = 24
 
-# Controls, line separators, marks that reorder text, and halves of characters.
-_ACTS_ON_TERMINAL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _SECRET = re.compile(
     r"(?<=dl_)[\w-]{43}|(?<=password=)\S+|(?<=://)(?P<user>[^\s:/@]*:)\S*(?=@)", re.IGNORECASE
 )
@@ -47,11 +46,6 @@ class FileError(DuelineError):
         super().__init__(source, faults)
         self.source = source
         self.faults = faults
-
-
-def as_text(value: object) -> str:
-    """On one line, with what a terminal would obey spelled out."""
-    return _ACTS_ON_TERMINAL.sub(lambda found: ascii(found[0])[1:-1], str(value))
 
 
 def say(line: str = "") -> None:
@@ -82,21 +76,6 @@ def note(line: str) -> None:
     """An error, a warning or news of progress. It may quote a secret typed in the wrong place."""
     hidden = _SECRET.sub(lambda found: (found["user"] or "") + "***", line)
     _write(sys.stderr, f"dueline: {as_text(hidden)}")
-
-
-@contextlib.contextmanager
-def own_warnings() -> Iterator[None]:
-    """For a command that shows a reply's warnings itself, so that the SDK does not log them too."""
-
-    def drop(record: logging.LogRecord) -> bool:
-        return False
-
-    log = logging.getLogger("dueline.jobs")
-    log.addFilter(drop)
-    try:
-        yield
-    finally:
-        log.removeFilter(drop)
 
 
 def _write(stream: Any, text: str, end: str = "\n") -> None:

@@ -14,7 +14,7 @@ from dueline_cli.options import is_from_environment, option
 if TYPE_CHECKING:
     from yarl import URL
 
-    from dueline_cli.hosting.posting import Endpoint
+    from dueline._hosting.posting import Endpoint
 
 _HEADER = re.compile(r"(?P<name>[A-Za-z0-9!#$%&'*+.^_`|~-]+):[ \t]*(?P<value>[ -~]*)")
 # These describe one request, so the worker sets them.
@@ -38,7 +38,7 @@ class PostSettings:
     ] = "30s"
 
     def endpoint(self, context: typer.Context) -> "Endpoint":
-        from dueline_cli.hosting.posting import Endpoint
+        from dueline._hosting.posting import Endpoint
 
         lines = self.post_header or []
         if is_from_environment(context, "post_header"):
@@ -71,16 +71,11 @@ def _checked_url(source: str, text: str) -> "URL":
 
 
 def _proxy_for(url: "URL") -> "URL | None":
-    """Follows the proxy variables, except to this host, which a proxy could not reach."""
-    from urllib.request import getproxies, proxy_bypass
+    """A proxy that cannot be used is refused, since posts must not go around it in silence."""
+    from dueline._hosting.posting import proxy_for
 
-    from dueline._client.proxies import is_local
-
-    proxy, address = getproxies().get(url.scheme), f"{url.host_subcomponent}:{url.port}"
-    if not proxy or is_local(address) or proxy_bypass(address) or proxy_bypass(url.host or ""):
-        return None
-    # One that cannot be used is refused, since posts must not go around it in silence.
-    return _checked_url(f"{url.scheme}_proxy", proxy if "://" in proxy else f"http://{proxy}")
+    proxy = proxy_for(url)
+    return _checked_url(f"{url.scheme}_proxy", proxy) if proxy else None
 
 
 def _checked_header(line: str) -> tuple[str, str]:

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dueline import DeadlineExceededError, UnavailableError
+from dueline._hosting.partial_results import split_mark
 from dueline_cli import output, values, words
 from dueline_cli.options import option
-from dueline_cli.partial_results import split_mark
 
 if TYPE_CHECKING:
     from dueline import Client

@@ -1,8 +1,8 @@
-"""The command's options, and the `Worker` arguments that they stand for."""
+"""The options of every worker command, and the `Worker` arguments that they stand for."""
 
 import os
 from argparse import Action, ArgumentParser, Namespace
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,50 +54,80 @@ class Option:
     # The setting that it gives, where that is not its own name.
     setting: str = ""
     is_repeatable: bool = False
+    # Only for the help, since `Worker` applies the defaults.
+    default: str = ""
 
     @property
     def key(self) -> str:
         return self.name.replace("-", "_")
 
+    @property
+    def meaning(self) -> str:
+        repeatable = " Repeatable." if self.is_repeatable else ""
+        return self.help + repeatable + (f"  [default: {self.default}]" if self.default else "")
 
-OPTIONS = (
-    Option("queue", "NAME", "Serve this queue. Default: the tasks' own.", list, "queues", True),
-    Option("capacity", "N", "Most runs at once. Default: 1.", _count),
-    Option("prefetch", "N", "Most runs to hold ready for quick tasks. Default: 0.", _whole_number),
-    Option("processes", None, "Run tasks in child processes, one for each of --capacity.", _switch),
-    Option("max-runs-per-process", "N", "Replace a child after this many tries.", _count),
-    Option("lifespan", "MODULE:NAME", "Entered once in each process that runs tasks."),
-    Option("middleware", "MODULE:NAME", "Wraps each try, the first outermost.", list, "", True),
+
+DEFAULT_ADDRESS = "127.0.0.1:7717"
+
+# How to reach the server. Every command of `dueline` that calls one has these too.
+SERVER_OPTIONS = (
     Option(
-        "deploy-window", "SPAN", "How long data that does not fit waits. Default: 5m.", _seconds
+        "address",
+        "HOST:PORT",
+        "The server, or several with commas between.",
+        default=DEFAULT_ADDRESS,
     ),
-    Option("reload", None, "Restart when a Python file changes; for development.", _switch),
-    Option("log-level", "LEVEL", "debug, info, warning or error. Default: info.", _log_level),
-    Option(
-        "capture-logs", "LEVEL", "Copy tasks' logging from this level to their runs.", _log_level
-    ),
-    Option("worker-id", "ID", "A label. Default: host name and process id."),
-    Option("region", "NAME", "This worker's region."),
-    Option("label", "KEY=VALUE", "One of its labels.", values.labels, "labels", True),
-    Option(
-        "lease",
-        "SPAN",
-        "Silence that loses its runs. Default: 30s.",
-        values.milliseconds,
-        "lease_ms",
-    ),
-    Option("grace", "SPAN", "Time for runs to finish after SIGTERM. Default: 20s.", _seconds),
-    Option("keepalive", "SPAN", "Quiet before it checks the stream. Default: 10s.", _seconds),
-    Option("address", "HOST:PORT", "The server, or several with commas between."),
     Option("token", "TOKEN", "For a server with --auth."),
     Option("tls", None, "Use TLS. The options below imply it.", _switch),
     Option("tls-ca", "FILE", "Trust this CA, not the public ones; PEM.", setting="ca"),
+    # Not --tls-cert and --tls-key, whose variables hold the server's own.
     Option("tls-client-cert", "FILE", "This client's certificate; PEM.", setting="cert"),
     Option("tls-client-key", "FILE", "That certificate's key; PEM.", setting="key"),
     Option(
         "tls-server-name", "NAME", "The name in the server's certificate.", setting="server_name"
     ),
 )
+# How a worker keeps its runs. `dueline host` has these too.
+SESSION_OPTIONS = (
+    Option("worker-id", "ID", "A label.", default="host name and process id"),
+    Option(
+        "lease",
+        "SPAN",
+        "How long the server waits if this falls silent.",
+        values.milliseconds,
+        "lease_ms",
+        default="30s",
+    ),
+    Option("grace", "SPAN", "How long runs get to finish after SIGTERM.", _seconds, default="20s"),
+    Option("keepalive", "SPAN", "Quiet before it checks the stream.", _seconds, default="10s"),
+)
+# For a worker of tasks, of a program or of a URL.
+WORKER_OPTIONS = (
+    Option(
+        "queue", "NAME", "Serve this queue.", list, "queues", True, "the tasks' own, or default"
+    ),
+    Option("capacity", "N", "Most runs at once.", _count, default="1"),
+    Option("region", "NAME", "This worker's region."),
+    Option("label", "KEY=VALUE", "One of its labels.", values.labels, "labels", True),
+    *SESSION_OPTIONS,
+)
+# Only for a worker of Python tasks.
+TASK_OPTIONS = (
+    Option("prefetch", "N", "Most runs to hold ready for quick tasks.", _whole_number, default="0"),
+    Option("processes", None, "Run tasks in child processes, one for each of --capacity.", _switch),
+    Option("max-runs-per-process", "N", "Replace a child after this many tries.", _count),
+    Option("lifespan", "MODULE:NAME", "Entered once in each process that runs tasks."),
+    Option("middleware", "MODULE:NAME", "Wraps each try, the first outermost.", list, "", True),
+    Option(
+        "deploy-window", "SPAN", "How long data that does not fit waits.", _seconds, default="5m"
+    ),
+    Option("reload", None, "Restart when a Python file changes; for development.", _switch),
+    Option("log-level", "LEVEL", "debug, info, warning or error.", _log_level, default="info"),
+    Option(
+        "capture-logs", "LEVEL", "Copy tasks' logging from this level to their runs.", _log_level
+    ),
+)
+OPTIONS = (*WORKER_OPTIONS, *TASK_OPTIONS, *SERVER_OPTIONS)
 
 
 class _StoreOnce(Action):
@@ -113,17 +143,15 @@ class _StoreOnce(Action):
 
 def add_to(parser: ArgumentParser) -> None:
     for option in OPTIONS:
-        flag = f"--{option.name}"
+        flag, meaning = f"--{option.name}", option.meaning
         if option.metavar is None:
-            parser.add_argument(flag, action="store_true", default=None, help=option.help)
-        elif option.is_repeatable:
-            meaning = f"{option.help} Repeatable."
-            parser.add_argument(flag, action="append", metavar=option.metavar, help=meaning)
+            parser.add_argument(flag, action="store_true", default=None, help=meaning)
         else:
-            parser.add_argument(flag, action=_StoreOnce, metavar=option.metavar, help=option.help)
+            action: Any = "append" if option.is_repeatable else _StoreOnce
+            parser.add_argument(flag, action=action, metavar=option.metavar, help=meaning)
 
 
-def read(given: Mapping[str, Any]) -> dict[str, Any]:
+def read(given: Mapping[str, Any], table: Iterable[Option] = OPTIONS) -> dict[str, Any]:
     """The settings that these parsed options, or else their variables, give a value.
 
     They are the arguments of `Worker`, and `reload` and `log_level`. A lifespan and middleware
@@ -131,7 +159,7 @@ def read(given: Mapping[str, Any]) -> dict[str, Any]:
     """
     settings: dict[str, Any] = {}
     tls_files: dict[str, Any] = {}
-    for option in OPTIONS:
+    for option in table:
         source, value = f"--{option.name}", given.get(option.key)
         if value is None:
             source = f"DUELINE_{option.key.upper()}"

@@ -9,9 +9,9 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from dueline_cli.hosting import gate
-from dueline_cli.hosting.watchdog import Watchdog
-from dueline_cli.partial_results import MAX_RESULT_BYTES, result_of
+from dueline._hosting import gate
+from dueline._hosting.partial_results import MAX_RESULT_BYTES, result_of
+from dueline._hosting.watchdog import Watchdog
 
 # With the rest of a failure's info, this stays within the server's 8 KiB.
 _ERROR_BYTES = 6 * 1024

@@ -22,9 +22,9 @@ from dueline import (
     UnavailableError,
     Worker,
 )
-from dueline_cli import output, words
-from dueline_cli.hosting import environment, folder
-from dueline_cli.hosting.runner import Runner, entrypoint_fault
+from dueline._command import words
+from dueline._hosting import environment, folder
+from dueline._hosting.runner import Runner, entrypoint_fault
 
 log = logging.getLogger(__name__)
 
@@ -148,10 +148,11 @@ class Host:
         path = self._root / name / folder.MANIFEST
         try:
             manifest = await asyncio.to_thread(folder.load_app, path.parent)
-            with output.own_warnings():
+            with words.own_warnings():
                 reply = await self._client.apply_manifest(manifest)
         except ManifestError as error:
-            return self._refuse(name, app, content, output.error_lines(error))
+            faults = [f"{error.source}: {fault}" for fault in error.faults]
+            return self._refuse(name, app, content, faults)
         except (UnavailableError, DeadlineExceededError, UnauthenticatedError):
             raise
         except DuelineError as refusal:

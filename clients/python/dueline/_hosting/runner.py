@@ -7,14 +7,15 @@ import logging
 import os
 import signal
 import time
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from dueline import AsyncContext, Failure
+from dueline._command import words
+from dueline._hosting import environment
+from dueline._hosting.child import Exit, run_child
 from dueline._worker.results import Interrupted
-from dueline_cli import words
-from dueline_cli.connection import Server
-from dueline_cli.hosting import environment
-from dueline_cli.hosting.child import Exit, run_child
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +24,7 @@ _OWN_SIGNAL_LAG_S = 1.0
 
 
 class Runner:
-    def __init__(self, server: Server, capacity: int) -> None:
+    def __init__(self, server: Mapping[str, Any], capacity: int) -> None:
         self.stopping = asyncio.Event()
         self._inherited = environment.inherited(server)
         # The server frees a slot the moment a try times out, while its child is still ending.

@@ -1,22 +1,24 @@
 """The variables that a child gets."""
 
 import os
+from collections.abc import Mapping
+from typing import Any
 
-from dueline import JobPayload
-from dueline_cli import words
-from dueline_cli.connection import DEFAULT_ADDRESS, Server
+from dueline import JobPayload, Tls
+from dueline._command import words
 
 _APP_QUEUE_PREFIX = "app/"
 # Shorter text is no real token, and could match innocent values.
 _SHORTEST_TOKEN_CHARACTERS = 16
 
 
-def inherited(server: Server) -> dict[str, str]:
+def inherited(server: Mapping[str, Any]) -> dict[str, str]:
     """This process's variables, less its own settings, plus where the server is.
 
-    The settings hold secrets, and would steer a `dueline` command that the child runs.
+    `server` is a client's `address`, `token` and `tls`. The settings hold secrets, and would
+    steer a `dueline` command that the child runs.
     """
-    token = (server.token or "").strip()
+    token = server["token"].strip()
     variables = {
         name: value
         for name, value in os.environ.items()
@@ -24,11 +26,12 @@ def inherited(server: Server) -> dict[str, str]:
         and name not in ("TRACEPARENT", "TRACESTATE")
         and not (len(token) >= _SHORTEST_TOKEN_CHARACTERS and token in value)
     }
+    tls = server["tls"] or Tls()
     where = {
-        "DUELINE_ADDRESS": server.address or DEFAULT_ADDRESS,
-        "DUELINE_TLS": "1" if server.uses_tls else "",
-        "DUELINE_TLS_CA": str(server.tls_ca.absolute()) if server.tls_ca else "",
-        "DUELINE_TLS_SERVER_NAME": server.tls_server_name,
+        "DUELINE_ADDRESS": server["address"],
+        "DUELINE_TLS": "1" if server["tls"] else "",
+        "DUELINE_TLS_CA": os.fsdecode(os.path.abspath(tls.ca)) if tls.ca else "",
+        "DUELINE_TLS_SERVER_NAME": tls.server_name,
     }
     return variables | {name: value for name, value in where.items() if value}
 

@@ -12,14 +12,16 @@ from datetime import UTC
 from email.utils import parsedate_to_datetime
 from http.client import responses
 from urllib.parse import quote
+from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 from yarl import URL
 
 from dueline import AsyncContext, Failure, JobPayload, PermanentFailure
-from dueline_cli import words
-from dueline_cli.hosting import chats
-from dueline_cli.partial_results import MAX_RESULT_BYTES, result_of
+from dueline._client.proxies import is_local
+from dueline._command import words
+from dueline._hosting import chats
+from dueline._hosting.partial_results import MAX_RESULT_BYTES, result_of
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +44,14 @@ class Endpoint:
     signing_keys: list[bytes]
     timeout_ms: int
     proxy: URL | None
+
+
+def proxy_for(url: URL) -> str | None:
+    """Follows the proxy variables, except to this host, which a proxy could not reach."""
+    proxy, address = getproxies().get(url.scheme), f"{url.host_subcomponent}:{url.port}"
+    if not proxy or is_local(address) or proxy_bypass(address) or proxy_bypass(url.host or ""):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
 
 
 class Poster:

@@ -5,18 +5,18 @@ import contextlib
 import logging
 import signal
 import sys
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from dueline import AsyncClient, AsyncContext, Worker
+from dueline._command import words
 from dueline._command.init import reap_orphans_if_init
-from dueline_cli import output
-from dueline_cli.connection import Server
-from dueline_cli.hosting.host import Host
-from dueline_cli.hosting.runner import Runner
+from dueline._hosting.host import Host
+from dueline._hosting.runner import Runner
 
 if TYPE_CHECKING:
-    from dueline_cli.hosting.posting import Endpoint
+    from dueline._hosting.posting import Endpoint
 
 log = logging.getLogger(__name__)
 
@@ -25,15 +25,14 @@ _EXIT_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 class _OneLine(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
-        return output.as_text(super().formatMessage(record))
+        return words.as_text(super().formatMessage(record))
 
 
 def _start_logging() -> None:
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_OneLine("%(asctime)s %(levelname)s %(message)s"))
     logging.basicConfig(handlers=[handler])
-    for package in ("dueline", "dueline_cli"):
-        logging.getLogger(package).setLevel(logging.INFO)
+    logging.getLogger("dueline").setLevel(logging.INFO)
 
 
 def work_until_signal(worker: Worker, runner: Runner, job_types: list[str], command: str) -> None:
@@ -64,15 +63,17 @@ async def _work(worker: Worker, runner: Runner) -> None:
         await working
 
 
-def host_until_signal(worker: Worker, runner: Runner, server: Server, root: Path) -> None:
+def host_until_signal(
+    worker: Worker, runner: Runner, server: Mapping[str, Any], root: Path
+) -> None:
     reap_orphans_if_init()
     _start_logging()
     log.info("Hosting the apps in %s", root)
     asyncio.run(_host(worker, runner, server, root))
 
 
-async def _host(worker: Worker, runner: Runner, server: Server, root: Path) -> None:
-    async with AsyncClient(**server.settings(), retry=False) as client:
+async def _host(worker: Worker, runner: Runner, server: Mapping[str, Any], root: Path) -> None:
+    async with AsyncClient(**server, retry=False) as client:
         host = Host(root, client, worker, runner)
         following = asyncio.create_task(host.follow())
         following.add_done_callback(lambda _: worker.stop())
@@ -101,7 +102,7 @@ async def _until_first_app(host: Host, following: asyncio.Task[NoReturn]) -> Non
 
 def post_until_signal(worker: Worker, endpoint: "Endpoint", job_types: list[str]) -> None:
     # Imported only when wanted, since its HTTP client is slow to load.
-    from dueline_cli.hosting.posting import Poster
+    from dueline._hosting.posting import Poster
 
     async def work() -> None:
         poster = Poster(endpoint)
