@@ -185,21 +185,25 @@ class WorkflowTrial(Trial):
     def cancel(self):
         """Half of them are of a run that has ended badly, or of its parent."""
         if run := self.recent_run(*self.choose([(), ("FAILED", "CANCELLED")])):
-            run = self.choose([run, run, run.parent or run])
-            self.api.CancelRun(run_id=run.id)
-            self.model.cancel(run)
-            self.cancelled.add(run)
+            self.cancel_by_name(self.choose([run, run, run.parent or run]))
+
+    def cancel_by_name(self, run):
+        self.api.CancelRun(run_id=run.id)
+        self.model.cancel(run)
+        self.cancelled.add(run)
 
     def retry(self):
         if run := self.recent_run("FAILED", "CANCELLED"):
-            run = self.choose([run, *run.after, run.parent or run])
-            step, code = run.last_stored, self.model.retry(run)
-            with refused(code) if code else nullcontext():
-                self.api.RetryRun(run_id=run.id)
-            if not code:
-                self.cancelled.discard(run)
-            if not code and step and step.to_retry and not run.job:
-                self.model.resume_children(step)
+            self.retry_by_name(self.choose([run, *run.after, run.parent or run]))
+
+    def retry_by_name(self, run):
+        step, code = run.last_stored, self.model.retry(run)
+        with refused(code) if code else nullcontext():
+            self.api.RetryRun(run_id=run.id)
+        if not code:
+            self.cancelled.discard(run)
+        if not code and step and step.to_retry and not run.job:
+            self.model.resume_children(step)
 
     def in_bulk(self):
         model, queue, job_type = self.model, self.choose(QUEUES), self.choose(JOB_TYPES)
@@ -208,13 +212,17 @@ class WorkflowTrial(Trial):
             runs, state = self.of_a_retriable_state(runs)
             retried = [run for run in reversed(runs) if model.retry(run) is None]
             reply = self.api.RetryRuns(queue=queue, job_type=job_type, state=state)
-            assert reply.count == len(retried)
             model.settle(retried)
+            again = sum(run.state == "CANCELLED" for run in retried)
+            assert (reply.count, reply.cancelled_again) == (len(retried) - again, again)
             self.cancelled.difference_update(retried)
         else:
             unfinished = [run for run in runs if run.state in UNFINISHED]
             ended = [run for run in runs if run.state == "CANCELLED"]
-            model.cancel_all(unfinished + [r for r in ended if r.cause in ("DEPENDENCY", "PARENT")])
+            # These only stay cancelled. The runs below them were not counted, and are not reached.
+            for run in ended:
+                model.stop(run, "REQUESTED")
+            model.cancel_all(unfinished)
             assert self.api.CancelRuns(queue=queue, job_type=job_type).count == len(unfinished)
             self.cancelled.update(unfinished, ended)
 
@@ -248,10 +256,32 @@ class CancellingTrial(WorkflowTrial):
     def weights(self):
         weights = {self.enqueue: 8, self.reserve: 24, self.wait_for_children: 16, self.report: 8}
         weights |= {self.fail: 8, self.cancel: 12, self.retry: 20, self.in_bulk: 2}
-        return weights | {self.advance: 3}
+        return weights | {self.advance: 3, self.fail_and_retry_a_parent: 6}
 
     def wait_for_children(self):
         self.start_wait(["CHILDREN"])
+
+    def fail_and_retry_a_parent(self):
+        """Its children fail or are cancelled. Chance alone seldom takes a parent this far."""
+        parents = [run for run in self.model.in_state("PENDING") if run.is_held and run.waits_in]
+        if not parents:
+            return
+        parent = self.choose(parents)
+        step = parent.waits_in
+        for child in step.children:
+            if child.state == "PENDING" or self.choose([True, False]):
+                self.cancel_by_name(child)
+                self.model.grant_slots()
+            if child.state == "RUNNING":
+                self.finish([child], ["FAILED_PERMANENTLY"])
+                self.model.grant_slots()
+        self.reserve([parent.queue], [parent.job_type], capacity=99)
+        if parent.state == "RUNNING":
+            moves.wait(self.api, self.tries[parent][0], step.kind, step.name)
+            self.model.start_wait(parent, step)
+            self.finish([parent], ["FAILED_PERMANENTLY"])
+            self.model.grant_slots()
+            self.retry_by_name(parent)
 
     def fail(self):
         if run := self.any_run("RUNNING"):
