@@ -1,6 +1,6 @@
 """What a run remembers between tries: its steps, its waits and the signals sent to it."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from dueline.v1 import service_pb2 as pb
 from dueline.v1 import workflow_pb2
@@ -63,6 +63,10 @@ class Step(NamedTuple):
     finish_order: int | None = None
     started_after: int | None = None
     arguments: bytes | None = None
+
+    @property
+    def key(self) -> StepKey:
+        return StepKey(self.kind, self.name, self.number, self.item)
 
     @property
     def size(self) -> int:
@@ -193,27 +197,38 @@ def after_result(
         # The handler gave up on the call while its outcome was on the way here.
         was_unseen = stored.finish_order == call.finish_order and result.outcome == tries.CANCELLED
         return stored._replace(state=CANCELLED, value=result.value) if was_unseen else stored
-    step = stored or call.new_step(position, STARTED, now)
-    step = step._replace(started_at=now - result.duration_us)
+    step, started_at = stored or call.new_step(position, STARTED, now), now - result.duration_us
     if result.outcome is None:
-        return step
-    has_retry = run.attempts < Spec.decode(run.spec).retries.max_retries
-    if result.outcome == tries.FAILED and has_retry:
-        return step if step.arguments else stored
-    return ended(step, _STATE_OF_OUTCOME[result.outcome], call, now)._replace(value=result.value)
+        return step._replace(started_at=started_at)
+    if result.outcome == tries.FAILED and run.attempts < Spec.decode(run.spec).retries.max_retries:
+        return step._replace(started_at=started_at) if step.arguments else stored
+    state = _STATE_OF_OUTCOME[result.outcome]
+    return ended(step, state, call, now, started_at=started_at, value=result.value)
 
 
-def ended(step: Step, state: workflow_pb2.StepState.ValueType, call: StepCall, now: int) -> Step:
+def is_as_sent(step: Step, call: StepCall, result: StepResult) -> bool:
+    """Whether the stored step is the success that this call describes."""
+    sent = result.value, call.finish_order, call.started_after
+    return step.state == SUCCEEDED and (step.value, step.finish_order, step.started_after) == sent
+
+
+def ended(
+    step: Step, state: workflow_pb2.StepState.ValueType, call: StepCall, now: int, **changes: Any
+) -> Step:
     # A step that version 0.1 began keeps its lack of `started_after`, which marks its run.
     started_after = None if step.started_after is None else call.started_after
     return step._replace(
-        state=state, finished_at=now, finish_order=call.finish_order, started_after=started_after
+        state=state,
+        finished_at=now,
+        finish_order=call.finish_order,
+        started_after=started_after,
+        **changes,
     )
 
 
 def after_storing(run: Run, before: Step | None, step: Step, call: StepCall) -> Run:
     """Counts the step. If the run has got further, what follows has its whole retry policy."""
-    if step.state != STARTED and not call.keep_attempts:
+    if (run.attempts or run.redeliveries) and step.state != STARTED and not call.keep_attempts:
         run = run._replace(attempts=0, redeliveries=0)
     if step.state == FAILED:
         run = run._replace(failed_step=step.position)

@@ -11,6 +11,7 @@ from dueline._worker.try_output import Progress, TryOutput
 from dueline.v1 import payload_pb2
 
 if TYPE_CHECKING:
+    from dueline._worker.step_queue import StepQueue
     from dueline._worker.workflow.ledger import Ledger
 
 StopReason = Literal["cancelled", "timed_out", "lost", "shutdown"]
@@ -28,6 +29,7 @@ class Attempt:
         "on_output",
         "output",
         "run",
+        "step_queue",
         "stop_reason",
         "task",
         "thread_calls",
@@ -51,6 +53,8 @@ class Attempt:
         self.output: TryOutput | None = None
         # Called in the writer's thread, once until the output is next taken.
         self.on_output: Callable[[Attempt], None] | None = None
+        # Set in the process that holds the stream.
+        self.step_queue: StepQueue | None = None
         self._stopped: threading.Event | None = None
 
     def stop(self, reason: StopReason) -> None:

@@ -67,10 +67,11 @@ class Dispatcher:
             for attempt in attempts:
                 self._send_queue.add_result(attempt, result)
             return
-        held = self.held
+        held, step_queue = self.held, self._send_queue.steps
         for attempt in attempts:
             held[attempt.token] = attempt
             attempt.on_output = self._on_output
+            attempt.step_queue = step_queue
             if timeout_ms := attempt.run.timeout_ms:
                 attempt.timer = self._loop.call_later(
                     timeout_ms / 1000, self._abandon, attempt, "timed_out"

@@ -10,6 +10,7 @@ from dueline._fields import MAX_BATCH_ITEMS, MAX_REQUEST_BYTES
 from dueline._worker import failure_log
 from dueline._worker.attempt import Attempt
 from dueline._worker.results import Failure, TryResult
+from dueline._worker.step_queue import StepQueue
 from dueline.v1 import service_pb2, worker_pb2
 from dueline.v1.status_pb2 import JOB_STATE_FAILED, OUTCOME_SUCCEEDED, OUTCOME_TIMED_OUT
 
@@ -35,6 +36,7 @@ class SendQueue:
 
     def __init__(self) -> None:
         self.wakeup = asyncio.Event()
+        self.steps = StepQueue(self.wakeup)
         self.all_acknowledged = asyncio.Event()
         self.all_acknowledged.set()
         self.unacknowledged: dict[str, _Result] = {}
@@ -86,17 +88,20 @@ class SendQueue:
             failure_log.log_final(ack.run_id, job_type, Failure(cause), cause)
 
     def unacknowledged_bytes(self) -> int:
-        return sum(_size(each.info, output) for _, _, each, output in self.unacknowledged.values())
+        sizes = (_size(each.info, output) for _, _, each, output in self.unacknowledged.values())
+        return sum(sizes) + self.steps.unacknowledged_bytes()
 
     def has_message(self, room: float) -> bool:
-        return bool(self._leases or (self._results and room > 0))
+        return bool(self._leases or ((self._results or self.steps.has_unsent) and room > 0))
 
     def take(self, room: float) -> service_pb2.SubscribeRequest:
-        """As much as one message may hold. Results stop once they have passed `room` bytes."""
+        """As much as one message may hold. Steps and results stop after `room` bytes."""
         request = service_pb2.SubscribeRequest()
         for _ in range(min(len(self._leases), MAX_BATCH_ITEMS)):
             run_id, token = self._leases.popleft()
             request.leases.add(run_id=run_id, lease_token=token)
+        if room > 0 and self.steps.has_unsent:
+            room -= self.steps.take(request, room)
         if room <= 0:
             return request
         add, next_result = request.results.add, self._results.popleft

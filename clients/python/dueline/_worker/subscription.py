@@ -211,6 +211,7 @@ class Subscription:
         finally:
             self._subscribed = False
             self._barrier_answered.set()
+            self._send_queue.steps.stream_ended()
             if self._prefetcher:
                 self._prefetcher.stream_ended()
             for task in tasks:
@@ -222,7 +223,7 @@ class Subscription:
                 self._last_reply_at = time.monotonic()
                 if self._connected_at is None:
                     self._connected_at = self._last_reply_at
-                    self._has_ever_connected = True
+                    self._has_ever_connected = self._send_queue.steps.is_connected = True
                     log.info("Worker %s is connected to %s", self._spec.worker_id, address)
                 self._receive(response)
         except grpc.RpcError as error:
@@ -242,6 +243,8 @@ class Subscription:
             self._prefetcher.receive(response)
         elif runs:
             self._dispatcher.start(runs)
+        if step_acks := response.step_acks:
+            self._send_queue.steps.acknowledge(step_acks)
         if acks:
             self._send_queue.acknowledge(acks)
         if leases:

@@ -2209,6 +2209,7 @@ class SubscribeRequest(_message.Message):
     DRAIN_FIELD_NUMBER: _builtins.int
     PREFETCH_FIELD_NUMBER: _builtins.int
     STREAM_KEY_FIELD_NUMBER: _builtins.int
+    STEPS_FIELD_NUMBER: _builtins.int
     drain: _builtins.bool
     """Stops new runs for the rest of this stream."""
     prefetch: _builtins.int
@@ -2233,6 +2234,10 @@ class SubscribeRequest(_message.Message):
         10,000.
         """
 
+    @_builtins.property
+    def steps(self) -> _containers.RepeatedCompositeFieldContainer[Global___StepCall]:
+        """Steps and waits to store; each gets an ack. At most 10,000."""
+
     def __init__(
         self,
         *,
@@ -2242,16 +2247,79 @@ class SubscribeRequest(_message.Message):
         drain: _builtins.bool = ...,
         prefetch: _builtins.int | None = ...,
         stream_key: _builtins.str = ...,
+        steps: _abc.Iterable[Global___StepCall] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_prefetch", b"_prefetch", "prefetch", b"prefetch", "worker", b"worker"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_prefetch", b"_prefetch", "drain", b"drain", "leases", b"leases", "prefetch", b"prefetch", "results", b"results", "stream_key", b"stream_key", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_prefetch", b"_prefetch", "drain", b"drain", "leases", b"leases", "prefetch", b"prefetch", "results", b"results", "steps", b"steps", "stream_key", b"stream_key", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__prefetch: _TypeAlias = _typing.Literal["prefetch"]  # noqa: Y015
     _WhichOneofArgType__prefetch: _TypeAlias = _typing.Literal["_prefetch", b"_prefetch"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__prefetch) -> _WhichOneofReturnType__prefetch | None: ...
 
 Global___SubscribeRequest: _TypeAlias = SubscribeRequest  # noqa: Y015
+
+@_typing.final
+class StepCall(_message.Message):
+    """A call of StoreStep or StartWait, made on a stream, where it costs far less."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STEP_FIELD_NUMBER: _builtins.int
+    WAIT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def step(self) -> Global___StoreStepRequest:
+        """A step."""
+
+    @_builtins.property
+    def wait(self) -> Global___StartWaitRequest:
+        """A wait. One for CHILDREN is never accepted here."""
+
+    def __init__(
+        self,
+        *,
+        step: Global___StoreStepRequest | None = ...,
+        wait: Global___StartWaitRequest | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["call", b"call", "step", b"step", "wait", b"wait"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["call", b"call", "step", b"step", "wait", b"wait"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_call: _TypeAlias = _typing.Literal["step", "wait"]  # noqa: Y015
+    _WhichOneofArgType_call: _TypeAlias = _typing.Literal["call", b"call"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_call) -> _WhichOneofReturnType_call | None: ...
+
+Global___StepCall: _TypeAlias = StepCall  # noqa: Y015
+
+@_typing.final
+class StepAck(_message.Message):
+    """The server's answer to one StepCall, sent after the commit."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ACCEPTED_FIELD_NUMBER: _builtins.int
+    WAIT_FIELD_NUMBER: _builtins.int
+    accepted: _builtins.bool
+    """For a step, that it is stored as SUCCEEDED, just as it was sent. If false,
+    make the same call by its own RPC, which says what is stored or what is wrong.
+    """
+    @_builtins.property
+    def wait(self) -> _workflow_pb2.Step:
+        """For a wait that is accepted, the wait as it now stands."""
+
+    def __init__(
+        self,
+        *,
+        accepted: _builtins.bool = ...,
+        wait: _workflow_pb2.Step | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["wait", b"wait"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted", b"accepted", "wait", b"wait"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StepAck: _TypeAlias = StepAck  # noqa: Y015
 
 @_typing.final
 class SubscribeResponse(_message.Message):
@@ -2263,6 +2331,7 @@ class SubscribeResponse(_message.Message):
     ACKS_FIELD_NUMBER: _builtins.int
     LEASES_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
+    STEP_ACKS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def runs(self) -> _containers.RepeatedCompositeFieldContainer[_payload_pb2.JobPayload]:
         """Runs to start."""
@@ -2279,6 +2348,10 @@ class SubscribeResponse(_message.Message):
     def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """For the worker's log, such as why it is given no runs of some type."""
 
+    @_builtins.property
+    def step_acks(self) -> _containers.RepeatedCompositeFieldContainer[Global___StepAck]:
+        """Answers to steps and waits, in the order sent."""
+
     def __init__(
         self,
         *,
@@ -2286,10 +2359,11 @@ class SubscribeResponse(_message.Message):
         acks: _abc.Iterable[_worker_pb2.ResultAck] | None = ...,
         leases: _abc.Iterable[_worker_pb2.LeaseStatus] | None = ...,
         warnings: _abc.Iterable[_builtins.str] | None = ...,
+        step_acks: _abc.Iterable[Global___StepAck] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["acks", b"acks", "leases", b"leases", "runs", b"runs", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acks", b"acks", "leases", b"leases", "runs", b"runs", "step_acks", b"step_acks", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -2431,6 +2505,7 @@ class ListStepsRequest(_message.Message):
     LEASE_TOKEN_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    OMIT_TIMES_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """Required. NOT_FOUND if there is no such run, or no longer."""
     lease_token: _builtins.str
@@ -2439,6 +2514,10 @@ class ListStepsRequest(_message.Message):
     """Default 100; at most 1,000. A page may be cut short to stay under 4 MiB."""
     page_token: _builtins.str
     """The next_page_token of the page before; empty for the first."""
+    omit_times: _builtins.bool
+    """Leaves out the timestamps, which a replay does not need and which take most of
+    the time.
+    """
     def __init__(
         self,
         *,
@@ -2446,10 +2525,11 @@ class ListStepsRequest(_message.Message):
         lease_token: _builtins.str = ...,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
+        omit_times: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["lease_token", b"lease_token", "page_size", b"page_size", "page_token", b"page_token", "run_id", b"run_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["lease_token", b"lease_token", "omit_times", b"omit_times", "page_size", b"page_size", "page_token", b"page_token", "run_id", b"run_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

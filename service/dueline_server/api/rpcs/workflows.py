@@ -5,43 +5,25 @@ from dueline.v1 import workflow_pb2
 from dueline.v1.payload_pb2 import Parent
 from dueline.v1.status_pb2 import JOB_STATE_UNSPECIFIED
 from dueline_server.api.paging import Page
+from dueline_server.api.step_messages import fill_step, step_message
+from dueline_server.api.streams.step_batches import STEP_BYTES
 from dueline_server.domain import children, dependencies, limits, steps
 from dueline_server.domain.access import Principal
 from dueline_server.domain.enqueue import ONE_CHILD, check_items
-from dueline_server.domain.errors import Invalid
+from dueline_server.domain.errors import Invalid, NotYet, Refusal
 from dueline_server.domain.ids import checked_uuid, parse_lease_token
 from dueline_server.domain.runs import STATE_OF_PHASE
-from dueline_server.domain.times import to_timestamp
 from dueline_server.engine import tracing
 from dueline_server.engine.commands import children as child_commands
+from dueline_server.engine.commands import step_writes, workflow_reads
 from dueline_server.engine.commands import steps as commands
-from dueline_server.engine.commands import workflow_reads
+from dueline_server.engine.commands.step_writes import StepWrite, StepWrites, WaitStart
 from dueline_server.engine.commands.workflow_reads import Dependency, Reader
 from dueline_server.engine.engine import Engine
 from dueline_server.engine.writer.backlog import ITEM_BYTES
 
-# Storing a step takes about as long as this many items of a batch.
-_STEP_BYTES = 16 * ITEM_BYTES
-
-
-def step_message(step: steps.Step) -> workflow_pb2.Step:
-    return workflow_pb2.Step(
-        name=step.name,
-        kind=step.kind,
-        value_json=step.value.decode(),
-        number=step.number,
-        state=step.state,
-        created_at=to_timestamp(step.created_at),
-        finished_at=to_timestamp(step.finished_at),
-        deadline_at=to_timestamp(step.deadline_at),
-        child_count=step.child_count,
-        item=step.item,
-        started_at=to_timestamp(step.started_at or step.created_at),
-        finish_order=0 if step.finished_at is None else step.finish_order or step.position,
-        started_after=step.position - 1 if step.started_after is None else step.started_after,
-        arguments_json=(step.arguments or b"").decode(),
-        is_legacy=step.started_after is None,
-    )
+# Adding a child takes about as long as this many items of a batch.
+_CHILD_BYTES = 16 * ITEM_BYTES
 
 
 def _dependency_message(found: Dependency) -> workflow_pb2.Dependency:
@@ -52,17 +34,17 @@ def _dependency_message(found: Dependency) -> workflow_pb2.Dependency:
 async def store_step(
     engine: Engine, principal: Principal, request: pb.StoreStepRequest
 ) -> pb.StoreStepResponse:
-    call, result = steps.checked_call(request), steps.checked_result(request)
-    step = await engine.writer.submit(
-        commands.StepWrite(principal, call, result), _STEP_BYTES + len(result.value)
-    )
-    return pb.StoreStepResponse(step=step_message(step) if step else None)
+    write = StepWrite(steps.checked_call(request), steps.checked_result(request))
+    return pb.StoreStepResponse(step=await _write_one(engine, principal, write))
 
 
 async def start_wait(
     engine: Engine, principal: Principal, request: pb.StartWaitRequest
 ) -> pb.StartWaitResponse:
     call, deadline = steps.checked_call(request), steps.checked_deadline(request)
+    if request.kind != steps.CHILDREN:
+        wait = WaitStart(call, deadline)
+        return pb.StartWaitResponse(step=await _write_one(engine, principal, wait))
     limits.check_count("children", request.children)
     dependencies.adopt(
         request.children, Parent(run_id=call.run_id, lease_token=request.lease_token)
@@ -70,10 +52,23 @@ async def start_wait(
     size = request.ByteSize() + len(request.children) * ITEM_BYTES
     with tracing.storing(request.children):
         batch = check_items(request.children, False, principal, "children")
-        wait = await engine.storage.change(
-            lambda tx: commands.start_wait(tx, principal, call, deadline, batch), size=size
+        step = await engine.storage.change(
+            lambda tx: step_writes.start_wait_for_children(tx, principal, call, batch), size=size
         )
-    return pb.StartWaitResponse(step=step_message(wait))
+    return pb.StartWaitResponse(step=step_message(step))
+
+
+async def _write_one(
+    engine: Engine, principal: Principal, item: StepWrite | WaitStart
+) -> workflow_pb2.Step | None:
+    while True:
+        [answer] = await engine.writer.submit(StepWrites(principal, [item]), STEP_BYTES + item.size)
+        # That refusal is for a repeat which met the first call in one transaction.
+        if not isinstance(answer, NotYet):
+            break
+    if isinstance(answer, Refusal):
+        raise answer
+    return step_message(answer) if answer else None
 
 
 async def add_child(
@@ -85,7 +80,7 @@ async def add_child(
     limits.check_size("child.data", child.binary_data or child.data.encode())
     call = None if child.id else children.checked_call(request, run_id)
     child.parent.CopyFrom(Parent(run_id=run_id, lease_token=request.lease_token))
-    size, token = request.ByteSize() + _STEP_BYTES, parse_lease_token(request.lease_token)
+    size, token = request.ByteSize() + _CHILD_BYTES, parse_lease_token(request.lease_token)
     with tracing.storing([child]):
         batch = check_items([child], False, principal, ONE_CHILD)
         if earlier := batch.outside_dependencies():
@@ -117,8 +112,18 @@ async def list_steps(
     found, more = await engine.storage.read(
         workflow_reads.list_steps, reader, page.before or 0, page.size
     )
-    items, token = page.fill(((step.position, step_message(step)) for step in found), more=more)
-    return pb.ListStepsResponse(steps=items, next_page_token=token)
+    response = pb.ListStepsResponse()
+    add, with_times = response.steps.add, not request.omit_times
+    for step in found:
+        fill_step(add(), step, with_times=with_times)
+    # The read has counted only the values and arguments against the size of a reply.
+    if response.ByteSize() > limits.REPLY_BUDGET_BYTES:
+        keyed = zip((step.position for step in found), response.steps, strict=True)
+        items, token = page.fill(keyed, more=more)
+        return pb.ListStepsResponse(steps=items, next_page_token=token)
+    if more:
+        response.next_page_token = page.token_after(found[-1].position)
+    return response
 
 
 async def list_dependencies(

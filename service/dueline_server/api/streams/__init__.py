@@ -1,1 +1,1 @@
-"""Workers' streams, and the batches of results and heartbeats that they send."""
+"""Workers' streams, and the batches of results, heartbeats and steps that they send."""

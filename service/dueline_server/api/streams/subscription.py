@@ -8,10 +8,11 @@ from typing import Any
 from dueline.v1.service_pb2 import SubscribeRequest, SubscribeResponse
 from dueline_server.api.convert import add_payloads
 from dueline_server.api.queue_patterns import refuse_patterns
+from dueline_server.api.streams.step_batches import StepBatch
 from dueline_server.api.streams.worker_batches import HeartbeatBatch, ResultBatch
 from dueline_server.domain.access import Principal
 from dueline_server.domain.errors import Invalid, Unavailable
-from dueline_server.domain.limits import MAX_BATCH_ITEMS, check_name, check_range
+from dueline_server.domain.limits import KIB, MAX_BATCH_ITEMS, check_name, check_range
 from dueline_server.domain.workers import checked_declaration
 from dueline_server.engine.dispatch.consumers import Consumer
 from dueline_server.engine.engine import Engine
@@ -20,10 +21,12 @@ from dueline_server.engine.engine import Engine
 _MAX_UNANSWERED = 16
 # More answers than this go in a message of their own, as runs may fill most of one.
 _MAX_ANSWERS_BESIDE_RUNS = 2_000
+_MAX_BYTES_BESIDE_RUNS = 256 * KIB
 
 # Returns None at the half-close.
 Read = Callable[[], Awaitable[SubscribeRequest | None]]
 Write = Callable[[SubscribeResponse], Awaitable[None]]
+_Batch = ResultBatch | HeartbeatBatch | StepBatch
 
 
 class Subscription:
@@ -35,7 +38,7 @@ class Subscription:
         self._consumer = consumer
         self._write = write
         self._max_prefetch = consumer.prefetch
-        self._unanswered: deque[ResultBatch | HeartbeatBatch] = deque()
+        self._unanswered: deque[_Batch] = deque()
         self._answered = asyncio.Event()
         self._owes_reply = True
         # Later messages must not overtake it, as it may carry checkpoints.
@@ -98,15 +101,17 @@ class Subscription:
             leases = HeartbeatBatch(writer, self._principal, request.leases, self._last_renewal)
             self._last_renewal = leases.committed
             self._await_answer(leases)
+        if request.steps:
+            self._await_answer(StepBatch(writer, self._principal, request.steps))
         if request.results:
             results = ResultBatch(writer, self._principal, request.results, self._last_renewal)
             self._await_answer(results)
-        elif leases is None:
+        elif leases is None and not request.steps:
             self._owes_reply = True
             self._wake()
         return leases
 
-    def _await_answer(self, batch: ResultBatch | HeartbeatBatch) -> None:
+    def _await_answer(self, batch: _Batch) -> None:
         self._unanswered.append(batch)
         batch.committed.add_done_callback(self._wake)
 
@@ -141,7 +146,10 @@ class Subscription:
         while self._unanswered and self._unanswered[0].committed.done():
             self._unanswered.popleft().answer(response)
             self._answered.set()
-            if len(response.acks) + len(response.leases) > _MAX_ANSWERS_BESIDE_RUNS:
+            answers = len(response.acks) + len(response.leases)
+            if answers > _MAX_ANSWERS_BESIDE_RUNS or (
+                response.step_acks and response.ByteSize() > _MAX_BYTES_BESIDE_RUNS
+            ):
                 await self._write(response)
                 response = SubscribeResponse()
         # Taken before the runs, so that news of a run never overtakes the run itself.
@@ -152,7 +160,7 @@ class Subscription:
             if consumer.deliveries:
                 await self._write(response)
                 response = SubscribeResponse()
-        if self._owes_reply or response.runs or response.acks or response.leases:
+        if self._owes_reply or response.ListFields():
             self._owes_reply = False
             await self._write(response)
         while consumer.warnings:

@@ -11,6 +11,7 @@ from typing import Any
 from dueline_server.domain.errors import Unavailable
 from dueline_server.domain.limits import MIB
 from dueline_server.engine.commands.results import Renewals, Reports
+from dueline_server.engine.commands.step_writes import StepWrites
 from dueline_server.engine.writer.work import Work
 
 # Work is weighed in bytes, each item counting for at least this, which also stands for its time.
@@ -34,7 +35,7 @@ class Waiting:
 
     @property
     def is_from_worker(self) -> bool:
-        return isinstance(self.work, Reports | Renewals)
+        return isinstance(self.work, Reports | Renewals | StepWrites)
 
 
 class _Line:
@@ -57,7 +58,7 @@ class _Line:
 
 class Backlog:
     def __init__(self) -> None:
-        # Results and heartbeats have their own line, so a flood of producers ends no lease.
+        # What workers send has its own line, so a flood of producers ends no lease.
         self._from_workers, self._from_others = _Line(), _Line()
         # Parts of groups that failed. They are halved until the work at fault stands alone.
         self.suspects: deque[list[Waiting]] = deque()

@@ -7,9 +7,9 @@ from typing import Any, Final, NamedTuple
 from dueline_server.domain.enqueue import EnqueueBatch
 from dueline_server.domain.errors import Refusal
 from dueline_server.engine import reactions
-from dueline_server.engine.commands import enqueue, results, steps
+from dueline_server.engine.commands import enqueue, results, step_writes
 from dueline_server.engine.commands.results import Renewals, Reports
-from dueline_server.engine.commands.steps import StepWrite
+from dueline_server.engine.commands.step_writes import StepWrites
 from dueline_server.store.db.transaction import Transaction
 
 # Tasks take round trips of their own. Past this, the rest wait for the next transaction.
@@ -25,12 +25,12 @@ class Task(NamedTuple):
     run: Callable[[Transaction], Any]
 
 
-Work = EnqueueBatch | Reports | Renewals | StepWrite | Task
+Work = EnqueueBatch | Reports | Renewals | StepWrites | Task
 
 # Each of these kinds is applied as one set. Checkpoints go before the results that would end them.
 _APPLIED_AS_SETS: dict[type, Callable[[Transaction, Any], Sequence[Any]]] = {
     Renewals: results.apply_renewals,
-    StepWrite: steps.store_steps,
+    StepWrites: step_writes.apply,
     EnqueueBatch: enqueue.admit,
     Reports: results.apply_reports,
 }

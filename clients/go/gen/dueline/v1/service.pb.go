@@ -4239,7 +4239,9 @@ type SubscribeRequest struct {
 	Prefetch *int32 `protobuf:"varint,5,opt,name=prefetch,proto3,oneof" json:"prefetch,omitempty"`
 	// A random secret by which a HeartbeatRequest can name this stream. At most 200
 	// characters. Read from the first message only.
-	StreamKey     string `protobuf:"bytes,6,opt,name=stream_key,json=streamKey,proto3" json:"stream_key,omitempty"`
+	StreamKey string `protobuf:"bytes,6,opt,name=stream_key,json=streamKey,proto3" json:"stream_key,omitempty"`
+	// Steps and waits to store; each gets an ack. At most 10,000.
+	Steps         []*StepCall `protobuf:"bytes,7,rep,name=steps,proto3" json:"steps,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -4316,6 +4318,156 @@ func (x *SubscribeRequest) GetStreamKey() string {
 	return ""
 }
 
+func (x *SubscribeRequest) GetSteps() []*StepCall {
+	if x != nil {
+		return x.Steps
+	}
+	return nil
+}
+
+// A call of StoreStep or StartWait, made on a stream, where it costs far less.
+type StepCall struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What to store.
+	//
+	// Types that are valid to be assigned to Call:
+	//
+	//	*StepCall_Step
+	//	*StepCall_Wait
+	Call          isStepCall_Call `protobuf_oneof:"call"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StepCall) Reset() {
+	*x = StepCall{}
+	mi := &file_dueline_v1_service_proto_msgTypes[60]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StepCall) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StepCall) ProtoMessage() {}
+
+func (x *StepCall) ProtoReflect() protoreflect.Message {
+	mi := &file_dueline_v1_service_proto_msgTypes[60]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StepCall.ProtoReflect.Descriptor instead.
+func (*StepCall) Descriptor() ([]byte, []int) {
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{60}
+}
+
+func (x *StepCall) GetCall() isStepCall_Call {
+	if x != nil {
+		return x.Call
+	}
+	return nil
+}
+
+func (x *StepCall) GetStep() *StoreStepRequest {
+	if x != nil {
+		if x, ok := x.Call.(*StepCall_Step); ok {
+			return x.Step
+		}
+	}
+	return nil
+}
+
+func (x *StepCall) GetWait() *StartWaitRequest {
+	if x != nil {
+		if x, ok := x.Call.(*StepCall_Wait); ok {
+			return x.Wait
+		}
+	}
+	return nil
+}
+
+type isStepCall_Call interface {
+	isStepCall_Call()
+}
+
+type StepCall_Step struct {
+	// A step.
+	Step *StoreStepRequest `protobuf:"bytes,1,opt,name=step,proto3,oneof"`
+}
+
+type StepCall_Wait struct {
+	// A wait. One for CHILDREN is never accepted here.
+	Wait *StartWaitRequest `protobuf:"bytes,2,opt,name=wait,proto3,oneof"`
+}
+
+func (*StepCall_Step) isStepCall_Call() {}
+
+func (*StepCall_Wait) isStepCall_Call() {}
+
+// The server's answer to one StepCall, sent after the commit.
+type StepAck struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// For a step, that it is stored as SUCCEEDED, just as it was sent. If false,
+	// make the same call by its own RPC, which says what is stored or what is wrong.
+	Accepted bool `protobuf:"varint,1,opt,name=accepted,proto3" json:"accepted,omitempty"`
+	// For a wait that is accepted, the wait as it now stands.
+	Wait          *Step `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StepAck) Reset() {
+	*x = StepAck{}
+	mi := &file_dueline_v1_service_proto_msgTypes[61]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StepAck) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StepAck) ProtoMessage() {}
+
+func (x *StepAck) ProtoReflect() protoreflect.Message {
+	mi := &file_dueline_v1_service_proto_msgTypes[61]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StepAck.ProtoReflect.Descriptor instead.
+func (*StepAck) Descriptor() ([]byte, []int) {
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{61}
+}
+
+func (x *StepAck) GetAccepted() bool {
+	if x != nil {
+		return x.Accepted
+	}
+	return false
+}
+
+func (x *StepAck) GetWait() *Step {
+	if x != nil {
+		return x.Wait
+	}
+	return nil
+}
+
 // The output of Subscribe.
 type SubscribeResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -4326,14 +4478,16 @@ type SubscribeResponse struct {
 	// Answers to heartbeats, and news of cancels and ended leases.
 	Leases []*LeaseStatus `protobuf:"bytes,3,rep,name=leases,proto3" json:"leases,omitempty"`
 	// For the worker's log, such as why it is given no runs of some type.
-	Warnings      []string `protobuf:"bytes,4,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	Warnings []string `protobuf:"bytes,4,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	// Answers to steps and waits, in the order sent.
+	StepAcks      []*StepAck `protobuf:"bytes,5,rep,name=step_acks,json=stepAcks,proto3" json:"step_acks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SubscribeResponse) Reset() {
 	*x = SubscribeResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[60]
+	mi := &file_dueline_v1_service_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4345,7 +4499,7 @@ func (x *SubscribeResponse) String() string {
 func (*SubscribeResponse) ProtoMessage() {}
 
 func (x *SubscribeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[60]
+	mi := &file_dueline_v1_service_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4358,7 +4512,7 @@ func (x *SubscribeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubscribeResponse.ProtoReflect.Descriptor instead.
 func (*SubscribeResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{60}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{62}
 }
 
 func (x *SubscribeResponse) GetRuns() []*JobPayload {
@@ -4389,6 +4543,13 @@ func (x *SubscribeResponse) GetWarnings() []string {
 	return nil
 }
 
+func (x *SubscribeResponse) GetStepAcks() []*StepAck {
+	if x != nil {
+		return x.StepAcks
+	}
+	return nil
+}
+
 // The input of ListWorkers.
 type ListWorkersRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -4404,7 +4565,7 @@ type ListWorkersRequest struct {
 
 func (x *ListWorkersRequest) Reset() {
 	*x = ListWorkersRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[61]
+	mi := &file_dueline_v1_service_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4416,7 +4577,7 @@ func (x *ListWorkersRequest) String() string {
 func (*ListWorkersRequest) ProtoMessage() {}
 
 func (x *ListWorkersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[61]
+	mi := &file_dueline_v1_service_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4429,7 +4590,7 @@ func (x *ListWorkersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListWorkersRequest.ProtoReflect.Descriptor instead.
 func (*ListWorkersRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{61}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{63}
 }
 
 func (x *ListWorkersRequest) GetPageSize() int32 {
@@ -4466,7 +4627,7 @@ type ListWorkersResponse struct {
 
 func (x *ListWorkersResponse) Reset() {
 	*x = ListWorkersResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[62]
+	mi := &file_dueline_v1_service_proto_msgTypes[64]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4478,7 +4639,7 @@ func (x *ListWorkersResponse) String() string {
 func (*ListWorkersResponse) ProtoMessage() {}
 
 func (x *ListWorkersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[62]
+	mi := &file_dueline_v1_service_proto_msgTypes[64]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4491,7 +4652,7 @@ func (x *ListWorkersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListWorkersResponse.ProtoReflect.Descriptor instead.
 func (*ListWorkersResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{62}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{64}
 }
 
 func (x *ListWorkersResponse) GetWorkers() []*WorkerStatus {
@@ -4531,7 +4692,7 @@ type SignalRunRequest struct {
 
 func (x *SignalRunRequest) Reset() {
 	*x = SignalRunRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[63]
+	mi := &file_dueline_v1_service_proto_msgTypes[65]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4543,7 +4704,7 @@ func (x *SignalRunRequest) String() string {
 func (*SignalRunRequest) ProtoMessage() {}
 
 func (x *SignalRunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[63]
+	mi := &file_dueline_v1_service_proto_msgTypes[65]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4556,7 +4717,7 @@ func (x *SignalRunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignalRunRequest.ProtoReflect.Descriptor instead.
 func (*SignalRunRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{63}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{65}
 }
 
 func (x *SignalRunRequest) GetRunId() string {
@@ -4612,7 +4773,7 @@ type SignalRunResponse struct {
 
 func (x *SignalRunResponse) Reset() {
 	*x = SignalRunResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[64]
+	mi := &file_dueline_v1_service_proto_msgTypes[66]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4624,7 +4785,7 @@ func (x *SignalRunResponse) String() string {
 func (*SignalRunResponse) ProtoMessage() {}
 
 func (x *SignalRunResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[64]
+	mi := &file_dueline_v1_service_proto_msgTypes[66]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4637,7 +4798,7 @@ func (x *SignalRunResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignalRunResponse.ProtoReflect.Descriptor instead.
 func (*SignalRunResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{64}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{66}
 }
 
 func (x *SignalRunResponse) GetDuplicate() bool {
@@ -4657,14 +4818,17 @@ type ListStepsRequest struct {
 	// Default 100; at most 1,000. A page may be cut short to stay under 4 MiB.
 	PageSize int32 `protobuf:"varint,3,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	// The next_page_token of the page before; empty for the first.
-	PageToken     string `protobuf:"bytes,4,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	PageToken string `protobuf:"bytes,4,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// Leaves out the timestamps, which a replay does not need and which take most of
+	// the time.
+	OmitTimes     bool `protobuf:"varint,5,opt,name=omit_times,json=omitTimes,proto3" json:"omit_times,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListStepsRequest) Reset() {
 	*x = ListStepsRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[65]
+	mi := &file_dueline_v1_service_proto_msgTypes[67]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4676,7 +4840,7 @@ func (x *ListStepsRequest) String() string {
 func (*ListStepsRequest) ProtoMessage() {}
 
 func (x *ListStepsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[65]
+	mi := &file_dueline_v1_service_proto_msgTypes[67]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4689,7 +4853,7 @@ func (x *ListStepsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListStepsRequest.ProtoReflect.Descriptor instead.
 func (*ListStepsRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{65}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{67}
 }
 
 func (x *ListStepsRequest) GetRunId() string {
@@ -4720,6 +4884,13 @@ func (x *ListStepsRequest) GetPageToken() string {
 	return ""
 }
 
+func (x *ListStepsRequest) GetOmitTimes() bool {
+	if x != nil {
+		return x.OmitTimes
+	}
+	return false
+}
+
 // The output of ListSteps.
 type ListStepsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -4733,7 +4904,7 @@ type ListStepsResponse struct {
 
 func (x *ListStepsResponse) Reset() {
 	*x = ListStepsResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[66]
+	mi := &file_dueline_v1_service_proto_msgTypes[68]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4745,7 +4916,7 @@ func (x *ListStepsResponse) String() string {
 func (*ListStepsResponse) ProtoMessage() {}
 
 func (x *ListStepsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[66]
+	mi := &file_dueline_v1_service_proto_msgTypes[68]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4758,7 +4929,7 @@ func (x *ListStepsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListStepsResponse.ProtoReflect.Descriptor instead.
 func (*ListStepsResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{66}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{68}
 }
 
 func (x *ListStepsResponse) GetSteps() []*Step {
@@ -4800,7 +4971,7 @@ type ListDependenciesRequest struct {
 
 func (x *ListDependenciesRequest) Reset() {
 	*x = ListDependenciesRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[67]
+	mi := &file_dueline_v1_service_proto_msgTypes[69]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4812,7 +4983,7 @@ func (x *ListDependenciesRequest) String() string {
 func (*ListDependenciesRequest) ProtoMessage() {}
 
 func (x *ListDependenciesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[67]
+	mi := &file_dueline_v1_service_proto_msgTypes[69]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4825,7 +4996,7 @@ func (x *ListDependenciesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDependenciesRequest.ProtoReflect.Descriptor instead.
 func (*ListDependenciesRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{67}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{69}
 }
 
 func (x *ListDependenciesRequest) GetRunId() string {
@@ -4890,7 +5061,7 @@ type ListDependenciesResponse struct {
 
 func (x *ListDependenciesResponse) Reset() {
 	*x = ListDependenciesResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[68]
+	mi := &file_dueline_v1_service_proto_msgTypes[70]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4902,7 +5073,7 @@ func (x *ListDependenciesResponse) String() string {
 func (*ListDependenciesResponse) ProtoMessage() {}
 
 func (x *ListDependenciesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[68]
+	mi := &file_dueline_v1_service_proto_msgTypes[70]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4915,7 +5086,7 @@ func (x *ListDependenciesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDependenciesResponse.ProtoReflect.Descriptor instead.
 func (*ListDependenciesResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{68}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{70}
 }
 
 func (x *ListDependenciesResponse) GetDependencies() []*Dependency {
@@ -4973,7 +5144,7 @@ type StoreStepRequest struct {
 
 func (x *StoreStepRequest) Reset() {
 	*x = StoreStepRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[69]
+	mi := &file_dueline_v1_service_proto_msgTypes[71]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4985,7 +5156,7 @@ func (x *StoreStepRequest) String() string {
 func (*StoreStepRequest) ProtoMessage() {}
 
 func (x *StoreStepRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[69]
+	mi := &file_dueline_v1_service_proto_msgTypes[71]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4998,7 +5169,7 @@ func (x *StoreStepRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StoreStepRequest.ProtoReflect.Descriptor instead.
 func (*StoreStepRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{69}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{71}
 }
 
 func (x *StoreStepRequest) GetRunId() string {
@@ -5104,7 +5275,7 @@ type StoreStepResponse struct {
 
 func (x *StoreStepResponse) Reset() {
 	*x = StoreStepResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[70]
+	mi := &file_dueline_v1_service_proto_msgTypes[72]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5116,7 +5287,7 @@ func (x *StoreStepResponse) String() string {
 func (*StoreStepResponse) ProtoMessage() {}
 
 func (x *StoreStepResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[70]
+	mi := &file_dueline_v1_service_proto_msgTypes[72]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5129,7 +5300,7 @@ func (x *StoreStepResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StoreStepResponse.ProtoReflect.Descriptor instead.
 func (*StoreStepResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{70}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{72}
 }
 
 func (x *StoreStepResponse) GetStep() *Step {
@@ -5184,7 +5355,7 @@ type StartWaitRequest struct {
 
 func (x *StartWaitRequest) Reset() {
 	*x = StartWaitRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[71]
+	mi := &file_dueline_v1_service_proto_msgTypes[73]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5196,7 +5367,7 @@ func (x *StartWaitRequest) String() string {
 func (*StartWaitRequest) ProtoMessage() {}
 
 func (x *StartWaitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[71]
+	mi := &file_dueline_v1_service_proto_msgTypes[73]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5209,7 +5380,7 @@ func (x *StartWaitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartWaitRequest.ProtoReflect.Descriptor instead.
 func (*StartWaitRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{71}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{73}
 }
 
 func (x *StartWaitRequest) GetRunId() string {
@@ -5344,7 +5515,7 @@ type StartWaitResponse struct {
 
 func (x *StartWaitResponse) Reset() {
 	*x = StartWaitResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[72]
+	mi := &file_dueline_v1_service_proto_msgTypes[74]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5356,7 +5527,7 @@ func (x *StartWaitResponse) String() string {
 func (*StartWaitResponse) ProtoMessage() {}
 
 func (x *StartWaitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[72]
+	mi := &file_dueline_v1_service_proto_msgTypes[74]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5369,7 +5540,7 @@ func (x *StartWaitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartWaitResponse.ProtoReflect.Descriptor instead.
 func (*StartWaitResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{72}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{74}
 }
 
 func (x *StartWaitResponse) GetStep() *Step {
@@ -5419,7 +5590,7 @@ type AddChildRequest struct {
 
 func (x *AddChildRequest) Reset() {
 	*x = AddChildRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[73]
+	mi := &file_dueline_v1_service_proto_msgTypes[75]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5431,7 +5602,7 @@ func (x *AddChildRequest) String() string {
 func (*AddChildRequest) ProtoMessage() {}
 
 func (x *AddChildRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[73]
+	mi := &file_dueline_v1_service_proto_msgTypes[75]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5444,7 +5615,7 @@ func (x *AddChildRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddChildRequest.ProtoReflect.Descriptor instead.
 func (*AddChildRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{73}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{75}
 }
 
 func (x *AddChildRequest) GetRunId() string {
@@ -5554,7 +5725,7 @@ type AddChildResponse struct {
 
 func (x *AddChildResponse) Reset() {
 	*x = AddChildResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[74]
+	mi := &file_dueline_v1_service_proto_msgTypes[76]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5566,7 +5737,7 @@ func (x *AddChildResponse) String() string {
 func (*AddChildResponse) ProtoMessage() {}
 
 func (x *AddChildResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[74]
+	mi := &file_dueline_v1_service_proto_msgTypes[76]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5579,7 +5750,7 @@ func (x *AddChildResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddChildResponse.ProtoReflect.Descriptor instead.
 func (*AddChildResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{74}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{76}
 }
 
 func (x *AddChildResponse) GetId() string {
@@ -5616,7 +5787,7 @@ type ApplyManifestRequest struct {
 
 func (x *ApplyManifestRequest) Reset() {
 	*x = ApplyManifestRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[75]
+	mi := &file_dueline_v1_service_proto_msgTypes[77]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5628,7 +5799,7 @@ func (x *ApplyManifestRequest) String() string {
 func (*ApplyManifestRequest) ProtoMessage() {}
 
 func (x *ApplyManifestRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[75]
+	mi := &file_dueline_v1_service_proto_msgTypes[77]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5641,7 +5812,7 @@ func (x *ApplyManifestRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyManifestRequest.ProtoReflect.Descriptor instead.
 func (*ApplyManifestRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{75}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{77}
 }
 
 func (x *ApplyManifestRequest) GetManifest() *AppManifest {
@@ -5679,7 +5850,7 @@ type ApplyManifestResponse struct {
 
 func (x *ApplyManifestResponse) Reset() {
 	*x = ApplyManifestResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[76]
+	mi := &file_dueline_v1_service_proto_msgTypes[78]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5691,7 +5862,7 @@ func (x *ApplyManifestResponse) String() string {
 func (*ApplyManifestResponse) ProtoMessage() {}
 
 func (x *ApplyManifestResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[76]
+	mi := &file_dueline_v1_service_proto_msgTypes[78]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5704,7 +5875,7 @@ func (x *ApplyManifestResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyManifestResponse.ProtoReflect.Descriptor instead.
 func (*ApplyManifestResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{76}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{78}
 }
 
 func (x *ApplyManifestResponse) GetCreated() []string {
@@ -5762,7 +5933,7 @@ type ListAppsRequest struct {
 
 func (x *ListAppsRequest) Reset() {
 	*x = ListAppsRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[77]
+	mi := &file_dueline_v1_service_proto_msgTypes[79]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5774,7 +5945,7 @@ func (x *ListAppsRequest) String() string {
 func (*ListAppsRequest) ProtoMessage() {}
 
 func (x *ListAppsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[77]
+	mi := &file_dueline_v1_service_proto_msgTypes[79]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5787,7 +5958,7 @@ func (x *ListAppsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAppsRequest.ProtoReflect.Descriptor instead.
 func (*ListAppsRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{77}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{79}
 }
 
 func (x *ListAppsRequest) GetPageSize() int32 {
@@ -5817,7 +5988,7 @@ type ListAppsResponse struct {
 
 func (x *ListAppsResponse) Reset() {
 	*x = ListAppsResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[78]
+	mi := &file_dueline_v1_service_proto_msgTypes[80]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5829,7 +6000,7 @@ func (x *ListAppsResponse) String() string {
 func (*ListAppsResponse) ProtoMessage() {}
 
 func (x *ListAppsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[78]
+	mi := &file_dueline_v1_service_proto_msgTypes[80]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5842,7 +6013,7 @@ func (x *ListAppsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAppsResponse.ProtoReflect.Descriptor instead.
 func (*ListAppsResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{78}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{80}
 }
 
 func (x *ListAppsResponse) GetApps() []*App {
@@ -5870,7 +6041,7 @@ type DeleteAppRequest struct {
 
 func (x *DeleteAppRequest) Reset() {
 	*x = DeleteAppRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[79]
+	mi := &file_dueline_v1_service_proto_msgTypes[81]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5882,7 +6053,7 @@ func (x *DeleteAppRequest) String() string {
 func (*DeleteAppRequest) ProtoMessage() {}
 
 func (x *DeleteAppRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[79]
+	mi := &file_dueline_v1_service_proto_msgTypes[81]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5895,7 +6066,7 @@ func (x *DeleteAppRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteAppRequest.ProtoReflect.Descriptor instead.
 func (*DeleteAppRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{79}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{81}
 }
 
 func (x *DeleteAppRequest) GetName() string {
@@ -5916,7 +6087,7 @@ type DeleteAppResponse struct {
 
 func (x *DeleteAppResponse) Reset() {
 	*x = DeleteAppResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[80]
+	mi := &file_dueline_v1_service_proto_msgTypes[82]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5928,7 +6099,7 @@ func (x *DeleteAppResponse) String() string {
 func (*DeleteAppResponse) ProtoMessage() {}
 
 func (x *DeleteAppResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[80]
+	mi := &file_dueline_v1_service_proto_msgTypes[82]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5941,7 +6112,7 @@ func (x *DeleteAppResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteAppResponse.ProtoReflect.Descriptor instead.
 func (*DeleteAppResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{80}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{82}
 }
 
 func (x *DeleteAppResponse) GetRetired() []string {
@@ -5967,7 +6138,7 @@ type InvokeCapabilityRequest struct {
 
 func (x *InvokeCapabilityRequest) Reset() {
 	*x = InvokeCapabilityRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[81]
+	mi := &file_dueline_v1_service_proto_msgTypes[83]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5979,7 +6150,7 @@ func (x *InvokeCapabilityRequest) String() string {
 func (*InvokeCapabilityRequest) ProtoMessage() {}
 
 func (x *InvokeCapabilityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[81]
+	mi := &file_dueline_v1_service_proto_msgTypes[83]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5992,7 +6163,7 @@ func (x *InvokeCapabilityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InvokeCapabilityRequest.ProtoReflect.Descriptor instead.
 func (*InvokeCapabilityRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{81}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{83}
 }
 
 func (x *InvokeCapabilityRequest) GetCapability() string {
@@ -6027,7 +6198,7 @@ type InvokeCapabilityResponse struct {
 
 func (x *InvokeCapabilityResponse) Reset() {
 	*x = InvokeCapabilityResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[82]
+	mi := &file_dueline_v1_service_proto_msgTypes[84]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6039,7 +6210,7 @@ func (x *InvokeCapabilityResponse) String() string {
 func (*InvokeCapabilityResponse) ProtoMessage() {}
 
 func (x *InvokeCapabilityResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[82]
+	mi := &file_dueline_v1_service_proto_msgTypes[84]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6052,7 +6223,7 @@ func (x *InvokeCapabilityResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InvokeCapabilityResponse.ProtoReflect.Descriptor instead.
 func (*InvokeCapabilityResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{82}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{84}
 }
 
 func (x *InvokeCapabilityResponse) GetStatus() *JobStatus {
@@ -6071,7 +6242,7 @@ type GetServerInfoRequest struct {
 
 func (x *GetServerInfoRequest) Reset() {
 	*x = GetServerInfoRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[83]
+	mi := &file_dueline_v1_service_proto_msgTypes[85]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6083,7 +6254,7 @@ func (x *GetServerInfoRequest) String() string {
 func (*GetServerInfoRequest) ProtoMessage() {}
 
 func (x *GetServerInfoRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[83]
+	mi := &file_dueline_v1_service_proto_msgTypes[85]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6096,7 +6267,7 @@ func (x *GetServerInfoRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetServerInfoRequest.ProtoReflect.Descriptor instead.
 func (*GetServerInfoRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{83}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{85}
 }
 
 // The output of GetServerInfo.
@@ -6113,7 +6284,7 @@ type GetServerInfoResponse struct {
 
 func (x *GetServerInfoResponse) Reset() {
 	*x = GetServerInfoResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[84]
+	mi := &file_dueline_v1_service_proto_msgTypes[86]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6125,7 +6296,7 @@ func (x *GetServerInfoResponse) String() string {
 func (*GetServerInfoResponse) ProtoMessage() {}
 
 func (x *GetServerInfoResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[84]
+	mi := &file_dueline_v1_service_proto_msgTypes[86]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6138,7 +6309,7 @@ func (x *GetServerInfoResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetServerInfoResponse.ProtoReflect.Descriptor instead.
 func (*GetServerInfoResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{84}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{86}
 }
 
 func (x *GetServerInfoResponse) GetVersion() string {
@@ -6495,7 +6666,7 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\n" +
 	"stream_key\x18\x02 \x01(\tR\tstreamKey\"D\n" +
 	"\x11HeartbeatResponse\x12/\n" +
-	"\x06leases\x18\x01 \x03(\v2\x17.dueline.v1.LeaseStatusR\x06leases\"\xfd\x01\n" +
+	"\x06leases\x18\x01 \x03(\v2\x17.dueline.v1.LeaseStatusR\x06leases\"\xa9\x02\n" +
 	"\x10SubscribeRequest\x12*\n" +
 	"\x06worker\x18\x01 \x01(\v2\x12.dueline.v1.WorkerR\x06worker\x12/\n" +
 	"\aresults\x18\x02 \x03(\v2\x15.dueline.v1.RunResultR\aresults\x12)\n" +
@@ -6503,13 +6674,22 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\x05drain\x18\x04 \x01(\bR\x05drain\x12\x1f\n" +
 	"\bprefetch\x18\x05 \x01(\x05H\x00R\bprefetch\x88\x01\x01\x12\x1d\n" +
 	"\n" +
-	"stream_key\x18\x06 \x01(\tR\tstreamKeyB\v\n" +
-	"\t_prefetch\"\xb7\x01\n" +
+	"stream_key\x18\x06 \x01(\tR\tstreamKey\x12*\n" +
+	"\x05steps\x18\a \x03(\v2\x14.dueline.v1.StepCallR\x05stepsB\v\n" +
+	"\t_prefetch\"z\n" +
+	"\bStepCall\x122\n" +
+	"\x04step\x18\x01 \x01(\v2\x1c.dueline.v1.StoreStepRequestH\x00R\x04step\x122\n" +
+	"\x04wait\x18\x02 \x01(\v2\x1c.dueline.v1.StartWaitRequestH\x00R\x04waitB\x06\n" +
+	"\x04call\"K\n" +
+	"\aStepAck\x12\x1a\n" +
+	"\baccepted\x18\x01 \x01(\bR\baccepted\x12$\n" +
+	"\x04wait\x18\x02 \x01(\v2\x10.dueline.v1.StepR\x04wait\"\xe9\x01\n" +
 	"\x11SubscribeResponse\x12*\n" +
 	"\x04runs\x18\x01 \x03(\v2\x16.dueline.v1.JobPayloadR\x04runs\x12)\n" +
 	"\x04acks\x18\x02 \x03(\v2\x15.dueline.v1.ResultAckR\x04acks\x12/\n" +
 	"\x06leases\x18\x03 \x03(\v2\x17.dueline.v1.LeaseStatusR\x06leases\x12\x1a\n" +
-	"\bwarnings\x18\x04 \x03(\tR\bwarnings\"m\n" +
+	"\bwarnings\x18\x04 \x03(\tR\bwarnings\x120\n" +
+	"\tstep_acks\x18\x05 \x03(\v2\x13.dueline.v1.StepAckR\bstepAcks\"m\n" +
 	"\x12ListWorkersRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
@@ -6527,14 +6707,16 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"stepNumber\x12\x1b\n" +
 	"\tstep_item\x18\x06 \x01(\tR\bstepItem\"1\n" +
 	"\x11SignalRunResponse\x12\x1c\n" +
-	"\tduplicate\x18\x01 \x01(\bR\tduplicate\"\x86\x01\n" +
+	"\tduplicate\x18\x01 \x01(\bR\tduplicate\"\xa5\x01\n" +
 	"\x10ListStepsRequest\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12\x1f\n" +
 	"\vlease_token\x18\x02 \x01(\tR\n" +
 	"leaseToken\x12\x1b\n" +
 	"\tpage_size\x18\x03 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x04 \x01(\tR\tpageToken\"c\n" +
+	"page_token\x18\x04 \x01(\tR\tpageToken\x12\x1d\n" +
+	"\n" +
+	"omit_times\x18\x05 \x01(\bR\tomitTimes\"c\n" +
 	"\x11ListStepsResponse\x12&\n" +
 	"\x05steps\x18\x01 \x03(\v2\x10.dueline.v1.StepR\x05steps\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xe8\x01\n" +
@@ -6713,7 +6895,7 @@ func file_dueline_v1_service_proto_rawDescGZIP() []byte {
 	return file_dueline_v1_service_proto_rawDescData
 }
 
-var file_dueline_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 85)
+var file_dueline_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 87)
 var file_dueline_v1_service_proto_goTypes = []any{
 	(*UpsertJobRequest)(nil),         // 0: dueline.v1.UpsertJobRequest
 	(*UpsertJobResponse)(nil),        // 1: dueline.v1.UpsertJobResponse
@@ -6775,233 +6957,240 @@ var file_dueline_v1_service_proto_goTypes = []any{
 	(*HeartbeatRequest)(nil),         // 57: dueline.v1.HeartbeatRequest
 	(*HeartbeatResponse)(nil),        // 58: dueline.v1.HeartbeatResponse
 	(*SubscribeRequest)(nil),         // 59: dueline.v1.SubscribeRequest
-	(*SubscribeResponse)(nil),        // 60: dueline.v1.SubscribeResponse
-	(*ListWorkersRequest)(nil),       // 61: dueline.v1.ListWorkersRequest
-	(*ListWorkersResponse)(nil),      // 62: dueline.v1.ListWorkersResponse
-	(*SignalRunRequest)(nil),         // 63: dueline.v1.SignalRunRequest
-	(*SignalRunResponse)(nil),        // 64: dueline.v1.SignalRunResponse
-	(*ListStepsRequest)(nil),         // 65: dueline.v1.ListStepsRequest
-	(*ListStepsResponse)(nil),        // 66: dueline.v1.ListStepsResponse
-	(*ListDependenciesRequest)(nil),  // 67: dueline.v1.ListDependenciesRequest
-	(*ListDependenciesResponse)(nil), // 68: dueline.v1.ListDependenciesResponse
-	(*StoreStepRequest)(nil),         // 69: dueline.v1.StoreStepRequest
-	(*StoreStepResponse)(nil),        // 70: dueline.v1.StoreStepResponse
-	(*StartWaitRequest)(nil),         // 71: dueline.v1.StartWaitRequest
-	(*StartWaitResponse)(nil),        // 72: dueline.v1.StartWaitResponse
-	(*AddChildRequest)(nil),          // 73: dueline.v1.AddChildRequest
-	(*AddChildResponse)(nil),         // 74: dueline.v1.AddChildResponse
-	(*ApplyManifestRequest)(nil),     // 75: dueline.v1.ApplyManifestRequest
-	(*ApplyManifestResponse)(nil),    // 76: dueline.v1.ApplyManifestResponse
-	(*ListAppsRequest)(nil),          // 77: dueline.v1.ListAppsRequest
-	(*ListAppsResponse)(nil),         // 78: dueline.v1.ListAppsResponse
-	(*DeleteAppRequest)(nil),         // 79: dueline.v1.DeleteAppRequest
-	(*DeleteAppResponse)(nil),        // 80: dueline.v1.DeleteAppResponse
-	(*InvokeCapabilityRequest)(nil),  // 81: dueline.v1.InvokeCapabilityRequest
-	(*InvokeCapabilityResponse)(nil), // 82: dueline.v1.InvokeCapabilityResponse
-	(*GetServerInfoRequest)(nil),     // 83: dueline.v1.GetServerInfoRequest
-	(*GetServerInfoResponse)(nil),    // 84: dueline.v1.GetServerInfoResponse
-	(*Job)(nil),                      // 85: dueline.v1.Job
-	(ScheduleKind)(0),                // 86: dueline.v1.ScheduleKind
-	(JobHealth)(0),                   // 87: dueline.v1.JobHealth
-	(*JobRevision)(nil),              // 88: dueline.v1.JobRevision
-	(*Claim)(nil),                    // 89: dueline.v1.Claim
-	(*Skip)(nil),                     // 90: dueline.v1.Skip
-	(*JobStatus)(nil),                // 91: dueline.v1.JobStatus
-	(*timestamppb.Timestamp)(nil),    // 92: google.protobuf.Timestamp
-	(*NewRun)(nil),                   // 93: dueline.v1.NewRun
-	(*EnqueuedRun)(nil),              // 94: dueline.v1.EnqueuedRun
-	(*TryLog)(nil),                   // 95: dueline.v1.TryLog
-	(JobState)(0),                    // 96: dueline.v1.JobState
-	(CancelCause)(0),                 // 97: dueline.v1.CancelCause
-	(*FailureGroup)(nil),             // 98: dueline.v1.FailureGroup
-	(*RateLimit)(nil),                // 99: dueline.v1.RateLimit
-	(*Queue)(nil),                    // 100: dueline.v1.Queue
-	(*Reason)(nil),                   // 101: dueline.v1.Reason
-	(*Worker)(nil),                   // 102: dueline.v1.Worker
-	(*JobPayload)(nil),               // 103: dueline.v1.JobPayload
-	(*RunResult)(nil),                // 104: dueline.v1.RunResult
-	(*ResultAck)(nil),                // 105: dueline.v1.ResultAck
-	(*Lease)(nil),                    // 106: dueline.v1.Lease
-	(*LeaseStatus)(nil),              // 107: dueline.v1.LeaseStatus
-	(*WorkerStatus)(nil),             // 108: dueline.v1.WorkerStatus
-	(*Step)(nil),                     // 109: dueline.v1.Step
-	(*Dependency)(nil),               // 110: dueline.v1.Dependency
-	(Outcome)(0),                     // 111: dueline.v1.Outcome
-	(StepKind)(0),                    // 112: dueline.v1.StepKind
-	(*AppManifest)(nil),              // 113: dueline.v1.AppManifest
-	(*App)(nil),                      // 114: dueline.v1.App
+	(*StepCall)(nil),                 // 60: dueline.v1.StepCall
+	(*StepAck)(nil),                  // 61: dueline.v1.StepAck
+	(*SubscribeResponse)(nil),        // 62: dueline.v1.SubscribeResponse
+	(*ListWorkersRequest)(nil),       // 63: dueline.v1.ListWorkersRequest
+	(*ListWorkersResponse)(nil),      // 64: dueline.v1.ListWorkersResponse
+	(*SignalRunRequest)(nil),         // 65: dueline.v1.SignalRunRequest
+	(*SignalRunResponse)(nil),        // 66: dueline.v1.SignalRunResponse
+	(*ListStepsRequest)(nil),         // 67: dueline.v1.ListStepsRequest
+	(*ListStepsResponse)(nil),        // 68: dueline.v1.ListStepsResponse
+	(*ListDependenciesRequest)(nil),  // 69: dueline.v1.ListDependenciesRequest
+	(*ListDependenciesResponse)(nil), // 70: dueline.v1.ListDependenciesResponse
+	(*StoreStepRequest)(nil),         // 71: dueline.v1.StoreStepRequest
+	(*StoreStepResponse)(nil),        // 72: dueline.v1.StoreStepResponse
+	(*StartWaitRequest)(nil),         // 73: dueline.v1.StartWaitRequest
+	(*StartWaitResponse)(nil),        // 74: dueline.v1.StartWaitResponse
+	(*AddChildRequest)(nil),          // 75: dueline.v1.AddChildRequest
+	(*AddChildResponse)(nil),         // 76: dueline.v1.AddChildResponse
+	(*ApplyManifestRequest)(nil),     // 77: dueline.v1.ApplyManifestRequest
+	(*ApplyManifestResponse)(nil),    // 78: dueline.v1.ApplyManifestResponse
+	(*ListAppsRequest)(nil),          // 79: dueline.v1.ListAppsRequest
+	(*ListAppsResponse)(nil),         // 80: dueline.v1.ListAppsResponse
+	(*DeleteAppRequest)(nil),         // 81: dueline.v1.DeleteAppRequest
+	(*DeleteAppResponse)(nil),        // 82: dueline.v1.DeleteAppResponse
+	(*InvokeCapabilityRequest)(nil),  // 83: dueline.v1.InvokeCapabilityRequest
+	(*InvokeCapabilityResponse)(nil), // 84: dueline.v1.InvokeCapabilityResponse
+	(*GetServerInfoRequest)(nil),     // 85: dueline.v1.GetServerInfoRequest
+	(*GetServerInfoResponse)(nil),    // 86: dueline.v1.GetServerInfoResponse
+	(*Job)(nil),                      // 87: dueline.v1.Job
+	(ScheduleKind)(0),                // 88: dueline.v1.ScheduleKind
+	(JobHealth)(0),                   // 89: dueline.v1.JobHealth
+	(*JobRevision)(nil),              // 90: dueline.v1.JobRevision
+	(*Claim)(nil),                    // 91: dueline.v1.Claim
+	(*Skip)(nil),                     // 92: dueline.v1.Skip
+	(*JobStatus)(nil),                // 93: dueline.v1.JobStatus
+	(*timestamppb.Timestamp)(nil),    // 94: google.protobuf.Timestamp
+	(*NewRun)(nil),                   // 95: dueline.v1.NewRun
+	(*EnqueuedRun)(nil),              // 96: dueline.v1.EnqueuedRun
+	(*TryLog)(nil),                   // 97: dueline.v1.TryLog
+	(JobState)(0),                    // 98: dueline.v1.JobState
+	(CancelCause)(0),                 // 99: dueline.v1.CancelCause
+	(*FailureGroup)(nil),             // 100: dueline.v1.FailureGroup
+	(*RateLimit)(nil),                // 101: dueline.v1.RateLimit
+	(*Queue)(nil),                    // 102: dueline.v1.Queue
+	(*Reason)(nil),                   // 103: dueline.v1.Reason
+	(*Worker)(nil),                   // 104: dueline.v1.Worker
+	(*JobPayload)(nil),               // 105: dueline.v1.JobPayload
+	(*RunResult)(nil),                // 106: dueline.v1.RunResult
+	(*ResultAck)(nil),                // 107: dueline.v1.ResultAck
+	(*Lease)(nil),                    // 108: dueline.v1.Lease
+	(*LeaseStatus)(nil),              // 109: dueline.v1.LeaseStatus
+	(*Step)(nil),                     // 110: dueline.v1.Step
+	(*WorkerStatus)(nil),             // 111: dueline.v1.WorkerStatus
+	(*Dependency)(nil),               // 112: dueline.v1.Dependency
+	(Outcome)(0),                     // 113: dueline.v1.Outcome
+	(StepKind)(0),                    // 114: dueline.v1.StepKind
+	(*AppManifest)(nil),              // 115: dueline.v1.AppManifest
+	(*App)(nil),                      // 116: dueline.v1.App
 }
 var file_dueline_v1_service_proto_depIdxs = []int32{
-	85,  // 0: dueline.v1.UpsertJobRequest.job:type_name -> dueline.v1.Job
-	85,  // 1: dueline.v1.UpsertJobResponse.job:type_name -> dueline.v1.Job
-	85,  // 2: dueline.v1.SyncJobsRequest.jobs:type_name -> dueline.v1.Job
+	87,  // 0: dueline.v1.UpsertJobRequest.job:type_name -> dueline.v1.Job
+	87,  // 1: dueline.v1.UpsertJobResponse.job:type_name -> dueline.v1.Job
+	87,  // 2: dueline.v1.SyncJobsRequest.jobs:type_name -> dueline.v1.Job
 	4,   // 3: dueline.v1.SyncJobsResponse.changes:type_name -> dueline.v1.JobChange
-	85,  // 4: dueline.v1.JobChange.before:type_name -> dueline.v1.Job
-	85,  // 5: dueline.v1.JobChange.after:type_name -> dueline.v1.Job
-	85,  // 6: dueline.v1.GetJobResponse.job:type_name -> dueline.v1.Job
-	86,  // 7: dueline.v1.ListJobsRequest.schedule_kind:type_name -> dueline.v1.ScheduleKind
-	87,  // 8: dueline.v1.ListJobsRequest.health:type_name -> dueline.v1.JobHealth
-	85,  // 9: dueline.v1.ListJobsResponse.jobs:type_name -> dueline.v1.Job
-	85,  // 10: dueline.v1.DeleteJobResponse.job:type_name -> dueline.v1.Job
-	85,  // 11: dueline.v1.PauseJobResponse.job:type_name -> dueline.v1.Job
-	85,  // 12: dueline.v1.ResumeJobResponse.job:type_name -> dueline.v1.Job
-	88,  // 13: dueline.v1.ListRevisionsResponse.revisions:type_name -> dueline.v1.JobRevision
-	89,  // 14: dueline.v1.ClaimDueResponse.claims:type_name -> dueline.v1.Claim
-	90,  // 15: dueline.v1.ClaimDueResponse.skips:type_name -> dueline.v1.Skip
-	91,  // 16: dueline.v1.RunNowResponse.status:type_name -> dueline.v1.JobStatus
-	92,  // 17: dueline.v1.BackfillRequest.start:type_name -> google.protobuf.Timestamp
-	92,  // 18: dueline.v1.BackfillRequest.end:type_name -> google.protobuf.Timestamp
-	90,  // 19: dueline.v1.ListSkipsResponse.skips:type_name -> dueline.v1.Skip
-	92,  // 20: dueline.v1.PreviewScheduleRequest.after:type_name -> google.protobuf.Timestamp
-	92,  // 21: dueline.v1.PreviewScheduleRequest.anchor_at:type_name -> google.protobuf.Timestamp
-	92,  // 22: dueline.v1.PreviewScheduleResponse.times:type_name -> google.protobuf.Timestamp
-	93,  // 23: dueline.v1.EnqueueRequest.runs:type_name -> dueline.v1.NewRun
-	94,  // 24: dueline.v1.EnqueueResponse.runs:type_name -> dueline.v1.EnqueuedRun
-	91,  // 25: dueline.v1.GetRunResponse.status:type_name -> dueline.v1.JobStatus
-	95,  // 26: dueline.v1.GetRunLogResponse.tries:type_name -> dueline.v1.TryLog
-	96,  // 27: dueline.v1.GetRunLogResponse.state:type_name -> dueline.v1.JobState
-	96,  // 28: dueline.v1.ListRunsRequest.state:type_name -> dueline.v1.JobState
-	92,  // 29: dueline.v1.ListRunsRequest.start:type_name -> google.protobuf.Timestamp
-	92,  // 30: dueline.v1.ListRunsRequest.end:type_name -> google.protobuf.Timestamp
-	92,  // 31: dueline.v1.ListRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
-	92,  // 32: dueline.v1.ListRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
-	97,  // 33: dueline.v1.ListRunsRequest.cancel_cause:type_name -> dueline.v1.CancelCause
-	91,  // 34: dueline.v1.ListRunsResponse.runs:type_name -> dueline.v1.JobStatus
-	98,  // 35: dueline.v1.ListFailuresResponse.groups:type_name -> dueline.v1.FailureGroup
-	92,  // 36: dueline.v1.UpdateRunRequest.run_at:type_name -> google.protobuf.Timestamp
-	91,  // 37: dueline.v1.UpdateRunResponse.status:type_name -> dueline.v1.JobStatus
-	91,  // 38: dueline.v1.CancelRunResponse.status:type_name -> dueline.v1.JobStatus
-	91,  // 39: dueline.v1.RetryRunResponse.status:type_name -> dueline.v1.JobStatus
-	96,  // 40: dueline.v1.CancelRunsRequest.state:type_name -> dueline.v1.JobState
-	92,  // 41: dueline.v1.CancelRunsRequest.start:type_name -> google.protobuf.Timestamp
-	92,  // 42: dueline.v1.CancelRunsRequest.end:type_name -> google.protobuf.Timestamp
-	92,  // 43: dueline.v1.CancelRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
-	92,  // 44: dueline.v1.CancelRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
-	97,  // 45: dueline.v1.CancelRunsRequest.cancel_cause:type_name -> dueline.v1.CancelCause
-	96,  // 46: dueline.v1.RetryRunsRequest.state:type_name -> dueline.v1.JobState
-	92,  // 47: dueline.v1.RetryRunsRequest.start:type_name -> google.protobuf.Timestamp
-	92,  // 48: dueline.v1.RetryRunsRequest.end:type_name -> google.protobuf.Timestamp
-	92,  // 49: dueline.v1.RetryRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
-	92,  // 50: dueline.v1.RetryRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
-	97,  // 51: dueline.v1.RetryRunsRequest.cancel_cause:type_name -> dueline.v1.CancelCause
-	99,  // 52: dueline.v1.UpdateQueueRequest.rate_limit:type_name -> dueline.v1.RateLimit
-	100, // 53: dueline.v1.UpdateQueueResponse.queue:type_name -> dueline.v1.Queue
-	100, // 54: dueline.v1.ListQueuesResponse.queues:type_name -> dueline.v1.Queue
-	101, // 55: dueline.v1.ExplainResponse.reasons:type_name -> dueline.v1.Reason
-	102, // 56: dueline.v1.ReserveRunRequest.worker:type_name -> dueline.v1.Worker
-	103, // 57: dueline.v1.ReserveRunResponse.runs:type_name -> dueline.v1.JobPayload
-	104, // 58: dueline.v1.ReportResultRequest.results:type_name -> dueline.v1.RunResult
-	105, // 59: dueline.v1.ReportResultResponse.acks:type_name -> dueline.v1.ResultAck
-	106, // 60: dueline.v1.HeartbeatRequest.leases:type_name -> dueline.v1.Lease
-	107, // 61: dueline.v1.HeartbeatResponse.leases:type_name -> dueline.v1.LeaseStatus
-	102, // 62: dueline.v1.SubscribeRequest.worker:type_name -> dueline.v1.Worker
-	104, // 63: dueline.v1.SubscribeRequest.results:type_name -> dueline.v1.RunResult
-	106, // 64: dueline.v1.SubscribeRequest.leases:type_name -> dueline.v1.Lease
-	103, // 65: dueline.v1.SubscribeResponse.runs:type_name -> dueline.v1.JobPayload
-	105, // 66: dueline.v1.SubscribeResponse.acks:type_name -> dueline.v1.ResultAck
-	107, // 67: dueline.v1.SubscribeResponse.leases:type_name -> dueline.v1.LeaseStatus
-	108, // 68: dueline.v1.ListWorkersResponse.workers:type_name -> dueline.v1.WorkerStatus
-	109, // 69: dueline.v1.ListStepsResponse.steps:type_name -> dueline.v1.Step
-	110, // 70: dueline.v1.ListDependenciesResponse.dependencies:type_name -> dueline.v1.Dependency
-	111, // 71: dueline.v1.StoreStepRequest.outcome:type_name -> dueline.v1.Outcome
-	109, // 72: dueline.v1.StoreStepResponse.step:type_name -> dueline.v1.Step
-	112, // 73: dueline.v1.StartWaitRequest.kind:type_name -> dueline.v1.StepKind
-	92,  // 74: dueline.v1.StartWaitRequest.deadline_at:type_name -> google.protobuf.Timestamp
-	93,  // 75: dueline.v1.StartWaitRequest.children:type_name -> dueline.v1.NewRun
-	109, // 76: dueline.v1.StartWaitResponse.step:type_name -> dueline.v1.Step
-	93,  // 77: dueline.v1.AddChildRequest.child:type_name -> dueline.v1.NewRun
-	113, // 78: dueline.v1.ApplyManifestRequest.manifest:type_name -> dueline.v1.AppManifest
-	114, // 79: dueline.v1.ListAppsResponse.apps:type_name -> dueline.v1.App
-	91,  // 80: dueline.v1.InvokeCapabilityResponse.status:type_name -> dueline.v1.JobStatus
-	0,   // 81: dueline.v1.SchedulerService.UpsertJob:input_type -> dueline.v1.UpsertJobRequest
-	2,   // 82: dueline.v1.SchedulerService.SyncJobs:input_type -> dueline.v1.SyncJobsRequest
-	5,   // 83: dueline.v1.SchedulerService.GetJob:input_type -> dueline.v1.GetJobRequest
-	7,   // 84: dueline.v1.SchedulerService.ListJobs:input_type -> dueline.v1.ListJobsRequest
-	9,   // 85: dueline.v1.SchedulerService.DeleteJob:input_type -> dueline.v1.DeleteJobRequest
-	11,  // 86: dueline.v1.SchedulerService.PauseJob:input_type -> dueline.v1.PauseJobRequest
-	13,  // 87: dueline.v1.SchedulerService.ResumeJob:input_type -> dueline.v1.ResumeJobRequest
-	15,  // 88: dueline.v1.SchedulerService.ListRevisions:input_type -> dueline.v1.ListRevisionsRequest
-	17,  // 89: dueline.v1.SchedulerService.ClaimDue:input_type -> dueline.v1.ClaimDueRequest
-	19,  // 90: dueline.v1.SchedulerService.RunNow:input_type -> dueline.v1.RunNowRequest
-	21,  // 91: dueline.v1.SchedulerService.Backfill:input_type -> dueline.v1.BackfillRequest
-	23,  // 92: dueline.v1.SchedulerService.ListSkips:input_type -> dueline.v1.ListSkipsRequest
-	25,  // 93: dueline.v1.SchedulerService.PreviewSchedule:input_type -> dueline.v1.PreviewScheduleRequest
-	27,  // 94: dueline.v1.SchedulerService.Enqueue:input_type -> dueline.v1.EnqueueRequest
-	29,  // 95: dueline.v1.SchedulerService.GetRun:input_type -> dueline.v1.GetRunRequest
-	31,  // 96: dueline.v1.SchedulerService.GetRunLog:input_type -> dueline.v1.GetRunLogRequest
-	33,  // 97: dueline.v1.SchedulerService.ListRuns:input_type -> dueline.v1.ListRunsRequest
-	35,  // 98: dueline.v1.SchedulerService.ListFailures:input_type -> dueline.v1.ListFailuresRequest
-	37,  // 99: dueline.v1.SchedulerService.UpdateRun:input_type -> dueline.v1.UpdateRunRequest
-	39,  // 100: dueline.v1.SchedulerService.CancelRun:input_type -> dueline.v1.CancelRunRequest
-	41,  // 101: dueline.v1.SchedulerService.RetryRun:input_type -> dueline.v1.RetryRunRequest
-	43,  // 102: dueline.v1.SchedulerService.CancelRuns:input_type -> dueline.v1.CancelRunsRequest
-	45,  // 103: dueline.v1.SchedulerService.RetryRuns:input_type -> dueline.v1.RetryRunsRequest
-	47,  // 104: dueline.v1.SchedulerService.UpdateQueue:input_type -> dueline.v1.UpdateQueueRequest
-	49,  // 105: dueline.v1.SchedulerService.ListQueues:input_type -> dueline.v1.ListQueuesRequest
-	51,  // 106: dueline.v1.SchedulerService.Explain:input_type -> dueline.v1.ExplainRequest
-	53,  // 107: dueline.v1.SchedulerService.ReserveRun:input_type -> dueline.v1.ReserveRunRequest
-	55,  // 108: dueline.v1.SchedulerService.ReportResult:input_type -> dueline.v1.ReportResultRequest
-	57,  // 109: dueline.v1.SchedulerService.Heartbeat:input_type -> dueline.v1.HeartbeatRequest
-	59,  // 110: dueline.v1.SchedulerService.Subscribe:input_type -> dueline.v1.SubscribeRequest
-	61,  // 111: dueline.v1.SchedulerService.ListWorkers:input_type -> dueline.v1.ListWorkersRequest
-	63,  // 112: dueline.v1.SchedulerService.SignalRun:input_type -> dueline.v1.SignalRunRequest
-	65,  // 113: dueline.v1.SchedulerService.ListSteps:input_type -> dueline.v1.ListStepsRequest
-	67,  // 114: dueline.v1.SchedulerService.ListDependencies:input_type -> dueline.v1.ListDependenciesRequest
-	69,  // 115: dueline.v1.SchedulerService.StoreStep:input_type -> dueline.v1.StoreStepRequest
-	71,  // 116: dueline.v1.SchedulerService.StartWait:input_type -> dueline.v1.StartWaitRequest
-	73,  // 117: dueline.v1.SchedulerService.AddChild:input_type -> dueline.v1.AddChildRequest
-	75,  // 118: dueline.v1.SchedulerService.ApplyManifest:input_type -> dueline.v1.ApplyManifestRequest
-	77,  // 119: dueline.v1.SchedulerService.ListApps:input_type -> dueline.v1.ListAppsRequest
-	79,  // 120: dueline.v1.SchedulerService.DeleteApp:input_type -> dueline.v1.DeleteAppRequest
-	81,  // 121: dueline.v1.SchedulerService.InvokeCapability:input_type -> dueline.v1.InvokeCapabilityRequest
-	83,  // 122: dueline.v1.SchedulerService.GetServerInfo:input_type -> dueline.v1.GetServerInfoRequest
-	1,   // 123: dueline.v1.SchedulerService.UpsertJob:output_type -> dueline.v1.UpsertJobResponse
-	3,   // 124: dueline.v1.SchedulerService.SyncJobs:output_type -> dueline.v1.SyncJobsResponse
-	6,   // 125: dueline.v1.SchedulerService.GetJob:output_type -> dueline.v1.GetJobResponse
-	8,   // 126: dueline.v1.SchedulerService.ListJobs:output_type -> dueline.v1.ListJobsResponse
-	10,  // 127: dueline.v1.SchedulerService.DeleteJob:output_type -> dueline.v1.DeleteJobResponse
-	12,  // 128: dueline.v1.SchedulerService.PauseJob:output_type -> dueline.v1.PauseJobResponse
-	14,  // 129: dueline.v1.SchedulerService.ResumeJob:output_type -> dueline.v1.ResumeJobResponse
-	16,  // 130: dueline.v1.SchedulerService.ListRevisions:output_type -> dueline.v1.ListRevisionsResponse
-	18,  // 131: dueline.v1.SchedulerService.ClaimDue:output_type -> dueline.v1.ClaimDueResponse
-	20,  // 132: dueline.v1.SchedulerService.RunNow:output_type -> dueline.v1.RunNowResponse
-	22,  // 133: dueline.v1.SchedulerService.Backfill:output_type -> dueline.v1.BackfillResponse
-	24,  // 134: dueline.v1.SchedulerService.ListSkips:output_type -> dueline.v1.ListSkipsResponse
-	26,  // 135: dueline.v1.SchedulerService.PreviewSchedule:output_type -> dueline.v1.PreviewScheduleResponse
-	28,  // 136: dueline.v1.SchedulerService.Enqueue:output_type -> dueline.v1.EnqueueResponse
-	30,  // 137: dueline.v1.SchedulerService.GetRun:output_type -> dueline.v1.GetRunResponse
-	32,  // 138: dueline.v1.SchedulerService.GetRunLog:output_type -> dueline.v1.GetRunLogResponse
-	34,  // 139: dueline.v1.SchedulerService.ListRuns:output_type -> dueline.v1.ListRunsResponse
-	36,  // 140: dueline.v1.SchedulerService.ListFailures:output_type -> dueline.v1.ListFailuresResponse
-	38,  // 141: dueline.v1.SchedulerService.UpdateRun:output_type -> dueline.v1.UpdateRunResponse
-	40,  // 142: dueline.v1.SchedulerService.CancelRun:output_type -> dueline.v1.CancelRunResponse
-	42,  // 143: dueline.v1.SchedulerService.RetryRun:output_type -> dueline.v1.RetryRunResponse
-	44,  // 144: dueline.v1.SchedulerService.CancelRuns:output_type -> dueline.v1.CancelRunsResponse
-	46,  // 145: dueline.v1.SchedulerService.RetryRuns:output_type -> dueline.v1.RetryRunsResponse
-	48,  // 146: dueline.v1.SchedulerService.UpdateQueue:output_type -> dueline.v1.UpdateQueueResponse
-	50,  // 147: dueline.v1.SchedulerService.ListQueues:output_type -> dueline.v1.ListQueuesResponse
-	52,  // 148: dueline.v1.SchedulerService.Explain:output_type -> dueline.v1.ExplainResponse
-	54,  // 149: dueline.v1.SchedulerService.ReserveRun:output_type -> dueline.v1.ReserveRunResponse
-	56,  // 150: dueline.v1.SchedulerService.ReportResult:output_type -> dueline.v1.ReportResultResponse
-	58,  // 151: dueline.v1.SchedulerService.Heartbeat:output_type -> dueline.v1.HeartbeatResponse
-	60,  // 152: dueline.v1.SchedulerService.Subscribe:output_type -> dueline.v1.SubscribeResponse
-	62,  // 153: dueline.v1.SchedulerService.ListWorkers:output_type -> dueline.v1.ListWorkersResponse
-	64,  // 154: dueline.v1.SchedulerService.SignalRun:output_type -> dueline.v1.SignalRunResponse
-	66,  // 155: dueline.v1.SchedulerService.ListSteps:output_type -> dueline.v1.ListStepsResponse
-	68,  // 156: dueline.v1.SchedulerService.ListDependencies:output_type -> dueline.v1.ListDependenciesResponse
-	70,  // 157: dueline.v1.SchedulerService.StoreStep:output_type -> dueline.v1.StoreStepResponse
-	72,  // 158: dueline.v1.SchedulerService.StartWait:output_type -> dueline.v1.StartWaitResponse
-	74,  // 159: dueline.v1.SchedulerService.AddChild:output_type -> dueline.v1.AddChildResponse
-	76,  // 160: dueline.v1.SchedulerService.ApplyManifest:output_type -> dueline.v1.ApplyManifestResponse
-	78,  // 161: dueline.v1.SchedulerService.ListApps:output_type -> dueline.v1.ListAppsResponse
-	80,  // 162: dueline.v1.SchedulerService.DeleteApp:output_type -> dueline.v1.DeleteAppResponse
-	82,  // 163: dueline.v1.SchedulerService.InvokeCapability:output_type -> dueline.v1.InvokeCapabilityResponse
-	84,  // 164: dueline.v1.SchedulerService.GetServerInfo:output_type -> dueline.v1.GetServerInfoResponse
-	123, // [123:165] is the sub-list for method output_type
-	81,  // [81:123] is the sub-list for method input_type
-	81,  // [81:81] is the sub-list for extension type_name
-	81,  // [81:81] is the sub-list for extension extendee
-	0,   // [0:81] is the sub-list for field type_name
+	87,  // 4: dueline.v1.JobChange.before:type_name -> dueline.v1.Job
+	87,  // 5: dueline.v1.JobChange.after:type_name -> dueline.v1.Job
+	87,  // 6: dueline.v1.GetJobResponse.job:type_name -> dueline.v1.Job
+	88,  // 7: dueline.v1.ListJobsRequest.schedule_kind:type_name -> dueline.v1.ScheduleKind
+	89,  // 8: dueline.v1.ListJobsRequest.health:type_name -> dueline.v1.JobHealth
+	87,  // 9: dueline.v1.ListJobsResponse.jobs:type_name -> dueline.v1.Job
+	87,  // 10: dueline.v1.DeleteJobResponse.job:type_name -> dueline.v1.Job
+	87,  // 11: dueline.v1.PauseJobResponse.job:type_name -> dueline.v1.Job
+	87,  // 12: dueline.v1.ResumeJobResponse.job:type_name -> dueline.v1.Job
+	90,  // 13: dueline.v1.ListRevisionsResponse.revisions:type_name -> dueline.v1.JobRevision
+	91,  // 14: dueline.v1.ClaimDueResponse.claims:type_name -> dueline.v1.Claim
+	92,  // 15: dueline.v1.ClaimDueResponse.skips:type_name -> dueline.v1.Skip
+	93,  // 16: dueline.v1.RunNowResponse.status:type_name -> dueline.v1.JobStatus
+	94,  // 17: dueline.v1.BackfillRequest.start:type_name -> google.protobuf.Timestamp
+	94,  // 18: dueline.v1.BackfillRequest.end:type_name -> google.protobuf.Timestamp
+	92,  // 19: dueline.v1.ListSkipsResponse.skips:type_name -> dueline.v1.Skip
+	94,  // 20: dueline.v1.PreviewScheduleRequest.after:type_name -> google.protobuf.Timestamp
+	94,  // 21: dueline.v1.PreviewScheduleRequest.anchor_at:type_name -> google.protobuf.Timestamp
+	94,  // 22: dueline.v1.PreviewScheduleResponse.times:type_name -> google.protobuf.Timestamp
+	95,  // 23: dueline.v1.EnqueueRequest.runs:type_name -> dueline.v1.NewRun
+	96,  // 24: dueline.v1.EnqueueResponse.runs:type_name -> dueline.v1.EnqueuedRun
+	93,  // 25: dueline.v1.GetRunResponse.status:type_name -> dueline.v1.JobStatus
+	97,  // 26: dueline.v1.GetRunLogResponse.tries:type_name -> dueline.v1.TryLog
+	98,  // 27: dueline.v1.GetRunLogResponse.state:type_name -> dueline.v1.JobState
+	98,  // 28: dueline.v1.ListRunsRequest.state:type_name -> dueline.v1.JobState
+	94,  // 29: dueline.v1.ListRunsRequest.start:type_name -> google.protobuf.Timestamp
+	94,  // 30: dueline.v1.ListRunsRequest.end:type_name -> google.protobuf.Timestamp
+	94,  // 31: dueline.v1.ListRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
+	94,  // 32: dueline.v1.ListRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
+	99,  // 33: dueline.v1.ListRunsRequest.cancel_cause:type_name -> dueline.v1.CancelCause
+	93,  // 34: dueline.v1.ListRunsResponse.runs:type_name -> dueline.v1.JobStatus
+	100, // 35: dueline.v1.ListFailuresResponse.groups:type_name -> dueline.v1.FailureGroup
+	94,  // 36: dueline.v1.UpdateRunRequest.run_at:type_name -> google.protobuf.Timestamp
+	93,  // 37: dueline.v1.UpdateRunResponse.status:type_name -> dueline.v1.JobStatus
+	93,  // 38: dueline.v1.CancelRunResponse.status:type_name -> dueline.v1.JobStatus
+	93,  // 39: dueline.v1.RetryRunResponse.status:type_name -> dueline.v1.JobStatus
+	98,  // 40: dueline.v1.CancelRunsRequest.state:type_name -> dueline.v1.JobState
+	94,  // 41: dueline.v1.CancelRunsRequest.start:type_name -> google.protobuf.Timestamp
+	94,  // 42: dueline.v1.CancelRunsRequest.end:type_name -> google.protobuf.Timestamp
+	94,  // 43: dueline.v1.CancelRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
+	94,  // 44: dueline.v1.CancelRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
+	99,  // 45: dueline.v1.CancelRunsRequest.cancel_cause:type_name -> dueline.v1.CancelCause
+	98,  // 46: dueline.v1.RetryRunsRequest.state:type_name -> dueline.v1.JobState
+	94,  // 47: dueline.v1.RetryRunsRequest.start:type_name -> google.protobuf.Timestamp
+	94,  // 48: dueline.v1.RetryRunsRequest.end:type_name -> google.protobuf.Timestamp
+	94,  // 49: dueline.v1.RetryRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
+	94,  // 50: dueline.v1.RetryRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
+	99,  // 51: dueline.v1.RetryRunsRequest.cancel_cause:type_name -> dueline.v1.CancelCause
+	101, // 52: dueline.v1.UpdateQueueRequest.rate_limit:type_name -> dueline.v1.RateLimit
+	102, // 53: dueline.v1.UpdateQueueResponse.queue:type_name -> dueline.v1.Queue
+	102, // 54: dueline.v1.ListQueuesResponse.queues:type_name -> dueline.v1.Queue
+	103, // 55: dueline.v1.ExplainResponse.reasons:type_name -> dueline.v1.Reason
+	104, // 56: dueline.v1.ReserveRunRequest.worker:type_name -> dueline.v1.Worker
+	105, // 57: dueline.v1.ReserveRunResponse.runs:type_name -> dueline.v1.JobPayload
+	106, // 58: dueline.v1.ReportResultRequest.results:type_name -> dueline.v1.RunResult
+	107, // 59: dueline.v1.ReportResultResponse.acks:type_name -> dueline.v1.ResultAck
+	108, // 60: dueline.v1.HeartbeatRequest.leases:type_name -> dueline.v1.Lease
+	109, // 61: dueline.v1.HeartbeatResponse.leases:type_name -> dueline.v1.LeaseStatus
+	104, // 62: dueline.v1.SubscribeRequest.worker:type_name -> dueline.v1.Worker
+	106, // 63: dueline.v1.SubscribeRequest.results:type_name -> dueline.v1.RunResult
+	108, // 64: dueline.v1.SubscribeRequest.leases:type_name -> dueline.v1.Lease
+	60,  // 65: dueline.v1.SubscribeRequest.steps:type_name -> dueline.v1.StepCall
+	71,  // 66: dueline.v1.StepCall.step:type_name -> dueline.v1.StoreStepRequest
+	73,  // 67: dueline.v1.StepCall.wait:type_name -> dueline.v1.StartWaitRequest
+	110, // 68: dueline.v1.StepAck.wait:type_name -> dueline.v1.Step
+	105, // 69: dueline.v1.SubscribeResponse.runs:type_name -> dueline.v1.JobPayload
+	107, // 70: dueline.v1.SubscribeResponse.acks:type_name -> dueline.v1.ResultAck
+	109, // 71: dueline.v1.SubscribeResponse.leases:type_name -> dueline.v1.LeaseStatus
+	61,  // 72: dueline.v1.SubscribeResponse.step_acks:type_name -> dueline.v1.StepAck
+	111, // 73: dueline.v1.ListWorkersResponse.workers:type_name -> dueline.v1.WorkerStatus
+	110, // 74: dueline.v1.ListStepsResponse.steps:type_name -> dueline.v1.Step
+	112, // 75: dueline.v1.ListDependenciesResponse.dependencies:type_name -> dueline.v1.Dependency
+	113, // 76: dueline.v1.StoreStepRequest.outcome:type_name -> dueline.v1.Outcome
+	110, // 77: dueline.v1.StoreStepResponse.step:type_name -> dueline.v1.Step
+	114, // 78: dueline.v1.StartWaitRequest.kind:type_name -> dueline.v1.StepKind
+	94,  // 79: dueline.v1.StartWaitRequest.deadline_at:type_name -> google.protobuf.Timestamp
+	95,  // 80: dueline.v1.StartWaitRequest.children:type_name -> dueline.v1.NewRun
+	110, // 81: dueline.v1.StartWaitResponse.step:type_name -> dueline.v1.Step
+	95,  // 82: dueline.v1.AddChildRequest.child:type_name -> dueline.v1.NewRun
+	115, // 83: dueline.v1.ApplyManifestRequest.manifest:type_name -> dueline.v1.AppManifest
+	116, // 84: dueline.v1.ListAppsResponse.apps:type_name -> dueline.v1.App
+	93,  // 85: dueline.v1.InvokeCapabilityResponse.status:type_name -> dueline.v1.JobStatus
+	0,   // 86: dueline.v1.SchedulerService.UpsertJob:input_type -> dueline.v1.UpsertJobRequest
+	2,   // 87: dueline.v1.SchedulerService.SyncJobs:input_type -> dueline.v1.SyncJobsRequest
+	5,   // 88: dueline.v1.SchedulerService.GetJob:input_type -> dueline.v1.GetJobRequest
+	7,   // 89: dueline.v1.SchedulerService.ListJobs:input_type -> dueline.v1.ListJobsRequest
+	9,   // 90: dueline.v1.SchedulerService.DeleteJob:input_type -> dueline.v1.DeleteJobRequest
+	11,  // 91: dueline.v1.SchedulerService.PauseJob:input_type -> dueline.v1.PauseJobRequest
+	13,  // 92: dueline.v1.SchedulerService.ResumeJob:input_type -> dueline.v1.ResumeJobRequest
+	15,  // 93: dueline.v1.SchedulerService.ListRevisions:input_type -> dueline.v1.ListRevisionsRequest
+	17,  // 94: dueline.v1.SchedulerService.ClaimDue:input_type -> dueline.v1.ClaimDueRequest
+	19,  // 95: dueline.v1.SchedulerService.RunNow:input_type -> dueline.v1.RunNowRequest
+	21,  // 96: dueline.v1.SchedulerService.Backfill:input_type -> dueline.v1.BackfillRequest
+	23,  // 97: dueline.v1.SchedulerService.ListSkips:input_type -> dueline.v1.ListSkipsRequest
+	25,  // 98: dueline.v1.SchedulerService.PreviewSchedule:input_type -> dueline.v1.PreviewScheduleRequest
+	27,  // 99: dueline.v1.SchedulerService.Enqueue:input_type -> dueline.v1.EnqueueRequest
+	29,  // 100: dueline.v1.SchedulerService.GetRun:input_type -> dueline.v1.GetRunRequest
+	31,  // 101: dueline.v1.SchedulerService.GetRunLog:input_type -> dueline.v1.GetRunLogRequest
+	33,  // 102: dueline.v1.SchedulerService.ListRuns:input_type -> dueline.v1.ListRunsRequest
+	35,  // 103: dueline.v1.SchedulerService.ListFailures:input_type -> dueline.v1.ListFailuresRequest
+	37,  // 104: dueline.v1.SchedulerService.UpdateRun:input_type -> dueline.v1.UpdateRunRequest
+	39,  // 105: dueline.v1.SchedulerService.CancelRun:input_type -> dueline.v1.CancelRunRequest
+	41,  // 106: dueline.v1.SchedulerService.RetryRun:input_type -> dueline.v1.RetryRunRequest
+	43,  // 107: dueline.v1.SchedulerService.CancelRuns:input_type -> dueline.v1.CancelRunsRequest
+	45,  // 108: dueline.v1.SchedulerService.RetryRuns:input_type -> dueline.v1.RetryRunsRequest
+	47,  // 109: dueline.v1.SchedulerService.UpdateQueue:input_type -> dueline.v1.UpdateQueueRequest
+	49,  // 110: dueline.v1.SchedulerService.ListQueues:input_type -> dueline.v1.ListQueuesRequest
+	51,  // 111: dueline.v1.SchedulerService.Explain:input_type -> dueline.v1.ExplainRequest
+	53,  // 112: dueline.v1.SchedulerService.ReserveRun:input_type -> dueline.v1.ReserveRunRequest
+	55,  // 113: dueline.v1.SchedulerService.ReportResult:input_type -> dueline.v1.ReportResultRequest
+	57,  // 114: dueline.v1.SchedulerService.Heartbeat:input_type -> dueline.v1.HeartbeatRequest
+	59,  // 115: dueline.v1.SchedulerService.Subscribe:input_type -> dueline.v1.SubscribeRequest
+	63,  // 116: dueline.v1.SchedulerService.ListWorkers:input_type -> dueline.v1.ListWorkersRequest
+	65,  // 117: dueline.v1.SchedulerService.SignalRun:input_type -> dueline.v1.SignalRunRequest
+	67,  // 118: dueline.v1.SchedulerService.ListSteps:input_type -> dueline.v1.ListStepsRequest
+	69,  // 119: dueline.v1.SchedulerService.ListDependencies:input_type -> dueline.v1.ListDependenciesRequest
+	71,  // 120: dueline.v1.SchedulerService.StoreStep:input_type -> dueline.v1.StoreStepRequest
+	73,  // 121: dueline.v1.SchedulerService.StartWait:input_type -> dueline.v1.StartWaitRequest
+	75,  // 122: dueline.v1.SchedulerService.AddChild:input_type -> dueline.v1.AddChildRequest
+	77,  // 123: dueline.v1.SchedulerService.ApplyManifest:input_type -> dueline.v1.ApplyManifestRequest
+	79,  // 124: dueline.v1.SchedulerService.ListApps:input_type -> dueline.v1.ListAppsRequest
+	81,  // 125: dueline.v1.SchedulerService.DeleteApp:input_type -> dueline.v1.DeleteAppRequest
+	83,  // 126: dueline.v1.SchedulerService.InvokeCapability:input_type -> dueline.v1.InvokeCapabilityRequest
+	85,  // 127: dueline.v1.SchedulerService.GetServerInfo:input_type -> dueline.v1.GetServerInfoRequest
+	1,   // 128: dueline.v1.SchedulerService.UpsertJob:output_type -> dueline.v1.UpsertJobResponse
+	3,   // 129: dueline.v1.SchedulerService.SyncJobs:output_type -> dueline.v1.SyncJobsResponse
+	6,   // 130: dueline.v1.SchedulerService.GetJob:output_type -> dueline.v1.GetJobResponse
+	8,   // 131: dueline.v1.SchedulerService.ListJobs:output_type -> dueline.v1.ListJobsResponse
+	10,  // 132: dueline.v1.SchedulerService.DeleteJob:output_type -> dueline.v1.DeleteJobResponse
+	12,  // 133: dueline.v1.SchedulerService.PauseJob:output_type -> dueline.v1.PauseJobResponse
+	14,  // 134: dueline.v1.SchedulerService.ResumeJob:output_type -> dueline.v1.ResumeJobResponse
+	16,  // 135: dueline.v1.SchedulerService.ListRevisions:output_type -> dueline.v1.ListRevisionsResponse
+	18,  // 136: dueline.v1.SchedulerService.ClaimDue:output_type -> dueline.v1.ClaimDueResponse
+	20,  // 137: dueline.v1.SchedulerService.RunNow:output_type -> dueline.v1.RunNowResponse
+	22,  // 138: dueline.v1.SchedulerService.Backfill:output_type -> dueline.v1.BackfillResponse
+	24,  // 139: dueline.v1.SchedulerService.ListSkips:output_type -> dueline.v1.ListSkipsResponse
+	26,  // 140: dueline.v1.SchedulerService.PreviewSchedule:output_type -> dueline.v1.PreviewScheduleResponse
+	28,  // 141: dueline.v1.SchedulerService.Enqueue:output_type -> dueline.v1.EnqueueResponse
+	30,  // 142: dueline.v1.SchedulerService.GetRun:output_type -> dueline.v1.GetRunResponse
+	32,  // 143: dueline.v1.SchedulerService.GetRunLog:output_type -> dueline.v1.GetRunLogResponse
+	34,  // 144: dueline.v1.SchedulerService.ListRuns:output_type -> dueline.v1.ListRunsResponse
+	36,  // 145: dueline.v1.SchedulerService.ListFailures:output_type -> dueline.v1.ListFailuresResponse
+	38,  // 146: dueline.v1.SchedulerService.UpdateRun:output_type -> dueline.v1.UpdateRunResponse
+	40,  // 147: dueline.v1.SchedulerService.CancelRun:output_type -> dueline.v1.CancelRunResponse
+	42,  // 148: dueline.v1.SchedulerService.RetryRun:output_type -> dueline.v1.RetryRunResponse
+	44,  // 149: dueline.v1.SchedulerService.CancelRuns:output_type -> dueline.v1.CancelRunsResponse
+	46,  // 150: dueline.v1.SchedulerService.RetryRuns:output_type -> dueline.v1.RetryRunsResponse
+	48,  // 151: dueline.v1.SchedulerService.UpdateQueue:output_type -> dueline.v1.UpdateQueueResponse
+	50,  // 152: dueline.v1.SchedulerService.ListQueues:output_type -> dueline.v1.ListQueuesResponse
+	52,  // 153: dueline.v1.SchedulerService.Explain:output_type -> dueline.v1.ExplainResponse
+	54,  // 154: dueline.v1.SchedulerService.ReserveRun:output_type -> dueline.v1.ReserveRunResponse
+	56,  // 155: dueline.v1.SchedulerService.ReportResult:output_type -> dueline.v1.ReportResultResponse
+	58,  // 156: dueline.v1.SchedulerService.Heartbeat:output_type -> dueline.v1.HeartbeatResponse
+	62,  // 157: dueline.v1.SchedulerService.Subscribe:output_type -> dueline.v1.SubscribeResponse
+	64,  // 158: dueline.v1.SchedulerService.ListWorkers:output_type -> dueline.v1.ListWorkersResponse
+	66,  // 159: dueline.v1.SchedulerService.SignalRun:output_type -> dueline.v1.SignalRunResponse
+	68,  // 160: dueline.v1.SchedulerService.ListSteps:output_type -> dueline.v1.ListStepsResponse
+	70,  // 161: dueline.v1.SchedulerService.ListDependencies:output_type -> dueline.v1.ListDependenciesResponse
+	72,  // 162: dueline.v1.SchedulerService.StoreStep:output_type -> dueline.v1.StoreStepResponse
+	74,  // 163: dueline.v1.SchedulerService.StartWait:output_type -> dueline.v1.StartWaitResponse
+	76,  // 164: dueline.v1.SchedulerService.AddChild:output_type -> dueline.v1.AddChildResponse
+	78,  // 165: dueline.v1.SchedulerService.ApplyManifest:output_type -> dueline.v1.ApplyManifestResponse
+	80,  // 166: dueline.v1.SchedulerService.ListApps:output_type -> dueline.v1.ListAppsResponse
+	82,  // 167: dueline.v1.SchedulerService.DeleteApp:output_type -> dueline.v1.DeleteAppResponse
+	84,  // 168: dueline.v1.SchedulerService.InvokeCapability:output_type -> dueline.v1.InvokeCapabilityResponse
+	86,  // 169: dueline.v1.SchedulerService.GetServerInfo:output_type -> dueline.v1.GetServerInfoResponse
+	128, // [128:170] is the sub-list for method output_type
+	86,  // [86:128] is the sub-list for method input_type
+	86,  // [86:86] is the sub-list for extension type_name
+	86,  // [86:86] is the sub-list for extension extendee
+	0,   // [0:86] is the sub-list for field type_name
 }
 
 func init() { file_dueline_v1_service_proto_init() }
@@ -7031,19 +7220,23 @@ func file_dueline_v1_service_proto_init() {
 	file_dueline_v1_service_proto_msgTypes[45].OneofWrappers = []any{}
 	file_dueline_v1_service_proto_msgTypes[47].OneofWrappers = []any{}
 	file_dueline_v1_service_proto_msgTypes[59].OneofWrappers = []any{}
-	file_dueline_v1_service_proto_msgTypes[69].OneofWrappers = []any{}
-	file_dueline_v1_service_proto_msgTypes[71].OneofWrappers = []any{
+	file_dueline_v1_service_proto_msgTypes[60].OneofWrappers = []any{
+		(*StepCall_Step)(nil),
+		(*StepCall_Wait)(nil),
+	}
+	file_dueline_v1_service_proto_msgTypes[71].OneofWrappers = []any{}
+	file_dueline_v1_service_proto_msgTypes[73].OneofWrappers = []any{
 		(*StartWaitRequest_DelayMs)(nil),
 		(*StartWaitRequest_DeadlineAt)(nil),
 	}
-	file_dueline_v1_service_proto_msgTypes[73].OneofWrappers = []any{}
+	file_dueline_v1_service_proto_msgTypes[75].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_dueline_v1_service_proto_rawDesc), len(file_dueline_v1_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   85,
+			NumMessages:   87,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
