@@ -58,7 +58,7 @@ def check_ordinary_queue(field: str, queue: str) -> str:
 
 def wildcard_in(queue: str) -> str | None:
     """Says what to write, if a queue's name looks like a pattern."""
-    if "*" not in queue:
+    if "*" not in queue or " " in queue:
         return None
     return f"{quoted(queue)} has a *, but queues are not matched by pattern; name each in full"
 
