@@ -2,6 +2,7 @@
 
 from benchmarks.cases import (
     child_processes,
+    contention,
     cron,
     dependencies,
     drain,
@@ -33,6 +34,7 @@ _MODULES = (
     scaling,
     footprint,
     isolation,
+    contention,
     dependencies,
     history,
 )

@@ -89,6 +89,10 @@ class Unavailable(Refusal):
     code = "UNAVAILABLE"
 
 
+class StorageFault(Unavailable):
+    """One statement failed and was rolled back. The rest of the database may well be working."""
+
+
 class NotYet(Unavailable):
     """Other work must end first. The server tries again for a while before the caller hears."""
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from typing import Concatenate, ParamSpec, TypeVar
 
@@ -12,6 +12,7 @@ from dueline_server.engine.writer.work import Task
 from dueline_server.engine.writer.writer import NOT_ANSWERING, Writer
 from dueline_server.store.db.database import READERS, SEARCHERS, Database
 from dueline_server.store.db.transaction import Transaction
+from dueline_server.store.named_locks import Lock
 
 _READ_TIMEOUT_S = 9.0
 # A task runs a handful of statements, which take about as long as this many items of a batch.
@@ -67,12 +68,14 @@ class Storage:
         except TimeoutError:
             raise Unavailable(NOT_ANSWERING) from None
 
-    async def change(self, task: Callable[[Transaction], Answer], *, size: int = 0) -> Answer:
+    async def change(
+        self, task: Callable[[Transaction], Answer], *, size: int = 0, locks: Collection[Lock] = ()
+    ) -> Answer:
         """Runs `task` in the writer's next group, perhaps more than once, and commits it once."""
         gives_up_at = time.monotonic() + _NOT_YET_TIMEOUT_S
         while True:
             try:
-                answer: Answer = await self._writer.submit(Task(task), _TASK_BYTES + size)
+                answer: Answer = await self._writer.submit(Task(task, locks), _TASK_BYTES + size)
                 return answer
             except NotYet:
                 if time.monotonic() > gives_up_at:

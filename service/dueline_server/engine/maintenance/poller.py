@@ -7,7 +7,7 @@ import asyncio
 from collections.abc import Callable
 
 from dueline_server.engine.storage import Storage
-from dueline_server.engine.writer.writer import LockedOut, Writer
+from dueline_server.engine.writer.writer import Writer
 from dueline_server.store import next_due, queues
 from dueline_server.store.db import locks
 from dueline_server.store.db.database import Database
@@ -38,12 +38,7 @@ class Poller:
         if self._database.shared:
             self._writer.expect_runs()
             self._writer.audit()
-        try:
-            now, self.capped_queues = await self._storage.change(_poll)
-        except LockedOut as trouble:
-            # A poll locks no row, so whatever bars it bars everything.
-            self._writer.give_up(trouble)
-            raise
+        now, self.capped_queues = await self._storage.change(_poll)
         for listener in self.listeners:
             listener(now)
 

@@ -10,12 +10,15 @@ from dueline_server.engine.commands import results
 from dueline_server.engine.dispatch.dispatcher import Dispatched, Dispatcher, Wakeups
 from dueline_server.engine.writer import work
 from dueline_server.engine.writer.availability import Availability
+from dueline_server.engine.writer.backlog import Waiting
+from dueline_server.engine.writer.locking import Locking
 from dueline_server.store import lanes
 from dueline_server.store.changes import Changes
 from dueline_server.store.cluster import presence
 from dueline_server.store.db import locks
 from dueline_server.store.db.database import LOCK_TIMEOUT_MS, Database
-from dueline_server.store.db.transaction import Conflict, Transaction
+from dueline_server.store.db.transaction import Conflict, LockBusy, Transaction
+from dueline_server.store.named_locks import Lock
 
 # A conflict is another transaction's commit, so each attempt starts further on.
 _MAX_ATTEMPTS = 4
@@ -23,7 +26,7 @@ _MAX_ATTEMPTS = 4
 
 @dataclass(slots=True)
 class Group:
-    works: Sequence[work.Work]
+    batch: Sequence[Waiting]
     # False for work that is tried apart, so that a fault can be traced to it.
     leasing: bool = True
     lock_timeout_ms: int = LOCK_TIMEOUT_MS
@@ -37,8 +40,9 @@ class Committed:
     # None if there was nothing to ask of the database.
     now: int | None
     changes: Changes
-    # For each work, its answer or its Refusal.
-    answers: list[Any]
+    # The answer or the Refusal of each work that was applied, and a busy lock for each other.
+    answers: dict[Waiting, Any]
+    refused: dict[Waiting, Lock]
     dispatched: Dispatched
     # The lanes that `changes` names in its metrics and warnings.
     lanes: dict[int, Lane]
@@ -54,6 +58,7 @@ class Committer:
         self._server_id = server_id
         self._dispatcher = dispatcher
         self._availability = availability
+        self._locking = Locking()
 
     def commit(self, group: Group) -> Committed:
         self._dispatcher.wake(group.wakeups)
@@ -62,9 +67,15 @@ class Committer:
                 return self._attempt(group, cautious=attempt > 1)
             except BaseException as error:
                 self._dispatcher.rolled_back()
-                if not isinstance(error, Conflict) or attempt == _MAX_ATTEMPTS:
+                may_pass = isinstance(error, LockBusy) and self._locking.note_timeout()
+                if not (may_pass or isinstance(error, Conflict)) or attempt == _MAX_ATTEMPTS:
                     raise
         raise AssertionError("unreachable")
+
+    def probe(self) -> None:
+        """Commits a trivial write. Only what this fails on too is an outage."""
+        with self._database.write() as tx:
+            self._prove_writable(tx)
 
     def _attempt(self, group: Group, *, cautious: bool) -> Committed:
         dispatcher = self._dispatcher
@@ -73,8 +84,10 @@ class Committer:
         with self._database.write(group.lock_timeout_ms) as tx:
             tx.cautious, changes = cautious, tx.changes
             dispatcher.begin(tx)
-            recovered_at = self._recover(tx) if recovering else None
-            answers = work.apply(tx, group.works)
+            refused = self._locking.refusals(tx, group.batch) if tx.shared else {}
+            recovered_at = self._prove_writable(tx) if recovering else None
+            going = [each for each in group.batch if each not in refused]
+            answers = dict(zip(going, work.apply(tx, [each.work for each in going]), strict=True))
             if group.audited_tries:
                 results.audit(tx, group.audited_tries)
             reactions.react(tx)
@@ -85,9 +98,10 @@ class Committer:
         now = tx.now if tx.has_begun else None
         if now is not None:
             self._availability.note_commit(recovered_at)
-        return Committed(now, changes, answers, dispatched, lane_of | dispatched.lanes, recovering)
+        lane_of |= dispatched.lanes
+        return Committed(now, changes, answers, refused, dispatched, lane_of, recovering)
 
-    def _recover(self, tx: Transaction) -> int:
+    def _prove_writable(self, tx: Transaction) -> int:
         """Returns the time at which storage proved usable."""
         # A real write, so that a full disk does not pass for a recovery.
         presence.see_server(tx, self._server_id, ticked_at=None)

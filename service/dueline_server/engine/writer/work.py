@@ -1,7 +1,8 @@
 """The kinds of work that the writer commits, and how one transaction applies them."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import groupby
 from typing import Any, Final, NamedTuple
 
 from dueline_server.domain.enqueue import EnqueueBatch
@@ -11,6 +12,7 @@ from dueline_server.engine.commands import enqueue, results, step_writes
 from dueline_server.engine.commands.results import Renewals, Reports
 from dueline_server.engine.commands.step_writes import StepWrites
 from dueline_server.store.db.transaction import Transaction
+from dueline_server.store.named_locks import Kind, Lock
 
 # Tasks take round trips of their own. Past this, the rest wait for the next transaction.
 _TASKS_BUDGET_S = 0.1
@@ -23,6 +25,7 @@ class Task(NamedTuple):
     """Any other change. It should raise a Refusal before it writes, which spares a rollback."""
 
     run: Callable[[Transaction], Any]
+    locks: Collection[Lock] = ()
 
 
 Work = EnqueueBatch | Reports | Renewals | StepWrites | Task
@@ -34,6 +37,24 @@ _APPLIED_AS_SETS: dict[type, Callable[[Transaction, Any], Sequence[Any]]] = {
     EnqueueBatch: enqueue.admit,
     Reports: results.apply_reports,
 }
+
+
+def locks_of(work: Work) -> Collection[Lock]:
+    """The locks that work is known to need before anything has been read."""
+    if isinstance(work, Task):
+        return work.locks
+    if not isinstance(work, EnqueueBatch):
+        return ()
+    wanted = set()
+    # The runs of a batch mostly share one object.
+    for params, _ in groupby(work.params):
+        if params.unique_key:
+            wanted.add(Lock(Kind.UNIQUE_KEY, params.unique_key))
+        if params.debounce:
+            wanted.add(Lock(Kind.DEBOUNCE_KEY, params.debounce.key))
+        if params.slot_key:
+            wanted.add(Lock(Kind.SLOT, params.slot_key))
+    return wanted
 
 
 def apply(tx: Transaction, works: Sequence[Work]) -> list[Any]:

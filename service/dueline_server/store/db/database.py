@@ -1,17 +1,22 @@
 """What the two databases have in common: transactions, and the translation of their errors."""
 
+import logging
+import re
 import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
+from math import inf
 from typing import Any, ClassVar
 
 import sqlalchemy as sa
 
-from dueline_server.domain.errors import NotYet, Unavailable
+from dueline_server.domain.errors import NotYet, StorageFault, Unavailable
 from dueline_server.store.db.transaction import Conflict, LockBusy, Transaction
 from dueline_server.store.lane_cache import LaneCache
-from dueline_server.store.tables import SCHEMA_VERSION
+from dueline_server.store.tables import SCHEMA_VERSION, metadata
+
+log = logging.getLogger(__name__)
 
 # Returns microseconds since the Unix epoch.
 Clock = Callable[[], int]
@@ -22,6 +27,7 @@ READERS = 4
 SEARCHERS = 3
 # Well above what a healthy server holds a lock for, even far from its database.
 LOCK_TIMEOUT_MS = 250
+_LOG_A_FAULT_EVERY_S = 60.0
 
 
 class CannotOpen(Exception):
@@ -56,6 +62,8 @@ class Database(ABC):
         self._writer: sa.Connection | None = None
         # Connections in a transaction, and since when.
         self._open: dict[Any, float] = {}
+        # By the tables that it concerned, when a fault was last logged.
+        self._faults_logged_at: dict[str, float] = {}
 
     @abstractmethod
     def new_transaction(
@@ -73,7 +81,12 @@ class Database(ABC):
     def is_lock_busy(self, error: BaseException) -> bool: ...
 
     @abstractmethod
-    def is_outage(self, error: BaseException) -> bool: ...
+    def is_outage(self, error: BaseException) -> bool:
+        """Whether the connection or the whole database is at fault, whatever the statement."""
+
+    @abstractmethod
+    def is_fault(self, error: BaseException) -> bool:
+        """Whether storage failed one statement, as a bad page or a full disk does."""
 
     @abstractmethod
     def interrupt(self, raw: Any) -> None:
@@ -108,7 +121,7 @@ class Database(ABC):
                     yield tx
                     tx.commit()
         except Unavailable as trouble:
-            if self.shared and not isinstance(trouble, NotYet):
+            if self.shared and not isinstance(trouble, NotYet | StorageFault):
                 self._drop_connections()
             raise
         finally:
@@ -182,7 +195,23 @@ class Database(ABC):
                 raise LockBusy(first_line(cause)) from error
             if self.is_outage(cause):
                 raise Unavailable(f"storage is unavailable: {first_line(cause)}") from error
+            if self.is_fault(cause):
+                raise self._logged_fault(first_line(cause), _tables_in(error)) from error
             raise
+
+    def _logged_fault(self, cause: str, tables: str) -> StorageFault:
+        place = f", in a statement on {tables}" if tables else ""
+        if time.monotonic() - self._faults_logged_at.get(tables, -inf) >= _LOG_A_FAULT_EVERY_S:
+            self._faults_logged_at[tables] = time.monotonic()
+            log.error("%s failed%s: %s", self.location, place, cause)
+        return StorageFault(f"storage is unavailable: {cause}{place}")
+
+
+def _tables_in(error: BaseException) -> str:
+    """SQLAlchemy's errors have the statement that failed, and ours have it as a note."""
+    text = getattr(error, "statement", None) or " ".join(getattr(error, "__notes__", ()))
+    words = set(re.findall(r"\w+", text))
+    return ", ".join(sorted(t.name for t in metadata.tables.values() if t.name in words))
 
 
 def first_line(error: BaseException) -> str:

@@ -120,7 +120,9 @@ class Pipeline:
             raise
         for step, result in zip(expected, results, strict=True):
             if result.status == pq.ExecStatus.FATAL_ERROR:
-                raise error_from_result(result)
+                error = error_from_result(result)
+                error.add_note((step.query.text if isinstance(step, Request) else step[0]).decode())
+                raise error
             if isinstance(step, Request):
                 step.reply.received = self._records(result, step.make_record)
             else:

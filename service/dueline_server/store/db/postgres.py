@@ -60,6 +60,12 @@ _CONNECTION_DEFAULTS = {
     "target_session_attrs": "read-write",
 }
 
+# Prefixes of SQLSTATEs: a lost connection, a shutdown, a read-only database, and a session that
+# was ended for idling in a transaction.
+_OUTAGES = ("08", "57P", "25006", "25P03")
+# Corruption, a privilege that was revoked, and a table that was dropped.
+_FAULTS = ("XX", "42501", "42P01")
+
 Connection = psycopg.Connection[Row]
 
 
@@ -175,14 +181,14 @@ class Postgres(Database):
         return is_cancel or isinstance(error, errors.LockNotAvailable | errors.DeadlockDetected)
 
     def is_outage(self, error: BaseException) -> bool:
-        return isinstance(
-            error,
-            psycopg.OperationalError
-            | psycopg.InterfaceError
-            | psycopg.errors.ReadOnlySqlTransaction
-            | psycopg.errors.IdleInTransactionSessionTimeout
-            | psycopg.errors.InsufficientPrivilege,
-        )
+        # An error of the connection itself comes from libpq, and so has no SQLSTATE.
+        if sqlstate := getattr(error, "sqlstate", None):
+            return bool(sqlstate.startswith(_OUTAGES))
+        return isinstance(error, psycopg.OperationalError | psycopg.InterfaceError)
+
+    def is_fault(self, error: BaseException) -> bool:
+        sqlstate = getattr(error, "sqlstate", None) or ""
+        return isinstance(error, psycopg.OperationalError) or sqlstate.startswith(_FAULTS)
 
     def interrupt(self, raw: Connection) -> None:
         # A cancel request would travel the same dead path; closing the socket needs no answer.

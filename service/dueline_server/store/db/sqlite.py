@@ -51,16 +51,13 @@ _CONFLICTS = {sqlite3.SQLITE_CONSTRAINT_UNIQUE, sqlite3.SQLITE_CONSTRAINT_PRIMAR
 _OUTAGES = {
     sqlite3.SQLITE_BUSY,
     sqlite3.SQLITE_LOCKED,
-    sqlite3.SQLITE_NOMEM,
     sqlite3.SQLITE_READONLY,
     sqlite3.SQLITE_INTERRUPT,
-    sqlite3.SQLITE_IOERR,
-    sqlite3.SQLITE_CORRUPT,
-    sqlite3.SQLITE_FULL,
     sqlite3.SQLITE_CANTOPEN,
     sqlite3.SQLITE_PROTOCOL,
     sqlite3.SQLITE_NOTADB,
 }
+_FAULTS = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_FULL, sqlite3.SQLITE_NOMEM}
 
 
 class InUse(CannotOpen):
@@ -178,6 +175,9 @@ class Sqlite(Database):
     def is_outage(self, error: BaseException) -> bool:
         return getattr(error, "sqlite_errorcode", 0) & 0xFF in _OUTAGES
 
+    def is_fault(self, error: BaseException) -> bool:
+        return getattr(error, "sqlite_errorcode", 0) & 0xFF in _FAULTS
+
     def interrupt(self, raw: sqlite3.Connection) -> None:
         with suppress(sqlite3.Error):
             raw.interrupt()
@@ -250,7 +250,11 @@ class _SqliteTransaction(Transaction):
                     values.append(json.dumps(list(params[name])))
                 else:
                     values += chain.from_iterable(chunk)
-            returned += self._raw.execute(text_of(statement, len(chunk)), values)
+            try:
+                returned += self._raw.execute(text_of(statement, len(chunk)), values)
+            except sqlite3.Error as error:
+                error.add_note(text_of(statement, 1))
+                raise
         return Reply(list(map(statement.make_record, returned)))
 
 

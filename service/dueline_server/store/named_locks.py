@@ -1,0 +1,83 @@
+"""The locks that work names before it runs, and how a transaction tries them all at once.
+
+They only decide which work goes now. Statements still lock the rows that they change, so work that
+names too few locks is still correct, though it may then keep its whole group waiting.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection
+from enum import StrEnum
+from itertools import islice
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from dueline_server.domain.errors import quoted
+from dueline_server.domain.runs import callers_key
+from dueline_server.store.db import locks
+from dueline_server.store.db.locks import WantedLock
+from dueline_server.store.db.statement import Statement, in_list
+from dueline_server.store.db.transaction import Transaction
+from dueline_server.store.tables import debounce_keys, jobs, slots
+
+# PostgreSQL's table of advisory locks has room for 64 a connection, by default.
+_MAX_ADVISORY_LOCKS = 500
+
+
+class Kind(StrEnum):
+    UNIQUE_KEY = "unique key"
+    DEBOUNCE_KEY = "debounce key"
+    SLOT = "concurrency key"
+    JOB = "job"
+
+
+class Lock(NamedTuple):
+    kind: Kind
+    # As it is stored, so a key has its scope.
+    name: str
+
+    def __str__(self) -> str:
+        return f"the {self.kind} {quoted(callers_key(self.name))}"
+
+
+def _busy_rows(key: sa.Column[Any]) -> Statement[tuple[str]]:
+    """Locks the named rows that are free, and selects the names of the others."""
+    stored = sa.select(key).where(in_list(key, "names"))
+    locked = stored.with_for_update(skip_locked=True).subquery()
+    return Statement(postgresql=stored.except_(sa.select(locked)))
+
+
+# The row that is locked with each kind of name. A unique key has none.
+_BUSY_ROWS = {
+    Kind.DEBOUNCE_KEY: _busy_rows(debounce_keys.c.debounce_key),
+    Kind.SLOT: _busy_rows(slots.c.slot_key),
+    Kind.JOB: _busy_rows(jobs.c.job_name),
+}
+
+
+def wait_for(tx: Transaction, wanted: Collection[Lock]) -> None:
+    """Queues for the locks, in an order that all servers share. Call it before locking anything."""
+    for kind, name in islice(sorted(wanted), _MAX_ADVISORY_LOCKS):
+        locks.lock(tx, kind, name)
+
+
+def try_all(tx: Transaction, wanted: Collection[Lock]) -> set[Lock]:
+    """Takes the locks that are free, in one round trip, and returns the others.
+
+    A name has an advisory lock, because its row may not exist yet. Its row is tried as well,
+    because work that named nothing, or another program, may hold that alone.
+    """
+    advisory = sorted(islice(wanted, _MAX_ADVISORY_LOCKS))
+    busy_names = locks.try_locks(
+        tx, (WantedLock(str(n), *lock, exclusive=True) for n, lock in enumerate(advisory))
+    )
+    names_by_kind = defaultdict(list)
+    for kind, name in wanted:
+        names_by_kind[kind].append(name)
+    busy_rows = {
+        kind: tx.send(_BUSY_ROWS[kind], names=names)
+        for kind, names in names_by_kind.items()
+        if kind in _BUSY_ROWS
+    }
+    refused = {advisory[int(n)] for (n,) in busy_names.rows}
+    return refused | {Lock(kind, name) for kind, busy in busy_rows.items() for (name,) in busy.rows}

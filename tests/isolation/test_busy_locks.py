@@ -1,0 +1,114 @@
+"""Work whose lock is busy waits for that lock alone, while everything else commits."""
+
+import random
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import psycopg
+import pytest
+
+from dueline.v1.service_pb2 import EnqueueRequest
+from dueline_server.engine.writer import writer
+from tests.support.calls import CALL_TIMEOUT_S, refused
+from tests.support.link import Link
+from tests.support.tools import eventually
+
+KEYED = {
+    "slots": {"concurrency_key": "stuck"},
+    "debounce_keys": {"debounce": {"key": "stuck", "wait_ms": 1_000}},
+}
+
+
+@pytest.fixture
+def server(postgres_db, start_server, clock):
+    return start_server(postgres_db, clock=clock)
+
+
+@pytest.fixture
+def halvings(monkeypatch):
+    """Gains an item whenever a group fails and is split."""
+    batches, split = [], writer.Writer._split
+
+    def recording(self, batch):
+        batches.append(batch)
+        split(self, batch)
+
+    monkeypatch.setattr(writer.Writer, "_split", recording)
+    return batches
+
+
+@contextmanager
+def rows_locked(db, table):
+    with psycopg.connect(db) as intruder:
+        assert intruder.execute(f"SELECT FROM dueline.{table} FOR UPDATE").rowcount
+        yield
+
+
+def start_enqueue(api, **fields):
+    request = EnqueueRequest(runs=[{"job_type": "work", **fields}])
+    return api.stub.Enqueue.future(request, CALL_TIMEOUT_S)
+
+
+@pytest.mark.parametrize("table", KEYED)
+def test_a_stuck_key_holds_up_only_its_own_calls(postgres_db, api, halvings, monkeypatch, table):
+    monkeypatch.setattr(writer, "_DEADLINE_S", CALL_TIMEOUT_S)
+    api.enqueue(**KEYED[table])
+    with rows_locked(postgres_db, table):
+        stuck = []
+        for _ in range(10):
+            stuck += [start_enqueue(api, **KEYED[table]) for _ in range(5)]
+            api.enqueue(queue="other", concurrency_key="other", unique_key="other")
+            assert api.report(api.reserve(queues=["other"])[0]).accepted
+        assert not any(call.done() for call in stuck)
+    assert {call.code().name for call in stuck} == {"OK"}
+    assert halvings == []
+
+
+def test_a_call_that_waits_too_long_is_told_for_which_key(postgres_db, server, monkeypatch):
+    server.api.enqueue(**KEYED["slots"])
+    with rows_locked(postgres_db, "slots"), monkeypatch.context() as patch:
+        patch.setattr(writer, "_DEADLINE_S", 1.5)
+        with refused("UNAVAILABLE", "holds the lock of the concurrency key 'stuck'"):
+            server.api.enqueue(**KEYED["slots"])
+    assert server.engine.writer.trouble is None
+    assert len(server.api.all_runs()) == 1
+
+
+def test_a_unique_key_that_another_server_is_storing_is_waited_for(
+    postgres_db, api, start_server, clock, halvings
+):
+    with Link(postgres_db) as link:
+        slow = start_server(link.url, clock=clock)
+        # The data is sent only with the insert, by which time the key's lock is held.
+        link.stall_requests_with(b"on its way".hex())
+        first = start_enqueue(slow.api, unique_key="new", binary_data=b"on its way")
+        eventually(lambda: link.stalled_requests)
+        second = start_enqueue(api, unique_key="new")
+        assert api.enqueue(unique_key="other")
+        link.resume()
+        [stored], [repeat] = first.result().runs, second.result().runs
+        slow.stop()
+    assert (repeat.duplicate, repeat.id) == (True, stored.id)
+    assert halvings == []
+
+
+def test_three_servers_that_want_the_same_keys_answer_every_call(postgres_db, start_server, clock):
+    apis = [start_server(postgres_db, clock=clock).api for _ in range(3)]
+
+    def enqueue(number):
+        chance = random.Random(number)
+        unique, debounce, concurrency = (f"key-{chance.randrange(4)}" for _ in range(3))
+        options = [
+            {"job_type": "unique", "unique_key": unique},
+            {"job_type": "debounced", "debounce": {"key": debounce, "wait_ms": 1_000}},
+            {"job_type": "limited", "concurrency_key": concurrency},
+        ]
+        chance.shuffle(options)
+        apis[number % 3].Enqueue(runs=[{"id": str(uuid.uuid4()), **each} for each in options])
+
+    with ThreadPoolExecutor(24) as pool:
+        list(pool.map(enqueue, range(150)))
+    counts = [len(apis[0].all_runs(job_type=name)) for name in ("unique", "debounced", "limited")]
+    assert counts == [4, 4, 150]
+    assert len(apis[0].reserve(200, job_types=["limited"])) == 4
