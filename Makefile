@@ -21,7 +21,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: run test test-slow test-versions tools lint generate check-generated bench chaos
 
 run: $(INSTALLED)
-	@$(BIN)/python examples/demo.py
+	@$(BIN)/dueline dev examples.quickstart --jobs examples/jobs.toml
 
 test: tools
 	@$(call each_client,test)

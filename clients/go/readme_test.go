@@ -12,6 +12,7 @@ import (
 
 	"dueline"
 	"dueline/duelinetest"
+	pb "dueline/gen/dueline/v1"
 )
 
 func TestTheREADMEsExamplesAreThoseInThisFile(t *testing.T) {
@@ -55,6 +56,21 @@ func TestExpense(t *testing.T) {
 	}
 	if trial := duelinetest.Call(t, expense, 120, duelinetest.Options{}); trial.Waited != 7*24*time.Hour {
 		t.Errorf("got %+v", trial)
+	}
+}
+
+func TestAnExpenseExpiresOnTheTestClock(t *testing.T) {
+	client := newClient(t, dueline.Config{Address: serve(t, "--test-clock")})
+	worker := dueline.NewWorker(client, dueline.WorkerConfig{})
+	dueline.Handle(worker, "expense", expense)
+	defer work(t.Context(), t, worker)()
+	run := must(client.Enqueue(t.Context(), dueline.NewRun{JobType: "expense", Data: 120}))(t)
+
+	week := &pb.AdvanceClockRequest{ByMs: (7 * 24 * time.Hour).Milliseconds(), MinWorkers: 1}
+	must(client.API().AdvanceClock(t.Context(), week))(t)
+
+	if result := must(dueline.Result[string](bounded(t), client, run.ID))(t); result != "expired" {
+		t.Errorf("got %q", result)
 	}
 }
 

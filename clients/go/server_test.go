@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -25,10 +26,15 @@ func startServer(t *testing.T) (context.Context, *dueline.Client) {
 }
 
 // serve starts a real server, and returns its address.
-func serve(t *testing.T) string {
+func serve(t *testing.T, flags ...string) string {
 	t.Helper()
+	database := filepath.Join(t.TempDir(), "dueline.db")
+	if !slices.Contains(flags, "--test-clock") { // That needs SQLite.
+		database = newDatabase(t)
+	}
 	server := exec.CommandContext(t.Context(), "../../.venv/bin/dueline",
-		"serve", "--db", newDatabase(t), "--listen", "127.0.0.1:0", "--http", "off")
+		"serve", "--db", database, "--listen", "127.0.0.1:0", "--http", "off")
+	server.Args = append(server.Args, flags...)
 	stdout := must(server.StdoutPipe())(t)
 	if err := server.Start(); err != nil {
 		t.Fatal(err)

@@ -7,11 +7,14 @@ import os
 import resource
 import signal
 import sys
+import threading
 from contextlib import suppress
 
 from dueline_server.server import Running, running
 from dueline_server.settings import CannotStart, Settings
 from dueline_server.telemetry import logs
+
+log = logging.getLogger(__name__)
 
 # Batches make thousands of short-lived tuples and no cycles; at the default of 700 the collector
 # would run many times in each.
@@ -27,8 +30,18 @@ def serve_until_signal(settings: Settings) -> None:
     logging.captureWarnings(True)
     logging.getLogger("dueline_server").setLevel(logging.INFO)
     _allow_open_files(2 * settings.max_connections + _OTHER_FILES)
+    if settings.stop_with_stdin:
+        threading.Thread(target=_stop_at_end_of_input, daemon=True).start()
     with asyncio.Runner(loop_factory=_new_loop) as runner:
         runner.run(_serve(settings))
+
+
+def _stop_at_end_of_input() -> None:
+    """A pipe from the parent ends when the parent does, even if that is killed."""
+    with suppress(OSError):
+        while os.read(0, 4_096):
+            pass
+    os.kill(os.getpid(), signal.SIGTERM)
 
 
 def _allow_open_files(wanted: int) -> None:
@@ -64,6 +77,8 @@ def _greet(server: Running) -> None:
     lines = [f"dueline: listening on {server.address}, storing in {server.location}"]
     if server.http_url:
         lines.append(f"dueline: dashboard at {server.http_url}/")
+    if server.engine.advancer:
+        log.info("this server is on a test clock, which any admin can move")
     try:
         print(*lines, sep="\n", flush=True)
     except OSError:

@@ -21,6 +21,7 @@ from dueline_server.domain.limits import MAX_REQUEST_BYTES, MIB
 from dueline_server.engine.engine import Engine
 from dueline_server.settings import CannotStart, Endpoint, Settings, checked_endpoint
 from dueline_server.store.db.database import CannotOpen
+from dueline_server.store.moved_clock import MovableClock
 from dueline_server.store.opening import open_database
 from dueline_server.telemetry.environment import exporters_for
 from dueline_server.telemetry.metrics import Metrics
@@ -78,8 +79,10 @@ async def running(settings: Settings) -> AsyncIterator[Running]:
         http_socket = _http_socket(stack, settings, endpoint)
         of_traces, of_metrics = exporters_for("TRACES"), exporters_for("METRICS")
         try:
+            test_clock = MovableClock() if settings.test_clock else None
+            clock = test_clock or settings.clock
             database = await asyncio.to_thread(
-                open_database, settings.db, settings.clock, settings.wakeup_db, serving=True
+                open_database, settings.db, clock, settings.wakeup_db, serving=True
             )
             stack.callback(database.close)
             engine = Engine(
@@ -88,6 +91,7 @@ async def running(settings: Settings) -> AsyncIterator[Running]:
                 partial(decode_json, NewRun),
                 ticking=settings.ticker,
                 real_time=not settings.clock,
+                test_clock=test_clock,
             )
             stack.push_async_callback(engine.stop)
             metrics = Metrics(engine, counting=bool(http_socket or of_metrics))

@@ -47,6 +47,10 @@ class Settings:
     max_connections: int = 10_000
     # Calls and streams, on both ports together. One connection or token may have half of them.
     max_calls: int = 20_000
+    # Allows AdvanceClock.
+    test_clock: bool = False
+    # Stops the process at the end of its standard input.
+    stop_with_stdin: bool = False
     # Replaces the host's clock on SQLite and the database's on PostgreSQL.
     clock: Clock | None = None
 

@@ -80,6 +80,7 @@ def test_each_role_may_call_exactly_its_own_methods(holder_of, over_protocol):
         api = over_protocol(holder_of(role, role))
         codes = {method: code_of(call, api, method) for method in METHODS}
         assert {method for method in METHODS if codes[method] != "PERMISSION_DENIED"} == allowed
+        assert codes.pop("AdvanceClock") != "OK"  # This server has no test clock.
         assert set(codes.values()) <= {"OK", "INVALID_ARGUMENT", "PERMISSION_DENIED"}, codes
 
 
@@ -164,6 +165,7 @@ class Victim:
             "RunNow": [(job, hidden)],
             "Backfill": [(job | span, hidden)],
             "ClaimDue": [({}, denied)],
+            "AdvanceClock": [({"by_ms": 1}, denied)],
             "GetServerInfo": [({}, empty)],
             "PreviewSchedule": [({"cron_expr": "@daily"}, empty)],
             "ListJobs": [(asked, empty) for asked in ({}, {"tenant_id": 1}, {"pool": "theirs"})],

@@ -71,6 +71,7 @@ def test_no_request_is_an_internal_error(database, start_server, clock, caplog, 
             try_one(method)
         server.advance(chance.choice([1, 40, 200]))
     # Otherwise a method might have shown only its validation.
+    succeeded.add("AdvanceClock")  # It cannot, on a server with no test clock.
     for _ in range(500):
         for method in sorted(set(METHODS) - succeeded):
             try_one(chance.choice(MAKERS))

@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+import sys
 from contextlib import ExitStack
 from pathlib import Path
 from string import Template
@@ -10,17 +11,13 @@ from string import Template
 import pytest
 
 from tests.cli.command import Cli, Service
+from tests.support.pages import blocks, save_modules
 from tests.support.tools import ROOT, eventually
 
 LINE = re.compile(
     r"(?:(?P<variable>\w+)=\$\()?dueline (?P<arguments>.*?)(?(variable)\))"
     r"(?P<background> &)?(?: > (?P<file>\S+))?(?:  # (?P<expected>.*))?"
 )
-
-
-def blocks(page, language):
-    text = (ROOT / "docs" / page).read_text()
-    return re.findall(rf"^```{language}\n(.*?)^```$", text, re.DOTALL | re.MULTILINE)
 
 
 def run_until_it_prints(cli, arguments, expected):
@@ -32,21 +29,30 @@ def run_until_it_prints(cli, arguments, expected):
     return printed
 
 
-@pytest.mark.parametrize("page", ["cli.md", "apps.md", "jobs-as-code.md", "tutorial.md"])
-def test_the_commands_on_a_page_work_in_order(page, live_server, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    "page", ["cli.md", "apps.md", "jobs-as-code.md", "tutorial.md", "local.md"]
+)
+def test_the_commands_on_a_page_work_in_order(page, live_server, tmp_path, monkeypatch, request):
     shutil.copytree(ROOT / "examples" / "apps", tmp_path / "examples" / "apps")
     monkeypatch.chdir(tmp_path)
     cli, variables = Cli(live_server.address), {}
     lines = "".join(blocks(page, "sh")).splitlines()
     assert len(lines) >= 5
     Path("jobs.toml").write_text("".join(blocks(page, "toml")))
-    for module in blocks(page, "python"):
-        if named := re.match(r"# (\w+\.py)\n", module):
-            Path(named[1]).write_text(module)
+    save_modules(page, tmp_path)
+    # `dueline check` imports the page's module into this process.
+    monkeypatch.syspath_prepend(tmp_path)
+    request.addfinalizer(lambda: sys.modules.pop("shop", None))
     with ExitStack() as services:
         for line in lines:
             command = LINE.fullmatch(line)
             arguments = shlex.split(Template(command["arguments"]).substitute(variables))
+            if arguments[0] == "dev":
+                ports = "--listen", "127.0.0.1:0", "--http", "off", "--db", "dev.db"
+                service = services.enter_context(Service(*arguments, *ports))
+                service.wait_for(command["expected"])
+                cli = Cli(re.search(r"listening on (\S+),", service.log())[1])
+                continue
             if command["background"]:
                 service = Service(*arguments, DUELINE_ADDRESS=live_server.address)
                 services.enter_context(service).wait_for("is connected")

@@ -8,10 +8,13 @@ import typer
 from dueline import DuelineError, __version__
 from dueline_cli import output
 from dueline_cli.commands import (
+    advance,
     apps,
     backup,
+    check,
     copy,
     cron,
+    dev,
     explain,
     info,
     jobs,
@@ -29,6 +32,7 @@ from dueline_cli.serve import serve
 app = typer.Typer(rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
 add_commands(app, serve, starting.enqueue, starting.run, starting.invoke, explain.explain)
 add_commands(app, cron.cron, top.top, apps.apply, apps.schema, programs.host, programs.work)
+add_commands(app, dev.dev, check.check, advance.advance)
 add_commands(app, backup.backup, copy.copy, info.info)
 for group in (jobs.group, runs.group, queues.group, workers.group, apps.group, tokens.group):
     app.add_typer(group)

@@ -9,7 +9,7 @@ from dueline_cli.options import DEFAULT_DATABASE, Database, option
 from dueline_cli.output import CommandError
 
 # A thousand years is as good as for ever, and still fits the database's integers.
-_LONGEST_RETENTION_MS = 365_000 * 86_400_000
+_FOR_EVER_US = 365_000 * 86_400_000_000
 _HIGHEST_CAP = 1_000_000
 
 
@@ -47,12 +47,17 @@ def serve(
         option("tls-client-ca", "Require client certificates from this CA; PEM.", "FILE"),
     ] = None,
     retention: Annotated[
-        str,
-        option("retention", "How long to keep finished runs, skips and departed workers.", "SPAN"),
-    ] = "7d",
+        str | None,
+        option(
+            "retention",
+            "How long to keep finished runs, skips and departed workers.  [default: 7d]",
+            "SPAN",
+        ),
+    ] = None,
     failed_retention: Annotated[
-        str, option("failed-retention", "How long to keep failed runs.", "SPAN")
-    ] = "30d",
+        str | None,
+        option("failed-retention", "How long to keep failed runs.  [default: 30d]", "SPAN"),
+    ] = None,
     wakeup_db: Annotated[
         str | None,
         option("wakeup-db", "A direct postgresql:// URL for wake-ups, if --db is a pooler.", "URL"),
@@ -66,12 +71,20 @@ def serve(
     log_format: Annotated[
         Literal["text", "json"], option("log-format", "Lines for people, or for a log collector.")
     ] = "text",
+    test_clock: Annotated[
+        bool, option("test-clock", "Let tests move the time forward; SQLite only.")
+    ] = False,
+    stop_with_stdin: Annotated[
+        bool, option("stop-with-stdin", "Stop when standard input ends, as a parent's pipe does.")
+    ] = False,
 ) -> None:
     """Run the server, until SIGTERM or Ctrl-C."""
     from dueline_server.engine.maintenance.pruner import Retention
     from dueline_server.process import serve_until_signal
     from dueline_server.settings import CannotStart, Settings
 
+    # Runs that were pruned in the middle of a test would be missing from its assertions.
+    kept = Retention(_FOR_EVER_US, _FOR_EVER_US) if test_clock else Retention()
     settings = Settings(
         db=db,
         listen=listen,
@@ -87,10 +100,12 @@ def serve(
         tls_key=tls_key,
         tls_client_ca=tls_client_ca,
         retention=Retention(
-            _retention_us("--retention", retention),
-            _retention_us("--failed-retention", failed_retention),
+            _retention_us("--retention", retention, kept.finished_us),
+            _retention_us("--failed-retention", failed_retention, kept.failed_us),
         ),
         wakeup_db=wakeup_db,
+        test_clock=test_clock,
+        stop_with_stdin=stop_with_stdin,
         max_connections=_checked_cap("--max-connections", max_connections),
         max_calls=_checked_cap("--max-calls", max_calls),
     )
@@ -106,5 +121,7 @@ def _checked_cap(name: str, cap: int) -> int:
     return cap
 
 
-def _retention_us(name: str, span: str) -> int:
-    return min(values.milliseconds(name, span), _LONGEST_RETENTION_MS) * 1_000
+def _retention_us(name: str, span: str | None, default_us: int) -> int:
+    if span is None:
+        return default_us
+    return min(values.milliseconds(name, span) * 1_000, _FOR_EVER_US)

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from dueline._client.handles import AsyncRunHandle, RunHandle
     from dueline._client.new_run import NewRun
     from dueline._debounce import Debounce
+    from dueline._embedded import embedded
     from dueline._errors import (
         AbortedError,
         AlreadyExistsError,
@@ -94,6 +95,7 @@ __all__ = [
     "UnavailableError",
     "UnimplementedError",
     "Worker",
+    "embedded",
     "load_manifest",
     "task",
 ]
@@ -106,6 +108,7 @@ _NAMES_BY_MODULE = {
     "_client.handles": ["AsyncRunHandle", "RunHandle"],
     "_client.new_run": ["NewRun"],
     "_debounce": ["Debounce"],
+    "_embedded": ["embedded"],
     "_errors": [name for name in __all__ if name.endswith("Error")],
     "_job": ["Job"],
     "_manifest": ["AppManifest", "AppScheduleManifest"],

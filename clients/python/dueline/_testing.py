@@ -1,22 +1,23 @@
 """The body of `dueline.testing`, kept apart so that its imports are not importable from there."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from dueline._client.new_run import NewRun, set_data
-from dueline._errors import DuelineError
+from dueline._errors import DuelineError, InvalidArgumentError
 from dueline._fields import build, enum_word
-from dueline._handler import Handler
+from dueline._handler import Handler, Task
 from dueline._ids import new_id
 from dueline._json import encode_exactly
-from dueline._testing_workflows import ChildResults, Signals, WorkflowRecorder
+from dueline._testing_workflows import ChildResults, ChildToRun, Signals, WorkflowRecorder
 from dueline._worker.adapters import Adapter
 from dueline._worker.attempt import Attempt, current_attempt
 from dueline._worker.invoker import Invoker
-from dueline._worker.results import Cancelled, Suspended, TryResult, error_result
+from dueline._worker.results import Cancelled, DataMismatch, Suspended, TryResult, error_result
 from dueline._worker.server_calls import DirectLink
 from dueline._worker.workflow.ledger import Ledger
 from dueline.v1 import payload_pb2, status_pb2, worker_pb2, workflow_pb2
@@ -26,6 +27,12 @@ from dueline.v1.workflow_pb2 import STEP_STATE_STARTED
 _MAX_RESUMPTIONS = 1_000
 # Each replay goes through all earlier steps, so a long loop is replayed only at its start.
 _MAX_REPLAYED_STEPS = 200
+_MAX_DEPTH = 100
+# A child with any other outcome has failed.
+_FINAL_STATES = {
+    "succeeded": status_pb2.JOB_STATE_SUCCEEDED,
+    "cancelled": status_pb2.JOB_STATE_CANCELLED,
+}
 
 
 @dataclass
@@ -44,6 +51,8 @@ class Trial:
     """The delay of a `Snooze`, or the `retry_in` of a `Failure`."""
     checkpoints: list[bytes] = field(default_factory=list)
     children: list[NewRun] = field(default_factory=list)
+    child_trials: list["Trial"] = field(default_factory=list)
+    """The trial of each child that `tasks` let it run, in the order in which they ran."""
     steps: list[workflow_pb2.Step] = field(default_factory=list)
     """Its steps and waits, in the order stored."""
     waited: timedelta = timedelta()
@@ -67,6 +76,8 @@ def call_handler(handler: Callable[..., Any], data: Any = None, **payload: Any) 
     shows.
 
     Keyword Args:
+        tasks: Children of these types are run too, with their retries and their own children.
+            Those from `ctx.enqueue` run once the handler has ended.
         replay: False calls the handler again only after waits.
         signals: Data by name, or (name, data) pairs. A wait for which none is left times out.
         child_results: For each name given to `wait_for_children`, a list of results; or a function
@@ -80,30 +91,72 @@ async def call_handler_async(
     handler: Callable[..., Any], data: Any = None, **payload: Any
 ) -> Trial:
     """`call_handler` for async tests."""
-    adapter = handler._adapter if isinstance(handler, Handler) else Adapter(handler)
-    trial = Trial()
-    state, cancelled = payload.pop("state", None), payload.pop("cancelled", False)
-    replay = payload.pop("replay", True)
-    given = [payload.pop(name, {}) for name in ("signals", "child_results", "dependencies")]
+    tasks = list(payload.pop("tasks", ()))
+    for each in tasks:
+        if not isinstance(each, Handler):
+            raise InvalidArgumentError(f"tasks: {each!r} is not a task; decorate it with @task")
+    signals = payload.pop("signals", {})
+    setting = _Setting(
+        tasks={each.name: each for each in tasks},
+        state=payload.pop("state", None),
+        replay=payload.pop("replay", True),
+        signals=list(signals.items() if isinstance(signals, Mapping) else signals),
+        child_results=payload.pop("child_results", {}),
+    )
+    cancelled, dependencies = payload.pop("cancelled", False), payload.pop("dependencies", ())
     run = _run_for(getattr(handler, "name", "raw"), data, payload)
-    recorder = _Recorder(trial, run, *given)
+    adapter = handler._adapter if isinstance(handler, Handler) else Adapter(handler)
+    return await _run_trial(setting, adapter, run, dependencies, cancelled=cancelled)
+
+
+@dataclass(frozen=True)
+class _Setting:
+    """What a handler and all the runs below it have in common."""
+
+    tasks: Mapping[str, Handler[..., Any]]
+    state: Any
+    replay: bool
+    signals: Signals
+    child_results: ChildResults
+
+
+async def _run_trial(
+    setting: _Setting,
+    adapter: Adapter,
+    run: payload_pb2.JobPayload,
+    dependencies: Sequence[Any],
+    *,
+    cancelled: bool = False,
+    depth: int = 0,
+) -> Trial:
+    """A child, whose `depth` is above 0, is also retried, since its parent sees only its end."""
+    trial = Trial()
+    recorder = _Recorder(trial, run, setting, dependencies)
     link = DirectLink(recorder)
     invoker = Invoker(link, link)
-    invoker.state = state
+    invoker.state = setting.state
     resumptions = 0
     while resumptions <= _MAX_RESUMPTIONS:
         recorder.begin_try()
         attempt = Attempt(run)
-        Ledger.of(attempt).suspends_after_step = replay and run.step_count < _MAX_REPLAYED_STEPS
+        replays = setting.replay and run.step_count < _MAX_REPLAYED_STEPS
+        Ledger.of(attempt).suspends_after_step = replays
         if cancelled:
             attempt.stop("cancelled")
         result, trial.error = await _one_try(invoker, adapter, attempt)
         if attempt.output and (output := attempt.output.close()):
             trial.log += output.log.decode(errors="replace")
             trial.progress = output.progress if output.HasField("progress") else trial.progress
-        if cancelled or result.outcome != status_pb2.OUTCOME_SUSPENDED:
+        if cancelled:
             break
-        resumptions += recorder.is_waiting
+        if result.outcome == status_pb2.OUTCOME_SUSPENDED:
+            resumptions += recorder.is_waiting
+            recorder.waited += await _run_children(setting, trial, run, recorder.awaited, depth)
+        elif depth and _prepare_retry(run, result, trial):
+            resumptions += 1
+        else:
+            await _run_children(setting, trial, run, recorder.enqueued, depth)
+            break
     trial.steps = [each for each in recorder.steps.values() if each.state != STEP_STATE_STARTED]
     trial.waited = recorder.waited
     outcome, trial.info, trial.delay_ms = result.outcome, result.info, result.delay_ms
@@ -113,6 +166,60 @@ async def call_handler_async(
         outcome = status_pb2.OUTCOME_CANCELLED
     trial.outcome = enum_word(status_pb2.Outcome.DESCRIPTOR, outcome)
     return trial
+
+
+def _prepare_retry(run: payload_pb2.JobPayload, result: TryResult, trial: Trial) -> bool:
+    """Returns whether the server would give the run another try."""
+    if result.outcome == status_pb2.OUTCOME_FAILED and run.attempts < run.max_retries:
+        run.attempts += 1
+    elif result.outcome != status_pb2.OUTCOME_RELEASED or isinstance(trial.error, DataMismatch):
+        return False
+    run.checkpoint = trial.checkpoints[-1] if trial.checkpoints else run.checkpoint
+    return True
+
+
+async def _run_children(
+    setting: _Setting,
+    trial: Trial,
+    parent: payload_pb2.JobPayload,
+    children: list[ChildToRun],
+    depth: int,
+) -> timedelta:
+    """Empties the list. Returns how long the children would have waited, running side by side."""
+    if children and depth == _MAX_DEPTH:
+        raise InvalidArgumentError(
+            f"tasks: {parent.job_type!r} still adds children {_MAX_DEPTH} levels down; leave a "
+            "task that adds itself without end out of `tasks`"
+        )
+    ended_after: defaultdict[str, timedelta] = defaultdict(timedelta)
+    while children:
+        child = children.pop(0)
+        child_trial = await _run_child(setting, parent, child, depth + 1)
+        trial.child_trials.append(child_trial)
+        child.outcome.info = child_trial.info
+        child.outcome.state = _FINAL_STATES.get(child_trial.outcome, status_pb2.JOB_STATE_FAILED)
+        start = max((ended_after[each.run_id] for each in child.after), default=timedelta())
+        ended_after[child.outcome.run_id] = start + child_trial.waited
+    return max(ended_after.values(), default=timedelta())
+
+
+async def _run_child(
+    setting: _Setting, parent: payload_pb2.JobPayload, child: ChildToRun, depth: int
+) -> Trial:
+    message, task = child.message, setting.tasks[child.message.job_type]
+    runs_anyway = message.on_dependency_failure == payload_pb2.DEPENDENCY_FAILURE_RUN
+    if not runs_anyway and any(d.state != status_pb2.JOB_STATE_SUCCEEDED for d in child.after):
+        return Trial(outcome="cancelled")
+    fields = {"id": child.outcome.run_id, "queue": message.queue or parent.queue}
+    run = _run_for(task.name, message.binary_data or message.data, fields)
+    run.actor_json = parent.actor_json
+    if parent.HasField("tenant_id"):
+        run.tenant_id = parent.tenant_id
+    declared = [task._declaration().retry_policy] if isinstance(task, Task) else []
+    for policy in (*declared, message.retry_policy):
+        if policy.HasField("max_retries"):
+            run.max_retries = policy.max_retries
+    return await _run_trial(setting, task._adapter, run, child.after, depth=depth)
 
 
 async def _one_try(
@@ -163,11 +270,10 @@ class _Recorder(WorkflowRecorder):
         self,
         trial: Trial,
         run: payload_pb2.JobPayload,
-        signals: Signals,
-        child_results: ChildResults,
+        setting: _Setting,
         dependencies: Sequence[Any],
     ) -> None:
-        super().__init__(run, signals, child_results, dependencies)
+        super().__init__(run, setting.signals, setting.child_results, dependencies, setting.tasks)
         self.children = trial.children
         self._trial = trial
 

@@ -1,9 +1,9 @@
 """Stands in for the server's side of steps and waits, for `dueline.testing`."""
 
 from collections import defaultdict, deque
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 from dueline import _json
 from dueline._client.handles import json_or_text
@@ -40,6 +40,15 @@ _STATE_OF_OUTCOME = {
 }
 
 
+class ChildToRun(NamedTuple):
+    """A child that the trial is to run, and the record that is to hold its outcome."""
+
+    message: payload_pb2.NewRun
+    outcome: Dependency
+    # The outcomes of the children that its `after` names.
+    after: list[Dependency]
+
+
 class WorkflowRecorder:
     """A wait suspends the handler once, and has ended when it is called again."""
 
@@ -49,6 +58,7 @@ class WorkflowRecorder:
         signals: Signals,
         child_results: ChildResults,
         dependencies: Sequence[Any],
+        task_names: Collection[str],
     ) -> None:
         self.run = run
         self.steps: dict[StepKey, Step] = {}
@@ -59,6 +69,11 @@ class WorkflowRecorder:
         for name, data in signals.items() if isinstance(signals, Mapping) else signals:
             self._signals[name].append(_json.encode(data))
         self._child_results = child_results
+        self._task_names = task_names
+        # The children that are yet to be run, from waits and from `ctx.enqueue`.
+        self.awaited: list[ChildToRun] = []
+        self.enqueued: list[ChildToRun] = []
+        self._outcomes: dict[str, Dependency] = {}
         self._dependencies = {("", 0, ""): list(map(_ended_with, dependencies))}
         # Each child's id and arguments, by each way in which a later try can match it.
         self._added: dict[tuple[Any, ...], tuple[str, Arguments]] = {}
@@ -121,16 +136,31 @@ class WorkflowRecorder:
             NewRun(child.job_type, child.binary_data or json_or_text(child.data), queue=child.queue)
             for child in request.children
         ]
-        given = self._child_results
-        if callable(given):
-            results = [_result_or_error(given, run) for run in runs]
-        elif len(results := list(given.get(request.name, ()))) != len(runs):
-            raise InvalidArgumentError(
-                f"child_results: has {len(results)} for {request.name!r}, which adds {len(runs)}"
-            )
         key = request.name, request.number, request.item
-        self._dependencies[key] = list(map(_ended_with, results))
+        self._dependencies[key] = self._outcomes_of(request, runs)
         self.children += runs
+
+    def _outcomes_of(self, request: pb.StartWaitRequest, runs: list[NewRun]) -> list[Dependency]:
+        given = self._child_results
+        if not callable(given) and (request.name in given or not self._task_names):
+            if len(results := list(given.get(request.name, ()))) != len(runs):
+                cause = f"has {len(results)} for {request.name!r}, which adds {len(runs)}"
+                raise InvalidArgumentError(f"child_results: {cause}")
+            return list(map(_ended_with, results))
+        outcomes: list[Dependency] = []
+        for message, run in zip(request.children, runs, strict=True):
+            if run.job_type in self._task_names:
+                after = [outcomes[int(position)] for position in message.after]
+                outcomes.append(Dependency(run_id=new_id()))
+                self.awaited.append(ChildToRun(message, outcomes[-1], after))
+            elif callable(given):
+                outcomes.append(_ended_with(_result_or_error(given, run)))
+            else:
+                raise InvalidArgumentError(
+                    f"tasks: lacks {run.job_type!r}, which {request.name!r} waits for; add it, or "
+                    "give child_results"
+                )
+        return outcomes
 
     async def _add_child(self, request: pb.AddChildRequest, child: NewRun) -> pb.AddChildResponse:
         message = request.child
@@ -150,6 +180,10 @@ class WorkflowRecorder:
         child_id = message.id or new_id()
         self._added |= dict.fromkeys(matches, (child_id, arguments))
         self.children.append(child)
+        if message.job_type in self._task_names and self._outcomes.keys() >= set(message.after):
+            outcome = self._outcomes[child_id] = Dependency(run_id=child_id)
+            after = [self._outcomes[run_id] for run_id in message.after]
+            self.enqueued.append(ChildToRun(message, outcome, after))
         return pb.AddChildResponse(id=child_id)
 
     async def _list_steps(self, request: pb.ListStepsRequest) -> AsyncIterator[Step]:
@@ -178,6 +212,8 @@ def _result_or_error(function: Callable[[NewRun], Any], run: NewRun) -> Any:
 
 
 def _ended_with(result: Any) -> Dependency:
+    if isinstance(result, Dependency):
+        return result
     if isinstance(result, BaseException):
         state, info = status_pb2.JOB_STATE_FAILED, error_result(result).info
     else:

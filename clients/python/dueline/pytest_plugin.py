@@ -1,81 +1,93 @@
 """Pytest fixtures that start a real server. Installing the package registers them."""
 
-import os
-import re
-import shutil
-import subprocess
-import sysconfig
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+import threading
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future
+from contextlib import ExitStack
+from datetime import datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
+import dueline
+
 if TYPE_CHECKING:
-    from dueline import Client
+    from dueline import Client, Handler, Worker
 
 __all__ = ["RunningServer", "dueline_client", "dueline_server"]
 
 # Generous, since a loaded CI machine can take many times the usual second.
 _START_S = 60.0
-_STOP_S = 10.0
 
 
-@dataclass(frozen=True)
 class RunningServer:
     """The value of the `dueline_server` fixture."""
 
-    address: str
-    db: Path
+    def __init__(self, address: str, db: Path, cleanup: ExitStack) -> None:
+        self.address = address
+        self.db = db
+        self._cleanup = cleanup
+        self._workers: list[Future[None]] = []
+
+    def start_worker(self, tasks: Iterable["Handler[..., Any]"], **options: Any) -> "Worker":
+        """Runs these tasks on a thread until the test ends. The options are those of `Worker`."""
+        defaults: dict[str, Any] = {"token": "", "tls": False, "capacity": 10, "grace": 1.0}
+        worker = dueline.Worker(self.address, tasks=tasks, **defaults | options)
+        ended: Future[None] = Future()
+
+        def work() -> None:
+            try:
+                worker.run()
+            except BaseException as error:
+                ended.set_exception(error)
+            else:
+                ended.set_result(None)
+
+        threading.Thread(target=work, name="dueline-test-worker", daemon=True).start()
+        self._workers.append(ended)
+        self._cleanup.callback(ended.result)
+        self._cleanup.callback(worker.stop)
+        return worker
+
+    def advance(
+        self, by: timedelta | float, *, min_workers: int = 0, settle_timeout: float | None = None
+    ) -> datetime:
+        """As `Client.advance_clock`, but it also waits for the workers of `start_worker`."""
+        own = sum(not ended.done() for ended in self._workers)
+        try:
+            with _client_of(self.address) as client:
+                return client.advance_clock(
+                    by, min_workers=max(min_workers, own), settle_timeout=settle_timeout
+                )
+        finally:
+            # A worker's own error says more than that it has not subscribed.
+            for ended in filter(Future.done, self._workers):
+                ended.result()
 
 
 @pytest.fixture
 def dueline_server(tmp_path_factory: pytest.TempPathFactory) -> Iterator[RunningServer]:
-    """A server of this test's own, on a free loopback port and an empty SQLite file."""
-    folder = tmp_path_factory.mktemp("dueline")
-    db, log = folder / "dueline.db", folder / "server.log"
-    command = [_program(), "serve", "--db", str(db), "--listen", "127.0.0.1:0", "--http", "off"]
-    # A developer's own settings, such as DUELINE_AUTH, are not meant for this server.
-    environment = {key: value for key, value in os.environ.items() if key[:8] != "DUELINE_"}
-    with (
-        log.open("wb") as errors,
-        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, env=environment) as server,
-        ThreadPoolExecutor(1) as reader,
-    ):
-        assert server.stdout
+    """A server of this test's own, on a free loopback port, an empty file and a test clock."""
+    from dueline._local_server import LocalServer
+
+    db = tmp_path_factory.mktemp("dueline") / "dueline.db"
+    with ExitStack() as cleanup:
         try:
-            line = reader.submit(server.stdout.readline).result(_START_S).decode()
-            listening = re.match(r"dueline: listening on (\S+),", line)
-            if not listening:
-                pytest.fail(f"dueline serve did not start: {line}{log.read_text()}", pytrace=False)
-            # Left unread, a full pipe would block the server.
-            reader.submit(server.stdout.read)
-            yield RunningServer(listening[1], db)
-        finally:
-            server.terminate()
-            try:
-                server.wait(_STOP_S)
-            except subprocess.TimeoutExpired:
-                server.kill()
+            server = LocalServer(db, flags=["--test-clock"])
+            cleanup.callback(server.stop)
+            address = server.ready.result(_START_S).address
+        except dueline.DuelineError as error:
+            pytest.fail(f"dueline serve did not start: {error}", pytrace=False)
+        yield RunningServer(address, db, cleanup)
 
 
 @pytest.fixture
 def dueline_client(dueline_server: RunningServer) -> Iterator["Client"]:
     """A client of `dueline_server`."""
-    from dueline import Client
-
-    with Client(dueline_server.address, token="", tls=False) as client:
+    with _client_of(dueline_server.address) as client:
         yield client
 
 
-def _program() -> str:
-    program = shutil.which("dueline", path=sysconfig.get_path("scripts")) or shutil.which("dueline")
-    if program is None:
-        pytest.fail(
-            "the dueline_server fixture needs the `dueline` command: "
-            "install the `dueline` distribution, which holds the server",
-            pytrace=False,
-        )
-    return program
+def _client_of(address: str) -> "Client":
+    return dueline.Client(address, token="", tls=False)

@@ -6,6 +6,7 @@ import "./generated-handlers.test.js";
 import "./jobs.test.js";
 import "./older-server.test.js";
 import "./replay.test.js";
+import "./test-clock.test.js";
 import "./testing.test.js";
 import "./values.test.js";
 import "./worker.test.js";

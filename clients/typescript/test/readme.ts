@@ -1,7 +1,7 @@
 /** The README's TypeScript, which a test compares with this file. */
 
 import assert from "node:assert/strict";
-import { type Context, SignalTimeout } from "dueline";
+import { type Client, type Context, SignalTimeout, Worker } from "dueline";
 import { callHandler } from "dueline/testing";
 
 export async function expense(ctx: Context, amount: number): Promise<string> {
@@ -26,6 +26,20 @@ export async function testExpense(): Promise<void> {
 
   const ignored = await callHandler(expense, 120);
   assert.deepEqual([ignored.result, ignored.waitedMs], ["expired", 7 * 86_400_000]);
+}
+
+export async function testOnTheTestClock(address: string, client: Client): Promise<void> {
+  const worker = new Worker({ address });
+  const expenses = worker.handle("expense", expense);
+  const working = worker.run({ handleSignals: false });
+  try {
+    const run = await client.enqueue(expenses, 120);
+    await client.rpc.advanceClock({ byMs: 7n * 86_400_000n, minWorkers: 1 });
+    assert.equal(await run.result(), "expired");
+  } finally {
+    worker.stop();
+    await working;
+  }
 }
 
 function pay(amount: number, key: string): string {

@@ -31,7 +31,7 @@ function newDatabase(folder: string): string {
 
 export class Server {
   readonly folder = mkdtempSync(join(tmpdir(), "dueline-"));
-  readonly db = newDatabase(this.folder);
+  db = newDatabase(this.folder);
   address = "127.0.0.1:0";
   #process: ChildProcess | undefined;
 

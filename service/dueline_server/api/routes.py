@@ -17,6 +17,7 @@ from dueline_server.api.request_reader import RequestReader, turn_to_query
 from dueline_server.api.rpcs import (
     apps,
     bulk,
+    clock,
     jobs,
     logs,
     queues,
@@ -94,6 +95,7 @@ _OWN_ROUTES = {
     "ListApps": Route(apps.list_apps, READERS),
     "DeleteApp": Route(apps.delete_app, ADMINS),
     "InvokeCapability": Route(apps.invoke_capability, PRODUCERS),
+    "AdvanceClock": Route(clock.advance_clock, ADMINS, waits=True),
     "GetServerInfo": Route(server_info.get_server_info, (*READERS, *WORKERS)),
 }
 

@@ -26,16 +26,19 @@ class Connections:
         self._registry = registry
         self._shared = shared
         self._connected: set[Consumer] = set()
-        self._is_draining = False
+        self.is_draining = False
 
     def connect(self, consumer: Consumer) -> None:
-        if self._is_draining:
+        if self.is_draining:
             raise Unavailable("the server is shutting down")
         self._connected.add(consumer)
         self._registry.join(consumer)
         if self._shared:
             # The hint of a run that was just enqueued elsewhere may still be on its way.
             self._writer.expect_runs()
+
+    def streams(self) -> list[Consumer]:
+        return [consumer for consumer in self._connected if consumer.is_stream]
 
     def review(self, consumer: Consumer) -> None:
         """Call after changing what a consumer will take."""
@@ -90,7 +93,7 @@ class Connections:
 
     def drain(self) -> None:
         """Takes no new consumer, and gives the others no more runs."""
-        self._is_draining = True
+        self.is_draining = True
         for consumer in self._connected:
             consumer.draining = True
             consumer.has_news.set()

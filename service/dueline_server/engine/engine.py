@@ -9,6 +9,7 @@ from functools import partial
 from dueline_server.domain.errors import Unavailable
 from dueline_server.domain.inbox import RunDecoder
 from dueline_server.engine import job_health
+from dueline_server.engine.advancing import ClockAdvancer
 from dueline_server.engine.cluster.peers import Hint, Peers
 from dueline_server.engine.cluster.registry import Registry
 from dueline_server.engine.cluster.task_conflicts import TaskConflicts
@@ -30,6 +31,7 @@ from dueline_server.engine.writer.group import Committed
 from dueline_server.engine.writer.writer import Writer
 from dueline_server.store.cluster import presence
 from dueline_server.store.db.database import Database
+from dueline_server.store.moved_clock import MovableClock
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +47,7 @@ class Engine:
         *,
         ticking: bool,
         real_time: bool,
+        test_clock: MovableClock | None = None,
     ) -> None:
         self.server_id = server_id = secrets.token_hex(6)
         self.retention = retention
@@ -76,6 +79,12 @@ class Engine:
 
         writer.commit_listeners.append(self._on_commit)
         self.poller.listeners.append(self._on_poll)
+        self.advancer: ClockAdvancer | None = None
+        if test_clock:
+            catch_up = self._follow_test_clock
+            self.advancer = ClockAdvancer(
+                test_clock, storage, writer, self.connections, catch_up, ticking=ticking
+            )
 
     async def start(self) -> None:
         loops = self.loops
@@ -136,6 +145,11 @@ class Engine:
         await self.inbox.run_once()
         await self.task_conflicts.run_once()
         await self._survey.run_once()
+
+    async def _follow_test_clock(self) -> None:
+        # First, or the server and its workers would seem to have been gone since the last stop.
+        await self.registry.publish()
+        await self.catch_up()
 
     def _on_commit(self, committed: Committed) -> None:
         if self.registry.has_peers:

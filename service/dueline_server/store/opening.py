@@ -7,10 +7,12 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from dueline_server.domain.errors import Unavailable
+from dueline_server.store import moved_clock
 from dueline_server.store.db.database import CannotOpen, Clock, Database, first_line
 from dueline_server.store.db.sqlite import Sqlite
 from dueline_server.store.db.sqlite_disks import refuse_network_disk
 from dueline_server.store.db.sqlite_overwrites import refuse_foreign_wal
+from dueline_server.store.moved_clock import MovableClock
 from dueline_server.store.tables import SCHEMA, VERSION_TABLE
 from dueline_server.store.upgrading import bring_up_to_date
 from dueline_server.store.urls import PostgresUrl, parse_postgres_url, parse_target
@@ -20,6 +22,8 @@ def database_at(target: str, clock: Clock | None = None, listen_url: str | None 
     """Touches nothing yet. `target` is a file path, or a sqlite, postgres or postgresql URL."""
     parsed = parse_target("--db", target)
     if isinstance(parsed, PostgresUrl):
+        if isinstance(clock, MovableClock):
+            raise CannotOpen("--test-clock works only on SQLite, and --db is PostgreSQL")
         from dueline_server.store.db.postgres import Postgres
 
         wakeups = parse_postgres_url("--wakeup-db", listen_url) if listen_url else None
@@ -40,6 +44,10 @@ def open_database(
         bring_up_to_date(database, clock)
         if serving and isinstance(database, Sqlite):
             database.claim_for_server()
+            if isinstance(clock, MovableClock):
+                clock.ahead_us = moved_clock.read(database)
+            else:
+                moved_clock.refuse_if_moved(database)
             database.watch_files()
     except (Unavailable, sa.exc.DBAPIError, database.driver_error) as error:
         database.close()

@@ -20,6 +20,7 @@ def copy(
     """Copy everything from SQLite to PostgreSQL, or back, while no server runs."""
     from dueline_server.store.copying import CannotCopy, copy_database
     from dueline_server.store.db.database import CannotOpen
+    from dueline_server.store.moved_clock import refuse_if_moved
     from dueline_server.store.opening import database_at, require_existing
     from dueline_server.store.urls import parse_target
 
@@ -35,6 +36,7 @@ def copy(
             require_existing(origin)
         except CannotOpen as error:
             raise CommandError(str(error).replace("check --db", "check --from")) from None
+        refuse_if_moved(origin)
         try:
             counts = copy_database(origin, destination, _ProgressNotes())
         except CannotCopy as error:

@@ -61,6 +61,11 @@ class BaseClient(JobCalls, EnqueueCalls[H], RunCalls, AppCalls, WorkerCalls, Wor
         self._connection = self._connection_type(self._endpoint, timeout, retry)
         self._batcher = self._batcher_type(self._connection)
 
+    @property
+    def address(self) -> str:
+        """The server's HOST:PORT, or several with commas between, as a `Worker` takes it."""
+        return ",".join(self._endpoint.addresses)
+
     @dual
     async def close(self) -> None:
         """Closes the connections. Calls in flight fail."""

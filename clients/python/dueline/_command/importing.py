@@ -4,6 +4,7 @@ import contextlib
 import importlib
 import os
 import pkgutil
+import sys
 import sysconfig
 import traceback
 from collections.abc import Iterable, Iterator
@@ -21,7 +22,15 @@ _LIBRARY_PATHS = (
 )
 
 
-def module_name(typed: str) -> str:
+def importable_names(typed: Iterable[str]) -> list[str]:
+    """The modules' names, once this folder is among the places that Python imports from."""
+    # `python -m` has done this already, and the `dueline` script has not.
+    if os.getcwd() not in sys.path and not sys.flags.safe_path:
+        sys.path.insert(0, os.getcwd())
+    return [_module_name(each) for each in typed]
+
+
+def _module_name(typed: str) -> str:
     """Takes "shop/tasks.py", as a shell completes it, for "shop.tasks"."""
     if not (typed.endswith(".py") or "/" in typed or os.sep in typed):
         return typed

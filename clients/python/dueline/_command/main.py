@@ -25,4 +25,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except DuelineError as error:
         print(f"dueline: {error}", file=sys.stderr)
         return 1
+    except KeyboardInterrupt:  # It came while the modules were being imported.
+        return 130
     return 0

@@ -1,4 +1,4 @@
-"""`--reload`: this process watches the source, and runs the command again in a child."""
+"""`--reload` and `dueline dev`: this process watches the source, and a child is the worker."""
 
 import contextlib
 import importlib.util
@@ -8,97 +8,100 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from dueline._worker.signals import on_exit_signals
 
 # Tells the child that it is one, and whose.
 _WATCHER_VARIABLE = "DUELINE_RELOAD_WATCHER"
-# Polling works on every file system, a container's mounted folder among them.
-_POLL_INTERVAL_S = 0.3
-_SKIPPED_FOLDERS = ("__pycache__", "node_modules", "site-packages")
+_ORPHAN_CHECK_S = 0.3
+# Beyond its grace, a worker needs this long to stop its handlers and leave its lifespan.
+_EXIT_S = 10.0
 
 
-def join_watcher() -> bool:
+def join_watcher(grace_s: float) -> bool:
     """Whether a watcher started this process. If one did, this process stops when that dies."""
     watcher = os.environ.pop(_WATCHER_VARIABLE, None)
     # On Windows a virtual environment's launcher stands between the two.
     if watcher and sys.platform != "win32":
-        threading.Thread(target=_stop_when_orphaned, args=[int(watcher)], daemon=True).start()
+        arguments = int(watcher), grace_s
+        threading.Thread(target=_stop_when_orphaned, args=arguments, daemon=True).start()
     return bool(watcher)
 
 
-def _stop_when_orphaned(watcher: int) -> None:
+def _stop_when_orphaned(watcher: int, grace_s: float) -> None:
     while os.getppid() == watcher:
-        time.sleep(_POLL_INTERVAL_S)
+        time.sleep(_ORPHAN_CHECK_S)
     os.kill(os.getpid(), signal.SIGTERM)
+    # A thread that the user's code started may keep the process from exiting.
+    time.sleep(grace_s + _EXIT_S)
+    os._exit(1)
 
 
-def watch(modules: Iterable[str]) -> None:
-    """Returns after SIGTERM or SIGINT. A worker that exits is started again at the next change."""
-    roots = {Path.cwd(), *(path for name in modules for path in _source_of(name))}
-    command = [sys.executable, *sys.orig_argv[1:]]
-    variables = os.environ | {_WATCHER_VARIABLE: str(os.getpid())}
-    worker: subprocess.Popen[bytes] | None = None
-    stopping = False
+class Reloader:
+    """Runs a worker's command, and runs it again after each edit."""
 
-    def stop() -> None:
-        nonlocal stopping
-        stopping = True
-        if worker:
-            worker.terminate()
+    def __init__(
+        self, command: Sequence[str], variables: Mapping[str, str], grace_s: float
+    ) -> None:
+        self._command = command
+        self._variables = {**variables, _WATCHER_VARIABLE: str(os.getpid())}
+        self._grace_s = grace_s
+        self._worker: subprocess.Popen[bytes] | None = None
+        self._stopping = False
 
-    with on_exit_signals(stop):
-        while not stopping:
-            before, changed = _modification_times(roots), set[str]()
-            with subprocess.Popen(command, env=variables) as worker:
-                while not (stopping or changed):
-                    was_running = worker.returncode is None
-                    time.sleep(_POLL_INTERVAL_S)
-                    if was_running and worker.poll() is not None and not stopping:
+    def follow(self, edits: Iterator[set[Path]], *, must_load: bool = False) -> bool:
+        """Goes on until SIGTERM or SIGINT. A worker that exits is started again at the next edit.
+
+        With `must_load`, it returns False as soon as the first worker has ended with an error.
+        """
+        with on_exit_signals(self._on_signal):
+            next(edits)
+            try:
+                worker = self._start()
+                for changed in edits:
+                    if self._stopping:
+                        break
+                    if changed:
+                        _say(f"{min(changed)} has changed; restarting")
+                        self._stop()
+                        _forget_bytecode(changed)
+                        worker, must_load = self._start(), False
+                    elif self._worker and worker.poll() is not None:
+                        if must_load and worker.returncode == 1:
+                            return False
+                        self._worker = None
                         _say("the worker has exited, and will start again when a file changes")
-                    changed = {path for path, _ in before ^ _modification_times(roots)}
-                if not stopping:
-                    _say(f"{min(changed)} has changed; restarting")
-                    worker.terminate()
-            _forget_bytecode(changed)
+            finally:
+                self._stop()
+        return True
+
+    def _start(self) -> "subprocess.Popen[bytes]":
+        self._worker = subprocess.Popen(self._command, env=self._variables)
+        return self._worker
+
+    def _stop(self) -> None:
+        if worker := self._worker:
+            worker.terminate()
+            try:
+                worker.wait(self._grace_s + _EXIT_S)
+            except subprocess.TimeoutExpired:
+                worker.kill()
+                worker.wait()
+
+    def _on_signal(self) -> None:
+        """A second signal is passed on at once, which ends the worker's grace."""
+        if self._stopping and self._worker:
+            self._worker.terminate()
+        self._stopping = True
 
 
-def _source_of(module: str) -> list[Path]:
-    """The folders or the file of its top package, which is not imported."""
-    spec = None
-    with contextlib.suppress(ImportError, ValueError):
-        spec = importlib.util.find_spec(module.partition(".")[0])
-    if spec is None:
-        return []
-    return [Path(each) for each in spec.submodule_search_locations or [spec.origin or ""] if each]
-
-
-def _modification_times(roots: Iterable[Path]) -> set[tuple[str, int]]:
-    paths = []
-    for root in roots:
-        paths += [str(root)] if root.is_file() else []
-        for folder, subfolders, files in os.walk(root):
-            is_environment = "pyvenv.cfg" in files and folder != str(root)
-            subfolders[:] = [] if is_environment else filter(_may_hold_source, subfolders)
-            paths += [os.path.join(folder, name) for name in files if name.endswith(".py")]
-    times = set()
-    for path in paths:
-        with contextlib.suppress(OSError):  # An editor may be replacing it.
-            times.add((path, os.stat(path).st_mtime_ns))
-    return times
-
-
-def _may_hold_source(folder: str) -> bool:
-    return not folder.startswith(".") and folder not in _SKIPPED_FOLDERS
-
-
-def _forget_bytecode(paths: Iterable[str]) -> None:
+def _forget_bytecode(paths: Iterable[Path]) -> None:
     """Python would take it for current after an edit of the same size within the same second."""
     for path in paths:
         with contextlib.suppress(OSError):
-            os.remove(importlib.util.cache_from_source(path))
+            os.remove(importlib.util.cache_from_source(str(path)))
 
 
 def _say(text: str) -> None:

@@ -4,22 +4,22 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from typing import Any
 
 from dueline._client import fork_support
-from dueline._command import importing, reloading
+from dueline._command import importing, reloading, watching
 from dueline._command.init import reap_orphans_if_init
 from dueline._worker.worker import Worker
 
 log = logging.getLogger("dueline.worker")
 
+_DEFAULT_GRACE_S = 20.0
+
 
 def run_modules(modules: Sequence[str], settings: Mapping[str, Any]) -> None:
     """Runs the tasks of these modules. `settings` is what `options.read` returns."""
-    # `python -m` has done this already, and the `dueline` script has not.
-    if os.getcwd() not in sys.path and not sys.flags.safe_path:
-        sys.path.insert(0, os.getcwd())
-    names = [importing.module_name(each) for each in modules]
+    names = importing.importable_names(modules)
     run(lambda **arguments: Worker(tasks=importing.tasks_in(names), **arguments), names, settings)
 
 
@@ -27,8 +27,12 @@ def run(build: Callable[..., Worker], modules: Sequence[str], settings: Mapping[
     """Runs the worker that `build` makes of `Worker`'s arguments. Raises DuelineError."""
     arguments = dict(settings)
     reap_orphans_if_init()
-    if arguments.pop("reload", False) and not reloading.join_watcher():
-        reloading.watch(modules)
+    grace_s = arguments.get("grace", _DEFAULT_GRACE_S)
+    has_watcher = reloading.join_watcher(grace_s)
+    if arguments.pop("reload", False) and not has_watcher:
+        command = [sys.executable, *sys.orig_argv[1:]]
+        with closing(watching.edits(modules)) as edits:
+            reloading.Reloader(command, os.environ, grace_s).follow(edits)
         return
     if not arguments.get("processes"):
         # This comes before the user's modules, which may use a client as they are imported.

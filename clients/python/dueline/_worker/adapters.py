@@ -93,6 +93,17 @@ class JsonAdapter(Adapter):
         cause = self.signature.mismatch_in(error)
         return self._mismatch(cause) if cause else error
 
+    def misfit(self, run: payload_pb2.JobPayload) -> str:
+        """Why the run's data does not fit; empty if it does. The function is not called."""
+        try:
+            keys = self._arguments(run.data, run).keys()
+        except DataMismatch as error:
+            return str(error).removeprefix(str(self._mismatch("")))
+        except Exception as error:  # A model's own validator may raise anything.
+            return f"{type(error).__name__}: {error}"
+        cause = self.signature.mismatch(keys)
+        return cause and f"{cause}, unless a decorator takes it"
+
     def _arguments(self, text: str, run: payload_pb2.JobPayload) -> dict[str, Any]:
         document = text or run.binary_data or b"null"
         arguments = self._decode_object(document)

@@ -3215,6 +3215,67 @@ class InvokeCapabilityResponse(_message.Message):
 Global___InvokeCapabilityResponse: _TypeAlias = InvokeCapabilityResponse  # noqa: Y015
 
 @_typing.final
+class AdvanceClockRequest(_message.Message):
+    """The input of AdvanceClock."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    BY_MS_FIELD_NUMBER: _builtins.int
+    MIN_WORKERS_FIELD_NUMBER: _builtins.int
+    SETTLE_TIMEOUT_MS_FIELD_NUMBER: _builtins.int
+    by_ms: _builtins.int
+    """How far. With 0 it only waits for the work that is due now. The clock can
+    be at most 100 years ahead.
+    """
+    min_workers: _builtins.int
+    """Also waits until this many workers are subscribed, for a test that has only
+    just started them.
+    """
+    settle_timeout_ms: _builtins.int
+    """The real time that workers may take at any one stop. After that the call
+    fails with FAILED_PRECONDITION, naming a run, and the clock stays at that
+    stop. Default 20 s; at most an hour.
+    """
+    def __init__(
+        self,
+        *,
+        by_ms: _builtins.int = ...,
+        min_workers: _builtins.int = ...,
+        settle_timeout_ms: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["by_ms", b"by_ms", "min_workers", b"min_workers", "settle_timeout_ms", b"settle_timeout_ms"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AdvanceClockRequest: _TypeAlias = AdvanceClockRequest  # noqa: Y015
+
+@_typing.final
+class AdvanceClockResponse(_message.Message):
+    """The output of AdvanceClock."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NOW_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def now(self) -> _timestamp_pb2.Timestamp:
+        """The server's time. It goes on running from there."""
+
+    def __init__(
+        self,
+        *,
+        now: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["now", b"now"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["now", b"now"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AdvanceClockResponse: _TypeAlias = AdvanceClockResponse  # noqa: Y015
+
+@_typing.final
 class GetServerInfoRequest(_message.Message):
     """The input of GetServerInfo."""
 

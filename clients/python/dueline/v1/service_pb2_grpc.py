@@ -249,6 +249,11 @@ class SchedulerServiceStub(object):
                 request_serializer=dueline_dot_v1_dot_service__pb2.InvokeCapabilityRequest.SerializeToString,
                 response_deserializer=dueline_dot_v1_dot_service__pb2.InvokeCapabilityResponse.FromString,
                 _registered_method=True)
+        self.AdvanceClock = channel.unary_unary(
+                '/dueline.v1.SchedulerService/AdvanceClock',
+                request_serializer=dueline_dot_v1_dot_service__pb2.AdvanceClockRequest.SerializeToString,
+                response_deserializer=dueline_dot_v1_dot_service__pb2.AdvanceClockResponse.FromString,
+                _registered_method=True)
         self.GetServerInfo = channel.unary_unary(
                 '/dueline.v1.SchedulerService/GetServerInfo',
                 request_serializer=dueline_dot_v1_dot_service__pb2.GetServerInfoRequest.SerializeToString,
@@ -590,6 +595,17 @@ class SchedulerServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def AdvanceClock(self, request, context):
+        """Moves the clock of a server with --test-clock forward. The clock stops at
+        each tick, delay, backoff, wait and deadline on the way, until subscribed
+        workers have finished all that it released. No lease runs out in the time
+        that is skipped. It needs an admin who is not confined, and fails with
+        FAILED_PRECONDITION on any other server.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetServerInfo(self, request, context):
         """Gives this server's version and what it knows. A server ignores a request
         field that it does not know, so an SDK calls this first and refuses a server
@@ -806,6 +822,11 @@ def add_SchedulerServiceServicer_to_server(servicer, server):
                     servicer.InvokeCapability,
                     request_deserializer=dueline_dot_v1_dot_service__pb2.InvokeCapabilityRequest.FromString,
                     response_serializer=dueline_dot_v1_dot_service__pb2.InvokeCapabilityResponse.SerializeToString,
+            ),
+            'AdvanceClock': grpc.unary_unary_rpc_method_handler(
+                    servicer.AdvanceClock,
+                    request_deserializer=dueline_dot_v1_dot_service__pb2.AdvanceClockRequest.FromString,
+                    response_serializer=dueline_dot_v1_dot_service__pb2.AdvanceClockResponse.SerializeToString,
             ),
             'GetServerInfo': grpc.unary_unary_rpc_method_handler(
                     servicer.GetServerInfo,
@@ -1930,6 +1951,33 @@ class SchedulerService(object):
             '/dueline.v1.SchedulerService/InvokeCapability',
             dueline_dot_v1_dot_service__pb2.InvokeCapabilityRequest.SerializeToString,
             dueline_dot_v1_dot_service__pb2.InvokeCapabilityResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AdvanceClock(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/dueline.v1.SchedulerService/AdvanceClock',
+            dueline_dot_v1_dot_service__pb2.AdvanceClockRequest.SerializeToString,
+            dueline_dot_v1_dot_service__pb2.AdvanceClockResponse.FromString,
             options,
             channel_credentials,
             insecure,

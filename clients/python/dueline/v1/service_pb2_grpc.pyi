@@ -175,6 +175,13 @@ class SchedulerServiceStub:
     """Retires an app's jobs and frees its capabilities."""
     InvokeCapability: _grpc.UnaryUnaryMultiCallable[_service_pb2.InvokeCapabilityRequest, _service_pb2.InvokeCapabilityResponse]
     """Makes a run, with no retries, for the app that provides a capability."""
+    AdvanceClock: _grpc.UnaryUnaryMultiCallable[_service_pb2.AdvanceClockRequest, _service_pb2.AdvanceClockResponse]
+    """Moves the clock of a server with --test-clock forward. The clock stops at
+    each tick, delay, backoff, wait and deadline on the way, until subscribed
+    workers have finished all that it released. No lease runs out in the time
+    that is skipped. It needs an admin who is not confined, and fails with
+    FAILED_PRECONDITION on any other server.
+    """
     GetServerInfo: _grpc.UnaryUnaryMultiCallable[_service_pb2.GetServerInfoRequest, _service_pb2.GetServerInfoResponse]
     """Gives this server's version and what it knows. A server ignores a request
     field that it does not know, so an SDK calls this first and refuses a server
@@ -328,6 +335,13 @@ class SchedulerServiceAsyncStub(SchedulerServiceStub):
     """Retires an app's jobs and frees its capabilities."""
     InvokeCapability: _aio.UnaryUnaryMultiCallable[_service_pb2.InvokeCapabilityRequest, _service_pb2.InvokeCapabilityResponse]  # type: ignore[assignment]
     """Makes a run, with no retries, for the app that provides a capability."""
+    AdvanceClock: _aio.UnaryUnaryMultiCallable[_service_pb2.AdvanceClockRequest, _service_pb2.AdvanceClockResponse]  # type: ignore[assignment]
+    """Moves the clock of a server with --test-clock forward. The clock stops at
+    each tick, delay, backoff, wait and deadline on the way, until subscribed
+    workers have finished all that it released. No lease runs out in the time
+    that is skipped. It needs an admin who is not confined, and fails with
+    FAILED_PRECONDITION on any other server.
+    """
     GetServerInfo: _aio.UnaryUnaryMultiCallable[_service_pb2.GetServerInfoRequest, _service_pb2.GetServerInfoResponse]  # type: ignore[assignment]
     """Gives this server's version and what it knows. A server ignores a request
     field that it does not know, so an SDK calls this first and refuses a server
@@ -724,6 +738,19 @@ class SchedulerServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.InvokeCapabilityResponse, _abc.Awaitable[_service_pb2.InvokeCapabilityResponse]]:
         """Makes a run, with no retries, for the app that provides a capability."""
+
+    @_abc_1.abstractmethod
+    def AdvanceClock(
+        self,
+        request: _service_pb2.AdvanceClockRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_service_pb2.AdvanceClockResponse, _abc.Awaitable[_service_pb2.AdvanceClockResponse]]:
+        """Moves the clock of a server with --test-clock forward. The clock stops at
+        each tick, delay, backoff, wait and deadline on the way, until subscribed
+        workers have finished all that it released. No lease runs out in the time
+        that is skipped. It needs an admin who is not confined, and fails with
+        FAILED_PRECONDITION on any other server.
+        """
 
     @_abc_1.abstractmethod
     def GetServerInfo(

@@ -16,7 +16,7 @@ class Availability:
 
     def __init__(self, *, real_time: bool) -> None:
         self._real_time = real_time
-        self._since = 0
+        self._since = self._skipped_to = 0
         # True at start too: while the server was down, its workers could not report.
         self._is_interrupted = True
         self._began_s = self._last_commit_s = time.monotonic()
@@ -30,10 +30,14 @@ class Availability:
     def interrupt(self) -> None:
         self._is_interrupted = True
 
+    def skip_to(self, instant: int) -> None:
+        """Call it before a test clock jumps to this instant. The jump counts as an interruption."""
+        self._skipped_to = instant
+
     def since(self, tx: Transaction) -> int:
         """When the last interruption ended. Every try has a whole lease from then."""
         now = tx.now
-        return now if self.is_interrupted else self._since
+        return max(now if self.is_interrupted else self._since, self._skipped_to)
 
     def lag_s(self, oldest_message_s: float | None) -> float:
         """How far behind with heartbeats it may be, given when the oldest unstored one came."""

@@ -6233,6 +6233,120 @@ func (x *InvokeCapabilityResponse) GetStatus() *JobStatus {
 	return nil
 }
 
+// The input of AdvanceClock.
+type AdvanceClockRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How far. With 0 it only waits for the work that is due now. The clock can
+	// be at most 100 years ahead.
+	ByMs int64 `protobuf:"varint,1,opt,name=by_ms,json=byMs,proto3" json:"by_ms,omitempty"`
+	// Also waits until this many workers are subscribed, for a test that has only
+	// just started them.
+	MinWorkers int32 `protobuf:"varint,2,opt,name=min_workers,json=minWorkers,proto3" json:"min_workers,omitempty"`
+	// The real time that workers may take at any one stop. After that the call
+	// fails with FAILED_PRECONDITION, naming a run, and the clock stays at that
+	// stop. Default 20 s; at most an hour.
+	SettleTimeoutMs int64 `protobuf:"varint,3,opt,name=settle_timeout_ms,json=settleTimeoutMs,proto3" json:"settle_timeout_ms,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *AdvanceClockRequest) Reset() {
+	*x = AdvanceClockRequest{}
+	mi := &file_dueline_v1_service_proto_msgTypes[85]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AdvanceClockRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AdvanceClockRequest) ProtoMessage() {}
+
+func (x *AdvanceClockRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_dueline_v1_service_proto_msgTypes[85]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AdvanceClockRequest.ProtoReflect.Descriptor instead.
+func (*AdvanceClockRequest) Descriptor() ([]byte, []int) {
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{85}
+}
+
+func (x *AdvanceClockRequest) GetByMs() int64 {
+	if x != nil {
+		return x.ByMs
+	}
+	return 0
+}
+
+func (x *AdvanceClockRequest) GetMinWorkers() int32 {
+	if x != nil {
+		return x.MinWorkers
+	}
+	return 0
+}
+
+func (x *AdvanceClockRequest) GetSettleTimeoutMs() int64 {
+	if x != nil {
+		return x.SettleTimeoutMs
+	}
+	return 0
+}
+
+// The output of AdvanceClock.
+type AdvanceClockResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The server's time. It goes on running from there.
+	Now           *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=now,proto3" json:"now,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AdvanceClockResponse) Reset() {
+	*x = AdvanceClockResponse{}
+	mi := &file_dueline_v1_service_proto_msgTypes[86]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AdvanceClockResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AdvanceClockResponse) ProtoMessage() {}
+
+func (x *AdvanceClockResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_dueline_v1_service_proto_msgTypes[86]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AdvanceClockResponse.ProtoReflect.Descriptor instead.
+func (*AdvanceClockResponse) Descriptor() ([]byte, []int) {
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{86}
+}
+
+func (x *AdvanceClockResponse) GetNow() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Now
+	}
+	return nil
+}
+
 // The input of GetServerInfo.
 type GetServerInfoRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -6242,7 +6356,7 @@ type GetServerInfoRequest struct {
 
 func (x *GetServerInfoRequest) Reset() {
 	*x = GetServerInfoRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[85]
+	mi := &file_dueline_v1_service_proto_msgTypes[87]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6254,7 +6368,7 @@ func (x *GetServerInfoRequest) String() string {
 func (*GetServerInfoRequest) ProtoMessage() {}
 
 func (x *GetServerInfoRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[85]
+	mi := &file_dueline_v1_service_proto_msgTypes[87]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6267,7 +6381,7 @@ func (x *GetServerInfoRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetServerInfoRequest.ProtoReflect.Descriptor instead.
 func (*GetServerInfoRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{85}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{87}
 }
 
 // The output of GetServerInfo.
@@ -6284,7 +6398,7 @@ type GetServerInfoResponse struct {
 
 func (x *GetServerInfoResponse) Reset() {
 	*x = GetServerInfoResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[86]
+	mi := &file_dueline_v1_service_proto_msgTypes[88]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6296,7 +6410,7 @@ func (x *GetServerInfoResponse) String() string {
 func (*GetServerInfoResponse) ProtoMessage() {}
 
 func (x *GetServerInfoResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[86]
+	mi := &file_dueline_v1_service_proto_msgTypes[88]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6309,7 +6423,7 @@ func (x *GetServerInfoResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetServerInfoResponse.ProtoReflect.Descriptor instead.
 func (*GetServerInfoResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{86}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{88}
 }
 
 func (x *GetServerInfoResponse) GetVersion() string {
@@ -6828,11 +6942,18 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\fpayload_json\x18\x02 \x01(\tR\vpayloadJson\x12 \n" +
 	"\vtraceparent\x18\x03 \x01(\tR\vtraceparent\"I\n" +
 	"\x18InvokeCapabilityResponse\x12-\n" +
-	"\x06status\x18\x01 \x01(\v2\x15.dueline.v1.JobStatusR\x06status\"\x16\n" +
+	"\x06status\x18\x01 \x01(\v2\x15.dueline.v1.JobStatusR\x06status\"w\n" +
+	"\x13AdvanceClockRequest\x12\x13\n" +
+	"\x05by_ms\x18\x01 \x01(\x03R\x04byMs\x12\x1f\n" +
+	"\vmin_workers\x18\x02 \x01(\x05R\n" +
+	"minWorkers\x12*\n" +
+	"\x11settle_timeout_ms\x18\x03 \x01(\x03R\x0fsettleTimeoutMs\"D\n" +
+	"\x14AdvanceClockResponse\x12,\n" +
+	"\x03now\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\"\x16\n" +
 	"\x14GetServerInfoRequest\"M\n" +
 	"\x15GetServerInfoResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x1a\n" +
-	"\bfeatures\x18\x02 \x03(\tR\bfeatures2\x9f\x1a\n" +
+	"\bfeatures\x18\x02 \x03(\tR\bfeatures2\xf2\x1a\n" +
 	"\x10SchedulerService\x12M\n" +
 	"\tUpsertJob\x12\x1c.dueline.v1.UpsertJobRequest\x1a\x1d.dueline.v1.UpsertJobResponse\"\x03\x90\x02\x02\x12J\n" +
 	"\bSyncJobs\x12\x1b.dueline.v1.SyncJobsRequest\x1a\x1c.dueline.v1.SyncJobsResponse\"\x03\x90\x02\x02\x12D\n" +
@@ -6877,7 +6998,8 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\rApplyManifest\x12 .dueline.v1.ApplyManifestRequest\x1a!.dueline.v1.ApplyManifestResponse\"\x03\x90\x02\x02\x12J\n" +
 	"\bListApps\x12\x1b.dueline.v1.ListAppsRequest\x1a\x1c.dueline.v1.ListAppsResponse\"\x03\x90\x02\x01\x12H\n" +
 	"\tDeleteApp\x12\x1c.dueline.v1.DeleteAppRequest\x1a\x1d.dueline.v1.DeleteAppResponse\x12]\n" +
-	"\x10InvokeCapability\x12#.dueline.v1.InvokeCapabilityRequest\x1a$.dueline.v1.InvokeCapabilityResponse\x12Y\n" +
+	"\x10InvokeCapability\x12#.dueline.v1.InvokeCapabilityRequest\x1a$.dueline.v1.InvokeCapabilityResponse\x12Q\n" +
+	"\fAdvanceClock\x12\x1f.dueline.v1.AdvanceClockRequest\x1a .dueline.v1.AdvanceClockResponse\x12Y\n" +
 	"\rGetServerInfo\x12 .dueline.v1.GetServerInfoRequest\x1a!.dueline.v1.GetServerInfoResponse\"\x03\x90\x02\x01B\x89\x01\n" +
 	"\x0ecom.dueline.v1B\fServiceProtoP\x01Z dueline/gen/dueline/v1;duelinev1\xa2\x02\x03DXX\xaa\x02\n" +
 	"Dueline.V1\xca\x02\n" +
@@ -6895,7 +7017,7 @@ func file_dueline_v1_service_proto_rawDescGZIP() []byte {
 	return file_dueline_v1_service_proto_rawDescData
 }
 
-var file_dueline_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 87)
+var file_dueline_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 89)
 var file_dueline_v1_service_proto_goTypes = []any{
 	(*UpsertJobRequest)(nil),         // 0: dueline.v1.UpsertJobRequest
 	(*UpsertJobResponse)(nil),        // 1: dueline.v1.UpsertJobResponse
@@ -6982,215 +7104,220 @@ var file_dueline_v1_service_proto_goTypes = []any{
 	(*DeleteAppResponse)(nil),        // 82: dueline.v1.DeleteAppResponse
 	(*InvokeCapabilityRequest)(nil),  // 83: dueline.v1.InvokeCapabilityRequest
 	(*InvokeCapabilityResponse)(nil), // 84: dueline.v1.InvokeCapabilityResponse
-	(*GetServerInfoRequest)(nil),     // 85: dueline.v1.GetServerInfoRequest
-	(*GetServerInfoResponse)(nil),    // 86: dueline.v1.GetServerInfoResponse
-	(*Job)(nil),                      // 87: dueline.v1.Job
-	(ScheduleKind)(0),                // 88: dueline.v1.ScheduleKind
-	(JobHealth)(0),                   // 89: dueline.v1.JobHealth
-	(*JobRevision)(nil),              // 90: dueline.v1.JobRevision
-	(*Claim)(nil),                    // 91: dueline.v1.Claim
-	(*Skip)(nil),                     // 92: dueline.v1.Skip
-	(*JobStatus)(nil),                // 93: dueline.v1.JobStatus
-	(*timestamppb.Timestamp)(nil),    // 94: google.protobuf.Timestamp
-	(*NewRun)(nil),                   // 95: dueline.v1.NewRun
-	(*EnqueuedRun)(nil),              // 96: dueline.v1.EnqueuedRun
-	(*TryLog)(nil),                   // 97: dueline.v1.TryLog
-	(JobState)(0),                    // 98: dueline.v1.JobState
-	(CancelCause)(0),                 // 99: dueline.v1.CancelCause
-	(*FailureGroup)(nil),             // 100: dueline.v1.FailureGroup
-	(*RateLimit)(nil),                // 101: dueline.v1.RateLimit
-	(*Queue)(nil),                    // 102: dueline.v1.Queue
-	(*Reason)(nil),                   // 103: dueline.v1.Reason
-	(*Worker)(nil),                   // 104: dueline.v1.Worker
-	(*JobPayload)(nil),               // 105: dueline.v1.JobPayload
-	(*RunResult)(nil),                // 106: dueline.v1.RunResult
-	(*ResultAck)(nil),                // 107: dueline.v1.ResultAck
-	(*Lease)(nil),                    // 108: dueline.v1.Lease
-	(*LeaseStatus)(nil),              // 109: dueline.v1.LeaseStatus
-	(*Step)(nil),                     // 110: dueline.v1.Step
-	(*WorkerStatus)(nil),             // 111: dueline.v1.WorkerStatus
-	(*Dependency)(nil),               // 112: dueline.v1.Dependency
-	(Outcome)(0),                     // 113: dueline.v1.Outcome
-	(StepKind)(0),                    // 114: dueline.v1.StepKind
-	(*AppManifest)(nil),              // 115: dueline.v1.AppManifest
-	(*App)(nil),                      // 116: dueline.v1.App
+	(*AdvanceClockRequest)(nil),      // 85: dueline.v1.AdvanceClockRequest
+	(*AdvanceClockResponse)(nil),     // 86: dueline.v1.AdvanceClockResponse
+	(*GetServerInfoRequest)(nil),     // 87: dueline.v1.GetServerInfoRequest
+	(*GetServerInfoResponse)(nil),    // 88: dueline.v1.GetServerInfoResponse
+	(*Job)(nil),                      // 89: dueline.v1.Job
+	(ScheduleKind)(0),                // 90: dueline.v1.ScheduleKind
+	(JobHealth)(0),                   // 91: dueline.v1.JobHealth
+	(*JobRevision)(nil),              // 92: dueline.v1.JobRevision
+	(*Claim)(nil),                    // 93: dueline.v1.Claim
+	(*Skip)(nil),                     // 94: dueline.v1.Skip
+	(*JobStatus)(nil),                // 95: dueline.v1.JobStatus
+	(*timestamppb.Timestamp)(nil),    // 96: google.protobuf.Timestamp
+	(*NewRun)(nil),                   // 97: dueline.v1.NewRun
+	(*EnqueuedRun)(nil),              // 98: dueline.v1.EnqueuedRun
+	(*TryLog)(nil),                   // 99: dueline.v1.TryLog
+	(JobState)(0),                    // 100: dueline.v1.JobState
+	(CancelCause)(0),                 // 101: dueline.v1.CancelCause
+	(*FailureGroup)(nil),             // 102: dueline.v1.FailureGroup
+	(*RateLimit)(nil),                // 103: dueline.v1.RateLimit
+	(*Queue)(nil),                    // 104: dueline.v1.Queue
+	(*Reason)(nil),                   // 105: dueline.v1.Reason
+	(*Worker)(nil),                   // 106: dueline.v1.Worker
+	(*JobPayload)(nil),               // 107: dueline.v1.JobPayload
+	(*RunResult)(nil),                // 108: dueline.v1.RunResult
+	(*ResultAck)(nil),                // 109: dueline.v1.ResultAck
+	(*Lease)(nil),                    // 110: dueline.v1.Lease
+	(*LeaseStatus)(nil),              // 111: dueline.v1.LeaseStatus
+	(*Step)(nil),                     // 112: dueline.v1.Step
+	(*WorkerStatus)(nil),             // 113: dueline.v1.WorkerStatus
+	(*Dependency)(nil),               // 114: dueline.v1.Dependency
+	(Outcome)(0),                     // 115: dueline.v1.Outcome
+	(StepKind)(0),                    // 116: dueline.v1.StepKind
+	(*AppManifest)(nil),              // 117: dueline.v1.AppManifest
+	(*App)(nil),                      // 118: dueline.v1.App
 }
 var file_dueline_v1_service_proto_depIdxs = []int32{
-	87,  // 0: dueline.v1.UpsertJobRequest.job:type_name -> dueline.v1.Job
-	87,  // 1: dueline.v1.UpsertJobResponse.job:type_name -> dueline.v1.Job
-	87,  // 2: dueline.v1.SyncJobsRequest.jobs:type_name -> dueline.v1.Job
+	89,  // 0: dueline.v1.UpsertJobRequest.job:type_name -> dueline.v1.Job
+	89,  // 1: dueline.v1.UpsertJobResponse.job:type_name -> dueline.v1.Job
+	89,  // 2: dueline.v1.SyncJobsRequest.jobs:type_name -> dueline.v1.Job
 	4,   // 3: dueline.v1.SyncJobsResponse.changes:type_name -> dueline.v1.JobChange
-	87,  // 4: dueline.v1.JobChange.before:type_name -> dueline.v1.Job
-	87,  // 5: dueline.v1.JobChange.after:type_name -> dueline.v1.Job
-	87,  // 6: dueline.v1.GetJobResponse.job:type_name -> dueline.v1.Job
-	88,  // 7: dueline.v1.ListJobsRequest.schedule_kind:type_name -> dueline.v1.ScheduleKind
-	89,  // 8: dueline.v1.ListJobsRequest.health:type_name -> dueline.v1.JobHealth
-	87,  // 9: dueline.v1.ListJobsResponse.jobs:type_name -> dueline.v1.Job
-	87,  // 10: dueline.v1.DeleteJobResponse.job:type_name -> dueline.v1.Job
-	87,  // 11: dueline.v1.PauseJobResponse.job:type_name -> dueline.v1.Job
-	87,  // 12: dueline.v1.ResumeJobResponse.job:type_name -> dueline.v1.Job
-	90,  // 13: dueline.v1.ListRevisionsResponse.revisions:type_name -> dueline.v1.JobRevision
-	91,  // 14: dueline.v1.ClaimDueResponse.claims:type_name -> dueline.v1.Claim
-	92,  // 15: dueline.v1.ClaimDueResponse.skips:type_name -> dueline.v1.Skip
-	93,  // 16: dueline.v1.RunNowResponse.status:type_name -> dueline.v1.JobStatus
-	94,  // 17: dueline.v1.BackfillRequest.start:type_name -> google.protobuf.Timestamp
-	94,  // 18: dueline.v1.BackfillRequest.end:type_name -> google.protobuf.Timestamp
-	92,  // 19: dueline.v1.ListSkipsResponse.skips:type_name -> dueline.v1.Skip
-	94,  // 20: dueline.v1.PreviewScheduleRequest.after:type_name -> google.protobuf.Timestamp
-	94,  // 21: dueline.v1.PreviewScheduleRequest.anchor_at:type_name -> google.protobuf.Timestamp
-	94,  // 22: dueline.v1.PreviewScheduleResponse.times:type_name -> google.protobuf.Timestamp
-	95,  // 23: dueline.v1.EnqueueRequest.runs:type_name -> dueline.v1.NewRun
-	96,  // 24: dueline.v1.EnqueueResponse.runs:type_name -> dueline.v1.EnqueuedRun
-	93,  // 25: dueline.v1.GetRunResponse.status:type_name -> dueline.v1.JobStatus
-	97,  // 26: dueline.v1.GetRunLogResponse.tries:type_name -> dueline.v1.TryLog
-	98,  // 27: dueline.v1.GetRunLogResponse.state:type_name -> dueline.v1.JobState
-	98,  // 28: dueline.v1.ListRunsRequest.state:type_name -> dueline.v1.JobState
-	94,  // 29: dueline.v1.ListRunsRequest.start:type_name -> google.protobuf.Timestamp
-	94,  // 30: dueline.v1.ListRunsRequest.end:type_name -> google.protobuf.Timestamp
-	94,  // 31: dueline.v1.ListRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
-	94,  // 32: dueline.v1.ListRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
-	99,  // 33: dueline.v1.ListRunsRequest.cancel_cause:type_name -> dueline.v1.CancelCause
-	93,  // 34: dueline.v1.ListRunsResponse.runs:type_name -> dueline.v1.JobStatus
-	100, // 35: dueline.v1.ListFailuresResponse.groups:type_name -> dueline.v1.FailureGroup
-	94,  // 36: dueline.v1.UpdateRunRequest.run_at:type_name -> google.protobuf.Timestamp
-	93,  // 37: dueline.v1.UpdateRunResponse.status:type_name -> dueline.v1.JobStatus
-	93,  // 38: dueline.v1.CancelRunResponse.status:type_name -> dueline.v1.JobStatus
-	93,  // 39: dueline.v1.RetryRunResponse.status:type_name -> dueline.v1.JobStatus
-	98,  // 40: dueline.v1.CancelRunsRequest.state:type_name -> dueline.v1.JobState
-	94,  // 41: dueline.v1.CancelRunsRequest.start:type_name -> google.protobuf.Timestamp
-	94,  // 42: dueline.v1.CancelRunsRequest.end:type_name -> google.protobuf.Timestamp
-	94,  // 43: dueline.v1.CancelRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
-	94,  // 44: dueline.v1.CancelRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
-	99,  // 45: dueline.v1.CancelRunsRequest.cancel_cause:type_name -> dueline.v1.CancelCause
-	98,  // 46: dueline.v1.RetryRunsRequest.state:type_name -> dueline.v1.JobState
-	94,  // 47: dueline.v1.RetryRunsRequest.start:type_name -> google.protobuf.Timestamp
-	94,  // 48: dueline.v1.RetryRunsRequest.end:type_name -> google.protobuf.Timestamp
-	94,  // 49: dueline.v1.RetryRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
-	94,  // 50: dueline.v1.RetryRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
-	99,  // 51: dueline.v1.RetryRunsRequest.cancel_cause:type_name -> dueline.v1.CancelCause
-	101, // 52: dueline.v1.UpdateQueueRequest.rate_limit:type_name -> dueline.v1.RateLimit
-	102, // 53: dueline.v1.UpdateQueueResponse.queue:type_name -> dueline.v1.Queue
-	102, // 54: dueline.v1.ListQueuesResponse.queues:type_name -> dueline.v1.Queue
-	103, // 55: dueline.v1.ExplainResponse.reasons:type_name -> dueline.v1.Reason
-	104, // 56: dueline.v1.ReserveRunRequest.worker:type_name -> dueline.v1.Worker
-	105, // 57: dueline.v1.ReserveRunResponse.runs:type_name -> dueline.v1.JobPayload
-	106, // 58: dueline.v1.ReportResultRequest.results:type_name -> dueline.v1.RunResult
-	107, // 59: dueline.v1.ReportResultResponse.acks:type_name -> dueline.v1.ResultAck
-	108, // 60: dueline.v1.HeartbeatRequest.leases:type_name -> dueline.v1.Lease
-	109, // 61: dueline.v1.HeartbeatResponse.leases:type_name -> dueline.v1.LeaseStatus
-	104, // 62: dueline.v1.SubscribeRequest.worker:type_name -> dueline.v1.Worker
-	106, // 63: dueline.v1.SubscribeRequest.results:type_name -> dueline.v1.RunResult
-	108, // 64: dueline.v1.SubscribeRequest.leases:type_name -> dueline.v1.Lease
+	89,  // 4: dueline.v1.JobChange.before:type_name -> dueline.v1.Job
+	89,  // 5: dueline.v1.JobChange.after:type_name -> dueline.v1.Job
+	89,  // 6: dueline.v1.GetJobResponse.job:type_name -> dueline.v1.Job
+	90,  // 7: dueline.v1.ListJobsRequest.schedule_kind:type_name -> dueline.v1.ScheduleKind
+	91,  // 8: dueline.v1.ListJobsRequest.health:type_name -> dueline.v1.JobHealth
+	89,  // 9: dueline.v1.ListJobsResponse.jobs:type_name -> dueline.v1.Job
+	89,  // 10: dueline.v1.DeleteJobResponse.job:type_name -> dueline.v1.Job
+	89,  // 11: dueline.v1.PauseJobResponse.job:type_name -> dueline.v1.Job
+	89,  // 12: dueline.v1.ResumeJobResponse.job:type_name -> dueline.v1.Job
+	92,  // 13: dueline.v1.ListRevisionsResponse.revisions:type_name -> dueline.v1.JobRevision
+	93,  // 14: dueline.v1.ClaimDueResponse.claims:type_name -> dueline.v1.Claim
+	94,  // 15: dueline.v1.ClaimDueResponse.skips:type_name -> dueline.v1.Skip
+	95,  // 16: dueline.v1.RunNowResponse.status:type_name -> dueline.v1.JobStatus
+	96,  // 17: dueline.v1.BackfillRequest.start:type_name -> google.protobuf.Timestamp
+	96,  // 18: dueline.v1.BackfillRequest.end:type_name -> google.protobuf.Timestamp
+	94,  // 19: dueline.v1.ListSkipsResponse.skips:type_name -> dueline.v1.Skip
+	96,  // 20: dueline.v1.PreviewScheduleRequest.after:type_name -> google.protobuf.Timestamp
+	96,  // 21: dueline.v1.PreviewScheduleRequest.anchor_at:type_name -> google.protobuf.Timestamp
+	96,  // 22: dueline.v1.PreviewScheduleResponse.times:type_name -> google.protobuf.Timestamp
+	97,  // 23: dueline.v1.EnqueueRequest.runs:type_name -> dueline.v1.NewRun
+	98,  // 24: dueline.v1.EnqueueResponse.runs:type_name -> dueline.v1.EnqueuedRun
+	95,  // 25: dueline.v1.GetRunResponse.status:type_name -> dueline.v1.JobStatus
+	99,  // 26: dueline.v1.GetRunLogResponse.tries:type_name -> dueline.v1.TryLog
+	100, // 27: dueline.v1.GetRunLogResponse.state:type_name -> dueline.v1.JobState
+	100, // 28: dueline.v1.ListRunsRequest.state:type_name -> dueline.v1.JobState
+	96,  // 29: dueline.v1.ListRunsRequest.start:type_name -> google.protobuf.Timestamp
+	96,  // 30: dueline.v1.ListRunsRequest.end:type_name -> google.protobuf.Timestamp
+	96,  // 31: dueline.v1.ListRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
+	96,  // 32: dueline.v1.ListRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
+	101, // 33: dueline.v1.ListRunsRequest.cancel_cause:type_name -> dueline.v1.CancelCause
+	95,  // 34: dueline.v1.ListRunsResponse.runs:type_name -> dueline.v1.JobStatus
+	102, // 35: dueline.v1.ListFailuresResponse.groups:type_name -> dueline.v1.FailureGroup
+	96,  // 36: dueline.v1.UpdateRunRequest.run_at:type_name -> google.protobuf.Timestamp
+	95,  // 37: dueline.v1.UpdateRunResponse.status:type_name -> dueline.v1.JobStatus
+	95,  // 38: dueline.v1.CancelRunResponse.status:type_name -> dueline.v1.JobStatus
+	95,  // 39: dueline.v1.RetryRunResponse.status:type_name -> dueline.v1.JobStatus
+	100, // 40: dueline.v1.CancelRunsRequest.state:type_name -> dueline.v1.JobState
+	96,  // 41: dueline.v1.CancelRunsRequest.start:type_name -> google.protobuf.Timestamp
+	96,  // 42: dueline.v1.CancelRunsRequest.end:type_name -> google.protobuf.Timestamp
+	96,  // 43: dueline.v1.CancelRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
+	96,  // 44: dueline.v1.CancelRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
+	101, // 45: dueline.v1.CancelRunsRequest.cancel_cause:type_name -> dueline.v1.CancelCause
+	100, // 46: dueline.v1.RetryRunsRequest.state:type_name -> dueline.v1.JobState
+	96,  // 47: dueline.v1.RetryRunsRequest.start:type_name -> google.protobuf.Timestamp
+	96,  // 48: dueline.v1.RetryRunsRequest.end:type_name -> google.protobuf.Timestamp
+	96,  // 49: dueline.v1.RetryRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
+	96,  // 50: dueline.v1.RetryRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
+	101, // 51: dueline.v1.RetryRunsRequest.cancel_cause:type_name -> dueline.v1.CancelCause
+	103, // 52: dueline.v1.UpdateQueueRequest.rate_limit:type_name -> dueline.v1.RateLimit
+	104, // 53: dueline.v1.UpdateQueueResponse.queue:type_name -> dueline.v1.Queue
+	104, // 54: dueline.v1.ListQueuesResponse.queues:type_name -> dueline.v1.Queue
+	105, // 55: dueline.v1.ExplainResponse.reasons:type_name -> dueline.v1.Reason
+	106, // 56: dueline.v1.ReserveRunRequest.worker:type_name -> dueline.v1.Worker
+	107, // 57: dueline.v1.ReserveRunResponse.runs:type_name -> dueline.v1.JobPayload
+	108, // 58: dueline.v1.ReportResultRequest.results:type_name -> dueline.v1.RunResult
+	109, // 59: dueline.v1.ReportResultResponse.acks:type_name -> dueline.v1.ResultAck
+	110, // 60: dueline.v1.HeartbeatRequest.leases:type_name -> dueline.v1.Lease
+	111, // 61: dueline.v1.HeartbeatResponse.leases:type_name -> dueline.v1.LeaseStatus
+	106, // 62: dueline.v1.SubscribeRequest.worker:type_name -> dueline.v1.Worker
+	108, // 63: dueline.v1.SubscribeRequest.results:type_name -> dueline.v1.RunResult
+	110, // 64: dueline.v1.SubscribeRequest.leases:type_name -> dueline.v1.Lease
 	60,  // 65: dueline.v1.SubscribeRequest.steps:type_name -> dueline.v1.StepCall
 	71,  // 66: dueline.v1.StepCall.step:type_name -> dueline.v1.StoreStepRequest
 	73,  // 67: dueline.v1.StepCall.wait:type_name -> dueline.v1.StartWaitRequest
-	110, // 68: dueline.v1.StepAck.wait:type_name -> dueline.v1.Step
-	105, // 69: dueline.v1.SubscribeResponse.runs:type_name -> dueline.v1.JobPayload
-	107, // 70: dueline.v1.SubscribeResponse.acks:type_name -> dueline.v1.ResultAck
-	109, // 71: dueline.v1.SubscribeResponse.leases:type_name -> dueline.v1.LeaseStatus
+	112, // 68: dueline.v1.StepAck.wait:type_name -> dueline.v1.Step
+	107, // 69: dueline.v1.SubscribeResponse.runs:type_name -> dueline.v1.JobPayload
+	109, // 70: dueline.v1.SubscribeResponse.acks:type_name -> dueline.v1.ResultAck
+	111, // 71: dueline.v1.SubscribeResponse.leases:type_name -> dueline.v1.LeaseStatus
 	61,  // 72: dueline.v1.SubscribeResponse.step_acks:type_name -> dueline.v1.StepAck
-	111, // 73: dueline.v1.ListWorkersResponse.workers:type_name -> dueline.v1.WorkerStatus
-	110, // 74: dueline.v1.ListStepsResponse.steps:type_name -> dueline.v1.Step
-	112, // 75: dueline.v1.ListDependenciesResponse.dependencies:type_name -> dueline.v1.Dependency
-	113, // 76: dueline.v1.StoreStepRequest.outcome:type_name -> dueline.v1.Outcome
-	110, // 77: dueline.v1.StoreStepResponse.step:type_name -> dueline.v1.Step
-	114, // 78: dueline.v1.StartWaitRequest.kind:type_name -> dueline.v1.StepKind
-	94,  // 79: dueline.v1.StartWaitRequest.deadline_at:type_name -> google.protobuf.Timestamp
-	95,  // 80: dueline.v1.StartWaitRequest.children:type_name -> dueline.v1.NewRun
-	110, // 81: dueline.v1.StartWaitResponse.step:type_name -> dueline.v1.Step
-	95,  // 82: dueline.v1.AddChildRequest.child:type_name -> dueline.v1.NewRun
-	115, // 83: dueline.v1.ApplyManifestRequest.manifest:type_name -> dueline.v1.AppManifest
-	116, // 84: dueline.v1.ListAppsResponse.apps:type_name -> dueline.v1.App
-	93,  // 85: dueline.v1.InvokeCapabilityResponse.status:type_name -> dueline.v1.JobStatus
-	0,   // 86: dueline.v1.SchedulerService.UpsertJob:input_type -> dueline.v1.UpsertJobRequest
-	2,   // 87: dueline.v1.SchedulerService.SyncJobs:input_type -> dueline.v1.SyncJobsRequest
-	5,   // 88: dueline.v1.SchedulerService.GetJob:input_type -> dueline.v1.GetJobRequest
-	7,   // 89: dueline.v1.SchedulerService.ListJobs:input_type -> dueline.v1.ListJobsRequest
-	9,   // 90: dueline.v1.SchedulerService.DeleteJob:input_type -> dueline.v1.DeleteJobRequest
-	11,  // 91: dueline.v1.SchedulerService.PauseJob:input_type -> dueline.v1.PauseJobRequest
-	13,  // 92: dueline.v1.SchedulerService.ResumeJob:input_type -> dueline.v1.ResumeJobRequest
-	15,  // 93: dueline.v1.SchedulerService.ListRevisions:input_type -> dueline.v1.ListRevisionsRequest
-	17,  // 94: dueline.v1.SchedulerService.ClaimDue:input_type -> dueline.v1.ClaimDueRequest
-	19,  // 95: dueline.v1.SchedulerService.RunNow:input_type -> dueline.v1.RunNowRequest
-	21,  // 96: dueline.v1.SchedulerService.Backfill:input_type -> dueline.v1.BackfillRequest
-	23,  // 97: dueline.v1.SchedulerService.ListSkips:input_type -> dueline.v1.ListSkipsRequest
-	25,  // 98: dueline.v1.SchedulerService.PreviewSchedule:input_type -> dueline.v1.PreviewScheduleRequest
-	27,  // 99: dueline.v1.SchedulerService.Enqueue:input_type -> dueline.v1.EnqueueRequest
-	29,  // 100: dueline.v1.SchedulerService.GetRun:input_type -> dueline.v1.GetRunRequest
-	31,  // 101: dueline.v1.SchedulerService.GetRunLog:input_type -> dueline.v1.GetRunLogRequest
-	33,  // 102: dueline.v1.SchedulerService.ListRuns:input_type -> dueline.v1.ListRunsRequest
-	35,  // 103: dueline.v1.SchedulerService.ListFailures:input_type -> dueline.v1.ListFailuresRequest
-	37,  // 104: dueline.v1.SchedulerService.UpdateRun:input_type -> dueline.v1.UpdateRunRequest
-	39,  // 105: dueline.v1.SchedulerService.CancelRun:input_type -> dueline.v1.CancelRunRequest
-	41,  // 106: dueline.v1.SchedulerService.RetryRun:input_type -> dueline.v1.RetryRunRequest
-	43,  // 107: dueline.v1.SchedulerService.CancelRuns:input_type -> dueline.v1.CancelRunsRequest
-	45,  // 108: dueline.v1.SchedulerService.RetryRuns:input_type -> dueline.v1.RetryRunsRequest
-	47,  // 109: dueline.v1.SchedulerService.UpdateQueue:input_type -> dueline.v1.UpdateQueueRequest
-	49,  // 110: dueline.v1.SchedulerService.ListQueues:input_type -> dueline.v1.ListQueuesRequest
-	51,  // 111: dueline.v1.SchedulerService.Explain:input_type -> dueline.v1.ExplainRequest
-	53,  // 112: dueline.v1.SchedulerService.ReserveRun:input_type -> dueline.v1.ReserveRunRequest
-	55,  // 113: dueline.v1.SchedulerService.ReportResult:input_type -> dueline.v1.ReportResultRequest
-	57,  // 114: dueline.v1.SchedulerService.Heartbeat:input_type -> dueline.v1.HeartbeatRequest
-	59,  // 115: dueline.v1.SchedulerService.Subscribe:input_type -> dueline.v1.SubscribeRequest
-	63,  // 116: dueline.v1.SchedulerService.ListWorkers:input_type -> dueline.v1.ListWorkersRequest
-	65,  // 117: dueline.v1.SchedulerService.SignalRun:input_type -> dueline.v1.SignalRunRequest
-	67,  // 118: dueline.v1.SchedulerService.ListSteps:input_type -> dueline.v1.ListStepsRequest
-	69,  // 119: dueline.v1.SchedulerService.ListDependencies:input_type -> dueline.v1.ListDependenciesRequest
-	71,  // 120: dueline.v1.SchedulerService.StoreStep:input_type -> dueline.v1.StoreStepRequest
-	73,  // 121: dueline.v1.SchedulerService.StartWait:input_type -> dueline.v1.StartWaitRequest
-	75,  // 122: dueline.v1.SchedulerService.AddChild:input_type -> dueline.v1.AddChildRequest
-	77,  // 123: dueline.v1.SchedulerService.ApplyManifest:input_type -> dueline.v1.ApplyManifestRequest
-	79,  // 124: dueline.v1.SchedulerService.ListApps:input_type -> dueline.v1.ListAppsRequest
-	81,  // 125: dueline.v1.SchedulerService.DeleteApp:input_type -> dueline.v1.DeleteAppRequest
-	83,  // 126: dueline.v1.SchedulerService.InvokeCapability:input_type -> dueline.v1.InvokeCapabilityRequest
-	85,  // 127: dueline.v1.SchedulerService.GetServerInfo:input_type -> dueline.v1.GetServerInfoRequest
-	1,   // 128: dueline.v1.SchedulerService.UpsertJob:output_type -> dueline.v1.UpsertJobResponse
-	3,   // 129: dueline.v1.SchedulerService.SyncJobs:output_type -> dueline.v1.SyncJobsResponse
-	6,   // 130: dueline.v1.SchedulerService.GetJob:output_type -> dueline.v1.GetJobResponse
-	8,   // 131: dueline.v1.SchedulerService.ListJobs:output_type -> dueline.v1.ListJobsResponse
-	10,  // 132: dueline.v1.SchedulerService.DeleteJob:output_type -> dueline.v1.DeleteJobResponse
-	12,  // 133: dueline.v1.SchedulerService.PauseJob:output_type -> dueline.v1.PauseJobResponse
-	14,  // 134: dueline.v1.SchedulerService.ResumeJob:output_type -> dueline.v1.ResumeJobResponse
-	16,  // 135: dueline.v1.SchedulerService.ListRevisions:output_type -> dueline.v1.ListRevisionsResponse
-	18,  // 136: dueline.v1.SchedulerService.ClaimDue:output_type -> dueline.v1.ClaimDueResponse
-	20,  // 137: dueline.v1.SchedulerService.RunNow:output_type -> dueline.v1.RunNowResponse
-	22,  // 138: dueline.v1.SchedulerService.Backfill:output_type -> dueline.v1.BackfillResponse
-	24,  // 139: dueline.v1.SchedulerService.ListSkips:output_type -> dueline.v1.ListSkipsResponse
-	26,  // 140: dueline.v1.SchedulerService.PreviewSchedule:output_type -> dueline.v1.PreviewScheduleResponse
-	28,  // 141: dueline.v1.SchedulerService.Enqueue:output_type -> dueline.v1.EnqueueResponse
-	30,  // 142: dueline.v1.SchedulerService.GetRun:output_type -> dueline.v1.GetRunResponse
-	32,  // 143: dueline.v1.SchedulerService.GetRunLog:output_type -> dueline.v1.GetRunLogResponse
-	34,  // 144: dueline.v1.SchedulerService.ListRuns:output_type -> dueline.v1.ListRunsResponse
-	36,  // 145: dueline.v1.SchedulerService.ListFailures:output_type -> dueline.v1.ListFailuresResponse
-	38,  // 146: dueline.v1.SchedulerService.UpdateRun:output_type -> dueline.v1.UpdateRunResponse
-	40,  // 147: dueline.v1.SchedulerService.CancelRun:output_type -> dueline.v1.CancelRunResponse
-	42,  // 148: dueline.v1.SchedulerService.RetryRun:output_type -> dueline.v1.RetryRunResponse
-	44,  // 149: dueline.v1.SchedulerService.CancelRuns:output_type -> dueline.v1.CancelRunsResponse
-	46,  // 150: dueline.v1.SchedulerService.RetryRuns:output_type -> dueline.v1.RetryRunsResponse
-	48,  // 151: dueline.v1.SchedulerService.UpdateQueue:output_type -> dueline.v1.UpdateQueueResponse
-	50,  // 152: dueline.v1.SchedulerService.ListQueues:output_type -> dueline.v1.ListQueuesResponse
-	52,  // 153: dueline.v1.SchedulerService.Explain:output_type -> dueline.v1.ExplainResponse
-	54,  // 154: dueline.v1.SchedulerService.ReserveRun:output_type -> dueline.v1.ReserveRunResponse
-	56,  // 155: dueline.v1.SchedulerService.ReportResult:output_type -> dueline.v1.ReportResultResponse
-	58,  // 156: dueline.v1.SchedulerService.Heartbeat:output_type -> dueline.v1.HeartbeatResponse
-	62,  // 157: dueline.v1.SchedulerService.Subscribe:output_type -> dueline.v1.SubscribeResponse
-	64,  // 158: dueline.v1.SchedulerService.ListWorkers:output_type -> dueline.v1.ListWorkersResponse
-	66,  // 159: dueline.v1.SchedulerService.SignalRun:output_type -> dueline.v1.SignalRunResponse
-	68,  // 160: dueline.v1.SchedulerService.ListSteps:output_type -> dueline.v1.ListStepsResponse
-	70,  // 161: dueline.v1.SchedulerService.ListDependencies:output_type -> dueline.v1.ListDependenciesResponse
-	72,  // 162: dueline.v1.SchedulerService.StoreStep:output_type -> dueline.v1.StoreStepResponse
-	74,  // 163: dueline.v1.SchedulerService.StartWait:output_type -> dueline.v1.StartWaitResponse
-	76,  // 164: dueline.v1.SchedulerService.AddChild:output_type -> dueline.v1.AddChildResponse
-	78,  // 165: dueline.v1.SchedulerService.ApplyManifest:output_type -> dueline.v1.ApplyManifestResponse
-	80,  // 166: dueline.v1.SchedulerService.ListApps:output_type -> dueline.v1.ListAppsResponse
-	82,  // 167: dueline.v1.SchedulerService.DeleteApp:output_type -> dueline.v1.DeleteAppResponse
-	84,  // 168: dueline.v1.SchedulerService.InvokeCapability:output_type -> dueline.v1.InvokeCapabilityResponse
-	86,  // 169: dueline.v1.SchedulerService.GetServerInfo:output_type -> dueline.v1.GetServerInfoResponse
-	128, // [128:170] is the sub-list for method output_type
-	86,  // [86:128] is the sub-list for method input_type
-	86,  // [86:86] is the sub-list for extension type_name
-	86,  // [86:86] is the sub-list for extension extendee
-	0,   // [0:86] is the sub-list for field type_name
+	113, // 73: dueline.v1.ListWorkersResponse.workers:type_name -> dueline.v1.WorkerStatus
+	112, // 74: dueline.v1.ListStepsResponse.steps:type_name -> dueline.v1.Step
+	114, // 75: dueline.v1.ListDependenciesResponse.dependencies:type_name -> dueline.v1.Dependency
+	115, // 76: dueline.v1.StoreStepRequest.outcome:type_name -> dueline.v1.Outcome
+	112, // 77: dueline.v1.StoreStepResponse.step:type_name -> dueline.v1.Step
+	116, // 78: dueline.v1.StartWaitRequest.kind:type_name -> dueline.v1.StepKind
+	96,  // 79: dueline.v1.StartWaitRequest.deadline_at:type_name -> google.protobuf.Timestamp
+	97,  // 80: dueline.v1.StartWaitRequest.children:type_name -> dueline.v1.NewRun
+	112, // 81: dueline.v1.StartWaitResponse.step:type_name -> dueline.v1.Step
+	97,  // 82: dueline.v1.AddChildRequest.child:type_name -> dueline.v1.NewRun
+	117, // 83: dueline.v1.ApplyManifestRequest.manifest:type_name -> dueline.v1.AppManifest
+	118, // 84: dueline.v1.ListAppsResponse.apps:type_name -> dueline.v1.App
+	95,  // 85: dueline.v1.InvokeCapabilityResponse.status:type_name -> dueline.v1.JobStatus
+	96,  // 86: dueline.v1.AdvanceClockResponse.now:type_name -> google.protobuf.Timestamp
+	0,   // 87: dueline.v1.SchedulerService.UpsertJob:input_type -> dueline.v1.UpsertJobRequest
+	2,   // 88: dueline.v1.SchedulerService.SyncJobs:input_type -> dueline.v1.SyncJobsRequest
+	5,   // 89: dueline.v1.SchedulerService.GetJob:input_type -> dueline.v1.GetJobRequest
+	7,   // 90: dueline.v1.SchedulerService.ListJobs:input_type -> dueline.v1.ListJobsRequest
+	9,   // 91: dueline.v1.SchedulerService.DeleteJob:input_type -> dueline.v1.DeleteJobRequest
+	11,  // 92: dueline.v1.SchedulerService.PauseJob:input_type -> dueline.v1.PauseJobRequest
+	13,  // 93: dueline.v1.SchedulerService.ResumeJob:input_type -> dueline.v1.ResumeJobRequest
+	15,  // 94: dueline.v1.SchedulerService.ListRevisions:input_type -> dueline.v1.ListRevisionsRequest
+	17,  // 95: dueline.v1.SchedulerService.ClaimDue:input_type -> dueline.v1.ClaimDueRequest
+	19,  // 96: dueline.v1.SchedulerService.RunNow:input_type -> dueline.v1.RunNowRequest
+	21,  // 97: dueline.v1.SchedulerService.Backfill:input_type -> dueline.v1.BackfillRequest
+	23,  // 98: dueline.v1.SchedulerService.ListSkips:input_type -> dueline.v1.ListSkipsRequest
+	25,  // 99: dueline.v1.SchedulerService.PreviewSchedule:input_type -> dueline.v1.PreviewScheduleRequest
+	27,  // 100: dueline.v1.SchedulerService.Enqueue:input_type -> dueline.v1.EnqueueRequest
+	29,  // 101: dueline.v1.SchedulerService.GetRun:input_type -> dueline.v1.GetRunRequest
+	31,  // 102: dueline.v1.SchedulerService.GetRunLog:input_type -> dueline.v1.GetRunLogRequest
+	33,  // 103: dueline.v1.SchedulerService.ListRuns:input_type -> dueline.v1.ListRunsRequest
+	35,  // 104: dueline.v1.SchedulerService.ListFailures:input_type -> dueline.v1.ListFailuresRequest
+	37,  // 105: dueline.v1.SchedulerService.UpdateRun:input_type -> dueline.v1.UpdateRunRequest
+	39,  // 106: dueline.v1.SchedulerService.CancelRun:input_type -> dueline.v1.CancelRunRequest
+	41,  // 107: dueline.v1.SchedulerService.RetryRun:input_type -> dueline.v1.RetryRunRequest
+	43,  // 108: dueline.v1.SchedulerService.CancelRuns:input_type -> dueline.v1.CancelRunsRequest
+	45,  // 109: dueline.v1.SchedulerService.RetryRuns:input_type -> dueline.v1.RetryRunsRequest
+	47,  // 110: dueline.v1.SchedulerService.UpdateQueue:input_type -> dueline.v1.UpdateQueueRequest
+	49,  // 111: dueline.v1.SchedulerService.ListQueues:input_type -> dueline.v1.ListQueuesRequest
+	51,  // 112: dueline.v1.SchedulerService.Explain:input_type -> dueline.v1.ExplainRequest
+	53,  // 113: dueline.v1.SchedulerService.ReserveRun:input_type -> dueline.v1.ReserveRunRequest
+	55,  // 114: dueline.v1.SchedulerService.ReportResult:input_type -> dueline.v1.ReportResultRequest
+	57,  // 115: dueline.v1.SchedulerService.Heartbeat:input_type -> dueline.v1.HeartbeatRequest
+	59,  // 116: dueline.v1.SchedulerService.Subscribe:input_type -> dueline.v1.SubscribeRequest
+	63,  // 117: dueline.v1.SchedulerService.ListWorkers:input_type -> dueline.v1.ListWorkersRequest
+	65,  // 118: dueline.v1.SchedulerService.SignalRun:input_type -> dueline.v1.SignalRunRequest
+	67,  // 119: dueline.v1.SchedulerService.ListSteps:input_type -> dueline.v1.ListStepsRequest
+	69,  // 120: dueline.v1.SchedulerService.ListDependencies:input_type -> dueline.v1.ListDependenciesRequest
+	71,  // 121: dueline.v1.SchedulerService.StoreStep:input_type -> dueline.v1.StoreStepRequest
+	73,  // 122: dueline.v1.SchedulerService.StartWait:input_type -> dueline.v1.StartWaitRequest
+	75,  // 123: dueline.v1.SchedulerService.AddChild:input_type -> dueline.v1.AddChildRequest
+	77,  // 124: dueline.v1.SchedulerService.ApplyManifest:input_type -> dueline.v1.ApplyManifestRequest
+	79,  // 125: dueline.v1.SchedulerService.ListApps:input_type -> dueline.v1.ListAppsRequest
+	81,  // 126: dueline.v1.SchedulerService.DeleteApp:input_type -> dueline.v1.DeleteAppRequest
+	83,  // 127: dueline.v1.SchedulerService.InvokeCapability:input_type -> dueline.v1.InvokeCapabilityRequest
+	85,  // 128: dueline.v1.SchedulerService.AdvanceClock:input_type -> dueline.v1.AdvanceClockRequest
+	87,  // 129: dueline.v1.SchedulerService.GetServerInfo:input_type -> dueline.v1.GetServerInfoRequest
+	1,   // 130: dueline.v1.SchedulerService.UpsertJob:output_type -> dueline.v1.UpsertJobResponse
+	3,   // 131: dueline.v1.SchedulerService.SyncJobs:output_type -> dueline.v1.SyncJobsResponse
+	6,   // 132: dueline.v1.SchedulerService.GetJob:output_type -> dueline.v1.GetJobResponse
+	8,   // 133: dueline.v1.SchedulerService.ListJobs:output_type -> dueline.v1.ListJobsResponse
+	10,  // 134: dueline.v1.SchedulerService.DeleteJob:output_type -> dueline.v1.DeleteJobResponse
+	12,  // 135: dueline.v1.SchedulerService.PauseJob:output_type -> dueline.v1.PauseJobResponse
+	14,  // 136: dueline.v1.SchedulerService.ResumeJob:output_type -> dueline.v1.ResumeJobResponse
+	16,  // 137: dueline.v1.SchedulerService.ListRevisions:output_type -> dueline.v1.ListRevisionsResponse
+	18,  // 138: dueline.v1.SchedulerService.ClaimDue:output_type -> dueline.v1.ClaimDueResponse
+	20,  // 139: dueline.v1.SchedulerService.RunNow:output_type -> dueline.v1.RunNowResponse
+	22,  // 140: dueline.v1.SchedulerService.Backfill:output_type -> dueline.v1.BackfillResponse
+	24,  // 141: dueline.v1.SchedulerService.ListSkips:output_type -> dueline.v1.ListSkipsResponse
+	26,  // 142: dueline.v1.SchedulerService.PreviewSchedule:output_type -> dueline.v1.PreviewScheduleResponse
+	28,  // 143: dueline.v1.SchedulerService.Enqueue:output_type -> dueline.v1.EnqueueResponse
+	30,  // 144: dueline.v1.SchedulerService.GetRun:output_type -> dueline.v1.GetRunResponse
+	32,  // 145: dueline.v1.SchedulerService.GetRunLog:output_type -> dueline.v1.GetRunLogResponse
+	34,  // 146: dueline.v1.SchedulerService.ListRuns:output_type -> dueline.v1.ListRunsResponse
+	36,  // 147: dueline.v1.SchedulerService.ListFailures:output_type -> dueline.v1.ListFailuresResponse
+	38,  // 148: dueline.v1.SchedulerService.UpdateRun:output_type -> dueline.v1.UpdateRunResponse
+	40,  // 149: dueline.v1.SchedulerService.CancelRun:output_type -> dueline.v1.CancelRunResponse
+	42,  // 150: dueline.v1.SchedulerService.RetryRun:output_type -> dueline.v1.RetryRunResponse
+	44,  // 151: dueline.v1.SchedulerService.CancelRuns:output_type -> dueline.v1.CancelRunsResponse
+	46,  // 152: dueline.v1.SchedulerService.RetryRuns:output_type -> dueline.v1.RetryRunsResponse
+	48,  // 153: dueline.v1.SchedulerService.UpdateQueue:output_type -> dueline.v1.UpdateQueueResponse
+	50,  // 154: dueline.v1.SchedulerService.ListQueues:output_type -> dueline.v1.ListQueuesResponse
+	52,  // 155: dueline.v1.SchedulerService.Explain:output_type -> dueline.v1.ExplainResponse
+	54,  // 156: dueline.v1.SchedulerService.ReserveRun:output_type -> dueline.v1.ReserveRunResponse
+	56,  // 157: dueline.v1.SchedulerService.ReportResult:output_type -> dueline.v1.ReportResultResponse
+	58,  // 158: dueline.v1.SchedulerService.Heartbeat:output_type -> dueline.v1.HeartbeatResponse
+	62,  // 159: dueline.v1.SchedulerService.Subscribe:output_type -> dueline.v1.SubscribeResponse
+	64,  // 160: dueline.v1.SchedulerService.ListWorkers:output_type -> dueline.v1.ListWorkersResponse
+	66,  // 161: dueline.v1.SchedulerService.SignalRun:output_type -> dueline.v1.SignalRunResponse
+	68,  // 162: dueline.v1.SchedulerService.ListSteps:output_type -> dueline.v1.ListStepsResponse
+	70,  // 163: dueline.v1.SchedulerService.ListDependencies:output_type -> dueline.v1.ListDependenciesResponse
+	72,  // 164: dueline.v1.SchedulerService.StoreStep:output_type -> dueline.v1.StoreStepResponse
+	74,  // 165: dueline.v1.SchedulerService.StartWait:output_type -> dueline.v1.StartWaitResponse
+	76,  // 166: dueline.v1.SchedulerService.AddChild:output_type -> dueline.v1.AddChildResponse
+	78,  // 167: dueline.v1.SchedulerService.ApplyManifest:output_type -> dueline.v1.ApplyManifestResponse
+	80,  // 168: dueline.v1.SchedulerService.ListApps:output_type -> dueline.v1.ListAppsResponse
+	82,  // 169: dueline.v1.SchedulerService.DeleteApp:output_type -> dueline.v1.DeleteAppResponse
+	84,  // 170: dueline.v1.SchedulerService.InvokeCapability:output_type -> dueline.v1.InvokeCapabilityResponse
+	86,  // 171: dueline.v1.SchedulerService.AdvanceClock:output_type -> dueline.v1.AdvanceClockResponse
+	88,  // 172: dueline.v1.SchedulerService.GetServerInfo:output_type -> dueline.v1.GetServerInfoResponse
+	130, // [130:173] is the sub-list for method output_type
+	87,  // [87:130] is the sub-list for method input_type
+	87,  // [87:87] is the sub-list for extension type_name
+	87,  // [87:87] is the sub-list for extension extendee
+	0,   // [0:87] is the sub-list for field type_name
 }
 
 func init() { file_dueline_v1_service_proto_init() }
@@ -7236,7 +7363,7 @@ func file_dueline_v1_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_dueline_v1_service_proto_rawDesc), len(file_dueline_v1_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   87,
+			NumMessages:   89,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

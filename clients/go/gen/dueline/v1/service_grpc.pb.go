@@ -60,6 +60,7 @@ const (
 	SchedulerService_ListApps_FullMethodName         = "/dueline.v1.SchedulerService/ListApps"
 	SchedulerService_DeleteApp_FullMethodName        = "/dueline.v1.SchedulerService/DeleteApp"
 	SchedulerService_InvokeCapability_FullMethodName = "/dueline.v1.SchedulerService/InvokeCapability"
+	SchedulerService_AdvanceClock_FullMethodName     = "/dueline.v1.SchedulerService/AdvanceClock"
 	SchedulerService_GetServerInfo_FullMethodName    = "/dueline.v1.SchedulerService/GetServerInfo"
 )
 
@@ -194,6 +195,12 @@ type SchedulerServiceClient interface {
 	DeleteApp(ctx context.Context, in *DeleteAppRequest, opts ...grpc.CallOption) (*DeleteAppResponse, error)
 	// Makes a run, with no retries, for the app that provides a capability.
 	InvokeCapability(ctx context.Context, in *InvokeCapabilityRequest, opts ...grpc.CallOption) (*InvokeCapabilityResponse, error)
+	// Moves the clock of a server with --test-clock forward. The clock stops at
+	// each tick, delay, backoff, wait and deadline on the way, until subscribed
+	// workers have finished all that it released. No lease runs out in the time
+	// that is skipped. It needs an admin who is not confined, and fails with
+	// FAILED_PRECONDITION on any other server.
+	AdvanceClock(ctx context.Context, in *AdvanceClockRequest, opts ...grpc.CallOption) (*AdvanceClockResponse, error)
 	// Gives this server's version and what it knows. A server ignores a request
 	// field that it does not know, so an SDK calls this first and refuses a server
 	// of an older minor version than its own. Any token may call it.
@@ -621,6 +628,16 @@ func (c *schedulerServiceClient) InvokeCapability(ctx context.Context, in *Invok
 	return out, nil
 }
 
+func (c *schedulerServiceClient) AdvanceClock(ctx context.Context, in *AdvanceClockRequest, opts ...grpc.CallOption) (*AdvanceClockResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AdvanceClockResponse)
+	err := c.cc.Invoke(ctx, SchedulerService_AdvanceClock_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *schedulerServiceClient) GetServerInfo(ctx context.Context, in *GetServerInfoRequest, opts ...grpc.CallOption) (*GetServerInfoResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(GetServerInfoResponse)
@@ -762,6 +779,12 @@ type SchedulerServiceServer interface {
 	DeleteApp(context.Context, *DeleteAppRequest) (*DeleteAppResponse, error)
 	// Makes a run, with no retries, for the app that provides a capability.
 	InvokeCapability(context.Context, *InvokeCapabilityRequest) (*InvokeCapabilityResponse, error)
+	// Moves the clock of a server with --test-clock forward. The clock stops at
+	// each tick, delay, backoff, wait and deadline on the way, until subscribed
+	// workers have finished all that it released. No lease runs out in the time
+	// that is skipped. It needs an admin who is not confined, and fails with
+	// FAILED_PRECONDITION on any other server.
+	AdvanceClock(context.Context, *AdvanceClockRequest) (*AdvanceClockResponse, error)
 	// Gives this server's version and what it knows. A server ignores a request
 	// field that it does not know, so an SDK calls this first and refuses a server
 	// of an older minor version than its own. Any token may call it.
@@ -898,6 +921,9 @@ func (UnimplementedSchedulerServiceServer) DeleteApp(context.Context, *DeleteApp
 }
 func (UnimplementedSchedulerServiceServer) InvokeCapability(context.Context, *InvokeCapabilityRequest) (*InvokeCapabilityResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method InvokeCapability not implemented")
+}
+func (UnimplementedSchedulerServiceServer) AdvanceClock(context.Context, *AdvanceClockRequest) (*AdvanceClockResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method AdvanceClock not implemented")
 }
 func (UnimplementedSchedulerServiceServer) GetServerInfo(context.Context, *GetServerInfoRequest) (*GetServerInfoResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetServerInfo not implemented")
@@ -1650,6 +1676,24 @@ func _SchedulerService_InvokeCapability_Handler(srv interface{}, ctx context.Con
 	return interceptor(ctx, in, info, handler)
 }
 
+func _SchedulerService_AdvanceClock_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AdvanceClockRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SchedulerServiceServer).AdvanceClock(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SchedulerService_AdvanceClock_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SchedulerServiceServer).AdvanceClock(ctx, req.(*AdvanceClockRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _SchedulerService_GetServerInfo_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(GetServerInfoRequest)
 	if err := dec(in); err != nil {
@@ -1834,6 +1878,10 @@ var SchedulerService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "InvokeCapability",
 			Handler:    _SchedulerService_InvokeCapability_Handler,
+		},
+		{
+			MethodName: "AdvanceClock",
+			Handler:    _SchedulerService_AdvanceClock_Handler,
 		},
 		{
 			MethodName: "GetServerInfo",
