@@ -78,6 +78,8 @@ class _ScheduleKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Schedule
     """At run_once_at."""
     SCHEDULE_KIND_MANUAL: _ScheduleKind.ValueType  # 3
     """Only through RunNow."""
+    SCHEDULE_KIND_EVENT: _ScheduleKind.ValueType  # 4
+    """At each event named by on_event."""
 
 class ScheduleKind(_ScheduleKind, metaclass=_ScheduleKindEnumTypeWrapper):
     """When a job fires."""
@@ -90,6 +92,8 @@ SCHEDULE_KIND_RUN_ONCE: ScheduleKind.ValueType  # 2
 """At run_once_at."""
 SCHEDULE_KIND_MANUAL: ScheduleKind.ValueType  # 3
 """Only through RunNow."""
+SCHEDULE_KIND_EVENT: ScheduleKind.ValueType  # 4
+"""At each event named by on_event."""
 Global___ScheduleKind: _TypeAlias = ScheduleKind  # noqa: Y015
 
 class _OverlapPolicy:
@@ -195,6 +199,7 @@ class Job(_message.Message):
     EXCLUDED_DATES_FIELD_NUMBER: _builtins.int
     ALERT_FIELD_NUMBER: _builtins.int
     NO_TIMEOUT_FIELD_NUMBER: _builtins.int
+    ON_EVENT_FIELD_NUMBER: _builtins.int
     NEXT_RUN_AT_FIELD_NUMBER: _builtins.int
     LAST_SUCCESS_AT_FIELD_NUMBER: _builtins.int
     CURRENT_REVISION_FIELD_NUMBER: _builtins.int
@@ -230,8 +235,8 @@ class Job(_message.Message):
     a pause. Changing it adds no revision.
     """
     schedule_kind: Global___ScheduleKind.ValueType
-    """Unspecified: inferred from cron_expr or run_once_at, else manual. A kind
-    that lacks its field, or has the other's, is refused.
+    """Unspecified: inferred from cron_expr, run_once_at or on_event, else manual.
+    A kind that lacks its field, or has another's, is refused.
     """
     cron_expr: _builtins.str
     """Five fields, or six with seconds first; "@hourly" and its kin; or
@@ -257,12 +262,13 @@ class Job(_message.Message):
     Copied onto each run when it is made.
     """
     concurrency: _builtins.int
-    """Most runs of this job running at once, over all servers. Default 1;
-    clamped to 1-1,000.
+    """Most runs of this job running at once, over all servers. Default 1, or for
+    an event job 0, no limit; otherwise clamped to 1-1,000.
     """
     overlap_policy: Global___OverlapPolicy.ValueType
     """What a tick does when it finds `concurrency` runs unfinished. Default
     BUFFER_ONE. Runs from RunNow and Backfill are neither counted nor replaced.
+    An event job's is BUFFER_ALL, and it refuses SKIP and REPLACE.
     """
     timeout_ms: _builtins.int
     """Hard limit on one try; clamped to 0-86,400,000. Default 0: the task's, if any."""
@@ -286,6 +292,13 @@ class Job(_message.Message):
     no_timeout: _builtins.bool
     """Tries have no time limit, even if the task declares one. Refused together
     with timeout_ms.
+    """
+    on_event: _builtins.str
+    """Each event of this name is a tick. Its run has the event's tenant, the tags
+    "event" and "key", and as data the event's object with params_json laid over
+    it; data that is no object becomes the member "data". A job with a tenant
+    hears that tenant's events, and one with none hears all. params_json must be
+    an object of at most 512 KiB.
     """
     current_revision: _builtins.int
     """Set by the server. Starts at 1 and grows with each change of definition."""
@@ -431,6 +444,7 @@ class Job(_message.Message):
         excluded_dates: _abc.Iterable[_builtins.str] | None = ...,
         alert: Global___AlertPolicy | None = ...,
         no_timeout: _builtins.bool = ...,
+        on_event: _builtins.str = ...,
         next_run_at: _timestamp_pb2.Timestamp | None = ...,
         last_success_at: _timestamp_pb2.Timestamp | None = ...,
         current_revision: _builtins.int = ...,
@@ -451,7 +465,7 @@ class Job(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_enabled", b"_enabled", "_tenant_id", b"_tenant_id", "alert", b"alert", "anchor_at", b"anchor_at", "claim_lease_until", b"claim_lease_until", "created_at", b"created_at", "enabled", b"enabled", "end_at", b"end_at", "last_success_at", b"last_success_at", "misfire_policy", b"misfire_policy", "next_run_at", b"next_run_at", "parent_limits", b"parent_limits", "placement", b"placement", "retry_policy", b"retry_policy", "run_once_at", b"run_once_at", "run_once_claim_expires_at", b"run_once_claim_expires_at", "run_once_claimed_at", b"run_once_claimed_at", "run_once_completed_at", b"run_once_completed_at", "start_at", b"start_at", "tenant_id", b"tenant_id", "updated_at", b"updated_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_enabled", b"_enabled", "_tenant_id", b"_tenant_id", "actor_json", b"actor_json", "alert", b"alert", "anchor_at", b"anchor_at", "claim_lease_id", b"claim_lease_id", "claim_lease_until", b"claim_lease_until", "concurrency", b"concurrency", "created_at", b"created_at", "cron_expr", b"cron_expr", "current_revision", b"current_revision", "enabled", b"enabled", "end_at", b"end_at", "excluded_dates", b"excluded_dates", "external_id", b"external_id", "external_type", b"external_type", "health", b"health", "jitter_ms", b"jitter_ms", "job_id", b"job_id", "job_name", b"job_name", "last_success_at", b"last_success_at", "misfire_policy", b"misfire_policy", "next_run_at", b"next_run_at", "no_timeout", b"no_timeout", "overlap_policy", b"overlap_policy", "owner", b"owner", "params_json", b"params_json", "parent_limits", b"parent_limits", "partition_hash", b"partition_hash", "placement", b"placement", "pool", b"pool", "priority", b"priority", "region", b"region", "retry_policy", b"retry_policy", "run_once_at", b"run_once_at", "run_once_claim_expires_at", b"run_once_claim_expires_at", "run_once_claimed_at", b"run_once_claimed_at", "run_once_claimed_by", b"run_once_claimed_by", "run_once_completed_at", b"run_once_completed_at", "schedule_error", b"schedule_error", "schedule_kind", b"schedule_kind", "script_name", b"script_name", "script_sig_hash", b"script_sig_hash", "start_at", b"start_at", "start_within_ms", b"start_within_ms", "tenant_id", b"tenant_id", "timeout_ms", b"timeout_ms", "timezone", b"timezone", "updated_at", b"updated_at", "weight", b"weight"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_enabled", b"_enabled", "_tenant_id", b"_tenant_id", "actor_json", b"actor_json", "alert", b"alert", "anchor_at", b"anchor_at", "claim_lease_id", b"claim_lease_id", "claim_lease_until", b"claim_lease_until", "concurrency", b"concurrency", "created_at", b"created_at", "cron_expr", b"cron_expr", "current_revision", b"current_revision", "enabled", b"enabled", "end_at", b"end_at", "excluded_dates", b"excluded_dates", "external_id", b"external_id", "external_type", b"external_type", "health", b"health", "jitter_ms", b"jitter_ms", "job_id", b"job_id", "job_name", b"job_name", "last_success_at", b"last_success_at", "misfire_policy", b"misfire_policy", "next_run_at", b"next_run_at", "no_timeout", b"no_timeout", "on_event", b"on_event", "overlap_policy", b"overlap_policy", "owner", b"owner", "params_json", b"params_json", "parent_limits", b"parent_limits", "partition_hash", b"partition_hash", "placement", b"placement", "pool", b"pool", "priority", b"priority", "region", b"region", "retry_policy", b"retry_policy", "run_once_at", b"run_once_at", "run_once_claim_expires_at", b"run_once_claim_expires_at", "run_once_claimed_at", b"run_once_claimed_at", "run_once_claimed_by", b"run_once_claimed_by", "run_once_completed_at", b"run_once_completed_at", "schedule_error", b"schedule_error", "schedule_kind", b"schedule_kind", "script_name", b"script_name", "script_sig_hash", b"script_sig_hash", "start_at", b"start_at", "start_within_ms", b"start_within_ms", "tenant_id", b"tenant_id", "timeout_ms", b"timeout_ms", "timezone", b"timezone", "updated_at", b"updated_at", "weight", b"weight"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__enabled: _TypeAlias = _typing.Literal["enabled"]  # noqa: Y015
     _WhichOneofArgType__enabled: _TypeAlias = _typing.Literal["_enabled", b"_enabled"]  # noqa: Y015

@@ -4,6 +4,7 @@ isort:skip_file
 """
 
 from collections import abc as _abc
+from dueline.v1 import event_pb2 as _event_pb2
 from dueline.v1 import failure_pb2 as _failure_pb2
 from dueline.v1 import job_pb2 as _job_pb2
 from dueline.v1 import manifest_pb2 as _manifest_pb2
@@ -2496,6 +2497,164 @@ class SignalRunResponse(_message.Message):
 Global___SignalRunResponse: _TypeAlias = SignalRunResponse  # noqa: Y015
 
 @_typing.final
+class PublishEventRequest(_message.Message):
+    """The input of PublishEvent. Names, keys and ids are at most 200 characters, with
+    no control characters.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    KEY_FIELD_NUMBER: _builtins.int
+    DATA_JSON_FIELD_NUMBER: _builtins.int
+    EVENT_ID_FIELD_NUMBER: _builtins.int
+    TENANT_ID_FIELD_NUMBER: _builtins.int
+    TRACEPARENT_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """Required. What happened, such as "order.paid"."""
+    key: _builtins.str
+    """What it happened to, such as an order's number. Waits match it exactly."""
+    data_json: _builtins.str
+    """JSON text, at most 256 KiB and 64 levels. Default "null"."""
+    event_id: _builtins.str
+    """If a stored event of this name, key and tenant has this id, this one is
+    dropped, which makes the call safe to repeat. Default: a new UUID.
+    """
+    tenant_id: _builtins.int
+    """Absent is system scope, or the tenant that the token is confined to."""
+    traceparent: _builtins.str
+    """W3C trace context, passed to the runs that it starts."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        key: _builtins.str = ...,
+        data_json: _builtins.str = ...,
+        event_id: _builtins.str = ...,
+        tenant_id: _builtins.int | None = ...,
+        traceparent: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_tenant_id", b"_tenant_id", "tenant_id", b"tenant_id"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_tenant_id", b"_tenant_id", "data_json", b"data_json", "event_id", b"event_id", "key", b"key", "name", b"name", "tenant_id", b"tenant_id", "traceparent", b"traceparent"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__tenant_id: _TypeAlias = _typing.Literal["tenant_id"]  # noqa: Y015
+    _WhichOneofArgType__tenant_id: _TypeAlias = _typing.Literal["_tenant_id", b"_tenant_id"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__tenant_id) -> _WhichOneofReturnType__tenant_id | None: ...
+
+Global___PublishEventRequest: _TypeAlias = PublishEventRequest  # noqa: Y015
+
+@_typing.final
+class PublishEventResponse(_message.Message):
+    """The output of PublishEvent. For a duplicate, it describes the stored event."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_IDS_FIELD_NUMBER: _builtins.int
+    DUPLICATE_FIELD_NUMBER: _builtins.int
+    EVENT_ID_FIELD_NUMBER: _builtins.int
+    SKIPPED_JOBS_FIELD_NUMBER: _builtins.int
+    duplicate: _builtins.bool
+    """Its event_id had been used, so nothing changed."""
+    event_id: _builtins.str
+    """The id that it is stored under."""
+    @_builtins.property
+    def run_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The runs that it started, in the order of their jobs' names."""
+
+    @_builtins.property
+    def skipped_jobs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The jobs that listen for it and were paused."""
+
+    def __init__(
+        self,
+        *,
+        run_ids: _abc.Iterable[_builtins.str] | None = ...,
+        duplicate: _builtins.bool = ...,
+        event_id: _builtins.str = ...,
+        skipped_jobs: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["duplicate", b"duplicate", "event_id", b"event_id", "run_ids", b"run_ids", "skipped_jobs", b"skipped_jobs"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PublishEventResponse: _TypeAlias = PublishEventResponse  # noqa: Y015
+
+@_typing.final
+class ListEventsRequest(_message.Message):
+    """The input of ListEvents. A filter that is unset matches everything."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    KEY_FIELD_NUMBER: _builtins.int
+    EVENT_ID_FIELD_NUMBER: _builtins.int
+    TENANT_ID_FIELD_NUMBER: _builtins.int
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """Only events of this name."""
+    key: _builtins.str
+    """Only events with this key."""
+    event_id: _builtins.str
+    """Only events with this id."""
+    tenant_id: _builtins.int
+    """Only this tenant's events."""
+    page_size: _builtins.int
+    """Default 100; at most 1,000. A page may be cut short to stay under 4 MiB."""
+    page_token: _builtins.str
+    """The next_page_token of the page before; empty for the first."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        key: _builtins.str = ...,
+        event_id: _builtins.str = ...,
+        tenant_id: _builtins.int | None = ...,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_tenant_id", b"_tenant_id", "tenant_id", b"tenant_id"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_tenant_id", b"_tenant_id", "event_id", b"event_id", "key", b"key", "name", b"name", "page_size", b"page_size", "page_token", b"page_token", "tenant_id", b"tenant_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__tenant_id: _TypeAlias = _typing.Literal["tenant_id"]  # noqa: Y015
+    _WhichOneofArgType__tenant_id: _TypeAlias = _typing.Literal["_tenant_id", b"_tenant_id"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__tenant_id) -> _WhichOneofReturnType__tenant_id | None: ...
+
+Global___ListEventsRequest: _TypeAlias = ListEventsRequest  # noqa: Y015
+
+@_typing.final
+class ListEventsResponse(_message.Message):
+    """The output of ListEvents."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EVENTS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    """Empty on the last page."""
+    @_builtins.property
+    def events(self) -> _containers.RepeatedCompositeFieldContainer[_event_pb2.Event]:
+        """Newest first."""
+
+    def __init__(
+        self,
+        *,
+        events: _abc.Iterable[_event_pb2.Event] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["events", b"events", "next_page_token", b"next_page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListEventsResponse: _TypeAlias = ListEventsResponse  # noqa: Y015
+
+@_typing.final
 class ListStepsRequest(_message.Message):
     """The input of ListSteps."""
 
@@ -2769,6 +2928,9 @@ class StartWaitRequest(_message.Message):
     FINISH_ORDER_FIELD_NUMBER: _builtins.int
     STARTED_AFTER_FIELD_NUMBER: _builtins.int
     KEEP_ATTEMPTS_FIELD_NUMBER: _builtins.int
+    EVENTS_FIELD_NUMBER: _builtins.int
+    SIGNALS_FIELD_NUMBER: _builtins.int
+    LOOK_BACK_MS_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """Required. JobPayload.id."""
     lease_token: _builtins.str
@@ -2778,7 +2940,7 @@ class StartWaitRequest(_message.Message):
     number: _builtins.int
     """See Step. Default 1."""
     kind: _workflow_pb2.StepKind.ValueType
-    """TIMER, SIGNAL or CHILDREN."""
+    """Any kind but FUNCTION."""
     delay_ms: _builtins.int
     """This long from now, by the server's clock. 0 to 100 years."""
     item: _builtins.str
@@ -2794,6 +2956,8 @@ class StartWaitRequest(_message.Message):
     has not called the last step that earlier tries stored, so that a handler
     whose steps differ on each try is not retried for ever.
     """
+    look_back_ms: _builtins.int
+    """Events count from this long before the root run was made. 0 to 100 years."""
     @_builtins.property
     def deadline_at(self) -> _timestamp_pb2.Timestamp:
         """At this time, which may have passed."""
@@ -2805,6 +2969,17 @@ class StartWaitRequest(_message.Message):
         `debounce`. Here `after` holds the positions of earlier items in this list,
         as decimal text, from "0".
         """
+
+    @_builtins.property
+    def events(self) -> _containers.RepeatedCompositeFieldContainer[_event_pb2.AwaitedEvent]:
+        """Exactly one for EVENT, and at most 32 for ANY. An event counts if it was
+        published between the making of the root run and the deadline, did not start
+        the root, and follows the last of its name and key that this run received.
+        """
+
+    @_builtins.property
+    def signals(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For ANY: the names of at most 32 signals."""
 
     def __init__(
         self,
@@ -2822,10 +2997,13 @@ class StartWaitRequest(_message.Message):
         finish_order: _builtins.int = ...,
         started_after: _builtins.int | None = ...,
         keep_attempts: _builtins.bool = ...,
+        events: _abc.Iterable[_event_pb2.AwaitedEvent] | None = ...,
+        signals: _abc.Iterable[_builtins.str] | None = ...,
+        look_back_ms: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_started_after", b"_started_after", "deadline", b"deadline", "deadline_at", b"deadline_at", "delay_ms", b"delay_ms", "started_after", b"started_after"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_started_after", b"_started_after", "arguments_json", b"arguments_json", "children", b"children", "deadline", b"deadline", "deadline_at", b"deadline_at", "delay_ms", b"delay_ms", "finish_order", b"finish_order", "item", b"item", "keep_attempts", b"keep_attempts", "kind", b"kind", "lease_token", b"lease_token", "name", b"name", "number", b"number", "run_id", b"run_id", "started_after", b"started_after"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_started_after", b"_started_after", "arguments_json", b"arguments_json", "children", b"children", "deadline", b"deadline", "deadline_at", b"deadline_at", "delay_ms", b"delay_ms", "events", b"events", "finish_order", b"finish_order", "item", b"item", "keep_attempts", b"keep_attempts", "kind", b"kind", "lease_token", b"lease_token", "look_back_ms", b"look_back_ms", "name", b"name", "number", b"number", "run_id", b"run_id", "signals", b"signals", "started_after", b"started_after"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__started_after: _TypeAlias = _typing.Literal["started_after"]  # noqa: Y015
     _WhichOneofArgType__started_after: _TypeAlias = _typing.Literal["_started_after", b"_started_after"]  # noqa: Y015

@@ -34,8 +34,9 @@ class SchedulerServiceStub(object):
 
     A call with an idempotency_level is safe to send again when its reply was
     lost, and so is any dry run. The exceptions are an UpsertJob with
-    expected_revision, an Enqueue of a run with no id, and a SignalRun with no
-    signal_id. The SDKs send every other call at most once.
+    expected_revision, an Enqueue of a run with no id, a SignalRun with no
+    signal_id, and a PublishEvent with no event_id. The SDKs send every other call
+    at most once.
     """
 
     def __init__(self, channel):
@@ -229,6 +230,16 @@ class SchedulerServiceStub(object):
                 request_serializer=dueline_dot_v1_dot_service__pb2.AddChildRequest.SerializeToString,
                 response_deserializer=dueline_dot_v1_dot_service__pb2.AddChildResponse.FromString,
                 _registered_method=True)
+        self.PublishEvent = channel.unary_unary(
+                '/dueline.v1.SchedulerService/PublishEvent',
+                request_serializer=dueline_dot_v1_dot_service__pb2.PublishEventRequest.SerializeToString,
+                response_deserializer=dueline_dot_v1_dot_service__pb2.PublishEventResponse.FromString,
+                _registered_method=True)
+        self.ListEvents = channel.unary_unary(
+                '/dueline.v1.SchedulerService/ListEvents',
+                request_serializer=dueline_dot_v1_dot_service__pb2.ListEventsRequest.SerializeToString,
+                response_deserializer=dueline_dot_v1_dot_service__pb2.ListEventsResponse.FromString,
+                _registered_method=True)
         self.ApplyManifest = channel.unary_unary(
                 '/dueline.v1.SchedulerService/ApplyManifest',
                 request_serializer=dueline_dot_v1_dot_service__pb2.ApplyManifestRequest.SerializeToString,
@@ -270,8 +281,9 @@ class SchedulerServiceServicer(object):
 
     A call with an idempotency_level is safe to send again when its reply was
     lost, and so is any dry run. The exceptions are an UpsertJob with
-    expected_revision, an Enqueue of a run with no id, and a SignalRun with no
-    signal_id. The SDKs send every other call at most once.
+    expected_revision, an Enqueue of a run with no id, a SignalRun with no
+    signal_id, and a PublishEvent with no event_id. The SDKs send every other call
+    at most once.
     """
 
     def UpsertJob(self, request, context):
@@ -356,7 +368,8 @@ class SchedulerServiceServicer(object):
 
     def Backfill(self, request, context):
         """Makes a run for each past tick of a cron job in [start, end) that has none:
-        at most 10,000 ticks, and 64 MiB of params in all.
+        at most 10,000 ticks, and 64 MiB of params in all. An event job's ticks are
+        the stored events that it listens for.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -562,6 +575,23 @@ class SchedulerServiceServicer(object):
     def AddChild(self, request, context):
         """Adds a child of a running run, unless an earlier try made the same call. Safe
         to repeat. ABORTED if the lease is stale; other errors are as Enqueue's.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def PublishEvent(self, request, context):
+        """Stores an event. In the same commit, each job that listens for it makes one
+        run, or records a skip if it is paused. Every wait for it gets it, now or
+        later. PERMISSION_DENIED for a token that is confined to queues.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListEvents(self, request, context):
+        """Lists events, newest first, with what each started and woke.
+        PERMISSION_DENIED for a token that is confined to queues.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -803,6 +833,16 @@ def add_SchedulerServiceServicer_to_server(servicer, server):
                     request_deserializer=dueline_dot_v1_dot_service__pb2.AddChildRequest.FromString,
                     response_serializer=dueline_dot_v1_dot_service__pb2.AddChildResponse.SerializeToString,
             ),
+            'PublishEvent': grpc.unary_unary_rpc_method_handler(
+                    servicer.PublishEvent,
+                    request_deserializer=dueline_dot_v1_dot_service__pb2.PublishEventRequest.FromString,
+                    response_serializer=dueline_dot_v1_dot_service__pb2.PublishEventResponse.SerializeToString,
+            ),
+            'ListEvents': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListEvents,
+                    request_deserializer=dueline_dot_v1_dot_service__pb2.ListEventsRequest.FromString,
+                    response_serializer=dueline_dot_v1_dot_service__pb2.ListEventsResponse.SerializeToString,
+            ),
             'ApplyManifest': grpc.unary_unary_rpc_method_handler(
                     servicer.ApplyManifest,
                     request_deserializer=dueline_dot_v1_dot_service__pb2.ApplyManifestRequest.FromString,
@@ -850,8 +890,9 @@ class SchedulerService(object):
 
     A call with an idempotency_level is safe to send again when its reply was
     lost, and so is any dry run. The exceptions are an UpsertJob with
-    expected_revision, an Enqueue of a run with no id, and a SignalRun with no
-    signal_id. The SDKs send every other call at most once.
+    expected_revision, an Enqueue of a run with no id, a SignalRun with no
+    signal_id, and a PublishEvent with no event_id. The SDKs send every other call
+    at most once.
     """
 
     @staticmethod
@@ -1843,6 +1884,60 @@ class SchedulerService(object):
             '/dueline.v1.SchedulerService/AddChild',
             dueline_dot_v1_dot_service__pb2.AddChildRequest.SerializeToString,
             dueline_dot_v1_dot_service__pb2.AddChildResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PublishEvent(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/dueline.v1.SchedulerService/PublishEvent',
+            dueline_dot_v1_dot_service__pb2.PublishEventRequest.SerializeToString,
+            dueline_dot_v1_dot_service__pb2.PublishEventResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListEvents(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/dueline.v1.SchedulerService/ListEvents',
+            dueline_dot_v1_dot_service__pb2.ListEventsRequest.SerializeToString,
+            dueline_dot_v1_dot_service__pb2.ListEventsResponse.FromString,
             options,
             channel_credentials,
             insecure,

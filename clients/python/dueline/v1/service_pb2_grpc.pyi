@@ -35,8 +35,9 @@ class SchedulerServiceStub:
 
     A call with an idempotency_level is safe to send again when its reply was
     lost, and so is any dry run. The exceptions are an UpsertJob with
-    expected_revision, an Enqueue of a run with no id, and a SignalRun with no
-    signal_id. The SDKs send every other call at most once.
+    expected_revision, an Enqueue of a run with no id, a SignalRun with no
+    signal_id, and a PublishEvent with no event_id. The SDKs send every other call
+    at most once.
     """
 
     @_typing.overload
@@ -79,7 +80,8 @@ class SchedulerServiceStub:
     """Makes a run of a job of any kind, even a paused one. Obeys its concurrency."""
     Backfill: _grpc.UnaryUnaryMultiCallable[_service_pb2.BackfillRequest, _service_pb2.BackfillResponse]
     """Makes a run for each past tick of a cron job in [start, end) that has none:
-    at most 10,000 ticks, and 64 MiB of params in all.
+    at most 10,000 ticks, and 64 MiB of params in all. An event job's ticks are
+    the stored events that it listens for.
     """
     ListSkips: _grpc.UnaryUnaryMultiCallable[_service_pb2.ListSkipsRequest, _service_pb2.ListSkipsResponse]
     """Lists the ticks of a job that made no run."""
@@ -167,6 +169,15 @@ class SchedulerServiceStub:
     """Adds a child of a running run, unless an earlier try made the same call. Safe
     to repeat. ABORTED if the lease is stale; other errors are as Enqueue's.
     """
+    PublishEvent: _grpc.UnaryUnaryMultiCallable[_service_pb2.PublishEventRequest, _service_pb2.PublishEventResponse]
+    """Stores an event. In the same commit, each job that listens for it makes one
+    run, or records a skip if it is paused. Every wait for it gets it, now or
+    later. PERMISSION_DENIED for a token that is confined to queues.
+    """
+    ListEvents: _grpc.UnaryUnaryMultiCallable[_service_pb2.ListEventsRequest, _service_pb2.ListEventsResponse]
+    """Lists events, newest first, with what each started and woke.
+    PERMISSION_DENIED for a token that is confined to queues.
+    """
     ApplyManifest: _grpc.UnaryUnaryMultiCallable[_service_pb2.ApplyManifestRequest, _service_pb2.ApplyManifestResponse]
     """Makes an app's jobs match its manifest, all or nothing. A pause survives."""
     ListApps: _grpc.UnaryUnaryMultiCallable[_service_pb2.ListAppsRequest, _service_pb2.ListAppsResponse]
@@ -198,8 +209,9 @@ class SchedulerServiceAsyncStub(SchedulerServiceStub):
 
     A call with an idempotency_level is safe to send again when its reply was
     lost, and so is any dry run. The exceptions are an UpsertJob with
-    expected_revision, an Enqueue of a run with no id, and a SignalRun with no
-    signal_id. The SDKs send every other call at most once.
+    expected_revision, an Enqueue of a run with no id, a SignalRun with no
+    signal_id, and a PublishEvent with no event_id. The SDKs send every other call
+    at most once.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
@@ -239,7 +251,8 @@ class SchedulerServiceAsyncStub(SchedulerServiceStub):
     """Makes a run of a job of any kind, even a paused one. Obeys its concurrency."""
     Backfill: _aio.UnaryUnaryMultiCallable[_service_pb2.BackfillRequest, _service_pb2.BackfillResponse]  # type: ignore[assignment]
     """Makes a run for each past tick of a cron job in [start, end) that has none:
-    at most 10,000 ticks, and 64 MiB of params in all.
+    at most 10,000 ticks, and 64 MiB of params in all. An event job's ticks are
+    the stored events that it listens for.
     """
     ListSkips: _aio.UnaryUnaryMultiCallable[_service_pb2.ListSkipsRequest, _service_pb2.ListSkipsResponse]  # type: ignore[assignment]
     """Lists the ticks of a job that made no run."""
@@ -327,6 +340,15 @@ class SchedulerServiceAsyncStub(SchedulerServiceStub):
     """Adds a child of a running run, unless an earlier try made the same call. Safe
     to repeat. ABORTED if the lease is stale; other errors are as Enqueue's.
     """
+    PublishEvent: _aio.UnaryUnaryMultiCallable[_service_pb2.PublishEventRequest, _service_pb2.PublishEventResponse]  # type: ignore[assignment]
+    """Stores an event. In the same commit, each job that listens for it makes one
+    run, or records a skip if it is paused. Every wait for it gets it, now or
+    later. PERMISSION_DENIED for a token that is confined to queues.
+    """
+    ListEvents: _aio.UnaryUnaryMultiCallable[_service_pb2.ListEventsRequest, _service_pb2.ListEventsResponse]  # type: ignore[assignment]
+    """Lists events, newest first, with what each started and woke.
+    PERMISSION_DENIED for a token that is confined to queues.
+    """
     ApplyManifest: _aio.UnaryUnaryMultiCallable[_service_pb2.ApplyManifestRequest, _service_pb2.ApplyManifestResponse]  # type: ignore[assignment]
     """Makes an app's jobs match its manifest, all or nothing. A pause survives."""
     ListApps: _aio.UnaryUnaryMultiCallable[_service_pb2.ListAppsRequest, _service_pb2.ListAppsResponse]  # type: ignore[assignment]
@@ -357,8 +379,9 @@ class SchedulerServiceServicer(metaclass=_abc_1.ABCMeta):
 
     A call with an idempotency_level is safe to send again when its reply was
     lost, and so is any dry run. The exceptions are an UpsertJob with
-    expected_revision, an Enqueue of a run with no id, and a SignalRun with no
-    signal_id. The SDKs send every other call at most once.
+    expected_revision, an Enqueue of a run with no id, a SignalRun with no
+    signal_id, and a PublishEvent with no event_id. The SDKs send every other call
+    at most once.
     """
 
     @_abc_1.abstractmethod
@@ -462,7 +485,8 @@ class SchedulerServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.BackfillResponse, _abc.Awaitable[_service_pb2.BackfillResponse]]:
         """Makes a run for each past tick of a cron job in [start, end) that has none:
-        at most 10,000 ticks, and 64 MiB of params in all.
+        at most 10,000 ticks, and 64 MiB of params in all. An event job's ticks are
+        the stored events that it listens for.
         """
 
     @_abc_1.abstractmethod
@@ -705,6 +729,27 @@ class SchedulerServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_service_pb2.AddChildResponse, _abc.Awaitable[_service_pb2.AddChildResponse]]:
         """Adds a child of a running run, unless an earlier try made the same call. Safe
         to repeat. ABORTED if the lease is stale; other errors are as Enqueue's.
+        """
+
+    @_abc_1.abstractmethod
+    def PublishEvent(
+        self,
+        request: _service_pb2.PublishEventRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_service_pb2.PublishEventResponse, _abc.Awaitable[_service_pb2.PublishEventResponse]]:
+        """Stores an event. In the same commit, each job that listens for it makes one
+        run, or records a skip if it is paused. Every wait for it gets it, now or
+        later. PERMISSION_DENIED for a token that is confined to queues.
+        """
+
+    @_abc_1.abstractmethod
+    def ListEvents(
+        self,
+        request: _service_pb2.ListEventsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_service_pb2.ListEventsResponse, _abc.Awaitable[_service_pb2.ListEventsResponse]]:
+        """Lists events, newest first, with what each started and woke.
+        PERMISSION_DENIED for a token that is confined to queues.
         """
 
     @_abc_1.abstractmethod

@@ -207,6 +207,8 @@ class _ReasonCodeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ReasonCode
     """Workers define its type in different modules, so some are given none of it."""
     REASON_CODE_HANDLER_OVERRUN: _ReasonCode.ValueType  # 23
     """A handler that timed out is still going, and holds the key or the job's slot."""
+    REASON_CODE_EVENT: _ReasonCode.ValueType  # 30
+    """Its handler waits for an event, or the job listens for one."""
 
 class ReasonCode(_ReasonCode, metaclass=_ReasonCodeEnumTypeWrapper):
     """What keeps a run or a job from starting."""
@@ -259,6 +261,8 @@ REASON_CODE_TASK_CONFLICT: ReasonCode.ValueType  # 22
 """Workers define its type in different modules, so some are given none of it."""
 REASON_CODE_HANDLER_OVERRUN: ReasonCode.ValueType  # 23
 """A handler that timed out is still going, and holds the key or the job's slot."""
+REASON_CODE_EVENT: ReasonCode.ValueType  # 30
+"""Its handler waits for an event, or the job listens for one."""
 Global___ReasonCode: _TypeAlias = ReasonCode  # noqa: Y015
 
 @_typing.final

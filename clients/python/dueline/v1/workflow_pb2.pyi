@@ -35,6 +35,10 @@ class _StepKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_StepKind.Val
     """A wait for a signal."""
     STEP_KIND_CHILDREN: _StepKind.ValueType  # 4
     """A wait for child runs."""
+    STEP_KIND_EVENT: _StepKind.ValueType  # 10
+    """A wait for an event."""
+    STEP_KIND_ANY: _StepKind.ValueType  # 11
+    """A wait for the first of several signals and events."""
 
 class StepKind(_StepKind, metaclass=_StepKindEnumTypeWrapper):
     """Which call made a step."""
@@ -49,6 +53,10 @@ STEP_KIND_SIGNAL: StepKind.ValueType  # 3
 """A wait for a signal."""
 STEP_KIND_CHILDREN: StepKind.ValueType  # 4
 """A wait for child runs."""
+STEP_KIND_EVENT: StepKind.ValueType  # 10
+"""A wait for an event."""
+STEP_KIND_ANY: StepKind.ValueType  # 11
+"""A wait for the first of several signals and events."""
 Global___StepKind: _TypeAlias = StepKind  # noqa: Y015
 
 class _StepState:
@@ -64,7 +72,7 @@ class _StepStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_StepState.V
     STEP_STATE_SUCCEEDED: _StepState.ValueType  # 2
     """The call returns its value on every try."""
     STEP_STATE_FAILED: _StepState.ValueType  # 3
-    """The call raises on every try: a FUNCTION failed for good, a SIGNAL timed
+    """The call raises on every try: a FUNCTION failed for good, a wait timed
     out, or one of the CHILDREN did not succeed.
     """
     STEP_STATE_STARTED: _StepState.ValueType  # 4
@@ -84,7 +92,7 @@ STEP_STATE_WAITING: StepState.ValueType  # 1
 STEP_STATE_SUCCEEDED: StepState.ValueType  # 2
 """The call returns its value on every try."""
 STEP_STATE_FAILED: StepState.ValueType  # 3
-"""The call raises on every try: a FUNCTION failed for good, a SIGNAL timed
+"""The call raises on every try: a FUNCTION failed for good, a wait timed
 out, or one of the CHILDREN did not succeed.
 """
 STEP_STATE_STARTED: StepState.ValueType  # 4
@@ -124,8 +132,10 @@ class Step(_message.Message):
     """Which call made it."""
     value_json: _builtins.str
     """JSON text, byte for byte. For a FUNCTION, its value, or if it failed an
-    object with a "message". For a SIGNAL that succeeded, the signal's data.
-    Otherwise "null"; ListDependencies has the results of CHILDREN.
+    object with a "message". For a SIGNAL or an EVENT that succeeded, its data.
+    For ANY, an object with the "name" and "data" of what came, and its "key" if
+    that was an event. Otherwise "null"; ListDependencies has the results of
+    CHILDREN.
     """
     number: _builtins.int
     """1 for a try's first call of this kind, name and item, 2 for its second, and
@@ -163,7 +173,7 @@ class Step(_message.Message):
 
     @_builtins.property
     def deadline_at(self) -> _timestamp_pb2.Timestamp:
-        """When a TIMER ends, or a SIGNAL times out."""
+        """When a TIMER ends, or a SIGNAL, EVENT or ANY times out."""
 
     @_builtins.property
     def started_at(self) -> _timestamp_pb2.Timestamp:

@@ -99,6 +99,8 @@ const (
 	ScheduleKind_SCHEDULE_KIND_RUN_ONCE ScheduleKind = 2
 	// Only through RunNow.
 	ScheduleKind_SCHEDULE_KIND_MANUAL ScheduleKind = 3
+	// At each event named by on_event.
+	ScheduleKind_SCHEDULE_KIND_EVENT ScheduleKind = 4
 )
 
 // Enum value maps for ScheduleKind.
@@ -108,12 +110,14 @@ var (
 		1: "SCHEDULE_KIND_CRON",
 		2: "SCHEDULE_KIND_RUN_ONCE",
 		3: "SCHEDULE_KIND_MANUAL",
+		4: "SCHEDULE_KIND_EVENT",
 	}
 	ScheduleKind_value = map[string]int32{
 		"SCHEDULE_KIND_UNSPECIFIED": 0,
 		"SCHEDULE_KIND_CRON":        1,
 		"SCHEDULE_KIND_RUN_ONCE":    2,
 		"SCHEDULE_KIND_MANUAL":      3,
+		"SCHEDULE_KIND_EVENT":       4,
 	}
 )
 
@@ -284,8 +288,8 @@ type Job struct {
 	// Unset: true on creation and unchanged on update, so a redeploy never undoes
 	// a pause. Changing it adds no revision.
 	Enabled *bool `protobuf:"varint,5,opt,name=enabled,proto3,oneof" json:"enabled,omitempty"`
-	// Unspecified: inferred from cron_expr or run_once_at, else manual. A kind
-	// that lacks its field, or has the other's, is refused.
+	// Unspecified: inferred from cron_expr, run_once_at or on_event, else manual.
+	// A kind that lacks its field, or has another's, is refused.
 	ScheduleKind ScheduleKind `protobuf:"varint,6,opt,name=schedule_kind,json=scheduleKind,proto3,enum=dueline.v1.ScheduleKind" json:"schedule_kind,omitempty"`
 	// Five fields, or six with seconds first; "@hourly" and its kin; or
 	// "@every 90s". At most 1,000 characters. Try it with PreviewSchedule. One
@@ -315,11 +319,12 @@ type Job struct {
 	// JSON text, each run's data. Default "{}"; at most 1 MiB and 64 levels.
 	// Copied onto each run when it is made.
 	ParamsJson string `protobuf:"bytes,16,opt,name=params_json,json=paramsJson,proto3" json:"params_json,omitempty"`
-	// Most runs of this job running at once, over all servers. Default 1;
-	// clamped to 1-1,000.
+	// Most runs of this job running at once, over all servers. Default 1, or for
+	// an event job 0, no limit; otherwise clamped to 1-1,000.
 	Concurrency int32 `protobuf:"varint,17,opt,name=concurrency,proto3" json:"concurrency,omitempty"`
 	// What a tick does when it finds `concurrency` runs unfinished. Default
 	// BUFFER_ONE. Runs from RunNow and Backfill are neither counted nor replaced.
+	// An event job's is BUFFER_ALL, and it refuses SKIP and REPLACE.
 	OverlapPolicy OverlapPolicy `protobuf:"varint,18,opt,name=overlap_policy,json=overlapPolicy,proto3,enum=dueline.v1.OverlapPolicy" json:"overlap_policy,omitempty"`
 	// Hard limit on one try; clamped to 0-86,400,000. Default 0: the task's, if any.
 	TimeoutMs int64 `protobuf:"varint,19,opt,name=timeout_ms,json=timeoutMs,proto3" json:"timeout_ms,omitempty"`
@@ -358,6 +363,12 @@ type Job struct {
 	// Tries have no time limit, even if the task declares one. Refused together
 	// with timeout_ms.
 	NoTimeout bool `protobuf:"varint,31,opt,name=no_timeout,json=noTimeout,proto3" json:"no_timeout,omitempty"`
+	// Each event of this name is a tick. Its run has the event's tenant, the tags
+	// "event" and "key", and as data the event's object with params_json laid over
+	// it; data that is no object becomes the member "data". A job with a tenant
+	// hears that tenant's events, and one with none hears all. params_json must be
+	// an object of at most 512 KiB.
+	OnEvent string `protobuf:"bytes,38,opt,name=on_event,json=onEvent,proto3" json:"on_event,omitempty"`
 	// Set by the server. The next tick that is not excluded, before jitter; absent
 	// while paused and when there is none.
 	NextRunAt *timestamppb.Timestamp `protobuf:"bytes,40,opt,name=next_run_at,json=nextRunAt,proto3" json:"next_run_at,omitempty"`
@@ -645,6 +656,13 @@ func (x *Job) GetNoTimeout() bool {
 		return x.NoTimeout
 	}
 	return false
+}
+
+func (x *Job) GetOnEvent() string {
+	if x != nil {
+		return x.OnEvent
+	}
+	return ""
 }
 
 func (x *Job) GetNextRunAt() *timestamppb.Timestamp {
@@ -1322,7 +1340,7 @@ var File_dueline_v1_job_proto protoreflect.FileDescriptor
 const file_dueline_v1_job_proto_rawDesc = "" +
 	"\n" +
 	"\x14dueline/v1/job.proto\x12\n" +
-	"dueline.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x88\x11\n" +
+	"dueline.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa3\x11\n" +
 	"\x03Job\x12\x15\n" +
 	"\x06job_id\x18\x01 \x01(\tR\x05jobId\x12\x19\n" +
 	"\bjob_name\x18\x02 \x01(\tR\ajobName\x12\x1f\n" +
@@ -1360,7 +1378,8 @@ const file_dueline_v1_job_proto_rawDesc = "" +
 	"\x0eexcluded_dates\x18\x1d \x03(\tR\rexcludedDates\x12-\n" +
 	"\x05alert\x18\x1e \x01(\v2\x17.dueline.v1.AlertPolicyR\x05alert\x12\x1d\n" +
 	"\n" +
-	"no_timeout\x18\x1f \x01(\bR\tnoTimeout\x12:\n" +
+	"no_timeout\x18\x1f \x01(\bR\tnoTimeout\x12\x19\n" +
+	"\bon_event\x18& \x01(\tR\aonEvent\x12:\n" +
 	"\vnext_run_at\x18( \x01(\v2\x1a.google.protobuf.TimestampR\tnextRunAt\x12B\n" +
 	"\x0flast_success_at\x18) \x01(\v2\x1a.google.protobuf.TimestampR\rlastSuccessAt\x12)\n" +
 	"\x10current_revision\x18* \x01(\x03R\x0fcurrentRevision\x129\n" +
@@ -1444,12 +1463,13 @@ const file_dueline_v1_job_proto_rawDesc = "" +
 	"\rJOB_HEALTH_OK\x10\x01\x12\x16\n" +
 	"\x12JOB_HEALTH_FAILING\x10\x02\x12\x16\n" +
 	"\x12JOB_HEALTH_OVERDUE\x10\x03\x12\x15\n" +
-	"\x11JOB_HEALTH_BROKEN\x10\x04*{\n" +
+	"\x11JOB_HEALTH_BROKEN\x10\x04*\x94\x01\n" +
 	"\fScheduleKind\x12\x1d\n" +
 	"\x19SCHEDULE_KIND_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12SCHEDULE_KIND_CRON\x10\x01\x12\x1a\n" +
 	"\x16SCHEDULE_KIND_RUN_ONCE\x10\x02\x12\x18\n" +
-	"\x14SCHEDULE_KIND_MANUAL\x10\x03*\xa2\x01\n" +
+	"\x14SCHEDULE_KIND_MANUAL\x10\x03\x12\x17\n" +
+	"\x13SCHEDULE_KIND_EVENT\x10\x04*\xa2\x01\n" +
 	"\rOverlapPolicy\x12\x1e\n" +
 	"\x1aOVERLAP_POLICY_UNSPECIFIED\x10\x00\x12\x1d\n" +
 	"\x19OVERLAP_POLICY_BUFFER_ONE\x10\x01\x12\x17\n" +

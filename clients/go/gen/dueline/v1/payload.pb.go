@@ -126,7 +126,10 @@ type JobPayload struct {
 	// W3C trace context of the enqueue or the tick; may be empty.
 	Traceparent string `protobuf:"bytes,21,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
 	// How many steps and waits earlier tries stored. If 0, ListSteps has none.
-	StepCount     int32 `protobuf:"varint,22,opt,name=step_count,json=stepCount,proto3" json:"step_count,omitempty"`
+	StepCount int32 `protobuf:"varint,22,opt,name=step_count,json=stepCount,proto3" json:"step_count,omitempty"`
+	// Its data came from an event, so a handler should ignore the members that it
+	// does not know.
+	FromEvent     bool `protobuf:"varint,30,opt,name=from_event,json=fromEvent,proto3" json:"from_event,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -324,6 +327,13 @@ func (x *JobPayload) GetStepCount() int32 {
 		return x.StepCount
 	}
 	return 0
+}
+
+func (x *JobPayload) GetFromEvent() bool {
+	if x != nil {
+		return x.FromEvent
+	}
+	return false
 }
 
 type isJobPayload_Body interface {
@@ -866,7 +876,7 @@ var File_dueline_v1_payload_proto protoreflect.FileDescriptor
 const file_dueline_v1_payload_proto_rawDesc = "" +
 	"\n" +
 	"\x18dueline/v1/payload.proto\x12\n" +
-	"dueline.v1\x1a\x14dueline/v1/job.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc5\x06\n" +
+	"dueline.v1\x1a\x14dueline/v1/job.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe4\x06\n" +
 	"\n" +
 	"JobPayload\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x19\n" +
@@ -902,7 +912,9 @@ const file_dueline_v1_payload_proto_rawDesc = "" +
 	"\rscheduled_for\x18\x14 \x01(\v2\x1a.google.protobuf.TimestampR\fscheduledFor\x12 \n" +
 	"\vtraceparent\x18\x15 \x01(\tR\vtraceparent\x12\x1d\n" +
 	"\n" +
-	"step_count\x18\x16 \x01(\x05R\tstepCountB\x06\n" +
+	"step_count\x18\x16 \x01(\x05R\tstepCount\x12\x1d\n" +
+	"\n" +
+	"from_event\x18\x1e \x01(\bR\tfromEventB\x06\n" +
 	"\x04bodyB\f\n" +
 	"\n" +
 	"_tenant_id\"\xe7\a\n" +

@@ -4808,6 +4808,318 @@ func (x *SignalRunResponse) GetDuplicate() bool {
 	return false
 }
 
+// The input of PublishEvent. Names, keys and ids are at most 200 characters, with
+// no control characters.
+type PublishEventRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Required. What happened, such as "order.paid".
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// What it happened to, such as an order's number. Waits match it exactly.
+	Key string `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	// JSON text, at most 256 KiB and 64 levels. Default "null".
+	DataJson string `protobuf:"bytes,3,opt,name=data_json,json=dataJson,proto3" json:"data_json,omitempty"`
+	// If a stored event of this name, key and tenant has this id, this one is
+	// dropped, which makes the call safe to repeat. Default: a new UUID.
+	EventId string `protobuf:"bytes,4,opt,name=event_id,json=eventId,proto3" json:"event_id,omitempty"`
+	// Absent is system scope, or the tenant that the token is confined to.
+	TenantId *int64 `protobuf:"varint,5,opt,name=tenant_id,json=tenantId,proto3,oneof" json:"tenant_id,omitempty"`
+	// W3C trace context, passed to the runs that it starts.
+	Traceparent   string `protobuf:"bytes,6,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PublishEventRequest) Reset() {
+	*x = PublishEventRequest{}
+	mi := &file_dueline_v1_service_proto_msgTypes[67]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PublishEventRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PublishEventRequest) ProtoMessage() {}
+
+func (x *PublishEventRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_dueline_v1_service_proto_msgTypes[67]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PublishEventRequest.ProtoReflect.Descriptor instead.
+func (*PublishEventRequest) Descriptor() ([]byte, []int) {
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{67}
+}
+
+func (x *PublishEventRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *PublishEventRequest) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *PublishEventRequest) GetDataJson() string {
+	if x != nil {
+		return x.DataJson
+	}
+	return ""
+}
+
+func (x *PublishEventRequest) GetEventId() string {
+	if x != nil {
+		return x.EventId
+	}
+	return ""
+}
+
+func (x *PublishEventRequest) GetTenantId() int64 {
+	if x != nil && x.TenantId != nil {
+		return *x.TenantId
+	}
+	return 0
+}
+
+func (x *PublishEventRequest) GetTraceparent() string {
+	if x != nil {
+		return x.Traceparent
+	}
+	return ""
+}
+
+// The output of PublishEvent. For a duplicate, it describes the stored event.
+type PublishEventResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The runs that it started, in the order of their jobs' names.
+	RunIds []string `protobuf:"bytes,1,rep,name=run_ids,json=runIds,proto3" json:"run_ids,omitempty"`
+	// Its event_id had been used, so nothing changed.
+	Duplicate bool `protobuf:"varint,2,opt,name=duplicate,proto3" json:"duplicate,omitempty"`
+	// The id that it is stored under.
+	EventId string `protobuf:"bytes,3,opt,name=event_id,json=eventId,proto3" json:"event_id,omitempty"`
+	// The jobs that listen for it and were paused.
+	SkippedJobs   []string `protobuf:"bytes,4,rep,name=skipped_jobs,json=skippedJobs,proto3" json:"skipped_jobs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PublishEventResponse) Reset() {
+	*x = PublishEventResponse{}
+	mi := &file_dueline_v1_service_proto_msgTypes[68]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PublishEventResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PublishEventResponse) ProtoMessage() {}
+
+func (x *PublishEventResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_dueline_v1_service_proto_msgTypes[68]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PublishEventResponse.ProtoReflect.Descriptor instead.
+func (*PublishEventResponse) Descriptor() ([]byte, []int) {
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{68}
+}
+
+func (x *PublishEventResponse) GetRunIds() []string {
+	if x != nil {
+		return x.RunIds
+	}
+	return nil
+}
+
+func (x *PublishEventResponse) GetDuplicate() bool {
+	if x != nil {
+		return x.Duplicate
+	}
+	return false
+}
+
+func (x *PublishEventResponse) GetEventId() string {
+	if x != nil {
+		return x.EventId
+	}
+	return ""
+}
+
+func (x *PublishEventResponse) GetSkippedJobs() []string {
+	if x != nil {
+		return x.SkippedJobs
+	}
+	return nil
+}
+
+// The input of ListEvents. A filter that is unset matches everything.
+type ListEventsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Only events of this name.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Only events with this key.
+	Key string `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	// Only events with this id.
+	EventId string `protobuf:"bytes,3,opt,name=event_id,json=eventId,proto3" json:"event_id,omitempty"`
+	// Only this tenant's events.
+	TenantId *int64 `protobuf:"varint,4,opt,name=tenant_id,json=tenantId,proto3,oneof" json:"tenant_id,omitempty"`
+	// Default 100; at most 1,000. A page may be cut short to stay under 4 MiB.
+	PageSize int32 `protobuf:"varint,5,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	// The next_page_token of the page before; empty for the first.
+	PageToken     string `protobuf:"bytes,6,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListEventsRequest) Reset() {
+	*x = ListEventsRequest{}
+	mi := &file_dueline_v1_service_proto_msgTypes[69]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListEventsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListEventsRequest) ProtoMessage() {}
+
+func (x *ListEventsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_dueline_v1_service_proto_msgTypes[69]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListEventsRequest.ProtoReflect.Descriptor instead.
+func (*ListEventsRequest) Descriptor() ([]byte, []int) {
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{69}
+}
+
+func (x *ListEventsRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ListEventsRequest) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *ListEventsRequest) GetEventId() string {
+	if x != nil {
+		return x.EventId
+	}
+	return ""
+}
+
+func (x *ListEventsRequest) GetTenantId() int64 {
+	if x != nil && x.TenantId != nil {
+		return *x.TenantId
+	}
+	return 0
+}
+
+func (x *ListEventsRequest) GetPageSize() int32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListEventsRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+// The output of ListEvents.
+type ListEventsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Newest first.
+	Events []*Event `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
+	// Empty on the last page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListEventsResponse) Reset() {
+	*x = ListEventsResponse{}
+	mi := &file_dueline_v1_service_proto_msgTypes[70]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListEventsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListEventsResponse) ProtoMessage() {}
+
+func (x *ListEventsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_dueline_v1_service_proto_msgTypes[70]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListEventsResponse.ProtoReflect.Descriptor instead.
+func (*ListEventsResponse) Descriptor() ([]byte, []int) {
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{70}
+}
+
+func (x *ListEventsResponse) GetEvents() []*Event {
+	if x != nil {
+		return x.Events
+	}
+	return nil
+}
+
+func (x *ListEventsResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
 // The input of ListSteps.
 type ListStepsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -4828,7 +5140,7 @@ type ListStepsRequest struct {
 
 func (x *ListStepsRequest) Reset() {
 	*x = ListStepsRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[67]
+	mi := &file_dueline_v1_service_proto_msgTypes[71]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4840,7 +5152,7 @@ func (x *ListStepsRequest) String() string {
 func (*ListStepsRequest) ProtoMessage() {}
 
 func (x *ListStepsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[67]
+	mi := &file_dueline_v1_service_proto_msgTypes[71]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4853,7 +5165,7 @@ func (x *ListStepsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListStepsRequest.ProtoReflect.Descriptor instead.
 func (*ListStepsRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{67}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{71}
 }
 
 func (x *ListStepsRequest) GetRunId() string {
@@ -4904,7 +5216,7 @@ type ListStepsResponse struct {
 
 func (x *ListStepsResponse) Reset() {
 	*x = ListStepsResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[68]
+	mi := &file_dueline_v1_service_proto_msgTypes[72]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4916,7 +5228,7 @@ func (x *ListStepsResponse) String() string {
 func (*ListStepsResponse) ProtoMessage() {}
 
 func (x *ListStepsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[68]
+	mi := &file_dueline_v1_service_proto_msgTypes[72]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4929,7 +5241,7 @@ func (x *ListStepsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListStepsResponse.ProtoReflect.Descriptor instead.
 func (*ListStepsResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{68}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{72}
 }
 
 func (x *ListStepsResponse) GetSteps() []*Step {
@@ -4971,7 +5283,7 @@ type ListDependenciesRequest struct {
 
 func (x *ListDependenciesRequest) Reset() {
 	*x = ListDependenciesRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[69]
+	mi := &file_dueline_v1_service_proto_msgTypes[73]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4983,7 +5295,7 @@ func (x *ListDependenciesRequest) String() string {
 func (*ListDependenciesRequest) ProtoMessage() {}
 
 func (x *ListDependenciesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[69]
+	mi := &file_dueline_v1_service_proto_msgTypes[73]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4996,7 +5308,7 @@ func (x *ListDependenciesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDependenciesRequest.ProtoReflect.Descriptor instead.
 func (*ListDependenciesRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{69}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{73}
 }
 
 func (x *ListDependenciesRequest) GetRunId() string {
@@ -5061,7 +5373,7 @@ type ListDependenciesResponse struct {
 
 func (x *ListDependenciesResponse) Reset() {
 	*x = ListDependenciesResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[70]
+	mi := &file_dueline_v1_service_proto_msgTypes[74]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5073,7 +5385,7 @@ func (x *ListDependenciesResponse) String() string {
 func (*ListDependenciesResponse) ProtoMessage() {}
 
 func (x *ListDependenciesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[70]
+	mi := &file_dueline_v1_service_proto_msgTypes[74]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5086,7 +5398,7 @@ func (x *ListDependenciesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDependenciesResponse.ProtoReflect.Descriptor instead.
 func (*ListDependenciesResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{70}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{74}
 }
 
 func (x *ListDependenciesResponse) GetDependencies() []*Dependency {
@@ -5144,7 +5456,7 @@ type StoreStepRequest struct {
 
 func (x *StoreStepRequest) Reset() {
 	*x = StoreStepRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[71]
+	mi := &file_dueline_v1_service_proto_msgTypes[75]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5156,7 +5468,7 @@ func (x *StoreStepRequest) String() string {
 func (*StoreStepRequest) ProtoMessage() {}
 
 func (x *StoreStepRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[71]
+	mi := &file_dueline_v1_service_proto_msgTypes[75]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5169,7 +5481,7 @@ func (x *StoreStepRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StoreStepRequest.ProtoReflect.Descriptor instead.
 func (*StoreStepRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{71}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{75}
 }
 
 func (x *StoreStepRequest) GetRunId() string {
@@ -5275,7 +5587,7 @@ type StoreStepResponse struct {
 
 func (x *StoreStepResponse) Reset() {
 	*x = StoreStepResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[72]
+	mi := &file_dueline_v1_service_proto_msgTypes[76]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5287,7 +5599,7 @@ func (x *StoreStepResponse) String() string {
 func (*StoreStepResponse) ProtoMessage() {}
 
 func (x *StoreStepResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[72]
+	mi := &file_dueline_v1_service_proto_msgTypes[76]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5300,7 +5612,7 @@ func (x *StoreStepResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StoreStepResponse.ProtoReflect.Descriptor instead.
 func (*StoreStepResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{72}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{76}
 }
 
 func (x *StoreStepResponse) GetStep() *Step {
@@ -5322,9 +5634,9 @@ type StartWaitRequest struct {
 	Name string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
 	// See Step. Default 1.
 	Number int32 `protobuf:"varint,4,opt,name=number,proto3" json:"number,omitempty"`
-	// TIMER, SIGNAL or CHILDREN.
+	// Any kind but FUNCTION.
 	Kind StepKind `protobuf:"varint,5,opt,name=kind,proto3,enum=dueline.v1.StepKind" json:"kind,omitempty"`
-	// Required for TIMER and SIGNAL, and refused for CHILDREN. A signal counts if
+	// Refused for CHILDREN, and required for the other kinds. A signal counts if
 	// it was sent by the deadline, or before the wait was stored.
 	//
 	// Types that are valid to be assigned to Deadline:
@@ -5348,14 +5660,22 @@ type StartWaitRequest struct {
 	// Leaves the run's attempts and redeliveries as they are. Set it while this try
 	// has not called the last step that earlier tries stored, so that a handler
 	// whose steps differ on each try is not retried for ever.
-	KeepAttempts  bool `protobuf:"varint,13,opt,name=keep_attempts,json=keepAttempts,proto3" json:"keep_attempts,omitempty"`
+	KeepAttempts bool `protobuf:"varint,13,opt,name=keep_attempts,json=keepAttempts,proto3" json:"keep_attempts,omitempty"`
+	// Exactly one for EVENT, and at most 32 for ANY. An event counts if it was
+	// published between the making of the root run and the deadline, did not start
+	// the root, and follows the last of its name and key that this run received.
+	Events []*AwaitedEvent `protobuf:"bytes,20,rep,name=events,proto3" json:"events,omitempty"`
+	// For ANY: the names of at most 32 signals.
+	Signals []string `protobuf:"bytes,21,rep,name=signals,proto3" json:"signals,omitempty"`
+	// Events count from this long before the root run was made. 0 to 100 years.
+	LookBackMs    int64 `protobuf:"varint,22,opt,name=look_back_ms,json=lookBackMs,proto3" json:"look_back_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *StartWaitRequest) Reset() {
 	*x = StartWaitRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[73]
+	mi := &file_dueline_v1_service_proto_msgTypes[77]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5367,7 +5687,7 @@ func (x *StartWaitRequest) String() string {
 func (*StartWaitRequest) ProtoMessage() {}
 
 func (x *StartWaitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[73]
+	mi := &file_dueline_v1_service_proto_msgTypes[77]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5380,7 +5700,7 @@ func (x *StartWaitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartWaitRequest.ProtoReflect.Descriptor instead.
 func (*StartWaitRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{73}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{77}
 }
 
 func (x *StartWaitRequest) GetRunId() string {
@@ -5485,6 +5805,27 @@ func (x *StartWaitRequest) GetKeepAttempts() bool {
 	return false
 }
 
+func (x *StartWaitRequest) GetEvents() []*AwaitedEvent {
+	if x != nil {
+		return x.Events
+	}
+	return nil
+}
+
+func (x *StartWaitRequest) GetSignals() []string {
+	if x != nil {
+		return x.Signals
+	}
+	return nil
+}
+
+func (x *StartWaitRequest) GetLookBackMs() int64 {
+	if x != nil {
+		return x.LookBackMs
+	}
+	return 0
+}
+
 type isStartWaitRequest_Deadline interface {
 	isStartWaitRequest_Deadline()
 }
@@ -5515,7 +5856,7 @@ type StartWaitResponse struct {
 
 func (x *StartWaitResponse) Reset() {
 	*x = StartWaitResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[74]
+	mi := &file_dueline_v1_service_proto_msgTypes[78]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5527,7 +5868,7 @@ func (x *StartWaitResponse) String() string {
 func (*StartWaitResponse) ProtoMessage() {}
 
 func (x *StartWaitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[74]
+	mi := &file_dueline_v1_service_proto_msgTypes[78]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5540,7 +5881,7 @@ func (x *StartWaitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartWaitResponse.ProtoReflect.Descriptor instead.
 func (*StartWaitResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{74}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{78}
 }
 
 func (x *StartWaitResponse) GetStep() *Step {
@@ -5590,7 +5931,7 @@ type AddChildRequest struct {
 
 func (x *AddChildRequest) Reset() {
 	*x = AddChildRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[75]
+	mi := &file_dueline_v1_service_proto_msgTypes[79]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5602,7 +5943,7 @@ func (x *AddChildRequest) String() string {
 func (*AddChildRequest) ProtoMessage() {}
 
 func (x *AddChildRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[75]
+	mi := &file_dueline_v1_service_proto_msgTypes[79]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5615,7 +5956,7 @@ func (x *AddChildRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddChildRequest.ProtoReflect.Descriptor instead.
 func (*AddChildRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{75}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{79}
 }
 
 func (x *AddChildRequest) GetRunId() string {
@@ -5725,7 +6066,7 @@ type AddChildResponse struct {
 
 func (x *AddChildResponse) Reset() {
 	*x = AddChildResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[76]
+	mi := &file_dueline_v1_service_proto_msgTypes[80]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5737,7 +6078,7 @@ func (x *AddChildResponse) String() string {
 func (*AddChildResponse) ProtoMessage() {}
 
 func (x *AddChildResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[76]
+	mi := &file_dueline_v1_service_proto_msgTypes[80]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5750,7 +6091,7 @@ func (x *AddChildResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddChildResponse.ProtoReflect.Descriptor instead.
 func (*AddChildResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{76}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{80}
 }
 
 func (x *AddChildResponse) GetId() string {
@@ -5787,7 +6128,7 @@ type ApplyManifestRequest struct {
 
 func (x *ApplyManifestRequest) Reset() {
 	*x = ApplyManifestRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[77]
+	mi := &file_dueline_v1_service_proto_msgTypes[81]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5799,7 +6140,7 @@ func (x *ApplyManifestRequest) String() string {
 func (*ApplyManifestRequest) ProtoMessage() {}
 
 func (x *ApplyManifestRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[77]
+	mi := &file_dueline_v1_service_proto_msgTypes[81]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5812,7 +6153,7 @@ func (x *ApplyManifestRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyManifestRequest.ProtoReflect.Descriptor instead.
 func (*ApplyManifestRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{77}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{81}
 }
 
 func (x *ApplyManifestRequest) GetManifest() *AppManifest {
@@ -5850,7 +6191,7 @@ type ApplyManifestResponse struct {
 
 func (x *ApplyManifestResponse) Reset() {
 	*x = ApplyManifestResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[78]
+	mi := &file_dueline_v1_service_proto_msgTypes[82]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5862,7 +6203,7 @@ func (x *ApplyManifestResponse) String() string {
 func (*ApplyManifestResponse) ProtoMessage() {}
 
 func (x *ApplyManifestResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[78]
+	mi := &file_dueline_v1_service_proto_msgTypes[82]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5875,7 +6216,7 @@ func (x *ApplyManifestResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyManifestResponse.ProtoReflect.Descriptor instead.
 func (*ApplyManifestResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{78}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{82}
 }
 
 func (x *ApplyManifestResponse) GetCreated() []string {
@@ -5933,7 +6274,7 @@ type ListAppsRequest struct {
 
 func (x *ListAppsRequest) Reset() {
 	*x = ListAppsRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[79]
+	mi := &file_dueline_v1_service_proto_msgTypes[83]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5945,7 +6286,7 @@ func (x *ListAppsRequest) String() string {
 func (*ListAppsRequest) ProtoMessage() {}
 
 func (x *ListAppsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[79]
+	mi := &file_dueline_v1_service_proto_msgTypes[83]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5958,7 +6299,7 @@ func (x *ListAppsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAppsRequest.ProtoReflect.Descriptor instead.
 func (*ListAppsRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{79}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{83}
 }
 
 func (x *ListAppsRequest) GetPageSize() int32 {
@@ -5988,7 +6329,7 @@ type ListAppsResponse struct {
 
 func (x *ListAppsResponse) Reset() {
 	*x = ListAppsResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[80]
+	mi := &file_dueline_v1_service_proto_msgTypes[84]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6000,7 +6341,7 @@ func (x *ListAppsResponse) String() string {
 func (*ListAppsResponse) ProtoMessage() {}
 
 func (x *ListAppsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[80]
+	mi := &file_dueline_v1_service_proto_msgTypes[84]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6013,7 +6354,7 @@ func (x *ListAppsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAppsResponse.ProtoReflect.Descriptor instead.
 func (*ListAppsResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{80}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{84}
 }
 
 func (x *ListAppsResponse) GetApps() []*App {
@@ -6041,7 +6382,7 @@ type DeleteAppRequest struct {
 
 func (x *DeleteAppRequest) Reset() {
 	*x = DeleteAppRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[81]
+	mi := &file_dueline_v1_service_proto_msgTypes[85]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6053,7 +6394,7 @@ func (x *DeleteAppRequest) String() string {
 func (*DeleteAppRequest) ProtoMessage() {}
 
 func (x *DeleteAppRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[81]
+	mi := &file_dueline_v1_service_proto_msgTypes[85]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6066,7 +6407,7 @@ func (x *DeleteAppRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteAppRequest.ProtoReflect.Descriptor instead.
 func (*DeleteAppRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{81}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{85}
 }
 
 func (x *DeleteAppRequest) GetName() string {
@@ -6087,7 +6428,7 @@ type DeleteAppResponse struct {
 
 func (x *DeleteAppResponse) Reset() {
 	*x = DeleteAppResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[82]
+	mi := &file_dueline_v1_service_proto_msgTypes[86]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6099,7 +6440,7 @@ func (x *DeleteAppResponse) String() string {
 func (*DeleteAppResponse) ProtoMessage() {}
 
 func (x *DeleteAppResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[82]
+	mi := &file_dueline_v1_service_proto_msgTypes[86]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6112,7 +6453,7 @@ func (x *DeleteAppResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteAppResponse.ProtoReflect.Descriptor instead.
 func (*DeleteAppResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{82}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{86}
 }
 
 func (x *DeleteAppResponse) GetRetired() []string {
@@ -6138,7 +6479,7 @@ type InvokeCapabilityRequest struct {
 
 func (x *InvokeCapabilityRequest) Reset() {
 	*x = InvokeCapabilityRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[83]
+	mi := &file_dueline_v1_service_proto_msgTypes[87]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6150,7 +6491,7 @@ func (x *InvokeCapabilityRequest) String() string {
 func (*InvokeCapabilityRequest) ProtoMessage() {}
 
 func (x *InvokeCapabilityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[83]
+	mi := &file_dueline_v1_service_proto_msgTypes[87]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6163,7 +6504,7 @@ func (x *InvokeCapabilityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InvokeCapabilityRequest.ProtoReflect.Descriptor instead.
 func (*InvokeCapabilityRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{83}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{87}
 }
 
 func (x *InvokeCapabilityRequest) GetCapability() string {
@@ -6198,7 +6539,7 @@ type InvokeCapabilityResponse struct {
 
 func (x *InvokeCapabilityResponse) Reset() {
 	*x = InvokeCapabilityResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[84]
+	mi := &file_dueline_v1_service_proto_msgTypes[88]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6210,7 +6551,7 @@ func (x *InvokeCapabilityResponse) String() string {
 func (*InvokeCapabilityResponse) ProtoMessage() {}
 
 func (x *InvokeCapabilityResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[84]
+	mi := &file_dueline_v1_service_proto_msgTypes[88]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6223,7 +6564,7 @@ func (x *InvokeCapabilityResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InvokeCapabilityResponse.ProtoReflect.Descriptor instead.
 func (*InvokeCapabilityResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{84}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{88}
 }
 
 func (x *InvokeCapabilityResponse) GetStatus() *JobStatus {
@@ -6252,7 +6593,7 @@ type AdvanceClockRequest struct {
 
 func (x *AdvanceClockRequest) Reset() {
 	*x = AdvanceClockRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[85]
+	mi := &file_dueline_v1_service_proto_msgTypes[89]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6264,7 +6605,7 @@ func (x *AdvanceClockRequest) String() string {
 func (*AdvanceClockRequest) ProtoMessage() {}
 
 func (x *AdvanceClockRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[85]
+	mi := &file_dueline_v1_service_proto_msgTypes[89]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6277,7 +6618,7 @@ func (x *AdvanceClockRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdvanceClockRequest.ProtoReflect.Descriptor instead.
 func (*AdvanceClockRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{85}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{89}
 }
 
 func (x *AdvanceClockRequest) GetByMs() int64 {
@@ -6312,7 +6653,7 @@ type AdvanceClockResponse struct {
 
 func (x *AdvanceClockResponse) Reset() {
 	*x = AdvanceClockResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[86]
+	mi := &file_dueline_v1_service_proto_msgTypes[90]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6324,7 +6665,7 @@ func (x *AdvanceClockResponse) String() string {
 func (*AdvanceClockResponse) ProtoMessage() {}
 
 func (x *AdvanceClockResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[86]
+	mi := &file_dueline_v1_service_proto_msgTypes[90]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6337,7 +6678,7 @@ func (x *AdvanceClockResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdvanceClockResponse.ProtoReflect.Descriptor instead.
 func (*AdvanceClockResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{86}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{90}
 }
 
 func (x *AdvanceClockResponse) GetNow() *timestamppb.Timestamp {
@@ -6356,7 +6697,7 @@ type GetServerInfoRequest struct {
 
 func (x *GetServerInfoRequest) Reset() {
 	*x = GetServerInfoRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[87]
+	mi := &file_dueline_v1_service_proto_msgTypes[91]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6368,7 +6709,7 @@ func (x *GetServerInfoRequest) String() string {
 func (*GetServerInfoRequest) ProtoMessage() {}
 
 func (x *GetServerInfoRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[87]
+	mi := &file_dueline_v1_service_proto_msgTypes[91]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6381,7 +6722,7 @@ func (x *GetServerInfoRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetServerInfoRequest.ProtoReflect.Descriptor instead.
 func (*GetServerInfoRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{87}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{91}
 }
 
 // The output of GetServerInfo.
@@ -6398,7 +6739,7 @@ type GetServerInfoResponse struct {
 
 func (x *GetServerInfoResponse) Reset() {
 	*x = GetServerInfoResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[88]
+	mi := &file_dueline_v1_service_proto_msgTypes[92]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6410,7 +6751,7 @@ func (x *GetServerInfoResponse) String() string {
 func (*GetServerInfoResponse) ProtoMessage() {}
 
 func (x *GetServerInfoResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[88]
+	mi := &file_dueline_v1_service_proto_msgTypes[92]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6423,7 +6764,7 @@ func (x *GetServerInfoResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetServerInfoResponse.ProtoReflect.Descriptor instead.
 func (*GetServerInfoResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{88}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{92}
 }
 
 func (x *GetServerInfoResponse) GetVersion() string {
@@ -6445,7 +6786,7 @@ var File_dueline_v1_service_proto protoreflect.FileDescriptor
 const file_dueline_v1_service_proto_rawDesc = "" +
 	"\n" +
 	"\x18dueline/v1/service.proto\x12\n" +
-	"dueline.v1\x1a\x18dueline/v1/failure.proto\x1a\x14dueline/v1/job.proto\x1a\x19dueline/v1/manifest.proto\x1a\x18dueline/v1/payload.proto\x1a\x16dueline/v1/queue.proto\x1a\x17dueline/v1/status.proto\x1a\x17dueline/v1/worker.proto\x1a\x19dueline/v1/workflow.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"}\n" +
+	"dueline.v1\x1a\x16dueline/v1/event.proto\x1a\x18dueline/v1/failure.proto\x1a\x14dueline/v1/job.proto\x1a\x19dueline/v1/manifest.proto\x1a\x18dueline/v1/payload.proto\x1a\x16dueline/v1/queue.proto\x1a\x17dueline/v1/status.proto\x1a\x17dueline/v1/worker.proto\x1a\x19dueline/v1/workflow.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"}\n" +
 	"\x10UpsertJobRequest\x12!\n" +
 	"\x03job\x18\x01 \x01(\v2\x0f.dueline.v1.JobR\x03job\x120\n" +
 	"\x11expected_revision\x18\x02 \x01(\x03H\x00R\x10expectedRevision\x88\x01\x01B\x14\n" +
@@ -6821,7 +7162,34 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"stepNumber\x12\x1b\n" +
 	"\tstep_item\x18\x06 \x01(\tR\bstepItem\"1\n" +
 	"\x11SignalRunResponse\x12\x1c\n" +
-	"\tduplicate\x18\x01 \x01(\bR\tduplicate\"\xa5\x01\n" +
+	"\tduplicate\x18\x01 \x01(\bR\tduplicate\"\xc5\x01\n" +
+	"\x13PublishEventRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
+	"\x03key\x18\x02 \x01(\tR\x03key\x12\x1b\n" +
+	"\tdata_json\x18\x03 \x01(\tR\bdataJson\x12\x19\n" +
+	"\bevent_id\x18\x04 \x01(\tR\aeventId\x12 \n" +
+	"\ttenant_id\x18\x05 \x01(\x03H\x00R\btenantId\x88\x01\x01\x12 \n" +
+	"\vtraceparent\x18\x06 \x01(\tR\vtraceparentB\f\n" +
+	"\n" +
+	"_tenant_id\"\x8b\x01\n" +
+	"\x14PublishEventResponse\x12\x17\n" +
+	"\arun_ids\x18\x01 \x03(\tR\x06runIds\x12\x1c\n" +
+	"\tduplicate\x18\x02 \x01(\bR\tduplicate\x12\x19\n" +
+	"\bevent_id\x18\x03 \x01(\tR\aeventId\x12!\n" +
+	"\fskipped_jobs\x18\x04 \x03(\tR\vskippedJobs\"\xc0\x01\n" +
+	"\x11ListEventsRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
+	"\x03key\x18\x02 \x01(\tR\x03key\x12\x19\n" +
+	"\bevent_id\x18\x03 \x01(\tR\aeventId\x12 \n" +
+	"\ttenant_id\x18\x04 \x01(\x03H\x00R\btenantId\x88\x01\x01\x12\x1b\n" +
+	"\tpage_size\x18\x05 \x01(\x05R\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x06 \x01(\tR\tpageTokenB\f\n" +
+	"\n" +
+	"_tenant_id\"g\n" +
+	"\x12ListEventsResponse\x12)\n" +
+	"\x06events\x18\x01 \x03(\v2\x11.dueline.v1.EventR\x06events\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xa5\x01\n" +
 	"\x10ListStepsRequest\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12\x1f\n" +
 	"\vlease_token\x18\x02 \x01(\tR\n" +
@@ -6868,7 +7236,7 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\bis_start\x18\r \x01(\bR\aisStartB\x10\n" +
 	"\x0e_started_after\"9\n" +
 	"\x11StoreStepResponse\x12$\n" +
-	"\x04step\x18\x01 \x01(\v2\x10.dueline.v1.StepR\x04step\"\xf7\x03\n" +
+	"\x04step\x18\x01 \x01(\v2\x10.dueline.v1.StepR\x04step\"\xe5\x04\n" +
 	"\x10StartWaitRequest\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12\x1f\n" +
 	"\vlease_token\x18\x02 \x01(\tR\n" +
@@ -6885,7 +7253,11 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	" \x01(\tR\rargumentsJson\x12!\n" +
 	"\ffinish_order\x18\v \x01(\x05R\vfinishOrder\x12(\n" +
 	"\rstarted_after\x18\f \x01(\x05H\x01R\fstartedAfter\x88\x01\x01\x12#\n" +
-	"\rkeep_attempts\x18\r \x01(\bR\fkeepAttemptsB\n" +
+	"\rkeep_attempts\x18\r \x01(\bR\fkeepAttempts\x120\n" +
+	"\x06events\x18\x14 \x03(\v2\x18.dueline.v1.AwaitedEventR\x06events\x12\x18\n" +
+	"\asignals\x18\x15 \x03(\tR\asignals\x12 \n" +
+	"\flook_back_ms\x18\x16 \x01(\x03R\n" +
+	"lookBackMsB\n" +
 	"\n" +
 	"\bdeadlineB\x10\n" +
 	"\x0e_started_after\"9\n" +
@@ -6953,7 +7325,7 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\x14GetServerInfoRequest\"M\n" +
 	"\x15GetServerInfoResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x1a\n" +
-	"\bfeatures\x18\x02 \x03(\tR\bfeatures2\xf2\x1a\n" +
+	"\bfeatures\x18\x02 \x03(\tR\bfeatures2\x9c\x1c\n" +
 	"\x10SchedulerService\x12M\n" +
 	"\tUpsertJob\x12\x1c.dueline.v1.UpsertJobRequest\x1a\x1d.dueline.v1.UpsertJobResponse\"\x03\x90\x02\x02\x12J\n" +
 	"\bSyncJobs\x12\x1b.dueline.v1.SyncJobsRequest\x1a\x1c.dueline.v1.SyncJobsResponse\"\x03\x90\x02\x02\x12D\n" +
@@ -6994,7 +7366,10 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\x10ListDependencies\x12#.dueline.v1.ListDependenciesRequest\x1a$.dueline.v1.ListDependenciesResponse\"\x03\x90\x02\x01\x12M\n" +
 	"\tStoreStep\x12\x1c.dueline.v1.StoreStepRequest\x1a\x1d.dueline.v1.StoreStepResponse\"\x03\x90\x02\x02\x12M\n" +
 	"\tStartWait\x12\x1c.dueline.v1.StartWaitRequest\x1a\x1d.dueline.v1.StartWaitResponse\"\x03\x90\x02\x02\x12J\n" +
-	"\bAddChild\x12\x1b.dueline.v1.AddChildRequest\x1a\x1c.dueline.v1.AddChildResponse\"\x03\x90\x02\x02\x12Y\n" +
+	"\bAddChild\x12\x1b.dueline.v1.AddChildRequest\x1a\x1c.dueline.v1.AddChildResponse\"\x03\x90\x02\x02\x12V\n" +
+	"\fPublishEvent\x12\x1f.dueline.v1.PublishEventRequest\x1a .dueline.v1.PublishEventResponse\"\x03\x90\x02\x02\x12P\n" +
+	"\n" +
+	"ListEvents\x12\x1d.dueline.v1.ListEventsRequest\x1a\x1e.dueline.v1.ListEventsResponse\"\x03\x90\x02\x01\x12Y\n" +
 	"\rApplyManifest\x12 .dueline.v1.ApplyManifestRequest\x1a!.dueline.v1.ApplyManifestResponse\"\x03\x90\x02\x02\x12J\n" +
 	"\bListApps\x12\x1b.dueline.v1.ListAppsRequest\x1a\x1c.dueline.v1.ListAppsResponse\"\x03\x90\x02\x01\x12H\n" +
 	"\tDeleteApp\x12\x1c.dueline.v1.DeleteAppRequest\x1a\x1d.dueline.v1.DeleteAppResponse\x12]\n" +
@@ -7017,7 +7392,7 @@ func file_dueline_v1_service_proto_rawDescGZIP() []byte {
 	return file_dueline_v1_service_proto_rawDescData
 }
 
-var file_dueline_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 89)
+var file_dueline_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 93)
 var file_dueline_v1_service_proto_goTypes = []any{
 	(*UpsertJobRequest)(nil),         // 0: dueline.v1.UpsertJobRequest
 	(*UpsertJobResponse)(nil),        // 1: dueline.v1.UpsertJobResponse
@@ -7086,238 +7461,250 @@ var file_dueline_v1_service_proto_goTypes = []any{
 	(*ListWorkersResponse)(nil),      // 64: dueline.v1.ListWorkersResponse
 	(*SignalRunRequest)(nil),         // 65: dueline.v1.SignalRunRequest
 	(*SignalRunResponse)(nil),        // 66: dueline.v1.SignalRunResponse
-	(*ListStepsRequest)(nil),         // 67: dueline.v1.ListStepsRequest
-	(*ListStepsResponse)(nil),        // 68: dueline.v1.ListStepsResponse
-	(*ListDependenciesRequest)(nil),  // 69: dueline.v1.ListDependenciesRequest
-	(*ListDependenciesResponse)(nil), // 70: dueline.v1.ListDependenciesResponse
-	(*StoreStepRequest)(nil),         // 71: dueline.v1.StoreStepRequest
-	(*StoreStepResponse)(nil),        // 72: dueline.v1.StoreStepResponse
-	(*StartWaitRequest)(nil),         // 73: dueline.v1.StartWaitRequest
-	(*StartWaitResponse)(nil),        // 74: dueline.v1.StartWaitResponse
-	(*AddChildRequest)(nil),          // 75: dueline.v1.AddChildRequest
-	(*AddChildResponse)(nil),         // 76: dueline.v1.AddChildResponse
-	(*ApplyManifestRequest)(nil),     // 77: dueline.v1.ApplyManifestRequest
-	(*ApplyManifestResponse)(nil),    // 78: dueline.v1.ApplyManifestResponse
-	(*ListAppsRequest)(nil),          // 79: dueline.v1.ListAppsRequest
-	(*ListAppsResponse)(nil),         // 80: dueline.v1.ListAppsResponse
-	(*DeleteAppRequest)(nil),         // 81: dueline.v1.DeleteAppRequest
-	(*DeleteAppResponse)(nil),        // 82: dueline.v1.DeleteAppResponse
-	(*InvokeCapabilityRequest)(nil),  // 83: dueline.v1.InvokeCapabilityRequest
-	(*InvokeCapabilityResponse)(nil), // 84: dueline.v1.InvokeCapabilityResponse
-	(*AdvanceClockRequest)(nil),      // 85: dueline.v1.AdvanceClockRequest
-	(*AdvanceClockResponse)(nil),     // 86: dueline.v1.AdvanceClockResponse
-	(*GetServerInfoRequest)(nil),     // 87: dueline.v1.GetServerInfoRequest
-	(*GetServerInfoResponse)(nil),    // 88: dueline.v1.GetServerInfoResponse
-	(*Job)(nil),                      // 89: dueline.v1.Job
-	(ScheduleKind)(0),                // 90: dueline.v1.ScheduleKind
-	(JobHealth)(0),                   // 91: dueline.v1.JobHealth
-	(*JobRevision)(nil),              // 92: dueline.v1.JobRevision
-	(*Claim)(nil),                    // 93: dueline.v1.Claim
-	(*Skip)(nil),                     // 94: dueline.v1.Skip
-	(*JobStatus)(nil),                // 95: dueline.v1.JobStatus
-	(*timestamppb.Timestamp)(nil),    // 96: google.protobuf.Timestamp
-	(*NewRun)(nil),                   // 97: dueline.v1.NewRun
-	(*EnqueuedRun)(nil),              // 98: dueline.v1.EnqueuedRun
-	(*TryLog)(nil),                   // 99: dueline.v1.TryLog
-	(JobState)(0),                    // 100: dueline.v1.JobState
-	(CancelCause)(0),                 // 101: dueline.v1.CancelCause
-	(*FailureGroup)(nil),             // 102: dueline.v1.FailureGroup
-	(*RateLimit)(nil),                // 103: dueline.v1.RateLimit
-	(*Queue)(nil),                    // 104: dueline.v1.Queue
-	(*Reason)(nil),                   // 105: dueline.v1.Reason
-	(*Worker)(nil),                   // 106: dueline.v1.Worker
-	(*JobPayload)(nil),               // 107: dueline.v1.JobPayload
-	(*RunResult)(nil),                // 108: dueline.v1.RunResult
-	(*ResultAck)(nil),                // 109: dueline.v1.ResultAck
-	(*Lease)(nil),                    // 110: dueline.v1.Lease
-	(*LeaseStatus)(nil),              // 111: dueline.v1.LeaseStatus
-	(*Step)(nil),                     // 112: dueline.v1.Step
-	(*WorkerStatus)(nil),             // 113: dueline.v1.WorkerStatus
-	(*Dependency)(nil),               // 114: dueline.v1.Dependency
-	(Outcome)(0),                     // 115: dueline.v1.Outcome
-	(StepKind)(0),                    // 116: dueline.v1.StepKind
-	(*AppManifest)(nil),              // 117: dueline.v1.AppManifest
-	(*App)(nil),                      // 118: dueline.v1.App
+	(*PublishEventRequest)(nil),      // 67: dueline.v1.PublishEventRequest
+	(*PublishEventResponse)(nil),     // 68: dueline.v1.PublishEventResponse
+	(*ListEventsRequest)(nil),        // 69: dueline.v1.ListEventsRequest
+	(*ListEventsResponse)(nil),       // 70: dueline.v1.ListEventsResponse
+	(*ListStepsRequest)(nil),         // 71: dueline.v1.ListStepsRequest
+	(*ListStepsResponse)(nil),        // 72: dueline.v1.ListStepsResponse
+	(*ListDependenciesRequest)(nil),  // 73: dueline.v1.ListDependenciesRequest
+	(*ListDependenciesResponse)(nil), // 74: dueline.v1.ListDependenciesResponse
+	(*StoreStepRequest)(nil),         // 75: dueline.v1.StoreStepRequest
+	(*StoreStepResponse)(nil),        // 76: dueline.v1.StoreStepResponse
+	(*StartWaitRequest)(nil),         // 77: dueline.v1.StartWaitRequest
+	(*StartWaitResponse)(nil),        // 78: dueline.v1.StartWaitResponse
+	(*AddChildRequest)(nil),          // 79: dueline.v1.AddChildRequest
+	(*AddChildResponse)(nil),         // 80: dueline.v1.AddChildResponse
+	(*ApplyManifestRequest)(nil),     // 81: dueline.v1.ApplyManifestRequest
+	(*ApplyManifestResponse)(nil),    // 82: dueline.v1.ApplyManifestResponse
+	(*ListAppsRequest)(nil),          // 83: dueline.v1.ListAppsRequest
+	(*ListAppsResponse)(nil),         // 84: dueline.v1.ListAppsResponse
+	(*DeleteAppRequest)(nil),         // 85: dueline.v1.DeleteAppRequest
+	(*DeleteAppResponse)(nil),        // 86: dueline.v1.DeleteAppResponse
+	(*InvokeCapabilityRequest)(nil),  // 87: dueline.v1.InvokeCapabilityRequest
+	(*InvokeCapabilityResponse)(nil), // 88: dueline.v1.InvokeCapabilityResponse
+	(*AdvanceClockRequest)(nil),      // 89: dueline.v1.AdvanceClockRequest
+	(*AdvanceClockResponse)(nil),     // 90: dueline.v1.AdvanceClockResponse
+	(*GetServerInfoRequest)(nil),     // 91: dueline.v1.GetServerInfoRequest
+	(*GetServerInfoResponse)(nil),    // 92: dueline.v1.GetServerInfoResponse
+	(*Job)(nil),                      // 93: dueline.v1.Job
+	(ScheduleKind)(0),                // 94: dueline.v1.ScheduleKind
+	(JobHealth)(0),                   // 95: dueline.v1.JobHealth
+	(*JobRevision)(nil),              // 96: dueline.v1.JobRevision
+	(*Claim)(nil),                    // 97: dueline.v1.Claim
+	(*Skip)(nil),                     // 98: dueline.v1.Skip
+	(*JobStatus)(nil),                // 99: dueline.v1.JobStatus
+	(*timestamppb.Timestamp)(nil),    // 100: google.protobuf.Timestamp
+	(*NewRun)(nil),                   // 101: dueline.v1.NewRun
+	(*EnqueuedRun)(nil),              // 102: dueline.v1.EnqueuedRun
+	(*TryLog)(nil),                   // 103: dueline.v1.TryLog
+	(JobState)(0),                    // 104: dueline.v1.JobState
+	(CancelCause)(0),                 // 105: dueline.v1.CancelCause
+	(*FailureGroup)(nil),             // 106: dueline.v1.FailureGroup
+	(*RateLimit)(nil),                // 107: dueline.v1.RateLimit
+	(*Queue)(nil),                    // 108: dueline.v1.Queue
+	(*Reason)(nil),                   // 109: dueline.v1.Reason
+	(*Worker)(nil),                   // 110: dueline.v1.Worker
+	(*JobPayload)(nil),               // 111: dueline.v1.JobPayload
+	(*RunResult)(nil),                // 112: dueline.v1.RunResult
+	(*ResultAck)(nil),                // 113: dueline.v1.ResultAck
+	(*Lease)(nil),                    // 114: dueline.v1.Lease
+	(*LeaseStatus)(nil),              // 115: dueline.v1.LeaseStatus
+	(*Step)(nil),                     // 116: dueline.v1.Step
+	(*WorkerStatus)(nil),             // 117: dueline.v1.WorkerStatus
+	(*Event)(nil),                    // 118: dueline.v1.Event
+	(*Dependency)(nil),               // 119: dueline.v1.Dependency
+	(Outcome)(0),                     // 120: dueline.v1.Outcome
+	(StepKind)(0),                    // 121: dueline.v1.StepKind
+	(*AwaitedEvent)(nil),             // 122: dueline.v1.AwaitedEvent
+	(*AppManifest)(nil),              // 123: dueline.v1.AppManifest
+	(*App)(nil),                      // 124: dueline.v1.App
 }
 var file_dueline_v1_service_proto_depIdxs = []int32{
-	89,  // 0: dueline.v1.UpsertJobRequest.job:type_name -> dueline.v1.Job
-	89,  // 1: dueline.v1.UpsertJobResponse.job:type_name -> dueline.v1.Job
-	89,  // 2: dueline.v1.SyncJobsRequest.jobs:type_name -> dueline.v1.Job
+	93,  // 0: dueline.v1.UpsertJobRequest.job:type_name -> dueline.v1.Job
+	93,  // 1: dueline.v1.UpsertJobResponse.job:type_name -> dueline.v1.Job
+	93,  // 2: dueline.v1.SyncJobsRequest.jobs:type_name -> dueline.v1.Job
 	4,   // 3: dueline.v1.SyncJobsResponse.changes:type_name -> dueline.v1.JobChange
-	89,  // 4: dueline.v1.JobChange.before:type_name -> dueline.v1.Job
-	89,  // 5: dueline.v1.JobChange.after:type_name -> dueline.v1.Job
-	89,  // 6: dueline.v1.GetJobResponse.job:type_name -> dueline.v1.Job
-	90,  // 7: dueline.v1.ListJobsRequest.schedule_kind:type_name -> dueline.v1.ScheduleKind
-	91,  // 8: dueline.v1.ListJobsRequest.health:type_name -> dueline.v1.JobHealth
-	89,  // 9: dueline.v1.ListJobsResponse.jobs:type_name -> dueline.v1.Job
-	89,  // 10: dueline.v1.DeleteJobResponse.job:type_name -> dueline.v1.Job
-	89,  // 11: dueline.v1.PauseJobResponse.job:type_name -> dueline.v1.Job
-	89,  // 12: dueline.v1.ResumeJobResponse.job:type_name -> dueline.v1.Job
-	92,  // 13: dueline.v1.ListRevisionsResponse.revisions:type_name -> dueline.v1.JobRevision
-	93,  // 14: dueline.v1.ClaimDueResponse.claims:type_name -> dueline.v1.Claim
-	94,  // 15: dueline.v1.ClaimDueResponse.skips:type_name -> dueline.v1.Skip
-	95,  // 16: dueline.v1.RunNowResponse.status:type_name -> dueline.v1.JobStatus
-	96,  // 17: dueline.v1.BackfillRequest.start:type_name -> google.protobuf.Timestamp
-	96,  // 18: dueline.v1.BackfillRequest.end:type_name -> google.protobuf.Timestamp
-	94,  // 19: dueline.v1.ListSkipsResponse.skips:type_name -> dueline.v1.Skip
-	96,  // 20: dueline.v1.PreviewScheduleRequest.after:type_name -> google.protobuf.Timestamp
-	96,  // 21: dueline.v1.PreviewScheduleRequest.anchor_at:type_name -> google.protobuf.Timestamp
-	96,  // 22: dueline.v1.PreviewScheduleResponse.times:type_name -> google.protobuf.Timestamp
-	97,  // 23: dueline.v1.EnqueueRequest.runs:type_name -> dueline.v1.NewRun
-	98,  // 24: dueline.v1.EnqueueResponse.runs:type_name -> dueline.v1.EnqueuedRun
-	95,  // 25: dueline.v1.GetRunResponse.status:type_name -> dueline.v1.JobStatus
-	99,  // 26: dueline.v1.GetRunLogResponse.tries:type_name -> dueline.v1.TryLog
-	100, // 27: dueline.v1.GetRunLogResponse.state:type_name -> dueline.v1.JobState
-	100, // 28: dueline.v1.ListRunsRequest.state:type_name -> dueline.v1.JobState
-	96,  // 29: dueline.v1.ListRunsRequest.start:type_name -> google.protobuf.Timestamp
-	96,  // 30: dueline.v1.ListRunsRequest.end:type_name -> google.protobuf.Timestamp
-	96,  // 31: dueline.v1.ListRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
-	96,  // 32: dueline.v1.ListRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
-	101, // 33: dueline.v1.ListRunsRequest.cancel_cause:type_name -> dueline.v1.CancelCause
-	95,  // 34: dueline.v1.ListRunsResponse.runs:type_name -> dueline.v1.JobStatus
-	102, // 35: dueline.v1.ListFailuresResponse.groups:type_name -> dueline.v1.FailureGroup
-	96,  // 36: dueline.v1.UpdateRunRequest.run_at:type_name -> google.protobuf.Timestamp
-	95,  // 37: dueline.v1.UpdateRunResponse.status:type_name -> dueline.v1.JobStatus
-	95,  // 38: dueline.v1.CancelRunResponse.status:type_name -> dueline.v1.JobStatus
-	95,  // 39: dueline.v1.RetryRunResponse.status:type_name -> dueline.v1.JobStatus
-	100, // 40: dueline.v1.CancelRunsRequest.state:type_name -> dueline.v1.JobState
-	96,  // 41: dueline.v1.CancelRunsRequest.start:type_name -> google.protobuf.Timestamp
-	96,  // 42: dueline.v1.CancelRunsRequest.end:type_name -> google.protobuf.Timestamp
-	96,  // 43: dueline.v1.CancelRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
-	96,  // 44: dueline.v1.CancelRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
-	101, // 45: dueline.v1.CancelRunsRequest.cancel_cause:type_name -> dueline.v1.CancelCause
-	100, // 46: dueline.v1.RetryRunsRequest.state:type_name -> dueline.v1.JobState
-	96,  // 47: dueline.v1.RetryRunsRequest.start:type_name -> google.protobuf.Timestamp
-	96,  // 48: dueline.v1.RetryRunsRequest.end:type_name -> google.protobuf.Timestamp
-	96,  // 49: dueline.v1.RetryRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
-	96,  // 50: dueline.v1.RetryRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
-	101, // 51: dueline.v1.RetryRunsRequest.cancel_cause:type_name -> dueline.v1.CancelCause
-	103, // 52: dueline.v1.UpdateQueueRequest.rate_limit:type_name -> dueline.v1.RateLimit
-	104, // 53: dueline.v1.UpdateQueueResponse.queue:type_name -> dueline.v1.Queue
-	104, // 54: dueline.v1.ListQueuesResponse.queues:type_name -> dueline.v1.Queue
-	105, // 55: dueline.v1.ExplainResponse.reasons:type_name -> dueline.v1.Reason
-	106, // 56: dueline.v1.ReserveRunRequest.worker:type_name -> dueline.v1.Worker
-	107, // 57: dueline.v1.ReserveRunResponse.runs:type_name -> dueline.v1.JobPayload
-	108, // 58: dueline.v1.ReportResultRequest.results:type_name -> dueline.v1.RunResult
-	109, // 59: dueline.v1.ReportResultResponse.acks:type_name -> dueline.v1.ResultAck
-	110, // 60: dueline.v1.HeartbeatRequest.leases:type_name -> dueline.v1.Lease
-	111, // 61: dueline.v1.HeartbeatResponse.leases:type_name -> dueline.v1.LeaseStatus
-	106, // 62: dueline.v1.SubscribeRequest.worker:type_name -> dueline.v1.Worker
-	108, // 63: dueline.v1.SubscribeRequest.results:type_name -> dueline.v1.RunResult
-	110, // 64: dueline.v1.SubscribeRequest.leases:type_name -> dueline.v1.Lease
+	93,  // 4: dueline.v1.JobChange.before:type_name -> dueline.v1.Job
+	93,  // 5: dueline.v1.JobChange.after:type_name -> dueline.v1.Job
+	93,  // 6: dueline.v1.GetJobResponse.job:type_name -> dueline.v1.Job
+	94,  // 7: dueline.v1.ListJobsRequest.schedule_kind:type_name -> dueline.v1.ScheduleKind
+	95,  // 8: dueline.v1.ListJobsRequest.health:type_name -> dueline.v1.JobHealth
+	93,  // 9: dueline.v1.ListJobsResponse.jobs:type_name -> dueline.v1.Job
+	93,  // 10: dueline.v1.DeleteJobResponse.job:type_name -> dueline.v1.Job
+	93,  // 11: dueline.v1.PauseJobResponse.job:type_name -> dueline.v1.Job
+	93,  // 12: dueline.v1.ResumeJobResponse.job:type_name -> dueline.v1.Job
+	96,  // 13: dueline.v1.ListRevisionsResponse.revisions:type_name -> dueline.v1.JobRevision
+	97,  // 14: dueline.v1.ClaimDueResponse.claims:type_name -> dueline.v1.Claim
+	98,  // 15: dueline.v1.ClaimDueResponse.skips:type_name -> dueline.v1.Skip
+	99,  // 16: dueline.v1.RunNowResponse.status:type_name -> dueline.v1.JobStatus
+	100, // 17: dueline.v1.BackfillRequest.start:type_name -> google.protobuf.Timestamp
+	100, // 18: dueline.v1.BackfillRequest.end:type_name -> google.protobuf.Timestamp
+	98,  // 19: dueline.v1.ListSkipsResponse.skips:type_name -> dueline.v1.Skip
+	100, // 20: dueline.v1.PreviewScheduleRequest.after:type_name -> google.protobuf.Timestamp
+	100, // 21: dueline.v1.PreviewScheduleRequest.anchor_at:type_name -> google.protobuf.Timestamp
+	100, // 22: dueline.v1.PreviewScheduleResponse.times:type_name -> google.protobuf.Timestamp
+	101, // 23: dueline.v1.EnqueueRequest.runs:type_name -> dueline.v1.NewRun
+	102, // 24: dueline.v1.EnqueueResponse.runs:type_name -> dueline.v1.EnqueuedRun
+	99,  // 25: dueline.v1.GetRunResponse.status:type_name -> dueline.v1.JobStatus
+	103, // 26: dueline.v1.GetRunLogResponse.tries:type_name -> dueline.v1.TryLog
+	104, // 27: dueline.v1.GetRunLogResponse.state:type_name -> dueline.v1.JobState
+	104, // 28: dueline.v1.ListRunsRequest.state:type_name -> dueline.v1.JobState
+	100, // 29: dueline.v1.ListRunsRequest.start:type_name -> google.protobuf.Timestamp
+	100, // 30: dueline.v1.ListRunsRequest.end:type_name -> google.protobuf.Timestamp
+	100, // 31: dueline.v1.ListRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
+	100, // 32: dueline.v1.ListRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
+	105, // 33: dueline.v1.ListRunsRequest.cancel_cause:type_name -> dueline.v1.CancelCause
+	99,  // 34: dueline.v1.ListRunsResponse.runs:type_name -> dueline.v1.JobStatus
+	106, // 35: dueline.v1.ListFailuresResponse.groups:type_name -> dueline.v1.FailureGroup
+	100, // 36: dueline.v1.UpdateRunRequest.run_at:type_name -> google.protobuf.Timestamp
+	99,  // 37: dueline.v1.UpdateRunResponse.status:type_name -> dueline.v1.JobStatus
+	99,  // 38: dueline.v1.CancelRunResponse.status:type_name -> dueline.v1.JobStatus
+	99,  // 39: dueline.v1.RetryRunResponse.status:type_name -> dueline.v1.JobStatus
+	104, // 40: dueline.v1.CancelRunsRequest.state:type_name -> dueline.v1.JobState
+	100, // 41: dueline.v1.CancelRunsRequest.start:type_name -> google.protobuf.Timestamp
+	100, // 42: dueline.v1.CancelRunsRequest.end:type_name -> google.protobuf.Timestamp
+	100, // 43: dueline.v1.CancelRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
+	100, // 44: dueline.v1.CancelRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
+	105, // 45: dueline.v1.CancelRunsRequest.cancel_cause:type_name -> dueline.v1.CancelCause
+	104, // 46: dueline.v1.RetryRunsRequest.state:type_name -> dueline.v1.JobState
+	100, // 47: dueline.v1.RetryRunsRequest.start:type_name -> google.protobuf.Timestamp
+	100, // 48: dueline.v1.RetryRunsRequest.end:type_name -> google.protobuf.Timestamp
+	100, // 49: dueline.v1.RetryRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
+	100, // 50: dueline.v1.RetryRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
+	105, // 51: dueline.v1.RetryRunsRequest.cancel_cause:type_name -> dueline.v1.CancelCause
+	107, // 52: dueline.v1.UpdateQueueRequest.rate_limit:type_name -> dueline.v1.RateLimit
+	108, // 53: dueline.v1.UpdateQueueResponse.queue:type_name -> dueline.v1.Queue
+	108, // 54: dueline.v1.ListQueuesResponse.queues:type_name -> dueline.v1.Queue
+	109, // 55: dueline.v1.ExplainResponse.reasons:type_name -> dueline.v1.Reason
+	110, // 56: dueline.v1.ReserveRunRequest.worker:type_name -> dueline.v1.Worker
+	111, // 57: dueline.v1.ReserveRunResponse.runs:type_name -> dueline.v1.JobPayload
+	112, // 58: dueline.v1.ReportResultRequest.results:type_name -> dueline.v1.RunResult
+	113, // 59: dueline.v1.ReportResultResponse.acks:type_name -> dueline.v1.ResultAck
+	114, // 60: dueline.v1.HeartbeatRequest.leases:type_name -> dueline.v1.Lease
+	115, // 61: dueline.v1.HeartbeatResponse.leases:type_name -> dueline.v1.LeaseStatus
+	110, // 62: dueline.v1.SubscribeRequest.worker:type_name -> dueline.v1.Worker
+	112, // 63: dueline.v1.SubscribeRequest.results:type_name -> dueline.v1.RunResult
+	114, // 64: dueline.v1.SubscribeRequest.leases:type_name -> dueline.v1.Lease
 	60,  // 65: dueline.v1.SubscribeRequest.steps:type_name -> dueline.v1.StepCall
-	71,  // 66: dueline.v1.StepCall.step:type_name -> dueline.v1.StoreStepRequest
-	73,  // 67: dueline.v1.StepCall.wait:type_name -> dueline.v1.StartWaitRequest
-	112, // 68: dueline.v1.StepAck.wait:type_name -> dueline.v1.Step
-	107, // 69: dueline.v1.SubscribeResponse.runs:type_name -> dueline.v1.JobPayload
-	109, // 70: dueline.v1.SubscribeResponse.acks:type_name -> dueline.v1.ResultAck
-	111, // 71: dueline.v1.SubscribeResponse.leases:type_name -> dueline.v1.LeaseStatus
+	75,  // 66: dueline.v1.StepCall.step:type_name -> dueline.v1.StoreStepRequest
+	77,  // 67: dueline.v1.StepCall.wait:type_name -> dueline.v1.StartWaitRequest
+	116, // 68: dueline.v1.StepAck.wait:type_name -> dueline.v1.Step
+	111, // 69: dueline.v1.SubscribeResponse.runs:type_name -> dueline.v1.JobPayload
+	113, // 70: dueline.v1.SubscribeResponse.acks:type_name -> dueline.v1.ResultAck
+	115, // 71: dueline.v1.SubscribeResponse.leases:type_name -> dueline.v1.LeaseStatus
 	61,  // 72: dueline.v1.SubscribeResponse.step_acks:type_name -> dueline.v1.StepAck
-	113, // 73: dueline.v1.ListWorkersResponse.workers:type_name -> dueline.v1.WorkerStatus
-	112, // 74: dueline.v1.ListStepsResponse.steps:type_name -> dueline.v1.Step
-	114, // 75: dueline.v1.ListDependenciesResponse.dependencies:type_name -> dueline.v1.Dependency
-	115, // 76: dueline.v1.StoreStepRequest.outcome:type_name -> dueline.v1.Outcome
-	112, // 77: dueline.v1.StoreStepResponse.step:type_name -> dueline.v1.Step
-	116, // 78: dueline.v1.StartWaitRequest.kind:type_name -> dueline.v1.StepKind
-	96,  // 79: dueline.v1.StartWaitRequest.deadline_at:type_name -> google.protobuf.Timestamp
-	97,  // 80: dueline.v1.StartWaitRequest.children:type_name -> dueline.v1.NewRun
-	112, // 81: dueline.v1.StartWaitResponse.step:type_name -> dueline.v1.Step
-	97,  // 82: dueline.v1.AddChildRequest.child:type_name -> dueline.v1.NewRun
-	117, // 83: dueline.v1.ApplyManifestRequest.manifest:type_name -> dueline.v1.AppManifest
-	118, // 84: dueline.v1.ListAppsResponse.apps:type_name -> dueline.v1.App
-	95,  // 85: dueline.v1.InvokeCapabilityResponse.status:type_name -> dueline.v1.JobStatus
-	96,  // 86: dueline.v1.AdvanceClockResponse.now:type_name -> google.protobuf.Timestamp
-	0,   // 87: dueline.v1.SchedulerService.UpsertJob:input_type -> dueline.v1.UpsertJobRequest
-	2,   // 88: dueline.v1.SchedulerService.SyncJobs:input_type -> dueline.v1.SyncJobsRequest
-	5,   // 89: dueline.v1.SchedulerService.GetJob:input_type -> dueline.v1.GetJobRequest
-	7,   // 90: dueline.v1.SchedulerService.ListJobs:input_type -> dueline.v1.ListJobsRequest
-	9,   // 91: dueline.v1.SchedulerService.DeleteJob:input_type -> dueline.v1.DeleteJobRequest
-	11,  // 92: dueline.v1.SchedulerService.PauseJob:input_type -> dueline.v1.PauseJobRequest
-	13,  // 93: dueline.v1.SchedulerService.ResumeJob:input_type -> dueline.v1.ResumeJobRequest
-	15,  // 94: dueline.v1.SchedulerService.ListRevisions:input_type -> dueline.v1.ListRevisionsRequest
-	17,  // 95: dueline.v1.SchedulerService.ClaimDue:input_type -> dueline.v1.ClaimDueRequest
-	19,  // 96: dueline.v1.SchedulerService.RunNow:input_type -> dueline.v1.RunNowRequest
-	21,  // 97: dueline.v1.SchedulerService.Backfill:input_type -> dueline.v1.BackfillRequest
-	23,  // 98: dueline.v1.SchedulerService.ListSkips:input_type -> dueline.v1.ListSkipsRequest
-	25,  // 99: dueline.v1.SchedulerService.PreviewSchedule:input_type -> dueline.v1.PreviewScheduleRequest
-	27,  // 100: dueline.v1.SchedulerService.Enqueue:input_type -> dueline.v1.EnqueueRequest
-	29,  // 101: dueline.v1.SchedulerService.GetRun:input_type -> dueline.v1.GetRunRequest
-	31,  // 102: dueline.v1.SchedulerService.GetRunLog:input_type -> dueline.v1.GetRunLogRequest
-	33,  // 103: dueline.v1.SchedulerService.ListRuns:input_type -> dueline.v1.ListRunsRequest
-	35,  // 104: dueline.v1.SchedulerService.ListFailures:input_type -> dueline.v1.ListFailuresRequest
-	37,  // 105: dueline.v1.SchedulerService.UpdateRun:input_type -> dueline.v1.UpdateRunRequest
-	39,  // 106: dueline.v1.SchedulerService.CancelRun:input_type -> dueline.v1.CancelRunRequest
-	41,  // 107: dueline.v1.SchedulerService.RetryRun:input_type -> dueline.v1.RetryRunRequest
-	43,  // 108: dueline.v1.SchedulerService.CancelRuns:input_type -> dueline.v1.CancelRunsRequest
-	45,  // 109: dueline.v1.SchedulerService.RetryRuns:input_type -> dueline.v1.RetryRunsRequest
-	47,  // 110: dueline.v1.SchedulerService.UpdateQueue:input_type -> dueline.v1.UpdateQueueRequest
-	49,  // 111: dueline.v1.SchedulerService.ListQueues:input_type -> dueline.v1.ListQueuesRequest
-	51,  // 112: dueline.v1.SchedulerService.Explain:input_type -> dueline.v1.ExplainRequest
-	53,  // 113: dueline.v1.SchedulerService.ReserveRun:input_type -> dueline.v1.ReserveRunRequest
-	55,  // 114: dueline.v1.SchedulerService.ReportResult:input_type -> dueline.v1.ReportResultRequest
-	57,  // 115: dueline.v1.SchedulerService.Heartbeat:input_type -> dueline.v1.HeartbeatRequest
-	59,  // 116: dueline.v1.SchedulerService.Subscribe:input_type -> dueline.v1.SubscribeRequest
-	63,  // 117: dueline.v1.SchedulerService.ListWorkers:input_type -> dueline.v1.ListWorkersRequest
-	65,  // 118: dueline.v1.SchedulerService.SignalRun:input_type -> dueline.v1.SignalRunRequest
-	67,  // 119: dueline.v1.SchedulerService.ListSteps:input_type -> dueline.v1.ListStepsRequest
-	69,  // 120: dueline.v1.SchedulerService.ListDependencies:input_type -> dueline.v1.ListDependenciesRequest
-	71,  // 121: dueline.v1.SchedulerService.StoreStep:input_type -> dueline.v1.StoreStepRequest
-	73,  // 122: dueline.v1.SchedulerService.StartWait:input_type -> dueline.v1.StartWaitRequest
-	75,  // 123: dueline.v1.SchedulerService.AddChild:input_type -> dueline.v1.AddChildRequest
-	77,  // 124: dueline.v1.SchedulerService.ApplyManifest:input_type -> dueline.v1.ApplyManifestRequest
-	79,  // 125: dueline.v1.SchedulerService.ListApps:input_type -> dueline.v1.ListAppsRequest
-	81,  // 126: dueline.v1.SchedulerService.DeleteApp:input_type -> dueline.v1.DeleteAppRequest
-	83,  // 127: dueline.v1.SchedulerService.InvokeCapability:input_type -> dueline.v1.InvokeCapabilityRequest
-	85,  // 128: dueline.v1.SchedulerService.AdvanceClock:input_type -> dueline.v1.AdvanceClockRequest
-	87,  // 129: dueline.v1.SchedulerService.GetServerInfo:input_type -> dueline.v1.GetServerInfoRequest
-	1,   // 130: dueline.v1.SchedulerService.UpsertJob:output_type -> dueline.v1.UpsertJobResponse
-	3,   // 131: dueline.v1.SchedulerService.SyncJobs:output_type -> dueline.v1.SyncJobsResponse
-	6,   // 132: dueline.v1.SchedulerService.GetJob:output_type -> dueline.v1.GetJobResponse
-	8,   // 133: dueline.v1.SchedulerService.ListJobs:output_type -> dueline.v1.ListJobsResponse
-	10,  // 134: dueline.v1.SchedulerService.DeleteJob:output_type -> dueline.v1.DeleteJobResponse
-	12,  // 135: dueline.v1.SchedulerService.PauseJob:output_type -> dueline.v1.PauseJobResponse
-	14,  // 136: dueline.v1.SchedulerService.ResumeJob:output_type -> dueline.v1.ResumeJobResponse
-	16,  // 137: dueline.v1.SchedulerService.ListRevisions:output_type -> dueline.v1.ListRevisionsResponse
-	18,  // 138: dueline.v1.SchedulerService.ClaimDue:output_type -> dueline.v1.ClaimDueResponse
-	20,  // 139: dueline.v1.SchedulerService.RunNow:output_type -> dueline.v1.RunNowResponse
-	22,  // 140: dueline.v1.SchedulerService.Backfill:output_type -> dueline.v1.BackfillResponse
-	24,  // 141: dueline.v1.SchedulerService.ListSkips:output_type -> dueline.v1.ListSkipsResponse
-	26,  // 142: dueline.v1.SchedulerService.PreviewSchedule:output_type -> dueline.v1.PreviewScheduleResponse
-	28,  // 143: dueline.v1.SchedulerService.Enqueue:output_type -> dueline.v1.EnqueueResponse
-	30,  // 144: dueline.v1.SchedulerService.GetRun:output_type -> dueline.v1.GetRunResponse
-	32,  // 145: dueline.v1.SchedulerService.GetRunLog:output_type -> dueline.v1.GetRunLogResponse
-	34,  // 146: dueline.v1.SchedulerService.ListRuns:output_type -> dueline.v1.ListRunsResponse
-	36,  // 147: dueline.v1.SchedulerService.ListFailures:output_type -> dueline.v1.ListFailuresResponse
-	38,  // 148: dueline.v1.SchedulerService.UpdateRun:output_type -> dueline.v1.UpdateRunResponse
-	40,  // 149: dueline.v1.SchedulerService.CancelRun:output_type -> dueline.v1.CancelRunResponse
-	42,  // 150: dueline.v1.SchedulerService.RetryRun:output_type -> dueline.v1.RetryRunResponse
-	44,  // 151: dueline.v1.SchedulerService.CancelRuns:output_type -> dueline.v1.CancelRunsResponse
-	46,  // 152: dueline.v1.SchedulerService.RetryRuns:output_type -> dueline.v1.RetryRunsResponse
-	48,  // 153: dueline.v1.SchedulerService.UpdateQueue:output_type -> dueline.v1.UpdateQueueResponse
-	50,  // 154: dueline.v1.SchedulerService.ListQueues:output_type -> dueline.v1.ListQueuesResponse
-	52,  // 155: dueline.v1.SchedulerService.Explain:output_type -> dueline.v1.ExplainResponse
-	54,  // 156: dueline.v1.SchedulerService.ReserveRun:output_type -> dueline.v1.ReserveRunResponse
-	56,  // 157: dueline.v1.SchedulerService.ReportResult:output_type -> dueline.v1.ReportResultResponse
-	58,  // 158: dueline.v1.SchedulerService.Heartbeat:output_type -> dueline.v1.HeartbeatResponse
-	62,  // 159: dueline.v1.SchedulerService.Subscribe:output_type -> dueline.v1.SubscribeResponse
-	64,  // 160: dueline.v1.SchedulerService.ListWorkers:output_type -> dueline.v1.ListWorkersResponse
-	66,  // 161: dueline.v1.SchedulerService.SignalRun:output_type -> dueline.v1.SignalRunResponse
-	68,  // 162: dueline.v1.SchedulerService.ListSteps:output_type -> dueline.v1.ListStepsResponse
-	70,  // 163: dueline.v1.SchedulerService.ListDependencies:output_type -> dueline.v1.ListDependenciesResponse
-	72,  // 164: dueline.v1.SchedulerService.StoreStep:output_type -> dueline.v1.StoreStepResponse
-	74,  // 165: dueline.v1.SchedulerService.StartWait:output_type -> dueline.v1.StartWaitResponse
-	76,  // 166: dueline.v1.SchedulerService.AddChild:output_type -> dueline.v1.AddChildResponse
-	78,  // 167: dueline.v1.SchedulerService.ApplyManifest:output_type -> dueline.v1.ApplyManifestResponse
-	80,  // 168: dueline.v1.SchedulerService.ListApps:output_type -> dueline.v1.ListAppsResponse
-	82,  // 169: dueline.v1.SchedulerService.DeleteApp:output_type -> dueline.v1.DeleteAppResponse
-	84,  // 170: dueline.v1.SchedulerService.InvokeCapability:output_type -> dueline.v1.InvokeCapabilityResponse
-	86,  // 171: dueline.v1.SchedulerService.AdvanceClock:output_type -> dueline.v1.AdvanceClockResponse
-	88,  // 172: dueline.v1.SchedulerService.GetServerInfo:output_type -> dueline.v1.GetServerInfoResponse
-	130, // [130:173] is the sub-list for method output_type
-	87,  // [87:130] is the sub-list for method input_type
-	87,  // [87:87] is the sub-list for extension type_name
-	87,  // [87:87] is the sub-list for extension extendee
-	0,   // [0:87] is the sub-list for field type_name
+	117, // 73: dueline.v1.ListWorkersResponse.workers:type_name -> dueline.v1.WorkerStatus
+	118, // 74: dueline.v1.ListEventsResponse.events:type_name -> dueline.v1.Event
+	116, // 75: dueline.v1.ListStepsResponse.steps:type_name -> dueline.v1.Step
+	119, // 76: dueline.v1.ListDependenciesResponse.dependencies:type_name -> dueline.v1.Dependency
+	120, // 77: dueline.v1.StoreStepRequest.outcome:type_name -> dueline.v1.Outcome
+	116, // 78: dueline.v1.StoreStepResponse.step:type_name -> dueline.v1.Step
+	121, // 79: dueline.v1.StartWaitRequest.kind:type_name -> dueline.v1.StepKind
+	100, // 80: dueline.v1.StartWaitRequest.deadline_at:type_name -> google.protobuf.Timestamp
+	101, // 81: dueline.v1.StartWaitRequest.children:type_name -> dueline.v1.NewRun
+	122, // 82: dueline.v1.StartWaitRequest.events:type_name -> dueline.v1.AwaitedEvent
+	116, // 83: dueline.v1.StartWaitResponse.step:type_name -> dueline.v1.Step
+	101, // 84: dueline.v1.AddChildRequest.child:type_name -> dueline.v1.NewRun
+	123, // 85: dueline.v1.ApplyManifestRequest.manifest:type_name -> dueline.v1.AppManifest
+	124, // 86: dueline.v1.ListAppsResponse.apps:type_name -> dueline.v1.App
+	99,  // 87: dueline.v1.InvokeCapabilityResponse.status:type_name -> dueline.v1.JobStatus
+	100, // 88: dueline.v1.AdvanceClockResponse.now:type_name -> google.protobuf.Timestamp
+	0,   // 89: dueline.v1.SchedulerService.UpsertJob:input_type -> dueline.v1.UpsertJobRequest
+	2,   // 90: dueline.v1.SchedulerService.SyncJobs:input_type -> dueline.v1.SyncJobsRequest
+	5,   // 91: dueline.v1.SchedulerService.GetJob:input_type -> dueline.v1.GetJobRequest
+	7,   // 92: dueline.v1.SchedulerService.ListJobs:input_type -> dueline.v1.ListJobsRequest
+	9,   // 93: dueline.v1.SchedulerService.DeleteJob:input_type -> dueline.v1.DeleteJobRequest
+	11,  // 94: dueline.v1.SchedulerService.PauseJob:input_type -> dueline.v1.PauseJobRequest
+	13,  // 95: dueline.v1.SchedulerService.ResumeJob:input_type -> dueline.v1.ResumeJobRequest
+	15,  // 96: dueline.v1.SchedulerService.ListRevisions:input_type -> dueline.v1.ListRevisionsRequest
+	17,  // 97: dueline.v1.SchedulerService.ClaimDue:input_type -> dueline.v1.ClaimDueRequest
+	19,  // 98: dueline.v1.SchedulerService.RunNow:input_type -> dueline.v1.RunNowRequest
+	21,  // 99: dueline.v1.SchedulerService.Backfill:input_type -> dueline.v1.BackfillRequest
+	23,  // 100: dueline.v1.SchedulerService.ListSkips:input_type -> dueline.v1.ListSkipsRequest
+	25,  // 101: dueline.v1.SchedulerService.PreviewSchedule:input_type -> dueline.v1.PreviewScheduleRequest
+	27,  // 102: dueline.v1.SchedulerService.Enqueue:input_type -> dueline.v1.EnqueueRequest
+	29,  // 103: dueline.v1.SchedulerService.GetRun:input_type -> dueline.v1.GetRunRequest
+	31,  // 104: dueline.v1.SchedulerService.GetRunLog:input_type -> dueline.v1.GetRunLogRequest
+	33,  // 105: dueline.v1.SchedulerService.ListRuns:input_type -> dueline.v1.ListRunsRequest
+	35,  // 106: dueline.v1.SchedulerService.ListFailures:input_type -> dueline.v1.ListFailuresRequest
+	37,  // 107: dueline.v1.SchedulerService.UpdateRun:input_type -> dueline.v1.UpdateRunRequest
+	39,  // 108: dueline.v1.SchedulerService.CancelRun:input_type -> dueline.v1.CancelRunRequest
+	41,  // 109: dueline.v1.SchedulerService.RetryRun:input_type -> dueline.v1.RetryRunRequest
+	43,  // 110: dueline.v1.SchedulerService.CancelRuns:input_type -> dueline.v1.CancelRunsRequest
+	45,  // 111: dueline.v1.SchedulerService.RetryRuns:input_type -> dueline.v1.RetryRunsRequest
+	47,  // 112: dueline.v1.SchedulerService.UpdateQueue:input_type -> dueline.v1.UpdateQueueRequest
+	49,  // 113: dueline.v1.SchedulerService.ListQueues:input_type -> dueline.v1.ListQueuesRequest
+	51,  // 114: dueline.v1.SchedulerService.Explain:input_type -> dueline.v1.ExplainRequest
+	53,  // 115: dueline.v1.SchedulerService.ReserveRun:input_type -> dueline.v1.ReserveRunRequest
+	55,  // 116: dueline.v1.SchedulerService.ReportResult:input_type -> dueline.v1.ReportResultRequest
+	57,  // 117: dueline.v1.SchedulerService.Heartbeat:input_type -> dueline.v1.HeartbeatRequest
+	59,  // 118: dueline.v1.SchedulerService.Subscribe:input_type -> dueline.v1.SubscribeRequest
+	63,  // 119: dueline.v1.SchedulerService.ListWorkers:input_type -> dueline.v1.ListWorkersRequest
+	65,  // 120: dueline.v1.SchedulerService.SignalRun:input_type -> dueline.v1.SignalRunRequest
+	71,  // 121: dueline.v1.SchedulerService.ListSteps:input_type -> dueline.v1.ListStepsRequest
+	73,  // 122: dueline.v1.SchedulerService.ListDependencies:input_type -> dueline.v1.ListDependenciesRequest
+	75,  // 123: dueline.v1.SchedulerService.StoreStep:input_type -> dueline.v1.StoreStepRequest
+	77,  // 124: dueline.v1.SchedulerService.StartWait:input_type -> dueline.v1.StartWaitRequest
+	79,  // 125: dueline.v1.SchedulerService.AddChild:input_type -> dueline.v1.AddChildRequest
+	67,  // 126: dueline.v1.SchedulerService.PublishEvent:input_type -> dueline.v1.PublishEventRequest
+	69,  // 127: dueline.v1.SchedulerService.ListEvents:input_type -> dueline.v1.ListEventsRequest
+	81,  // 128: dueline.v1.SchedulerService.ApplyManifest:input_type -> dueline.v1.ApplyManifestRequest
+	83,  // 129: dueline.v1.SchedulerService.ListApps:input_type -> dueline.v1.ListAppsRequest
+	85,  // 130: dueline.v1.SchedulerService.DeleteApp:input_type -> dueline.v1.DeleteAppRequest
+	87,  // 131: dueline.v1.SchedulerService.InvokeCapability:input_type -> dueline.v1.InvokeCapabilityRequest
+	89,  // 132: dueline.v1.SchedulerService.AdvanceClock:input_type -> dueline.v1.AdvanceClockRequest
+	91,  // 133: dueline.v1.SchedulerService.GetServerInfo:input_type -> dueline.v1.GetServerInfoRequest
+	1,   // 134: dueline.v1.SchedulerService.UpsertJob:output_type -> dueline.v1.UpsertJobResponse
+	3,   // 135: dueline.v1.SchedulerService.SyncJobs:output_type -> dueline.v1.SyncJobsResponse
+	6,   // 136: dueline.v1.SchedulerService.GetJob:output_type -> dueline.v1.GetJobResponse
+	8,   // 137: dueline.v1.SchedulerService.ListJobs:output_type -> dueline.v1.ListJobsResponse
+	10,  // 138: dueline.v1.SchedulerService.DeleteJob:output_type -> dueline.v1.DeleteJobResponse
+	12,  // 139: dueline.v1.SchedulerService.PauseJob:output_type -> dueline.v1.PauseJobResponse
+	14,  // 140: dueline.v1.SchedulerService.ResumeJob:output_type -> dueline.v1.ResumeJobResponse
+	16,  // 141: dueline.v1.SchedulerService.ListRevisions:output_type -> dueline.v1.ListRevisionsResponse
+	18,  // 142: dueline.v1.SchedulerService.ClaimDue:output_type -> dueline.v1.ClaimDueResponse
+	20,  // 143: dueline.v1.SchedulerService.RunNow:output_type -> dueline.v1.RunNowResponse
+	22,  // 144: dueline.v1.SchedulerService.Backfill:output_type -> dueline.v1.BackfillResponse
+	24,  // 145: dueline.v1.SchedulerService.ListSkips:output_type -> dueline.v1.ListSkipsResponse
+	26,  // 146: dueline.v1.SchedulerService.PreviewSchedule:output_type -> dueline.v1.PreviewScheduleResponse
+	28,  // 147: dueline.v1.SchedulerService.Enqueue:output_type -> dueline.v1.EnqueueResponse
+	30,  // 148: dueline.v1.SchedulerService.GetRun:output_type -> dueline.v1.GetRunResponse
+	32,  // 149: dueline.v1.SchedulerService.GetRunLog:output_type -> dueline.v1.GetRunLogResponse
+	34,  // 150: dueline.v1.SchedulerService.ListRuns:output_type -> dueline.v1.ListRunsResponse
+	36,  // 151: dueline.v1.SchedulerService.ListFailures:output_type -> dueline.v1.ListFailuresResponse
+	38,  // 152: dueline.v1.SchedulerService.UpdateRun:output_type -> dueline.v1.UpdateRunResponse
+	40,  // 153: dueline.v1.SchedulerService.CancelRun:output_type -> dueline.v1.CancelRunResponse
+	42,  // 154: dueline.v1.SchedulerService.RetryRun:output_type -> dueline.v1.RetryRunResponse
+	44,  // 155: dueline.v1.SchedulerService.CancelRuns:output_type -> dueline.v1.CancelRunsResponse
+	46,  // 156: dueline.v1.SchedulerService.RetryRuns:output_type -> dueline.v1.RetryRunsResponse
+	48,  // 157: dueline.v1.SchedulerService.UpdateQueue:output_type -> dueline.v1.UpdateQueueResponse
+	50,  // 158: dueline.v1.SchedulerService.ListQueues:output_type -> dueline.v1.ListQueuesResponse
+	52,  // 159: dueline.v1.SchedulerService.Explain:output_type -> dueline.v1.ExplainResponse
+	54,  // 160: dueline.v1.SchedulerService.ReserveRun:output_type -> dueline.v1.ReserveRunResponse
+	56,  // 161: dueline.v1.SchedulerService.ReportResult:output_type -> dueline.v1.ReportResultResponse
+	58,  // 162: dueline.v1.SchedulerService.Heartbeat:output_type -> dueline.v1.HeartbeatResponse
+	62,  // 163: dueline.v1.SchedulerService.Subscribe:output_type -> dueline.v1.SubscribeResponse
+	64,  // 164: dueline.v1.SchedulerService.ListWorkers:output_type -> dueline.v1.ListWorkersResponse
+	66,  // 165: dueline.v1.SchedulerService.SignalRun:output_type -> dueline.v1.SignalRunResponse
+	72,  // 166: dueline.v1.SchedulerService.ListSteps:output_type -> dueline.v1.ListStepsResponse
+	74,  // 167: dueline.v1.SchedulerService.ListDependencies:output_type -> dueline.v1.ListDependenciesResponse
+	76,  // 168: dueline.v1.SchedulerService.StoreStep:output_type -> dueline.v1.StoreStepResponse
+	78,  // 169: dueline.v1.SchedulerService.StartWait:output_type -> dueline.v1.StartWaitResponse
+	80,  // 170: dueline.v1.SchedulerService.AddChild:output_type -> dueline.v1.AddChildResponse
+	68,  // 171: dueline.v1.SchedulerService.PublishEvent:output_type -> dueline.v1.PublishEventResponse
+	70,  // 172: dueline.v1.SchedulerService.ListEvents:output_type -> dueline.v1.ListEventsResponse
+	82,  // 173: dueline.v1.SchedulerService.ApplyManifest:output_type -> dueline.v1.ApplyManifestResponse
+	84,  // 174: dueline.v1.SchedulerService.ListApps:output_type -> dueline.v1.ListAppsResponse
+	86,  // 175: dueline.v1.SchedulerService.DeleteApp:output_type -> dueline.v1.DeleteAppResponse
+	88,  // 176: dueline.v1.SchedulerService.InvokeCapability:output_type -> dueline.v1.InvokeCapabilityResponse
+	90,  // 177: dueline.v1.SchedulerService.AdvanceClock:output_type -> dueline.v1.AdvanceClockResponse
+	92,  // 178: dueline.v1.SchedulerService.GetServerInfo:output_type -> dueline.v1.GetServerInfoResponse
+	134, // [134:179] is the sub-list for method output_type
+	89,  // [89:134] is the sub-list for method input_type
+	89,  // [89:89] is the sub-list for extension type_name
+	89,  // [89:89] is the sub-list for extension extendee
+	0,   // [0:89] is the sub-list for field type_name
 }
 
 func init() { file_dueline_v1_service_proto_init() }
@@ -7325,6 +7712,7 @@ func file_dueline_v1_service_proto_init() {
 	if File_dueline_v1_service_proto != nil {
 		return
 	}
+	file_dueline_v1_event_proto_init()
 	file_dueline_v1_failure_proto_init()
 	file_dueline_v1_job_proto_init()
 	file_dueline_v1_manifest_proto_init()
@@ -7351,19 +7739,21 @@ func file_dueline_v1_service_proto_init() {
 		(*StepCall_Step)(nil),
 		(*StepCall_Wait)(nil),
 	}
-	file_dueline_v1_service_proto_msgTypes[71].OneofWrappers = []any{}
-	file_dueline_v1_service_proto_msgTypes[73].OneofWrappers = []any{
+	file_dueline_v1_service_proto_msgTypes[67].OneofWrappers = []any{}
+	file_dueline_v1_service_proto_msgTypes[69].OneofWrappers = []any{}
+	file_dueline_v1_service_proto_msgTypes[75].OneofWrappers = []any{}
+	file_dueline_v1_service_proto_msgTypes[77].OneofWrappers = []any{
 		(*StartWaitRequest_DelayMs)(nil),
 		(*StartWaitRequest_DeadlineAt)(nil),
 	}
-	file_dueline_v1_service_proto_msgTypes[75].OneofWrappers = []any{}
+	file_dueline_v1_service_proto_msgTypes[79].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_dueline_v1_service_proto_rawDesc), len(file_dueline_v1_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   89,
+			NumMessages:   93,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

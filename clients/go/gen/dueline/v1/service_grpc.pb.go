@@ -56,6 +56,8 @@ const (
 	SchedulerService_StoreStep_FullMethodName        = "/dueline.v1.SchedulerService/StoreStep"
 	SchedulerService_StartWait_FullMethodName        = "/dueline.v1.SchedulerService/StartWait"
 	SchedulerService_AddChild_FullMethodName         = "/dueline.v1.SchedulerService/AddChild"
+	SchedulerService_PublishEvent_FullMethodName     = "/dueline.v1.SchedulerService/PublishEvent"
+	SchedulerService_ListEvents_FullMethodName       = "/dueline.v1.SchedulerService/ListEvents"
 	SchedulerService_ApplyManifest_FullMethodName    = "/dueline.v1.SchedulerService/ApplyManifest"
 	SchedulerService_ListApps_FullMethodName         = "/dueline.v1.SchedulerService/ListApps"
 	SchedulerService_DeleteApp_FullMethodName        = "/dueline.v1.SchedulerService/DeleteApp"
@@ -76,8 +78,9 @@ const (
 //
 // A call with an idempotency_level is safe to send again when its reply was
 // lost, and so is any dry run. The exceptions are an UpsertJob with
-// expected_revision, an Enqueue of a run with no id, and a SignalRun with no
-// signal_id. The SDKs send every other call at most once.
+// expected_revision, an Enqueue of a run with no id, a SignalRun with no
+// signal_id, and a PublishEvent with no event_id. The SDKs send every other call
+// at most once.
 type SchedulerServiceClient interface {
 	// Creates a job or replaces its whole definition. An identical definition
 	// changes nothing. A change first settles the ticks already due, then adds a
@@ -110,7 +113,8 @@ type SchedulerServiceClient interface {
 	// Makes a run of a job of any kind, even a paused one. Obeys its concurrency.
 	RunNow(ctx context.Context, in *RunNowRequest, opts ...grpc.CallOption) (*RunNowResponse, error)
 	// Makes a run for each past tick of a cron job in [start, end) that has none:
-	// at most 10,000 ticks, and 64 MiB of params in all.
+	// at most 10,000 ticks, and 64 MiB of params in all. An event job's ticks are
+	// the stored events that it listens for.
 	Backfill(ctx context.Context, in *BackfillRequest, opts ...grpc.CallOption) (*BackfillResponse, error)
 	// Lists the ticks of a job that made no run.
 	ListSkips(ctx context.Context, in *ListSkipsRequest, opts ...grpc.CallOption) (*ListSkipsResponse, error)
@@ -187,6 +191,13 @@ type SchedulerServiceClient interface {
 	// Adds a child of a running run, unless an earlier try made the same call. Safe
 	// to repeat. ABORTED if the lease is stale; other errors are as Enqueue's.
 	AddChild(ctx context.Context, in *AddChildRequest, opts ...grpc.CallOption) (*AddChildResponse, error)
+	// Stores an event. In the same commit, each job that listens for it makes one
+	// run, or records a skip if it is paused. Every wait for it gets it, now or
+	// later. PERMISSION_DENIED for a token that is confined to queues.
+	PublishEvent(ctx context.Context, in *PublishEventRequest, opts ...grpc.CallOption) (*PublishEventResponse, error)
+	// Lists events, newest first, with what each started and woke.
+	// PERMISSION_DENIED for a token that is confined to queues.
+	ListEvents(ctx context.Context, in *ListEventsRequest, opts ...grpc.CallOption) (*ListEventsResponse, error)
 	// Makes an app's jobs match its manifest, all or nothing. A pause survives.
 	ApplyManifest(ctx context.Context, in *ApplyManifestRequest, opts ...grpc.CallOption) (*ApplyManifestResponse, error)
 	// Lists apps by name.
@@ -588,6 +599,26 @@ func (c *schedulerServiceClient) AddChild(ctx context.Context, in *AddChildReque
 	return out, nil
 }
 
+func (c *schedulerServiceClient) PublishEvent(ctx context.Context, in *PublishEventRequest, opts ...grpc.CallOption) (*PublishEventResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(PublishEventResponse)
+	err := c.cc.Invoke(ctx, SchedulerService_PublishEvent_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *schedulerServiceClient) ListEvents(ctx context.Context, in *ListEventsRequest, opts ...grpc.CallOption) (*ListEventsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListEventsResponse)
+	err := c.cc.Invoke(ctx, SchedulerService_ListEvents_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *schedulerServiceClient) ApplyManifest(ctx context.Context, in *ApplyManifestRequest, opts ...grpc.CallOption) (*ApplyManifestResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ApplyManifestResponse)
@@ -660,8 +691,9 @@ func (c *schedulerServiceClient) GetServerInfo(ctx context.Context, in *GetServe
 //
 // A call with an idempotency_level is safe to send again when its reply was
 // lost, and so is any dry run. The exceptions are an UpsertJob with
-// expected_revision, an Enqueue of a run with no id, and a SignalRun with no
-// signal_id. The SDKs send every other call at most once.
+// expected_revision, an Enqueue of a run with no id, a SignalRun with no
+// signal_id, and a PublishEvent with no event_id. The SDKs send every other call
+// at most once.
 type SchedulerServiceServer interface {
 	// Creates a job or replaces its whole definition. An identical definition
 	// changes nothing. A change first settles the ticks already due, then adds a
@@ -694,7 +726,8 @@ type SchedulerServiceServer interface {
 	// Makes a run of a job of any kind, even a paused one. Obeys its concurrency.
 	RunNow(context.Context, *RunNowRequest) (*RunNowResponse, error)
 	// Makes a run for each past tick of a cron job in [start, end) that has none:
-	// at most 10,000 ticks, and 64 MiB of params in all.
+	// at most 10,000 ticks, and 64 MiB of params in all. An event job's ticks are
+	// the stored events that it listens for.
 	Backfill(context.Context, *BackfillRequest) (*BackfillResponse, error)
 	// Lists the ticks of a job that made no run.
 	ListSkips(context.Context, *ListSkipsRequest) (*ListSkipsResponse, error)
@@ -771,6 +804,13 @@ type SchedulerServiceServer interface {
 	// Adds a child of a running run, unless an earlier try made the same call. Safe
 	// to repeat. ABORTED if the lease is stale; other errors are as Enqueue's.
 	AddChild(context.Context, *AddChildRequest) (*AddChildResponse, error)
+	// Stores an event. In the same commit, each job that listens for it makes one
+	// run, or records a skip if it is paused. Every wait for it gets it, now or
+	// later. PERMISSION_DENIED for a token that is confined to queues.
+	PublishEvent(context.Context, *PublishEventRequest) (*PublishEventResponse, error)
+	// Lists events, newest first, with what each started and woke.
+	// PERMISSION_DENIED for a token that is confined to queues.
+	ListEvents(context.Context, *ListEventsRequest) (*ListEventsResponse, error)
 	// Makes an app's jobs match its manifest, all or nothing. A pause survives.
 	ApplyManifest(context.Context, *ApplyManifestRequest) (*ApplyManifestResponse, error)
 	// Lists apps by name.
@@ -909,6 +949,12 @@ func (UnimplementedSchedulerServiceServer) StartWait(context.Context, *StartWait
 }
 func (UnimplementedSchedulerServiceServer) AddChild(context.Context, *AddChildRequest) (*AddChildResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method AddChild not implemented")
+}
+func (UnimplementedSchedulerServiceServer) PublishEvent(context.Context, *PublishEventRequest) (*PublishEventResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method PublishEvent not implemented")
+}
+func (UnimplementedSchedulerServiceServer) ListEvents(context.Context, *ListEventsRequest) (*ListEventsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListEvents not implemented")
 }
 func (UnimplementedSchedulerServiceServer) ApplyManifest(context.Context, *ApplyManifestRequest) (*ApplyManifestResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ApplyManifest not implemented")
@@ -1604,6 +1650,42 @@ func _SchedulerService_AddChild_Handler(srv interface{}, ctx context.Context, de
 	return interceptor(ctx, in, info, handler)
 }
 
+func _SchedulerService_PublishEvent_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PublishEventRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SchedulerServiceServer).PublishEvent(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SchedulerService_PublishEvent_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SchedulerServiceServer).PublishEvent(ctx, req.(*PublishEventRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _SchedulerService_ListEvents_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListEventsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SchedulerServiceServer).ListEvents(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SchedulerService_ListEvents_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SchedulerServiceServer).ListEvents(ctx, req.(*ListEventsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _SchedulerService_ApplyManifest_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ApplyManifestRequest)
 	if err := dec(in); err != nil {
@@ -1862,6 +1944,14 @@ var SchedulerService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "AddChild",
 			Handler:    _SchedulerService_AddChild_Handler,
+		},
+		{
+			MethodName: "PublishEvent",
+			Handler:    _SchedulerService_PublishEvent_Handler,
+		},
+		{
+			MethodName: "ListEvents",
+			Handler:    _SchedulerService_ListEvents_Handler,
 		},
 		{
 			MethodName: "ApplyManifest",

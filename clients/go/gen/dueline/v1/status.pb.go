@@ -282,6 +282,8 @@ const (
 	ReasonCode_REASON_CODE_TASK_CONFLICT ReasonCode = 22
 	// A handler that timed out is still going, and holds the key or the job's slot.
 	ReasonCode_REASON_CODE_HANDLER_OVERRUN ReasonCode = 23
+	// Its handler waits for an event, or the job listens for one.
+	ReasonCode_REASON_CODE_EVENT ReasonCode = 30
 )
 
 // Enum value maps for ReasonCode.
@@ -311,6 +313,7 @@ var (
 		21: "REASON_CODE_BLOCKED_BY_PARENT",
 		22: "REASON_CODE_TASK_CONFLICT",
 		23: "REASON_CODE_HANDLER_OVERRUN",
+		30: "REASON_CODE_EVENT",
 	}
 	ReasonCode_value = map[string]int32{
 		"REASON_CODE_UNSPECIFIED":       0,
@@ -337,6 +340,7 @@ var (
 		"REASON_CODE_BLOCKED_BY_PARENT": 21,
 		"REASON_CODE_TASK_CONFLICT":     22,
 		"REASON_CODE_HANDLER_OVERRUN":   23,
+		"REASON_CODE_EVENT":             30,
 	}
 )
 
@@ -1205,7 +1209,7 @@ const file_dueline_v1_status_proto_rawDesc = "" +
 	"\x11OUTCOME_CANCELLED\x10\x05\x12\x15\n" +
 	"\x11OUTCOME_TIMED_OUT\x10\x06\x12\x10\n" +
 	"\fOUTCOME_LOST\x10\a\x12\x15\n" +
-	"\x11OUTCOME_SUSPENDED\x10\b*\xb0\x05\n" +
+	"\x11OUTCOME_SUSPENDED\x10\b*\xc7\x05\n" +
 	"\n" +
 	"ReasonCode\x12\x1b\n" +
 	"\x17REASON_CODE_UNSPECIFIED\x10\x00\x12\x17\n" +
@@ -1232,7 +1236,8 @@ const file_dueline_v1_status_proto_rawDesc = "" +
 	"\x15REASON_CODE_DEBOUNCED\x10\x14\x12!\n" +
 	"\x1dREASON_CODE_BLOCKED_BY_PARENT\x10\x15\x12\x1d\n" +
 	"\x19REASON_CODE_TASK_CONFLICT\x10\x16\x12\x1f\n" +
-	"\x1bREASON_CODE_HANDLER_OVERRUN\x10\x17B\x88\x01\n" +
+	"\x1bREASON_CODE_HANDLER_OVERRUN\x10\x17\x12\x15\n" +
+	"\x11REASON_CODE_EVENT\x10\x1eB\x88\x01\n" +
 	"\x0ecom.dueline.v1B\vStatusProtoP\x01Z dueline/gen/dueline/v1;duelinev1\xa2\x02\x03DXX\xaa\x02\n" +
 	"Dueline.V1\xca\x02\n" +
 	"Dueline\\V1\xe2\x02\x16Dueline\\V1\\GPBMetadata\xea\x02\vDueline::V1b\x06proto3"

@@ -36,16 +36,22 @@ const (
 	StepKind_STEP_KIND_SIGNAL StepKind = 3
 	// A wait for child runs.
 	StepKind_STEP_KIND_CHILDREN StepKind = 4
+	// A wait for an event.
+	StepKind_STEP_KIND_EVENT StepKind = 10
+	// A wait for the first of several signals and events.
+	StepKind_STEP_KIND_ANY StepKind = 11
 )
 
 // Enum value maps for StepKind.
 var (
 	StepKind_name = map[int32]string{
-		0: "STEP_KIND_UNSPECIFIED",
-		1: "STEP_KIND_FUNCTION",
-		2: "STEP_KIND_TIMER",
-		3: "STEP_KIND_SIGNAL",
-		4: "STEP_KIND_CHILDREN",
+		0:  "STEP_KIND_UNSPECIFIED",
+		1:  "STEP_KIND_FUNCTION",
+		2:  "STEP_KIND_TIMER",
+		3:  "STEP_KIND_SIGNAL",
+		4:  "STEP_KIND_CHILDREN",
+		10: "STEP_KIND_EVENT",
+		11: "STEP_KIND_ANY",
 	}
 	StepKind_value = map[string]int32{
 		"STEP_KIND_UNSPECIFIED": 0,
@@ -53,6 +59,8 @@ var (
 		"STEP_KIND_TIMER":       2,
 		"STEP_KIND_SIGNAL":      3,
 		"STEP_KIND_CHILDREN":    4,
+		"STEP_KIND_EVENT":       10,
+		"STEP_KIND_ANY":         11,
 	}
 )
 
@@ -93,7 +101,7 @@ const (
 	StepState_STEP_STATE_WAITING StepState = 1
 	// The call returns its value on every try.
 	StepState_STEP_STATE_SUCCEEDED StepState = 2
-	// The call raises on every try: a FUNCTION failed for good, a SIGNAL timed
+	// The call raises on every try: a FUNCTION failed for good, a wait timed
 	// out, or one of the CHILDREN did not succeed.
 	StepState_STEP_STATE_FAILED StepState = 3
 	// A FUNCTION that has begun and has no outcome yet, so the next try runs it.
@@ -159,8 +167,10 @@ type Step struct {
 	// Which call made it.
 	Kind StepKind `protobuf:"varint,2,opt,name=kind,proto3,enum=dueline.v1.StepKind" json:"kind,omitempty"`
 	// JSON text, byte for byte. For a FUNCTION, its value, or if it failed an
-	// object with a "message". For a SIGNAL that succeeded, the signal's data.
-	// Otherwise "null"; ListDependencies has the results of CHILDREN.
+	// object with a "message". For a SIGNAL or an EVENT that succeeded, its data.
+	// For ANY, an object with the "name" and "data" of what came, and its "key" if
+	// that was an event. Otherwise "null"; ListDependencies has the results of
+	// CHILDREN.
 	ValueJson string `protobuf:"bytes,3,opt,name=value_json,json=valueJson,proto3" json:"value_json,omitempty"`
 	// 1 for a try's first call of this kind, name and item, 2 for its second, and
 	// so on.
@@ -171,7 +181,7 @@ type Step struct {
 	CreatedAt *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
 	// When it succeeded, failed or was cancelled.
 	FinishedAt *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=finished_at,json=finishedAt,proto3" json:"finished_at,omitempty"`
-	// When a TIMER ends, or a SIGNAL times out.
+	// When a TIMER ends, or a SIGNAL, EVENT or ANY times out.
 	DeadlineAt *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=deadline_at,json=deadlineAt,proto3" json:"deadline_at,omitempty"`
 	// For CHILDREN, how many it added.
 	ChildCount int32 `protobuf:"varint,9,opt,name=child_count,json=childCount,proto3" json:"child_count,omitempty"`
@@ -429,13 +439,16 @@ const file_dueline_v1_workflow_proto_rawDesc = "" +
 	"Dependency\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12*\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x14.dueline.v1.JobStateR\x05state\x12\x12\n" +
-	"\x04info\x18\x03 \x01(\tR\x04info*\x80\x01\n" +
+	"\x04info\x18\x03 \x01(\tR\x04info*\xa8\x01\n" +
 	"\bStepKind\x12\x19\n" +
 	"\x15STEP_KIND_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12STEP_KIND_FUNCTION\x10\x01\x12\x13\n" +
 	"\x0fSTEP_KIND_TIMER\x10\x02\x12\x14\n" +
 	"\x10STEP_KIND_SIGNAL\x10\x03\x12\x16\n" +
-	"\x12STEP_KIND_CHILDREN\x10\x04*\xa2\x01\n" +
+	"\x12STEP_KIND_CHILDREN\x10\x04\x12\x13\n" +
+	"\x0fSTEP_KIND_EVENT\x10\n" +
+	"\x12\x11\n" +
+	"\rSTEP_KIND_ANY\x10\v*\xa2\x01\n" +
 	"\tStepState\x12\x1a\n" +
 	"\x16STEP_STATE_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12STEP_STATE_WAITING\x10\x01\x12\x18\n" +

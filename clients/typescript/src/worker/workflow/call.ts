@@ -29,6 +29,8 @@ const METHODS = {
   [StepKind.TIMER]: "wait",
   [StepKind.SIGNAL]: "waitForSignal",
   [StepKind.CHILDREN]: "waitForChildren",
+  [StepKind.EVENT]: "waitForEvent",
+  [StepKind.ANY]: "waitForAny",
 };
 
 export function labelOf(id: StepId): string {

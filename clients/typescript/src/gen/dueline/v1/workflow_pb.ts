@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file dueline/v1/workflow.proto.
  */
 export const file_dueline_v1_workflow: GenFile = /*@__PURE__*/
-  fileDesc("ChlkdWVsaW5lL3YxL3dvcmtmbG93LnByb3RvEgpkdWVsaW5lLnYxIr8DCgRTdGVwEgwKBG5hbWUYASABKAkSIgoEa2luZBgCIAEoDjIULmR1ZWxpbmUudjEuU3RlcEtpbmQSEgoKdmFsdWVfanNvbhgDIAEoCRIOCgZudW1iZXIYBCABKAUSJAoFc3RhdGUYBSABKA4yFS5kdWVsaW5lLnYxLlN0ZXBTdGF0ZRIuCgpjcmVhdGVkX2F0GAYgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIvCgtmaW5pc2hlZF9hdBgHIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLwoLZGVhZGxpbmVfYXQYCCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhMKC2NoaWxkX2NvdW50GAkgASgFEgwKBGl0ZW0YCiABKAkSLgoKc3RhcnRlZF9hdBgLIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASFAoMZmluaXNoX29yZGVyGAwgASgFEhUKDXN0YXJ0ZWRfYWZ0ZXIYDSABKAUSFgoOYXJndW1lbnRzX2pzb24YDiABKAkSEQoJaXNfbGVnYWN5GA8gASgIIk8KCkRlcGVuZGVuY3kSDgoGcnVuX2lkGAEgASgJEiMKBXN0YXRlGAIgASgOMhQuZHVlbGluZS52MS5Kb2JTdGF0ZRIMCgRpbmZvGAMgASgJKoABCghTdGVwS2luZBIZChVTVEVQX0tJTkRfVU5TUEVDSUZJRUQQABIWChJTVEVQX0tJTkRfRlVOQ1RJT04QARITCg9TVEVQX0tJTkRfVElNRVIQAhIUChBTVEVQX0tJTkRfU0lHTkFMEAMSFgoSU1RFUF9LSU5EX0NISUxEUkVOEAQqogEKCVN0ZXBTdGF0ZRIaChZTVEVQX1NUQVRFX1VOU1BFQ0lGSUVEEAASFgoSU1RFUF9TVEFURV9XQUlUSU5HEAESGAoUU1RFUF9TVEFURV9TVUNDRUVERUQQAhIVChFTVEVQX1NUQVRFX0ZBSUxFRBADEhYKElNURVBfU1RBVEVfU1RBUlRFRBAEEhgKFFNURVBfU1RBVEVfQ0FOQ0VMTEVEEAViBnByb3RvMw", [file_dueline_v1_status, file_google_protobuf_timestamp]);
+  fileDesc("ChlkdWVsaW5lL3YxL3dvcmtmbG93LnByb3RvEgpkdWVsaW5lLnYxIr8DCgRTdGVwEgwKBG5hbWUYASABKAkSIgoEa2luZBgCIAEoDjIULmR1ZWxpbmUudjEuU3RlcEtpbmQSEgoKdmFsdWVfanNvbhgDIAEoCRIOCgZudW1iZXIYBCABKAUSJAoFc3RhdGUYBSABKA4yFS5kdWVsaW5lLnYxLlN0ZXBTdGF0ZRIuCgpjcmVhdGVkX2F0GAYgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIvCgtmaW5pc2hlZF9hdBgHIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLwoLZGVhZGxpbmVfYXQYCCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhMKC2NoaWxkX2NvdW50GAkgASgFEgwKBGl0ZW0YCiABKAkSLgoKc3RhcnRlZF9hdBgLIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASFAoMZmluaXNoX29yZGVyGAwgASgFEhUKDXN0YXJ0ZWRfYWZ0ZXIYDSABKAUSFgoOYXJndW1lbnRzX2pzb24YDiABKAkSEQoJaXNfbGVnYWN5GA8gASgIIk8KCkRlcGVuZGVuY3kSDgoGcnVuX2lkGAEgASgJEiMKBXN0YXRlGAIgASgOMhQuZHVlbGluZS52MS5Kb2JTdGF0ZRIMCgRpbmZvGAMgASgJKqgBCghTdGVwS2luZBIZChVTVEVQX0tJTkRfVU5TUEVDSUZJRUQQABIWChJTVEVQX0tJTkRfRlVOQ1RJT04QARITCg9TVEVQX0tJTkRfVElNRVIQAhIUChBTVEVQX0tJTkRfU0lHTkFMEAMSFgoSU1RFUF9LSU5EX0NISUxEUkVOEAQSEwoPU1RFUF9LSU5EX0VWRU5UEAoSEQoNU1RFUF9LSU5EX0FOWRALKqIBCglTdGVwU3RhdGUSGgoWU1RFUF9TVEFURV9VTlNQRUNJRklFRBAAEhYKElNURVBfU1RBVEVfV0FJVElORxABEhgKFFNURVBfU1RBVEVfU1VDQ0VFREVEEAISFQoRU1RFUF9TVEFURV9GQUlMRUQQAxIWChJTVEVQX1NUQVRFX1NUQVJURUQQBBIYChRTVEVQX1NUQVRFX0NBTkNFTExFRBAFYgZwcm90bzM", [file_dueline_v1_status, file_google_protobuf_timestamp]);
 
 /**
  * Something that a run remembers between tries: a step's value, or a wait. Its
@@ -39,8 +39,10 @@ export type Step = Message<"dueline.v1.Step"> & {
 
   /**
    * JSON text, byte for byte. For a FUNCTION, its value, or if it failed an
-   * object with a "message". For a SIGNAL that succeeded, the signal's data.
-   * Otherwise "null"; ListDependencies has the results of CHILDREN.
+   * object with a "message". For a SIGNAL or an EVENT that succeeded, its data.
+   * For ANY, an object with the "name" and "data" of what came, and its "key" if
+   * that was an event. Otherwise "null"; ListDependencies has the results of
+   * CHILDREN.
    *
    * @generated from field: string value_json = 3;
    */
@@ -76,7 +78,7 @@ export type Step = Message<"dueline.v1.Step"> & {
   finishedAt?: Timestamp | undefined;
 
   /**
-   * When a TIMER ends, or a SIGNAL times out.
+   * When a TIMER ends, or a SIGNAL, EVENT or ANY times out.
    *
    * @generated from field: google.protobuf.Timestamp deadline_at = 8;
    */
@@ -220,6 +222,20 @@ export enum StepKind {
    * @generated from enum value: STEP_KIND_CHILDREN = 4;
    */
   CHILDREN = 4,
+
+  /**
+   * A wait for an event.
+   *
+   * @generated from enum value: STEP_KIND_EVENT = 10;
+   */
+  EVENT = 10,
+
+  /**
+   * A wait for the first of several signals and events.
+   *
+   * @generated from enum value: STEP_KIND_ANY = 11;
+   */
+  ANY = 11,
 }
 
 /**
@@ -256,7 +272,7 @@ export enum StepState {
   SUCCEEDED = 2,
 
   /**
-   * The call raises on every try: a FUNCTION failed for good, a SIGNAL timed
+   * The call raises on every try: a FUNCTION failed for good, a wait timed
    * out, or one of the CHILDREN did not succeed.
    *
    * @generated from enum value: STEP_STATE_FAILED = 3;
