@@ -72,7 +72,7 @@ def quiet_pickup(lab: Lab, contender: str) -> Figures:
 
 
 def idle_after_use(lab: Lab, contender: str) -> Figures:
-    """As the `idle` case, in the minute after a run from SQL, when the server looks most often."""
+    """As the `idle` case, in the minute after one run from SQL."""
     with new_trial(lab, contender) as trial:
         _producer(trial).ask("enqueue", runs=1)
         wait_until(lambda: trial.database.number(trial.ledger.count_waiting) > 0, "the run", 0.01)
@@ -97,7 +97,7 @@ CASES = [
         "sql-pickup",
         "Enqueue from SQL to handler start",
         [Entry(POSTGRES, pickup), Entry(POSTGRES, quiet_pickup, once=True)],
-        [Target(POSTGRES, P50, at_most=100), Target(POSTGRES, _LONGEST, at_most=1_100)],
+        [Target(POSTGRES, P50, at_most=25), Target(POSTGRES, _LONGEST, at_most=1_100)],
     ),
     Case(
         "sql-idle",

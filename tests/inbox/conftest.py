@@ -26,8 +26,8 @@ def database(postgres_db):
 @pytest.fixture
 def no_inbox_polling(monkeypatch):
     """Name it before `server`. A row is then admitted only when a call names it."""
-    monkeypatch.setattr(inbox, "IDLE_POLL_S", 3_600)
-    monkeypatch.setattr(inbox, "BUSY_POLL_S", 3_600)
+    for name in ("IDLE_POLL_S", "RECENT_POLL_S", "BUSY_POLL_S"):
+        monkeypatch.setattr(inbox, name, 3_600)
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ import time
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from math import inf
 
 from dueline_server.domain.errors import Unavailable
 from dueline_server.domain.inbox import Options, RunDecoder, decoded_options
@@ -27,11 +28,11 @@ log = logging.getLogger(__name__)
 BATCH_ROWS = 1_000
 # This also keeps a batch within the limit on the ids in its `after` lists.
 BATCH_BYTES = 2 * MIB
-# With its admission and dispatch, a run starts within about a second of its commit.
+# A run waits half of the time between two looks, on average. Each look costs CPU, so the server
+# looks often only while rows keep coming, less often for a minute after the last, and then seldom.
+BUSY_POLL_S, _BUSY_FOR_S = 0.005, 20.0
+RECENT_POLL_S, _RECENT_FOR_S = 0.12, 60.0
 IDLE_POLL_S = 0.9
-# Half of this is the usual wait. Looking more often would cost an idle server too much.
-BUSY_POLL_S = 0.12
-BUSY_FOR_S = 60.0
 # A watch keeps its connection, which after a switchover may lead to the wrong host.
 _LONGEST_WATCH_S = 5.0
 # About as long as another server takes to commit the rows that it holds.
@@ -44,7 +45,9 @@ class Inbox:
         self._storage = storage
         self._decode = decode
         self._one_batch_at_a_time = asyncio.Lock()
-        self._busy_until = 0.0
+        # When each of the last two batches was found.
+        self._found_at = self._found_before_at = -inf
+        self._looked_at = time.monotonic()
         self._watcher = ThreadPoolExecutor(1, thread_name_prefix="dueline-inbox")
         self._closed = threading.Event()
 
@@ -58,8 +61,14 @@ class Inbox:
 
     def _pause(self, until: float) -> bool:
         now = time.monotonic()
-        pause_s = BUSY_POLL_S if now < self._busy_until else IDLE_POLL_S
-        return not self._closed.wait(pause_s) and now < until
+        if now - self._found_before_at < _BUSY_FOR_S:
+            pause_s = BUSY_POLL_S
+        else:
+            pause_s = RECENT_POLL_S if now - self._found_at < _RECENT_FOR_S else IDLE_POLL_S
+        # The time that it took to admit the last rows counts as part of the pause.
+        is_closed = self._closed.wait(max(0, self._looked_at + pause_s - now))
+        self._looked_at = time.monotonic()
+        return not is_closed and now < until
 
     def close(self) -> None:
         self._closed.set()
@@ -81,7 +90,7 @@ class Inbox:
             head, options = await self._storage.read(self._read_head)
             if not head.rows:
                 return False
-            self._busy_until = time.monotonic() + BUSY_FOR_S
+            self._found_before_at, self._found_at = self._found_at, time.monotonic()
             admitted = await self._admit_or_isolate(head.rows, options)
             if not admitted:
                 await asyncio.sleep(_YIELD_S)
