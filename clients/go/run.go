@@ -28,8 +28,10 @@ var (
 // A Run is the run that a handler has been called for. Each try gets a new Run, with the same ID.
 // It is safe for concurrent use.
 type Run struct {
-	payload   *pb.JobPayload
-	client    *Client
+	payload *pb.JobPayload
+	client  *Client
+	// It is nil for a handler that runs offline.
+	state     *workerState
 	log       *slog.Logger
 	ctx       context.Context
 	stop      context.CancelCauseFunc

@@ -24,12 +24,14 @@ var barrier = &pb.Lease{RunId: "00000000-0000-0000-0000-000000000000", LeaseToke
 type sendQueue struct {
 	results []*pb.RunResult
 	leases  []*pb.Lease
+	steps   stepQueue
 	// For each message with results, oldest first, how many of them await an ack.
 	inFlight []int
 
-	budget    streamBudget
-	pingDue   bool
-	drainSent bool
+	budget      streamBudget
+	isConnected bool
+	pingDue     bool
+	drainSent   bool
 
 	// Barriers go one at a time, until as many have been sent as are wanted.
 	barriersWanted, barriersSent, barriersAnswered int
@@ -51,11 +53,14 @@ func (q *sendQueue) take(draining bool) *pb.SubscribeRequest {
 
 func (q *sendQueue) build(draining bool) *pb.SubscribeRequest {
 	reportDue := len(q.results) > 0 && len(q.inFlight) < maxReportsInFlight && q.budget.room() > 0
+	stepsDue := len(q.steps.unsent) > 0 && q.budget.room() > 0
 	switch {
-	case reportDue || len(q.leases) > 0 || q.drainSent != draining:
+	case reportDue || stepsDue || len(q.leases) > 0 || q.drainSent != draining:
 		// Results go with any heartbeat, as nothing renews their leases while they wait.
 		request := &pb.SubscribeRequest{Leases: popFront(&q.leases, maxBatchItems), Drain: draining}
-		request.Results = q.takeResults(len(request.Leases))
+		var stepBytes int
+		request.Steps, stepBytes = q.steps.take(q.budget.room())
+		request.Results = q.takeResults(len(request.Leases), stepBytes)
 		q.drainSent = draining
 		return request
 	case q.barriersSent < q.barriersWanted && q.barriersSent == q.barriersAnswered:
@@ -87,13 +92,13 @@ func (q *sendQueue) isFinished() bool {
 	return q.budget.isLearned && q.barriersForBudget > 0 && q.barriersAnswered >= q.barriersForBudget
 }
 
-// takeResults fills a message that already has this many leases.
-func (q *sendQueue) takeResults(leases int) []*pb.RunResult {
-	if q.budget.room() <= 0 {
+// takeResults fills a message that already has this many leases, and bytes of steps.
+func (q *sendQueue) takeResults(leases, stepBytes int) []*pb.RunResult {
+	if q.budget.room() <= stepBytes {
 		return nil
 	}
 	count, limit := 0, min(maxBatchItems-leases, len(q.results))
-	room := min(q.budget.room()-leases*itemBytes, resultBytesPerMessage)
+	room := min(q.budget.room()-stepBytes-leases*itemBytes, resultBytesPerMessage)
 	for ; count < limit && (count == 0 || room > 0); count++ {
 		room -= resultBytes(q.results[count])
 	}

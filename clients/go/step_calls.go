@@ -24,7 +24,7 @@ func (r *Run) loadHistory() *history {
 }
 
 func (r *Run) listSteps() (steps []*pb.Step, err error) {
-	request := &pb.ListStepsRequest{RunId: r.ID(), LeaseToken: r.payload.GetLeaseToken(), PageSize: maxPageSize}
+	request := &pb.ListStepsRequest{RunId: r.ID(), LeaseToken: r.payload.GetLeaseToken(), PageSize: maxPageSize, OmitTimes: true}
 	for {
 		page, err := whileHeld(r.ctx, r, func() (*pb.ListStepsResponse, error) {
 			return r.client.api.ListSteps(r.ctx, request)
@@ -45,7 +45,7 @@ func (c *stepCall) store(request *pb.StoreStepRequest) (*pb.Step, error) {
 	request.Name, request.Item, request.Number = c.id.name, c.id.item, c.id.number
 	request.FinishOrder, request.StartedAfter, request.KeepAttempts = c.finishOrder, &c.startedAfter, run.ledger.keepsAttempts()
 	response, err := whileHeld(ctx, run, func() (*pb.StoreStepResponse, error) {
-		return run.client.api.StoreStep(ctx, request)
+		return run.storeStep(ctx, request)
 	})
 	if response.GetStep() != nil && !request.KeepAttempts {
 		run.hasFreshRetries.Store(true)
@@ -61,12 +61,31 @@ func (c *stepCall) startWait(request *pb.StartWaitRequest) (*pb.Step, error) {
 	request.Kind, request.Name, request.Item, request.Number = c.id.kind, c.id.name, c.id.item, c.id.number
 	request.FinishOrder, request.StartedAfter, request.KeepAttempts = c.finishOrder, &c.startedAfter, run.ledger.keepsAttempts()
 	response, err := whileHeld(run.ctx, run, func() (*pb.StartWaitResponse, error) {
-		return run.client.api.StartWait(run.ctx, request)
+		return run.startWait(request)
 	})
 	if response.GetStep() != nil && !request.KeepAttempts {
 		run.hasFreshRetries.Store(true)
 	}
 	return response.GetStep(), unstorable(c.id, err)
+}
+
+// storeStep tries the worker's stream first, where a call costs far less.
+func (r *Run) storeStep(ctx context.Context, request *pb.StoreStepRequest) (*pb.StoreStepResponse, error) {
+	call := &pb.StepCall{Call: &pb.StepCall_Step{Step: request}}
+	if request.Outcome != pb.Outcome_OUTCOME_SUCCEEDED || !r.state.sendStep(ctx, call).GetAccepted() {
+		return r.client.api.StoreStep(ctx, request)
+	}
+	return &pb.StoreStepResponse{Step: &pb.Step{State: pb.StepState_STEP_STATE_SUCCEEDED, ValueJson: request.ValueJson}}, nil
+}
+
+// startWait tries the worker's stream first, where a call costs far less.
+func (r *Run) startWait(request *pb.StartWaitRequest) (*pb.StartWaitResponse, error) {
+	if request.Kind != pb.StepKind_STEP_KIND_CHILDREN {
+		if ack := r.state.sendStep(r.ctx, &pb.StepCall{Call: &pb.StepCall_Wait{Wait: request}}); ack.GetAccepted() {
+			return &pb.StartWaitResponse{Step: ack.GetWait()}, nil
+		}
+	}
+	return r.client.api.StartWait(r.ctx, request)
 }
 
 // unstorable makes a refusal permanent if another try would be refused in the same way.

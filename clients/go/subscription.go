@@ -130,6 +130,7 @@ func (s *subscription) streamFrom(ctx context.Context, address string) (connecte
 }
 
 func (s *subscription) receive(response *pb.SubscribeResponse) {
+	s.state.streamAnswered(response.GetStepAcks())
 	prefetcher := s.runner.prefetcher
 	if runs := response.GetRuns(); prefetcher != nil {
 		prefetcher.add(runs)

@@ -162,7 +162,7 @@ func (s *workerState) streamIsFinished() bool {
 func (s *workerState) learnFromReset() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	unacknowledgedBytes := 0
+	unacknowledgedBytes := s.queue.steps.unacknowledgedBytes()
 	for _, result := range s.unacknowledged {
 		unacknowledgedBytes += resultBytes(result)
 	}
@@ -174,6 +174,7 @@ func (s *workerState) learnFromReset() int {
 func (s *workerState) endStream() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.queue.steps.streamEnded()
 	s.queue = nil
 	notify(s.changed)
 }

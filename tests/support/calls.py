@@ -85,10 +85,11 @@ def result(payload, outcome="SUCCEEDED", **fields):
 
 
 class Stream:
-    """A Subscribe call. What it receives is sorted into `runs`, `acks` and `leases`."""
+    """A Subscribe call. What it receives is sorted into a queue for each field."""
 
     def __init__(self, api, **first):
         self.runs, self.acks, self.leases = queue.Queue(), queue.Queue(), queue.Queue()
+        self.step_acks = queue.Queue()
         self._outbox, self._replies = queue.Queue(), queue.Queue()
         self.send(**first)
         self.call = api.stub.Subscribe(iter(self._outbox.get, None), metadata=api.metadata)
@@ -99,7 +100,7 @@ class Stream:
     def _read(self):
         try:
             for response in self.call:
-                for field in ("runs", "acks", "leases"):
+                for field in ("runs", "acks", "leases", "step_acks"):
                     for item in getattr(response, field):
                         getattr(self, field).put(item)
                 self._replies.put(response)

@@ -31,6 +31,10 @@ def fingerprint_text(value: Any) -> str | None:
 
 
 def _text(value: Any) -> str:
+    if type(value) is int:
+        return str(value)
+    if type(value) is str:
+        return json.dumps(value)
     if isinstance(value, Enum):
         return _text(value.value)
     if isinstance(value, str | int | float | None):

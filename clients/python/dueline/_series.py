@@ -53,9 +53,12 @@ class Series:
         """Adds a call, and returns the arguments that show a mismatch, if any do."""
         if self.first is None:
             self.first = arguments
-        self.varying |= _differing(arguments, self.first)
-        self.changed |= _differing(arguments, stored or {})
-        return sorted(self.varying & self.changed)
+        for name, value in arguments.items():
+            if self.first.get(name, value) != value:
+                self.varying.add(name)
+            if stored and stored.get(name, value) != value:
+                self.changed.add(name)
+        return sorted(self.varying & self.changed) if self.changed else []
 
 
 def children_differ(job_type: str, names: list[str]) -> str:
@@ -69,7 +72,3 @@ def children_mismatch(job_type: str, cause: str) -> str:
         f"the children of type {job_type!r} cannot be matched with those already added: {cause}; "
         "give each a key, such as the id of what it works on"
     )
-
-
-def _differing(one: Arguments, other: Arguments) -> set[str]:
-    return {name for name in one.keys() & other.keys() if one[name] != other[name]}

@@ -6,6 +6,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterable, Set
 from inspect import Parameter
+from types import FunctionType
 from typing import Any
 
 from dueline._errors import InvalidArgumentError
@@ -23,6 +24,14 @@ def read_signature(function: Callable[..., Any], follow_wrapped: bool = True) ->
             function, follow_wrapped=follow_wrapped, annotation_format=Format.FORWARDREF
         )
     return inspect.signature(function, follow_wrapped=follow_wrapped)
+
+
+def return_annotation(function: FunctionType) -> Any:
+    """What `read_signature` has for a function that no decorator wraps, found far more quickly."""
+    try:
+        return function.__annotations__.get("return", inspect.Signature.empty)
+    except NameError:  # From Python 3.14, reading the annotations evaluates them.
+        return read_signature(function).return_annotation
 
 
 class Signature:

@@ -16,6 +16,7 @@ import type { PlainJson, Sendable } from "../value-types.js";
 import type { Attempt } from "./attempt.js";
 import type { OutputSender } from "./output-sender.js";
 import type { Warn } from "./send-queue.js";
+import type { StepQueue } from "./step-queue.js";
 import { checkedProgress, logBytes } from "./try-output.js";
 import { Cancelled, type StopReason } from "./try-result.js";
 import type { WorkflowContext } from "./workflow/context.js";
@@ -75,6 +76,8 @@ export interface Context extends WorkflowContext {
 export interface WorkerServices {
   readonly connection: Caller;
   readonly outputs: Pick<OutputSender, "outputOf">;
+  /** Absent for a handler that runs offline. */
+  readonly steps?: StepQueue;
   readonly warn: Warn;
   /** Stops a try whose lease has ended. */
   leaseEnded(attempt: Attempt): void;

@@ -13,6 +13,7 @@ import type { WorkerServices } from "./context.js";
 import { invokeHandler, type RegisteredHandler } from "./handlers.js";
 import { OutputSender } from "./output-sender.js";
 import type { SendQueue, Warn } from "./send-queue.js";
+import type { StepQueue } from "./step-queue.js";
 import {
   CANCELLED,
   DataMismatch,
@@ -38,6 +39,7 @@ export class Runner implements WorkerServices {
   /** Tries with a timeout that have ended while their handlers go on. Each still holds its key. */
   readonly #overrunning = new Set<Attempt>();
   readonly outputs: OutputSender;
+  readonly steps: StepQueue;
   draining = false;
   /** Gets the lease token of each try that stops counting against the capacity. */
   onRoom: ((leaseToken: string) => void) | undefined;
@@ -53,6 +55,7 @@ export class Runner implements WorkerServices {
     readonly warn: Warn,
   ) {
     this.outputs = new OutputSender(connection, warn);
+    this.steps = sendQueue.steps;
   }
 
   start(runs: readonly JobPayload[]): void {

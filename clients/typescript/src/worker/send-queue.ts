@@ -2,10 +2,12 @@
 
 import { Condition } from "../async.js";
 import type { JobPayload } from "../gen/dueline/v1/payload_pb.js";
+import type { StepCall } from "../gen/dueline/v1/service_pb.js";
 import { Outcome } from "../gen/dueline/v1/status_pb.js";
 import type { ResultAck } from "../gen/dueline/v1/worker_pb.js";
 import { MAX_BATCH_ITEMS, MAX_REQUEST_BYTES } from "../limits.js";
 import type { Attempt } from "./attempt.js";
+import { StepQueue } from "./step-queue.js";
 import { type OutputMessage, outputBytes } from "./try-output.js";
 import type { TryResult } from "./try-result.js";
 
@@ -27,6 +29,7 @@ type Report = Lease & TryResult & { readonly output: OutputMessage | undefined }
 export class SendQueue {
   /** Called when there is something new to take. */
   onSendReady = (): void => {};
+  readonly steps = new StepQueue(() => this.onSendReady());
   readonly #warn: Warn;
   readonly #unacknowledged = new Map<string, Report>();
   readonly #acknowledged = new Condition();
@@ -38,11 +41,16 @@ export class SendQueue {
   }
 
   hasMessage(room: number): boolean {
-    return this.#leases.length > 0 || (this.#results.length > 0 && room > 0);
+    return (
+      this.#leases.length > 0 || ((this.#results.length > 0 || this.steps.hasUnsent) && room > 0)
+    );
   }
 
   get unacknowledgedBytes(): number {
-    return [...this.#unacknowledged.values()].reduce((sum, report) => sum + sizeOf(report), 0);
+    return [...this.#unacknowledged.values()].reduce(
+      (sum, report) => sum + sizeOf(report),
+      this.steps.unacknowledgedBytes,
+    );
   }
 
   get unacknowledged(): number {
@@ -84,18 +92,19 @@ export class SendQueue {
     return this.#acknowledged.until(() => !this.#unacknowledged.size);
   }
 
-  /** Removes as much as one message may hold. Results stop once they have passed `room` bytes. */
-  take(room: number): { leases: Lease[]; results: Report[] } {
+  /** Removes as much as one message may hold. Steps and results stop after `room` bytes. */
+  take(room: number): { leases: Lease[]; steps: StepCall[]; results: Report[] } {
     const leases = this.#leases.splice(0, MAX_BATCH_ITEMS);
-    if (room <= 0) return { leases, results: [] };
+    const { steps, bytes } = this.steps.take(room);
+    if (room <= bytes) return { leases, steps, results: [] };
     let count = 0;
-    let left = Math.min(room - leases.length * ITEM_BYTES, RESULT_BYTES_PER_MESSAGE);
+    let left = Math.min(room - bytes - leases.length * ITEM_BYTES, RESULT_BYTES_PER_MESSAGE);
     for (const report of this.#results) {
       if ((count && left <= 0) || leases.length + count === MAX_BATCH_ITEMS) break;
       left -= sizeOf(report);
       count++;
     }
-    return { leases, results: this.#results.splice(0, count) };
+    return { leases, steps, results: this.#results.splice(0, count) };
   }
 }
 

@@ -53,7 +53,7 @@ export class Subscription implements StreamDelegate {
       const channel = this.endpoint.open(addressIndex);
       const budget = new StreamBudget(this.#learnedBudgetBytes);
       const stream = new Stream(channel, this.keepaliveMs, budget, this);
-      const error = await this.#serve(stream);
+      const error = await this.#serve(stream, budget);
       hasConnected ||= stream.connectedAt !== undefined;
       if (!error) {
         failures = 0;
@@ -66,7 +66,6 @@ export class Subscription implements StreamDelegate {
         return new DuelineError(error.code, message);
       }
       if (this.#closed) break;
-      if (stream.wasReset) this.#learnFromReset(budget);
       addressIndex++;
       if (stream.connectedAt !== undefined) {
         // Whatever cut this stream may have silently cut the handlers' connection too.
@@ -108,11 +107,19 @@ export class Subscription implements StreamDelegate {
     const worker = this.#registered ? undefined : this.registration;
     this.#registered = true;
     this.#drainSent = drain;
-    const { leases, results } = this.sendQueue.take(budget.room);
-    return { worker, drain, leases, results, prefetch: this.#prefetcher?.wantedWith(results) };
+    const { leases, steps, results } = this.sendQueue.take(budget.room);
+    return {
+      worker,
+      drain,
+      leases,
+      steps,
+      results,
+      prefetch: this.#prefetcher?.wantedWith(results),
+    };
   }
 
-  receive({ runs, acks, leases, warnings }: SubscribeResponse): void {
+  receive({ runs, acks, leases, warnings, stepAcks }: SubscribeResponse): void {
+    this.sendQueue.steps.acknowledge(stepAcks);
     for (const warning of warnings) this.warn(warning);
     if (this.#prefetcher) this.#prefetcher.receive(runs, acks, leases);
     else if (runs.length) this.runner.start(runs);
@@ -128,7 +135,7 @@ export class Subscription implements StreamDelegate {
     this.warn(`A proxy cut the stream, and may limit its size; ${SIZE_LIMIT_REMEDY}. ${plan}`);
   }
 
-  async #serve(stream: Stream): Promise<DuelineError | undefined> {
+  async #serve(stream: Stream, budget: StreamBudget): Promise<DuelineError | undefined> {
     this.#stream = stream;
     this.#registered = false;
     const heartbeats = setInterval(
@@ -138,6 +145,8 @@ export class Subscription implements StreamDelegate {
     const error = await stream.ended;
     clearInterval(heartbeats);
     this.#stream = undefined;
+    if (error && stream.wasReset && !this.#closed) this.#learnFromReset(budget);
+    this.sendQueue.steps.streamEnded();
     this.#prefetcher?.streamEnded();
     return error;
   }

@@ -1,8 +1,7 @@
 """Digests of what a step's function is given, by which a replay is checked."""
 
-import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from types import CellType, FunctionType, MethodType
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -16,13 +15,11 @@ FUNCTION = "the function"
 _LARGE_CHARACTERS = 64 * 1024
 _MAX_NESTED_FUNCTIONS = 3
 _IMMUTABLE = (str, bytes, int, float, type(None))
+_FUNCTIONS = (FunctionType, MethodType, functools.partial)
 
 
-class _Argument(NamedTuple):
-    name: str
-    value: Any
-    # The variable that holds it, if a closure has captured it.
-    cell: CellType | None = None
+# Its name, its value, and the variable that holds it if a closure has captured it.
+_Argument = tuple[str, Any, CellType | None]
 
 
 class Snapshot(NamedTuple):
@@ -45,13 +42,14 @@ class ArgumentReader:
         self._large: dict[int, tuple[object, str]] = {}
 
     def read(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Snapshot:
-        snapshot = Snapshot([], {})
+        arguments, digests, state = [], {}, self._shared_state
         for each in _arguments_of(functools.partial(function, *args, **kwargs)):
-            is_state = id(each.value) in self._shared_state or id(each.cell) in self._shared_state
-            if not is_state and (found := self._digest(each.value)):
-                snapshot.arguments.append(each)
-                snapshot.digests[each.name] = found
-        return snapshot
+            name, value, cell = each
+            is_state = state and (id(value) in state or id(cell) in state)
+            if not is_state and (found := self._digest(value)):
+                arguments.append(each)
+                digests[name] = found
+        return Snapshot(arguments, digests)
 
     def note_changes(self, before: Snapshot) -> None:
         """Follows the call of the function."""
@@ -78,37 +76,47 @@ def _record_id(value: Any) -> str | None:
     return fingerprint_text(record_id) if isinstance(record_id, int | str | UUID) else None
 
 
-def _arguments_of(function: Any, prefix: str = "", depth: int = 0) -> Iterator[_Argument]:
+def _arguments_of(function: Any, prefix: str = "", depth: int = 0) -> list[_Argument]:
     """Includes what a partial, a bound method or a closure carries with it."""
-    if isinstance(function, functools.partial):
-        given = [_Argument(f"argument {n}", value) for n, value in enumerate(function.args, 1)]
-        given += map(_Argument._make, ((*each, None) for each in function.keywords.items()))
-        yield from _arguments_of(function.func, prefix, depth)
+    found: list[_Argument] = []
+    given: list[_Argument]
+    if isinstance(function, FunctionType):
+        given = _carried_by(function)
+    elif isinstance(function, functools.partial):
+        given = [(f"argument {n}", value, None) for n, value in enumerate(function.args, 1)]
+        for name, value in function.keywords.items():
+            given.append((name, value, None))
+        found = _arguments_of(function.func, prefix, depth)
     elif isinstance(function, MethodType):
-        given = [_Argument("self", function.__self__)]
-        yield from _arguments_of(function.__func__, prefix, depth)
-    elif isinstance(function, FunctionType):
-        given = [_Argument(FUNCTION, function.__name__), *_carried_by(function)]
+        given = [("self", function.__self__, None)]
+        found = _arguments_of(function.__func__, prefix, depth)
     else:
-        given = [_Argument("self", getattr(function, "__self__", function))]
+        given = [("self", getattr(function, "__self__", function), None)]
     for name, value, cell in given:
-        if not isinstance(value, FunctionType | MethodType | functools.partial):
-            yield _Argument(prefix + name, value, cell)
+        if not isinstance(value, _FUNCTIONS):
+            found.append((prefix + name, value, cell))
         elif depth < _MAX_NESTED_FUNCTIONS:
-            yield from _arguments_of(value, f"{prefix}{name}: ", depth + 1)
+            found += _arguments_of(value, f"{prefix}{name}: ", depth + 1)
+    return found
 
 
-def _carried_by(function: FunctionType) -> Iterator[_Argument]:
+def _carried_by(function: FunctionType) -> list[_Argument]:
+    carried: list[_Argument] = [(FUNCTION, function.__name__, None)]
     code = function.__code__
-    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-        yield _Argument(name, _contents(cell), cell)
+    if function.__closure__:
+        for name, cell in zip(code.co_freevars, function.__closure__, strict=True):
+            carried.append((name, _contents(cell), cell))
     # As in `lambda user=user: pay(user)`.
-    names = reversed(code.co_varnames[: code.co_argcount])
-    defaults = dict(zip(names, reversed(function.__defaults__ or ()), strict=False))
-    for name, value in (defaults | (function.__kwdefaults__ or {})).items():
-        yield _Argument(f"the default of {name}", value)
+    if function.__defaults__ or function.__kwdefaults__:
+        names = reversed(code.co_varnames[: code.co_argcount])
+        defaults = dict(zip(names, reversed(function.__defaults__ or ()), strict=False))
+        for name, value in (defaults | (function.__kwdefaults__ or {})).items():
+            carried.append((f"the default of {name}", value, None))
+    return carried
 
 
 def _contents(cell: CellType) -> Any:
-    with contextlib.suppress(ValueError):  # The variable has not been assigned yet.
+    try:
         return cell.cell_contents
+    except ValueError:  # The variable has not been assigned yet.
+        return None

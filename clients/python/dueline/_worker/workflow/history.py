@@ -21,15 +21,17 @@ class History:
     """Its caller holds a lock."""
 
     def __init__(self, steps: Sequence[Step]) -> None:
-        self._steps = {StepKey(s.kind, s.name, s.number, s.item): s for s in steps}
+        # Each key is a plain tuple, which equals its StepKey and is quicker to make.
+        self._steps = {(s.kind, s.name, s.number, s.item): s for s in steps}
+        self._notes = {key: notes_of(s) for key, s in self._steps.items() if s.arguments_json}
         self.last_finish_order = max((step.finish_order for step in steps), default=0)
         self._claims: Counter[tuple[int, str]] = Counter()
         self._series: defaultdict[tuple[int, str], Series] = defaultdict(Series)
-        for step in steps:
-            if step.number > 1:
-                self._series[step.kind, step.name].varying.update(notes_of(step).get("varying", ()))
-        made = [key for key, step in self._steps.items() if step.state != STEP_STATE_STARTED]
-        self._unclaimed_last = made[-1] if made else None
+        for (kind, name, number, _), notes in self._notes.items():
+            if number > 1:
+                self._series[kind, name].varying.update(notes.get("varying", ()))
+        made = (key for key, s in reversed(self._steps.items()) if s.state != STEP_STATE_STARTED)
+        self._unclaimed_last = next(made, None)
         self._is_as_upgraded = bool(steps) and all(step.is_legacy for step in steps)
 
     def __len__(self) -> int:
@@ -62,7 +64,7 @@ class History:
     def check(self, key: StepKey, arguments: Arguments) -> dict[str, Any]:
         """Checks a call that is matched by its order. Returns the notes to store with it."""
         series = self._series[key.kind, key.name]
-        if names := series.note(arguments, notes_of(self._steps.get(key)).get("digests")):
+        if names := series.note(arguments, self._notes.get(key, {}).get("digests")):
             raise PermanentFailure(
                 f"{key} cannot be matched with what an earlier try stored: these calls differ "
                 f"from that try's in {', '.join(names)}; {key.with_an_item}"

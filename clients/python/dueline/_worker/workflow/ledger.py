@@ -1,10 +1,8 @@
 """What one try knows of its calls: which it has made, which are in flight, and how it must end."""
 
-import contextlib
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
 from concurrent.futures import Future
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -24,11 +22,13 @@ from dueline.v1.workflow_pb2 import STEP_KIND_FUNCTION, StepKind
 _CREATION = threading.Lock()
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Call:
     """One call of a step or a wait, in one try."""
 
     attempt: Attempt
+    # The key as the handler gave it, and the key that it is stored by; see `History.match`.
+    given_key: StepKey
     key: StepKey
     # Its `step_key` and its children derive from this, which is nearly always `key`.
     ids_key: StepKey
@@ -46,25 +46,32 @@ class Call:
     @property
     def is_replayed(self) -> bool:
         """Whether an earlier try stored its outcome."""
-        return bool(self.stored and self.stored.finish_order)
+        return self.stored is not None and self.stored.finish_order > 0
 
 
-_running_step: ContextVar[Call | None] = ContextVar("dueline_step", default=None)
+current_step: ContextVar[Call | None] = ContextVar("dueline_step", default=None)
 
 
 def running_step(attempt: Attempt) -> Call | None:
     """The step of this try whose function the caller is inside."""
-    step = _running_step.get()
+    step = current_step.get()
     return step if step and step.attempt is attempt else None
 
 
-@contextlib.contextmanager
-def inside(call: Call) -> Iterator[None]:
-    token = _running_step.set(call)
-    try:
-        yield
-    finally:
-        _running_step.reset(token)
+class _EndingOnError:
+    """Every step enters one, and a generator would take five times as long."""
+
+    __slots__ = ("_ledger",)
+
+    def __init__(self, ledger: "Ledger") -> None:
+        self._ledger = ledger
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is not None:
+            self._ledger.end_with(error)
 
 
 class Ledger:
@@ -73,7 +80,9 @@ class Ledger:
     def __init__(self, attempt: Attempt) -> None:
         self.lock = threading.RLock()
         self.began_at = time.monotonic()
-        self.history: Future[History] | None = None
+        self.history: History | None = None
+        # While one call reads the stored steps, the others wait for this.
+        self.loading: Future[History] | None = None
         self.turns = Turns()
         self.arguments = ArgumentReader()
         # Counts the try's children in the ways that AddChild asks for.
@@ -84,20 +93,23 @@ class Ledger:
         self.unawaited: dict[int, str] = {}
         # An async call that can no longer be awaited.
         self.dropped: str | None = None
-        # Done once the try's outcome is decided, or its handler has returned.
-        self.over: Future[None] = uncancellable()
         # `dueline.testing` suspends the try after a new step, to call the handler again.
         self.suspends_after_step = False
         self._attempt = attempt
         self._ending: BaseException | None = None
         self._is_closed = False
-        self._counts: Counter[StepKey] = Counter()
+        self._is_over = False
+        self._over: Future[None] | None = None
+        self._counts: dict[StepKey, int] = {}
         self._has_items: dict[tuple[int, str], bool] = {}
-        self._in_flight: dict[StepKey, Future[None]] = {}
+        self._in_flight: dict[StepKey, Call] = {}
+        self._none_in_flight: Future[None] | None = None
         self._wait: StepKey | None = None
 
     @staticmethod
     def of(attempt: Attempt) -> "Ledger":
+        if attempt.ledger:
+            return attempt.ledger
         with _CREATION:
             attempt.ledger = attempt.ledger or Ledger(attempt)
             return attempt.ledger
@@ -120,8 +132,18 @@ class Ledger:
         return error
 
     def _mark_over(self) -> None:
-        if not self.over.done():
-            self.over.set_result(None)
+        self._is_over = True
+        if self._over and not self._over.done():
+            self._over.set_result(None)
+
+    @property
+    def over(self) -> Future[None]:
+        """Done once the try's outcome is decided, or its handler has returned."""
+        with self.lock:
+            self._over = self._over or uncancellable()
+            if self._is_over:
+                self._mark_over()
+            return self._over
 
     @property
     def has_ended(self) -> bool:
@@ -139,35 +161,34 @@ class Ledger:
         if self._is_closed:
             raise Cancelled("lost")  # The caller is a task or a thread that outlived the handler.
 
-    @contextlib.contextmanager
-    def ending_on_error(self) -> Iterator[None]:
-        try:
-            yield
-        except BaseException as error:
-            self.end_with(error)
-            raise
+    def ending_on_error(self) -> _EndingOnError:
+        return _EndingOnError(self)
 
-    @contextlib.contextmanager
-    def step(self, name: str | Step) -> Iterator[Call]:
-        with self.lock, self.ending_on_error():
+    def begin_step(self, name: str | Step) -> Call:
+        """`end_step` must follow."""
+        with self.lock, _EndingOnError(self):
             call = self._new_call(STEP_KIND_FUNCTION, name)
-            key = call.key
-            if key.number > 1 and (other := next(iter(self._in_flight), None)):
+            key = call.given_key
+            if key.number > 1 and self._in_flight:
+                other = next(iter(self._in_flight))
                 raise PermanentFailure(
                     f"step {key.name!r} is repeated while step {other.name!r} is in flight, so "
                     f"its number could differ between tries; {key.with_an_item}"
                 )
-            self._in_flight[key] = uncancellable()
-        try:
-            yield call
-        finally:
-            self.leave_line(call, is_answered=False)
-            with self.lock:
-                self._in_flight.pop(key).set_result(None)
+            self._in_flight[key] = call
+        return call
 
-    @contextlib.contextmanager
-    def wait(self, kind: StepKind.ValueType, name: str | Step) -> Iterator[Call]:
-        with self.lock, self.ending_on_error():
+    def end_step(self, call: Call) -> None:
+        self.leave_line(call, is_answered=False)
+        with self.lock:
+            del self._in_flight[call.given_key]
+            if self._none_in_flight and not self._in_flight:
+                waited_for, self._none_in_flight = self._none_in_flight, None
+                waited_for.set_result(None)
+
+    def begin_wait(self, kind: StepKind.ValueType, name: str | Step) -> Call:
+        """`end_wait` must follow."""
+        with self.lock, _EndingOnError(self):
             call = self._new_call(kind, name)
             if self._wait:
                 raise PermanentFailure(
@@ -175,11 +196,11 @@ class Ledger:
                     "a run waits for one thing at a time"
                 )
             self._wait = call.key
-        try:
-            yield call
-        finally:
-            self.leave_line(call, is_answered=False)
-            self._wait = None
+        return call
+
+    def end_wait(self, call: Call) -> None:
+        self.leave_line(call, is_answered=False)
+        self._wait = None
 
     def leave_line(self, call: Call, *, is_answered: bool) -> None:
         if call.finish_order:
@@ -198,19 +219,20 @@ class Ledger:
             raise PermanentFailure(
                 f"{key.name!r} is called both with and without an item; {key.with_an_item}"
             )
-        self._counts[key] += 1
-        if key.item and self._counts[key] > 1:
-            raise PermanentFailure(f"{key} is called twice; give each call an item of its own")
-        key = key._replace(number=self._counts[key])
-        return Call(self._attempt, key, key, self.turns.last_answered)
+        number = self._counts[key] = self._counts.get(key, 0) + 1
+        if number > 1:
+            if key.item:
+                raise PermanentFailure(f"{key} is called twice; give each call an item of its own")
+            key = StepKey(kind, key.name, number)
+        return Call(self._attempt, key, key, key, self.turns.last_answered)
 
     async def until_none_in_flight(self, blocking: bool) -> None:
         while True:
             with self.lock:
-                step = next(iter(self._in_flight.values()), None)
-            if step is None:
-                return
-            await result_of(step, blocking=blocking)
+                if not self._in_flight:
+                    return
+                emptied = self._none_in_flight = self._none_in_flight or uncancellable()
+            await result_of(emptied, blocking=blocking)
 
     async def close(self, raised: BaseException | None, blocking: bool) -> None:
         """Follows the handler. Raises the try's outcome, if that is not the handler's own."""

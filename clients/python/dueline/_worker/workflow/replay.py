@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from dueline._client.styles import Blocking
 from dueline._errors import FailedPreconditionError, InvalidArgumentError, PermissionDeniedError
-from dueline._fields import build
+from dueline._fields import FIELD_ERRORS, build
 from dueline._worker.attempt import Attempt
 from dueline._worker.results import PermanentFailure
 from dueline._worker.server_calls import Link, ServerCall
@@ -27,6 +27,8 @@ LASTING_REFUSALS = (InvalidArgumentError, FailedPreconditionError, PermissionDen
 _REPLAY_PAUSES_S = 1.0
 _LEAST_PAUSE_S, _MOST_PAUSE_S = 0.001, 0.05
 
+_compact_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
 
 class Replay:
     __slots__ = ()
@@ -35,38 +37,46 @@ class Replay:
 
     async def _match(self, ledger: Ledger, call: Call) -> History:
         """Fills in what an earlier try stored for the call."""
-        with ledger.ending_on_error():
-            history = await self._history(ledger)
+        if (history := ledger.history) is None:
+            with ledger.ending_on_error():
+                history = await self._load_history(ledger)
         ledger.raise_if_ended()
         with ledger.lock:
             call.key, call.ids_key, call.stored = history.match(call.key)
         return history
 
-    async def _history(self, ledger: Ledger) -> History:
+    async def _load_history(self, ledger: Ledger) -> History:
         """The first call reads every stored step, and the others wait for that."""
         with ledger.lock:
-            is_first = ledger.history is None
-            loading = ledger.history = ledger.history or uncancellable()
+            if not self._attempt.run.step_count and ledger.history is None:
+                ledger.history = History([])
+            if ledger.history is not None:
+                return ledger.history
+            is_first = ledger.loading is None
+            loading = ledger.loading = ledger.loading or uncancellable()
         if is_first:
             history = History([])
             try:
                 with ledger.ending_on_error():
-                    if self._attempt.run.step_count:
-                        history = History(await self._link.call(calls.list_steps, self._attempt))
+                    history = History(await self._link.call(calls.list_steps, self._attempt))
             finally:
                 ledger.turns.last_given = history.last_finish_order
+                ledger.history = history
                 loading.set_result(history)
         loaded: History = await result_of(loading, blocking=isinstance(self, Blocking))
         return loaded
 
     async def _answer_in_turn(self, ledger: Ledger, call: Call, step: Step) -> None:
+        order, started_after = call.finish_order or step.finish_order, step.started_after
+        if ledger.turns.answer_if_next(order, started_after, has_joined=bool(call.finish_order)):
+            call.finish_order = 0
+            return
         pause_s = None
         if isinstance(self, Blocking):
-            assert ledger.history
-            share_s = _REPLAY_PAUSES_S / max(len(ledger.history.result()), 1)
+            share_s = _REPLAY_PAUSES_S / max(len(ledger.history or ()), 1)
             pause_s = min(max(share_s, _LEAST_PAUSE_S), _MOST_PAUSE_S) if call.is_replayed else 0.0
-        call.finish_order = call.finish_order or ledger.turns.join(step.finish_order)
-        await ledger.turns.wait(call.finish_order, step.started_after, pause_s)
+        call.finish_order = call.finish_order or ledger.turns.join(order)
+        await ledger.turns.wait(call.finish_order, started_after, pause_s)
         ledger.leave_line(call, is_answered=True)
 
     async def _store_abandoned(self, ledger: Ledger) -> None:
@@ -94,20 +104,22 @@ class Replay:
         link: Link | None = None,
     ) -> T:
         history, key, run = Ledger.of(self._attempt).history, call.key, self._attempt.run
-        assert history
-        is_progress = history.result().has_caught_up
+        assert history is not None
+        is_progress = history.has_caught_up
+        fields.update(
+            name=key.name,
+            number=key.number,
+            item=key.item,
+            arguments_json=_compact_json(call.notes) if call.notes else "",
+            finish_order=call.finish_order,
+            started_after=call.started_after,
+            keep_attempts=not is_progress,
+        )
         try:
-            request = build(
-                request_type,
-                name=key.name,
-                number=key.number,
-                item=key.item,
-                arguments_json=json.dumps(call.notes, separators=(",", ":")) if call.notes else "",
-                finish_order=call.finish_order,
-                started_after=call.started_after,
-                keep_attempts=not is_progress,
-                **fields,
-            )
+            try:
+                request = request_type(**fields)
+            except FIELD_ERRORS:
+                request = build(request_type, **fields)  # This is slower, and names the field.
             step = await (link or self._link).call(send, self._attempt, request)
         except LASTING_REFUSALS as error:
             raise cannot_be_stored(call, error) from None

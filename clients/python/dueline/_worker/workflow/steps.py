@@ -18,7 +18,7 @@ from dueline._worker.results import Cancelled, PermanentFailure, Snooze, Suspend
 from dueline._worker.server_calls import Link
 from dueline._worker.workflow import values
 from dueline._worker.workflow.arguments import FUNCTION
-from dueline._worker.workflow.ledger import Call, Ledger, inside, running_step
+from dueline._worker.workflow.ledger import Call, Ledger, current_step, running_step
 from dueline._worker.workflow.naming import Step
 from dueline._worker.workflow.outcomes import StepFailed, encode_error
 from dueline._worker.workflow.replay import Replay
@@ -62,20 +62,22 @@ class Steps(Replay):
         self, name: str | Step, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]
     ) -> Any:
         ledger = Ledger.of(self._attempt)
-        with ledger.step(name) as call:
-            try:
-                _refuse_inside_transaction(call)
-                converter = self._converter_for(call, function)
-                step = await self._outcome(ledger, call, converter, function, args, kwargs)
-                await self._answer_in_turn(ledger, call, step)
-                if step.state != STEP_STATE_FAILED:
-                    value = values.decode_value(call.key.name, converter, step.value_json)
-            except BaseException as error:
-                if self._is_cancelled_by_handler(ledger, error):
-                    _abandon(ledger, call)
-                else:
-                    ledger.end_with(error)
-                raise
+        call = ledger.begin_step(name)
+        try:
+            _refuse_inside_transaction(call)
+            converter = self._converter_for(call, function)
+            step = await self._outcome(ledger, call, converter, function, args, kwargs)
+            await self._answer_in_turn(ledger, call, step)
+            if step.state != STEP_STATE_FAILED:
+                value = values.decode_value(call.key.name, converter, step.value_json)
+        except BaseException as error:
+            if self._is_cancelled_by_handler(ledger, error):
+                _abandon(ledger, call)
+            else:
+                ledger.end_with(error)
+            raise
+        finally:
+            ledger.end_step(call)
         if ledger.suspends_after_step and not call.is_replayed and not ledger.steps_in_flight:
             raise ledger.end_with(Suspended(call.key.name))
         if step.state == STEP_STATE_FAILED:
@@ -97,7 +99,7 @@ class Steps(Replay):
             return False
         task = asyncio.current_task()
         is_try_over = ledger.has_ended or self._attempt.stop_reason
-        is_matched = ledger.history and ledger.history.done()
+        is_matched = ledger.history is not None
         return bool(task and task.cancelling() and is_matched and not is_try_over)
 
     async def _outcome(
@@ -111,16 +113,20 @@ class Steps(Replay):
     ) -> workflow_pb2.Step:
         """The step as stored, by an earlier try or just now. Raises if it has no outcome."""
         history = await self._match(ledger, call)
-        # A call with an item needs no check, but its function may change what others are given.
-        snapshot = ledger.arguments.read(function, args, kwargs)
+        snapshot = None
         if not call.key.item:
+            snapshot = ledger.arguments.read(function, args, kwargs)
             with ledger.lock:
                 call.notes = history.check(call.key, snapshot.digests)
-        if call.stored and call.stored.state == STEP_STATE_CANCELLED:
-            await self._until_cancelled_again(ledger, call, call.stored)
-        if call.stored and call.is_replayed:
-            return call.stored
-        await self._store_abandoned(ledger)
+        if stored := call.stored:
+            if stored.state == STEP_STATE_CANCELLED:
+                await self._until_cancelled_again(ledger, call, stored)
+            if call.is_replayed:
+                return stored
+        # A call with an item needs no check, but its function may change what others are given.
+        snapshot = snapshot or ledger.arguments.read(function, args, kwargs)
+        if ledger.abandoned:
+            await self._store_abandoned(ledger)
         if stop_reason := self._attempt.stop_reason:
             raise Cancelled(stop_reason)
         call.began_at = time.monotonic()
@@ -144,7 +150,8 @@ class Steps(Replay):
     async def _call_function(
         self, call: Call, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]
     ) -> Any:
-        with inside(call):
+        outer = current_step.set(call)
+        try:
             if isinstance(self, Blocking):
                 return function(*args, **kwargs)
             if inspect.iscoroutinefunction(function):
@@ -154,9 +161,11 @@ class Steps(Replay):
             if not inspect.isawaitable(value):
                 return value
             call.async_code = getattr(value, "cr_code", None)
-            if call.async_code in _key_readers:
+            if _key_readers and call.async_code in _key_readers:
                 await self._record_start(call, self._link)
             return await value
+        finally:
+            current_step.reset(outer)
 
     async def _store_failure(
         self, ledger: Ledger, call: Call, error: BaseException

@@ -37,6 +37,16 @@ class Turns:
             if self._line and (wake_up := self._wake_ups.pop(self._line[0], None)):
                 wake_up.set_result(None)
 
+    def answer_if_next(self, order: int, started_after: int, *, has_joined: bool) -> bool:
+        """Answers a call that has no rival to wait or pause for, as is usual. Says if it did."""
+        with self._lock:
+            is_alone = len(self._line) == has_joined
+            if not (order and is_alone and min(started_after, self.last_answered) >= order - 1):
+                return False
+            self._line.clear()
+            self.last_answered = max(self.last_answered, order)
+        return True
+
     async def wait(self, order: int, started_after: int, pause_s: float | None) -> None:
         """Returns when no call in line finished earlier. `pause_s` is None on an event loop.
 

@@ -1,18 +1,31 @@
 """How a step's value becomes JSON text and comes back."""
 
+import inspect
 import json
 from collections.abc import Callable, Sequence
-from typing import Any
+from types import CodeType, FunctionType, MethodType
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from dueline._client.new_run import NewRun
 from dueline._conversion import ConversionError, Converter, Converters
 from dueline._errors import InvalidArgumentError
 from dueline._values.classes import Classes
 from dueline._worker.results import MAX_RESULT_BYTES, DataMismatch, PermanentFailure
+from dueline._worker.signature import return_annotation
 from dueline._worker.workflow.outcomes import Dependency
 
 # For a step whose annotation is not consulted. Its value still comes back as it was returned.
 PLAIN_JSON = Converter("result", Classes(may_import=True))
+
+
+class _Known(NamedTuple):
+    module: dict[str, Any]
+    annotation: Any
+    converter: Converter
+
+
+_converters: WeakKeyDictionary[CodeType, _Known] = WeakKeyDictionary()
 
 
 def converter_for(name: str, function: Callable[..., Any]) -> Converter:
@@ -20,11 +33,29 @@ def converter_for(name: str, function: Callable[..., Any]) -> Converter:
     if isinstance(function, type):
         return PLAIN_JSON
     try:
+        plain = function.__func__ if isinstance(function, MethodType) else function
+        if hasattr(plain, "__wrapped__"):
+            plain = inspect.unwrap(plain, stop=lambda each: hasattr(each, "__signature__"))
+        if isinstance(plain, FunctionType) and not hasattr(plain, "__signature__"):
+            return _converter_of_plain_function(name, plain)
         return Converters(function, name).result
     except InvalidArgumentError as error:
         raise PermanentFailure(f"step {name!r}: {error}") from None
     except ValueError:  # A function written in C may have no signature.
         return PLAIN_JSON
+
+
+def _converter_of_plain_function(name: str, function: FunctionType) -> Converter:
+    """Making a converter takes longer than the rest of a step, so each is kept for its code."""
+    code, module = function.__code__, function.__globals__
+    annotation = return_annotation(function)
+    known = _converters.get(code)
+    if known is None or known.module is not module or known.annotation != annotation:
+        # The converter keeps its function, which must not hold a closure's values or the code.
+        stand_in = FunctionType((lambda: None).__code__, module)
+        stand_in.__annotations__ = {"return": annotation}
+        known = _converters[code] = _Known(module, annotation, Converters(stand_in, name).result)
+    return known.converter
 
 
 def encode_value(name: str, converter: Converter, value: Any) -> str:

@@ -60,7 +60,8 @@ class Waits(Replay):
         """
         runs, ledger = list(runs), Ledger.of(self._attempt)
         traceparent = current_traceparent() or self._attempt.run.traceparent
-        with ledger.wait(workflow_pb2.STEP_KIND_CHILDREN, name) as call:
+        call = ledger.begin_wait(workflow_pb2.STEP_KIND_CHILDREN, name)
+        try:
             history = await self._match(ledger, call)
             with ledger.ending_on_error():
                 messages = _or_refused(call, lambda: to_children(runs, traceparent))
@@ -70,6 +71,8 @@ class Waits(Replay):
                         call.notes = history.check(call.key, awaited.arguments)
                 call.notes["children"] = awaited.digests
             step = await self._until_ended(ledger, call, lambda: {"children": messages})
+        finally:
+            ledger.end_wait(call)
         with ledger.ending_on_error():
             children = await self._dependencies(call.key) if step.child_count else []
             children = awaited.in_given_order(children, notes_of(step).get("children", []))
@@ -90,9 +93,12 @@ class Waits(Replay):
         self, kind: workflow_pb2.StepKind.ValueType, name: str | Step, deadline: Deadline
     ) -> workflow_pb2.Step:
         ledger = Ledger.of(self._attempt)
-        with ledger.wait(kind, name) as call:
+        call = ledger.begin_wait(kind, name)
+        try:
             await self._match(ledger, call)
             return await self._until_ended(ledger, call, lambda: _deadline_fields(deadline))
+        finally:
+            ledger.end_wait(call)
 
     async def _until_ended(
         self, ledger: Ledger, call: Call, fields: Callable[[], dict[str, Any]]

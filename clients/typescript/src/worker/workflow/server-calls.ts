@@ -1,19 +1,23 @@
 /** What one try's steps, waits and children ask of the server. */
 
-import type {
-  DescMessage,
-  DescMethodUnary,
-  MessageInitShape,
-  MessageShape,
+import {
+  create,
+  type DescMessage,
+  type DescMethodUnary,
+  type MessageInitShape,
+  type MessageShape,
 } from "@bufbuild/protobuf";
 import { encode } from "../../client/wire.js";
 import { type Code, DuelineError, invalid } from "../../errors.js";
 import {
   SchedulerService,
   type StartWaitRequestSchema,
+  type StepAck,
+  StepCallSchema,
   type StoreStepRequestSchema,
 } from "../../gen/dueline/v1/service_pb.js";
-import type { Step } from "../../gen/dueline/v1/workflow_pb.js";
+import { Outcome } from "../../gen/dueline/v1/status_pb.js";
+import { type Step, StepKind, StepSchema, StepState } from "../../gen/dueline/v1/workflow_pb.js";
 import { MAX_PAGE_SIZE, MAX_REQUEST_BYTES } from "../../limits.js";
 import type { Attempt } from "../attempt.js";
 import type { WorkerServices } from "../context.js";
@@ -30,6 +34,8 @@ type StepFields = Pick<
   MessageInitShape<typeof StoreStepRequestSchema>,
   "outcome" | "valueJson" | "argumentsJson" | "durationMs"
 >;
+
+type StreamedCall = NonNullable<MessageInitShape<typeof StepCallSchema>["call"]>;
 
 /** Where a step or a wait stands among the others of its run. */
 export interface Placing {
@@ -55,9 +61,15 @@ export class ServerCalls {
   /** There is no step for a failure with a retry left. */
   async storeStep(id: StepId, fields: StepFields & Placing): Promise<Step | undefined> {
     const { name, item, number } = id;
-    const { step } = await storing(id, () =>
-      this.#call(storeStep, { name, item, number, ...fields }),
-    );
+    const request = { name, item, number, ...fields };
+    const step = await storing(id, async () => {
+      const value = { ...request, ...this.attempt.lease };
+      if (fields.outcome === Outcome.SUCCEEDED && (await this.#onStream({ case: "step", value }))) {
+        const { outcome, durationMs, keepAttempts, ...sent } = request;
+        return create(StepSchema, { ...sent, state: StepState.SUCCEEDED });
+      }
+      return (await this.#call(storeStep, request)).step;
+    });
     if (step?.finishOrder) this.#noteNewStep(fields);
     return step;
   }
@@ -65,7 +77,9 @@ export class ServerCalls {
   startWait(id: StepId, fieldsOf: () => WaitFields & Placing, isNew: boolean): Promise<Step> {
     return storing(id, async () => {
       const fields = fieldsOf();
-      const { step } = await this.#call(startWait, { ...id, ...fields });
+      const value = { ...id, ...fields, ...this.attempt.lease };
+      const ack = id.kind !== StepKind.CHILDREN && (await this.#onStream({ case: "wait", value }));
+      const step = ack ? ack.wait : (await this.#call(startWait, value)).step;
       if (isNew) this.#noteNewStep(fields);
       return step as Step;
     });
@@ -95,7 +109,11 @@ export class ServerCalls {
     const steps: Step[] = [];
     let pageToken = "";
     do {
-      const page = await this.#call(listSteps, { pageSize: MAX_PAGE_SIZE, pageToken });
+      const page = await this.#call(listSteps, {
+        pageSize: MAX_PAGE_SIZE,
+        pageToken,
+        omitTimes: true,
+      });
       steps.push(...page.steps);
       pageToken = page.nextPageToken;
     } while (pageToken);
@@ -137,6 +155,12 @@ export class ServerCalls {
     fields: MessageInitShape<Request>,
   ): Promise<MessageShape<Response>> {
     return this.send(method, this.encode(method, fields));
+  }
+
+  /** Resolves to nothing unless the server has accepted the call on the worker's stream. */
+  async #onStream(call: StreamedCall): Promise<StepAck | undefined> {
+    const ack = await this.services.steps?.send(create(StepCallSchema, { call }));
+    return ack?.accepted ? ack : undefined;
   }
 
   /** Mirrors what the server has just done. */
