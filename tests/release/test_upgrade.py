@@ -1,17 +1,21 @@
 """Upgrading a database: slowly, interrupted, or beside a server of another version."""
 
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 
+import psycopg
 import pytest
 
+from dueline_server.store import upgrading
 from dueline_server.store.opening import database_at, open_database
 from dueline_server.store.tables import SCHEMA_VERSION
-from tests.release.stored import OLDEST_SCHEMA, load_database
+from tests.release.stored import OLDEST_SCHEMA, RELEASED_SCHEMA, load_database
 from tests.support.calls import refused
-from tests.support.probes import health, wait_for_health
+from tests.support.probes import code_of, health, record_long_polls, wait_for_health
 from tests.support.rows import execute
 from tests.support.servers import DUELINE
+from tests.support.tools import eventually
 
 COPIES = 50_000
 
@@ -123,3 +127,48 @@ def test_a_running_server_stops_writing_under_a_newer_schema(database, server, a
     wait_for_health(api, "SERVING")
     assert [(run.id, api.state(run.id)) for run in api.all_runs()] == [(run_id, "PENDING")]
     assert not api.ListJobs().jobs
+
+
+def test_a_newer_schema_sends_readers_and_idle_workers_to_another_server(
+    postgres_db, start_server, monkeypatch
+):
+    server = start_server(postgres_db)
+    api, long_polls = server.api, record_long_polls(server, monkeypatch)
+    run_id, stream = api.enqueue(queue="later"), api.subscribe()
+    with ThreadPoolExecutor() as pool:
+        wait = pool.submit(code_of, api.GetRun, run_id=run_id, wait_ms=60_000)
+        eventually(lambda: long_polls)
+        execute(
+            postgres_db,
+            "UPDATE dueline_version SET version_num = '9999'; ALTER TABLE jobs RENAME TO moved",
+        )
+        assert wait.result() == stream.ending().name == "UNAVAILABLE"
+    for call in (api.ListJobs, api.ListRuns, api.reserve):
+        with refused("UNAVAILABLE", "9999"):
+            call()
+
+
+def test_a_migration_gives_way_while_a_backup_holds_its_tables(postgres_db, monkeypatch, caplog):
+    load_database(postgres_db, RELEASED_SCHEMA)
+    monkeypatch.setattr(upgrading, "LOCK_WAIT_MS", 50)
+    with ThreadPoolExecutor() as pool:
+        with psycopg.connect(postgres_db) as backup:
+            backup.execute("SELECT FROM dueline.jobs")
+            opening = pool.submit(open_database, postgres_db, serving=True)
+            eventually(lambda: "such as a backup" in caplog.text)
+            assert version_of(postgres_db) == RELEASED_SCHEMA
+        opening.result().close()
+    assert version_of(postgres_db) == SCHEMA_VERSION
+
+
+def test_a_command_shuts_out_no_server_since_it_cannot_take_its_place(postgres_db, caplog):
+    load_database(postgres_db, RELEASED_SCHEMA)
+    with ThreadPoolExecutor() as pool:
+        execute(postgres_db, "INSERT INTO servers VALUES ('older', ?, NULL, '0009')", 2**62)
+        try:
+            opening = pool.submit(open_database, postgres_db)
+            eventually(lambda: "schema version 0009 is still running" in caplog.text)
+            assert version_of(postgres_db) == RELEASED_SCHEMA
+        finally:
+            open_database(postgres_db, serving=True).close()
+        opening.result().close()

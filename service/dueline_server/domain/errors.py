@@ -93,6 +93,10 @@ class StorageFault(Unavailable):
     """One statement failed and was rolled back. The rest of the database may well be working."""
 
 
+class SchemaChanged(Unavailable):
+    """The database has another version's schema, so the caller should go to another server."""
+
+
 class NotYet(Unavailable):
     """Other work must end first. The server tries again for a while before the caller hears."""
 

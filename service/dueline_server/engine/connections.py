@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from dueline_server.domain import run_state
 from dueline_server.domain.access import ANONYMOUS
-from dueline_server.domain.errors import Unavailable
+from dueline_server.domain.errors import SchemaChanged, Unavailable
 from dueline_server.domain.tries import RELEASED, Report, server_info
 from dueline_server.engine.cluster.registry import Registry
 from dueline_server.engine.commands.results import Reports
@@ -31,6 +31,8 @@ class Connections:
     def connect(self, consumer: Consumer) -> None:
         if self.is_draining:
             raise Unavailable("the server is shutting down")
+        if isinstance(self._writer.trouble, SchemaChanged):
+            raise Unavailable(str(self._writer.trouble))
         self._connected.add(consumer)
         self._registry.join(consumer)
         if self._shared:
@@ -91,10 +93,14 @@ class Connections:
         if dispatched.damaged:
             self._report([run_state.damage_report(r.id, r.lease_token) for r in dispatched.damaged])
 
+    def wake_all(self) -> None:
+        for consumer in self._connected:
+            consumer.has_news.set()
+
     def drain(self) -> None:
         """Takes no new consumer, and gives the others no more runs."""
         self.is_draining = True
         for consumer in self._connected:
             consumer.draining = True
-            consumer.has_news.set()
             self._consumers.review(consumer)
+        self.wake_all()

@@ -6,7 +6,7 @@ import secrets
 from contextlib import suppress
 from functools import partial
 
-from dueline_server.domain.errors import Unavailable
+from dueline_server.domain.errors import SchemaChanged, Unavailable
 from dueline_server.domain.inbox import RunDecoder
 from dueline_server.engine import job_health
 from dueline_server.engine.advancing import ClockAdvancer
@@ -52,7 +52,7 @@ class Engine:
         self.server_id = server_id = secrets.token_hex(6)
         self.retention = retention
         self.shares_database = database.shared
-        self.stopping = False
+        self._is_stopping = False
         self._database = database
         self._has_started = False
 
@@ -78,6 +78,7 @@ class Engine:
         self.poller = Poller(database, storage, writer)
 
         writer.commit_listeners.append(self._on_commit)
+        writer.health_listeners.append(self._on_health)
         self.poller.listeners.append(self._on_poll)
         self.advancer: ClockAdvancer | None = None
         if test_clock:
@@ -85,6 +86,11 @@ class Engine:
             self.advancer = ClockAdvancer(
                 test_clock, storage, writer, self.connections, catch_up, ticking=ticking
             )
+
+    @property
+    def stopping(self) -> bool:
+        """Whether streams and waits should end, so that their callers go to another server."""
+        return self._is_stopping or isinstance(self.writer.trouble, SchemaChanged)
 
     async def start(self) -> None:
         loops = self.loops
@@ -124,7 +130,7 @@ class Engine:
 
     def begin_stopping(self) -> None:
         """Hands out no more runs, and ends every wait."""
-        self.stopping = True
+        self._is_stopping = True
         self.watchers.tell_all()
         self.connections.drain()
 
@@ -170,6 +176,11 @@ class Engine:
             # A commit that was cut off may have happened, and the feed may have moved on.
             self._survey.alarm.ring()
             self.writer.audit()
+
+    def _on_health(self) -> None:
+        if self.stopping:
+            self.watchers.tell_all()
+            self.connections.wake_all()
 
     def _on_poll(self, now: int) -> None:
         self._survey.ring_if_due(now)

@@ -41,7 +41,7 @@ def open_database(
         if serving and isinstance(database, Sqlite):
             refuse_network_disk(database.path)
             refuse_foreign_wal(database.path)
-        bring_up_to_date(database, clock)
+        bring_up_to_date(database, clock, serving=serving)
         if serving and isinstance(database, Sqlite):
             database.claim_for_server()
             if isinstance(clock, MovableClock):

@@ -288,7 +288,7 @@ class Writer:
         earlier, self.trouble = self.trouble, trouble
         if trouble is not None and str(trouble) != str(earlier):
             log.warning("%s", trouble)
-        if (earlier is None) == (trouble is None):
+        if type(earlier) is type(trouble):
             return
         if trouble is None:
             log.info("storage is available again")

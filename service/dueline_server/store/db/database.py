@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 
 import sqlalchemy as sa
 
-from dueline_server.domain.errors import NotYet, StorageFault, Unavailable
+from dueline_server.domain.errors import NotYet, SchemaChanged, StorageFault, Unavailable
 from dueline_server.store.db.transaction import Conflict, LockBusy, Transaction
 from dueline_server.store.lane_cache import LaneCache
 from dueline_server.store.tables import SCHEMA_VERSION, metadata
@@ -39,9 +39,9 @@ def system_clock() -> int:
 
 
 def check_schema_version(stored: str) -> None:
-    """Every write begins with this, since another server may have upgraded the database."""
+    """Transactions begin with this, since another server may have upgraded the database."""
     if stored != SCHEMA_VERSION:
-        raise Unavailable(
+        raise SchemaChanged(
             f"storage is unavailable: its schema version is now {stored}, and this server writes "
             f"{SCHEMA_VERSION}; {'upgrade' if stored > SCHEMA_VERSION else 'restart'} the server"
         )
@@ -119,6 +119,8 @@ class Database(ABC):
                         connection, writing=True, lock_timeout_ms=lock_timeout_ms
                     )
                     yield tx
+                    if tx.failed_check is not None:
+                        raise tx.failed_check
                     tx.commit()
         except Unavailable as trouble:
             if self.shared and not isinstance(trouble, NotYet | StorageFault):

@@ -51,23 +51,25 @@ class _Start(NamedTuple):
     settings: str
 
 
-def _start(settings: dict[str, Any], schema_version: Any) -> Statement[_Start]:
+_VERSION = sa.table(VERSION_TABLE, sa.column("version_num"), schema=SCHEMA)
+
+
+def _start(settings: dict[str, Any]) -> Statement[_Start]:
+    """Reading the version also takes the lock on its table that a migration waits for."""
     applied = (sa.func.set_config(name, value, True) for name, value in settings.items())
     return Statement(
         postgresql=sa.select(
             microseconds(sa.func.transaction_timestamp()),
             sa.func.pg_is_in_recovery(),
-            schema_version,
+            sa.select(_VERSION).scalar_subquery(),
             sa.func.concat(*applied),
         ),
         returns=_Start,
     )
 
 
-_VERSION = sa.table(VERSION_TABLE, sa.column("version_num"), schema=SCHEMA)
-# Reading the version also takes the lock on its table that a migration waits for.
-_START_WRITE = _start(_WRITE_SETTINGS, sa.select(_VERSION).scalar_subquery())
-_START_READ = _start(_READ_SETTINGS, sa.null())
+_START_WRITE = _start(_WRITE_SETTINGS)
+_START_READ = _start(_READ_SETTINGS)
 _BEGIN_WRITE = Query(b"BEGIN ISOLATION LEVEL READ COMMITTED", [], [])
 _BEGIN_READ = Query(b"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", [], [])
 _COMMIT = Query(b"COMMIT", [], [])
@@ -158,7 +160,7 @@ class PostgresTransaction(Transaction):
     def _check(self, start: _Start) -> None:
         if self._now is None:
             self._now = start.now
-        if self._writing:
-            if start.is_standby:
+        with self._checking():
+            if self._writing and start.is_standby:
                 raise Unavailable("storage is unavailable: the database is a read-only standby")
             check_schema_version(start.schema_version)

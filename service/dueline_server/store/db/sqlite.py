@@ -225,7 +225,8 @@ class _SqliteTransaction(Transaction):
         self._now = self._clock()
         if self._writing:
             [(version,)] = self._raw.execute(f"SELECT version_num FROM {VERSION_TABLE}")
-            check_schema_version(version)
+            with self._checking():
+                check_schema_version(version)
 
     def commit(self) -> None:
         if self._files and self._writing and self.has_begun:

@@ -1,11 +1,13 @@
 """One database transaction."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, ClassVar, Generic
 
 import sqlalchemy as sa
 
+from dueline_server.domain.errors import Unavailable
 from dueline_server.store.changes import Changes
 from dueline_server.store.db.statement import Record, Row, Statement
 from dueline_server.store.lane_cache import LaneCache
@@ -53,6 +55,8 @@ class Transaction(ABC):
         self.cautious = False
         self.has_begun = False
         self.writes = 0
+        # Why it must not commit, if a check at its start has failed.
+        self.failed_check: Unavailable | None = None
         self.changes = Changes()
         self._connection = connection
 
@@ -82,6 +86,15 @@ class Transaction(ABC):
         self.writes += statement.is_dml
         self.flush()
         return self._connection.execute(statement, values)
+
+    @contextmanager
+    def _checking(self) -> Iterator[None]:
+        """Remembers a refusal, since the work that began the transaction may catch it and go on."""
+        try:
+            yield
+        except Unavailable as refusal:
+            self.failed_check = refusal
+            raise
 
     @abstractmethod
     def send_clock_read(self) -> Reply[tuple[int]]:
