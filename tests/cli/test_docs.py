@@ -30,7 +30,7 @@ def run_until_it_prints(cli, arguments, expected):
 
 
 @pytest.mark.parametrize(
-    "page", ["cli.md", "apps.md", "jobs-as-code.md", "tutorial.md", "local.md"]
+    "page", ["cli.md", "apps.md", "jobs-as-code.md", "tutorial.md", "coming-from.md", "local.md"]
 )
 def test_the_commands_on_a_page_work_in_order(page, live_server, tmp_path, monkeypatch, request):
     shutil.copytree(ROOT / "examples" / "apps", tmp_path / "examples" / "apps")
@@ -38,6 +38,7 @@ def test_the_commands_on_a_page_work_in_order(page, live_server, tmp_path, monke
     cli, variables = Cli(live_server.address), {}
     lines = "".join(blocks(page, "sh")).splitlines()
     assert len(lines) >= 5
+    Path("crontab.txt").write_text("".join(blocks(page, "crontab")))
     Path("jobs.toml").write_text("".join(blocks(page, "toml")))
     save_modules(page, tmp_path)
     # `dueline check` imports the page's module into this process.

@@ -75,6 +75,7 @@ SETTINGS = [
     Setting("sig-hash", "script_sig_hash", kinds.Text()),
     Setting("alert-after-failures", "alert.after_failures", kinds.Count(), 1),
     Setting("alert-no-success-for", "alert.no_success_for_ms", kinds.Span()),
+    Setting("alert-on-output", "alert.on_output", kinds.NestedFlag()),
     Setting("alert-queue", "alert.queue", kinds.Text(), "alerts"),
     Setting("alert", "alert", kinds.Presence()),
     Setting("job-id", "job_id", kinds.Text()),

@@ -47,6 +47,9 @@ class FileError(DuelineError):
         self.source = source
         self.faults = faults
 
+    def __str__(self) -> str:
+        return f"{self.source}: {'; '.join(self.faults)}"
+
 
 def say(line: str = "") -> None:
     _write(sys.stdout, as_text(line))

@@ -102,6 +102,14 @@ class OppositeFlag(Flag):
         return not given
 
 
+class NestedFlag(Flag):
+    """A flag of an optional message, which only true brings into being."""
+
+    def assign(self, holder: Any, field: str, value: bool) -> None:
+        if value != getattr(holder, field):
+            super().assign(holder, field, value)
+
+
 class Presence(Flag):
     """Whether a message is there at all."""
 

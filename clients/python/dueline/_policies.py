@@ -51,12 +51,14 @@ class AlertPolicy:
     """Makes each change of a job's health add a run of type "alert" to `queue`.
 
     The job is failing after `after_failures` failed runs in a row, and overdue after
-    `no_success_for_ms` without a success (0: never).
+    `no_success_for_ms` without a success (0: never). With `on_output`, each run that logged
+    anything raises an alert too, with the text.
     """
 
     after_failures: int = 1
     no_success_for_ms: int = 0
     queue: str = "alerts"
+    on_output: bool = False
 
     def to_proto(self) -> job_pb2.AlertPolicy:
         return build(job_pb2.AlertPolicy, **vars(self))

@@ -1,9 +1,9 @@
-"""How a job is doing, and the alert that a change in that raises."""
+"""How a job is doing, and the alerts that a change in that, or a run's output, raises."""
 
 import json
 import re
 from collections.abc import Iterable
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from dueline.v1 import job_pb2
 from dueline.v1.job_pb2 import Job
@@ -22,6 +22,7 @@ from dueline_server.domain.runs import (
     alerts_slot_key,
 )
 from dueline_server.domain.times import instant_in_words, span_in_words
+from dueline_server.domain.try_output import Log
 
 Health: TypeAlias = job_pb2.JobHealth.ValueType
 OK = job_pb2.JOB_HEALTH_OK
@@ -36,6 +37,8 @@ _ALERT_RETRIES = Retries(max_retries=25, base_delay_ms=5_000, max_delay_ms=600_0
 # Enough of an error to recognise it in a chat message; the alert's `error` has more.
 _TEXT_ERROR_CHARACTERS = 200
 _ERROR_CHARACTERS = 2_000
+# A message in Discord holds 2,000 characters. The alert's `output` has more.
+_TEXT_OUTPUT_CHARACTERS = 1_500
 _EXPIRED = "the run did not start within its deadline"
 # An error can quote anybody's input, and chat services act on <...> and on these mentions.
 _MENTION = re.compile(r"@(?=all|channel|everyone|here)", re.IGNORECASE)
@@ -104,15 +107,31 @@ def alert_data(stored: StoredJob, job: Job, now: int, ending: Ending | None) -> 
     if not error and ending and ending.failure:
         error = _message_in(ending.failure)[:_ERROR_CHARACTERS]
     text = f"Dueline job {stored.job_name!r} {_news(stored, job, now, ending, error)}."
-    data = {
+    return json.dumps(_alert(stored, now, text, ending and ending.run_id, error)).encode()
+
+
+def output_alert_data(stored: StoredJob, now: int, run_id: str, log: Log) -> bytes:
+    output = log.text.decode(errors="replace")
+    if dropped := log.logged_bytes - len(log.text):
+        output = f"[dueline: the first {dropped:,} bytes were not kept]\n{output}"
+    shown = output.strip()
+    if len(shown) > _TEXT_OUTPUT_CHARACTERS:
+        shown = "\u2026" + shown[-_TEXT_OUTPUT_CHARACTERS:]
+    text = f"Dueline job {stored.job_name!r} printed:\n{shown}"
+    return json.dumps(_alert(stored, now, text, run_id, None) | {"output": output}).encode()
+
+
+def _alert(
+    stored: StoredJob, now: int, text: str, run_id: str | None, error: str | None
+) -> dict[str, Any]:
+    return {
         "job_name": stored.job_name,
         "health": NAMES[stored.health],
         "text": _MENTION.sub("@\u200b", text.translate(_ANGLE_BRACKETS)),
-        "run_id": ending and ending.run_id,
+        "run_id": run_id,
         "error": error,
         "at": instant_in_words(now),
     }
-    return json.dumps(data).encode()
 
 
 def _news(stored: StoredJob, job: Job, now: int, ending: Ending | None, error: str | None) -> str:

@@ -224,6 +224,7 @@ def _checked_alert(given: AlertPolicy) -> AlertPolicy:
             "alert.no_success_for_ms", span_ms, 0, limits.MAX_DELAY_MS
         ),
         queue=limits.check_ordinary_queue("alert.queue", given.queue or DEFAULT_ALERT_QUEUE),
+        on_output=given.on_output,
     )
 
 

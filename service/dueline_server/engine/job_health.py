@@ -6,11 +6,12 @@ however many servers there are, each change raises one alert.
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from itertools import chain
 from operator import attrgetter
 from typing import NamedTuple
 
 from dueline.v1.job_pb2 import Job
-from dueline_server.domain import health, overdue
+from dueline_server.domain import health, overdue, try_output
 from dueline_server.domain.errors import Invalid
 from dueline_server.domain.ids import new_id
 from dueline_server.domain.jobs import StoredJob
@@ -19,6 +20,7 @@ from dueline_server.domain.timetable import Timetable
 from dueline_server.engine import transitions
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.runs import of_jobs, rows
+from dueline_server.store.runs.try_output import chunks_of
 from dueline_server.store.schedules import job_health, jobs
 
 JOBS_PER_BATCH = 1_000
@@ -29,6 +31,14 @@ class _Alert(NamedTuple):
     job: Job
     # The run that changed the job's health, if one did.
     run: FinishedRun | None
+
+
+class _Output(NamedTuple):
+    """A finished run that has a log, of a job that alerts on output."""
+
+    stored: StoredJob
+    job: Job
+    run_id: str
 
 
 class Assessment:
@@ -70,11 +80,14 @@ def note_finished_runs(tx: Transaction, finished: Sequence[FinishedRun]) -> None
         return
     unsuccessful = {run.job_name for run in job_runs if run.phase != Phase.SUCCEEDED}
     succeeded = runs_by_job.keys() - unsuccessful
+    logged_ids = job_health.ask_which_logged(tx, [run.id for run in job_runs])
     noted = job_health.lock_and_note_successes(tx, runs_by_job, succeeded, job_runs[0].seq)
+    logged = logged_ids()
+    noted -= {run.job_name for run in job_runs if run.id in logged}
 
     loaded = jobs.load(tx, runs_by_job.keys() - noted).values()
     definitions = [stored.parsed() for stored in loaded]
-    assessment, assessed = Assessment(tx, definitions), []
+    assessment, assessed, outputs = Assessment(tx, definitions), [], []
     for stored, job in zip(loaded, definitions, strict=True):
         for run in runs_by_job[stored.job_name]:
             if run.seq < stored.first_seq:
@@ -84,9 +97,31 @@ def note_finished_runs(tx: Transaction, finished: Sequence[FinishedRun]) -> None
             elif stored.health == health.OVERDUE:
                 # The run that was cancelled may be the one that had stalled.
                 stored = assessment.assess(stored, job)
+            if job.alert.on_output and run.id in logged:
+                outputs.append(_Output(stored, job, run.id))
         assessed.append(stored)
     job_health.save(tx, assessed)
     assessment.store_alerts()
+    for some in rows.in_reads(outputs):
+        _store_output_alerts(tx, some)
+
+
+def _store_output_alerts(tx: Transaction, outputs: Sequence[_Output]) -> None:
+    runs = rows.load(tx, [output.run_id for output in outputs])
+    tries = {
+        run_id: [
+            try_output.TryId(run_id, each.lease_token) for each in try_output.known_tries(found.run)
+        ]
+        for run_id, found in runs.items()
+    }
+    chunks = chunks_of(tx, chain.from_iterable(tries.values()), whole=True)
+    datas, params = [], []
+    for stored, job, run_id in outputs:
+        if logs := [chunks[each] for each in tries[run_id] if each in chunks]:
+            log = try_output.kept_log(logs[-1])
+            datas.append(health.output_alert_data(stored, tx.now, run_id, log))
+            params.append(health.alert_params(job))
+    transitions.add(tx, [new_id() for _ in datas], datas, params)
 
 
 def reassess(tx: Transaction, locked: Collection[StoredJob]) -> None:

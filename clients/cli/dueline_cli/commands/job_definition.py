@@ -100,6 +100,12 @@ class Definition:
         str | None,
         option("alert-no-success-for", "Overdue after this long with no success.", "SPAN"),
     ] = None
+    alert_on_output: Annotated[
+        bool | None,
+        option(
+            "alert-on-output/--no-alert-on-output", "Alert with what each run printed, if anything."
+        ),
+    ] = None
     alert_queue: Annotated[
         str | None, option("alert-queue", "The queue of its alerts.  [default: alerts]", "NAME")
     ] = None

@@ -1,13 +1,13 @@
 """`dueline jobs sync`, `export` and `schema`."""
 
-import sys
+import shlex
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
 import dueline
 from dueline_cli import output, words
 from dueline_cli.connection import LONG_CALL_TIMEOUT_S, Server
-from dueline_cli.job_file import writing
+from dueline_cli.job_file import commands, writing
 from dueline_cli.job_file.schema import job_file_schema
 from dueline_cli.options import AsJson, DryRun, argument, option
 
@@ -30,7 +30,8 @@ def sync(
     """Make an owner's jobs exactly those of a file, all or nothing."""
     from dueline_cli.job_file.reading import faults_in, job_faults, read_job_file
 
-    owner, jobs = read_job_file(file)
+    read = read_job_file(file)
+    owner, jobs = read.owner, read.jobs
     if not (jobs or allow_empty):
         fault = f"has no jobs; to delete all those of {owner!r}, add --allow-empty"
         raise output.FileError(file, [fault])
@@ -42,7 +43,7 @@ def sync(
         try:
             reply = client.sync_jobs(jobs, owner=owner, dry_run=dry_run, allow_empty=allow_empty)
         except dueline.InvalidArgumentError as refusal:
-            raise output.FileError(file, job_faults(jobs) or faults_in(str(refusal))) from None
+            raise output.FileError(file, job_faults(read) or faults_in(str(refusal))) from None
         except (
             dueline.AlreadyExistsError,
             dueline.FailedPreconditionError,
@@ -53,6 +54,8 @@ def sync(
             raise output.FileError(file, [fault]) from None
     for warning in reply.warnings:
         output.note(f"{file}: warning: {warning}")
+    if not dry_run and read.commands.keys() & set(reply.created):
+        output.note(f"the commands are run by `dueline work --jobs {shlex.quote(file)}`")
     if as_json:
         return output.say_json(reply)
     summary = f"{owner}: {_counts(reply)}{' (dry run)' if dry_run else ''}"
@@ -104,10 +107,11 @@ def export(
     if ownerless:
         fate = f"a sync will give them to {owner!r}" if unowned else "--unowned would add them"
         output.note(f"{words.count(ownerless, 'job')} with no owner: {fate}")
+    if any(job.script_name == commands.run_type_of(owner) for job in chosen):
+        output.note("the server holds no commands, so they are missing from this file")
     if not chosen:
         output.note(f"{owner!r} has no jobs")
-    is_utf8 = (sys.stdout.encoding or "utf-8").lower() == "utf-8"
-    output.say_block(writing.job_file(owner, chosen, only_ascii=not is_utf8))
+    output.say_block(writing.for_standard_output(writing.job_file(owner, chosen)))
 
 
 def schema() -> None:

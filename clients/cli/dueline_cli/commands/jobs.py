@@ -4,7 +4,7 @@ from datetime import UTC
 from typing import TYPE_CHECKING, Annotated
 
 from dueline_cli import output, values, words
-from dueline_cli.commands import job_edits, job_sync
+from dueline_cli.commands import job_edits, job_import, job_sync
 from dueline_cli.connection import LONG_CALL_TIMEOUT_S, Server
 from dueline_cli.options import AsJson, JobName, Limit, command_group, option
 
@@ -34,7 +34,7 @@ def _alerts(job: "Job") -> str:
     alert = job.alert
     quiet = f" or {words.span(alert.no_success_for_ms)} without a success"
     causes = words.count(alert.after_failures, "failure") + quiet * bool(alert.no_success_for_ms)
-    return f"on the queue {alert.queue}, after {causes}"
+    return f"on the queue {alert.queue}, after {causes}" + ", and on output" * alert.on_output
 
 
 COLUMNS: "output.Columns[Job]" = {
@@ -255,4 +255,5 @@ group = command_group(
     skips=skips,
     backfill=backfill,
     claim=claim,
+    **{"import": job_import.import_jobs},
 )

@@ -3,6 +3,7 @@
 from typing import Any, get_type_hints
 
 from dueline_cli.commands.job_definition import Definition
+from dueline_cli.job_file import commands
 from dueline_cli.job_settings import SETTINGS, Setting
 
 # Where an option's help speaks of the command line, or a key has no option of its own.
@@ -13,6 +14,7 @@ _MEANINGS = {
     "enabled": "Each sync resumes or pauses the job. Left out, a pause stays as it is.",
     "paused": "Each sync pauses or resumes the job. Left out, a pause stays as it is.",
 }
+_SAYS_WHAT_TO_RUN = {"anyOf": [{"required": ["script"]}, {"required": ["command"]}]}
 
 
 def job_file_schema() -> dict[str, Any]:
@@ -27,6 +29,17 @@ def job_file_schema() -> dict[str, Any]:
         return {"description": meaning, **setting.kind.schema, **default}
 
     keys = {setting.key: described(setting) for setting in SETTINGS}
+    for key, meaning in commands.MEANINGS.items():
+        keys[key] = {"description": meaning, **commands.SCHEMAS[key]}
+    table = {
+        "type": "object",
+        "additionalProperties": False,
+        "properties": keys,
+        # Accepted, but not offered for completion.
+        "patternProperties": {
+            f"^{key.replace('-', '[-_]')}$": keys[key] for key in keys if "-" in key
+        },
+    }
     return {
         # Editors of TOML read this draft, and not all read later ones.
         "$schema": "http://json-schema.org/draft-07/schema#",
@@ -41,19 +54,19 @@ def job_file_schema() -> dict[str, Any]:
                 "type": "string",
                 "pattern": "\\S",
             },
+            "defaults": {
+                "description": "Settings for each job that does not give its own.",
+                **table,
+            },
             "jobs": {
                 "description": "Each job, by its name.",
                 "type": "object",
-                "additionalProperties": {
-                    "type": "object",
-                    "required": ["script"],
-                    "additionalProperties": False,
-                    "properties": keys,
-                    # Accepted, but not offered for completion.
-                    "patternProperties": {
-                        f"^{key.replace('-', '[-_]')}$": keys[key] for key in keys if "-" in key
-                    },
-                },
+                "additionalProperties": table,
             },
         },
+        # Each job needs something to run, unless the defaults give it.
+        "anyOf": [
+            {"required": ["defaults"], "properties": {"defaults": _SAYS_WHAT_TO_RUN}},
+            {"properties": {"jobs": {"additionalProperties": _SAYS_WHAT_TO_RUN}}},
+        ],
     }

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections.abc import Iterable, Iterator
 from datetime import date, datetime
 from typing import TYPE_CHECKING, Any
@@ -18,17 +19,27 @@ _BARE_KEY = re.compile(r"[A-Za-z0-9_-]+")
 _MAX_ITEMS_ON_A_LINE = 6
 
 
-def job_file(owner: str, jobs: Iterable["Job"], *, only_ascii: bool) -> str:
+def job_file(owner: str, jobs: Iterable["Job"]) -> str:
     lines = [f"owner = {toml(owner)}"]
     for job in jobs:
-        lines += ["", f"[jobs.{_key(job.job_name)}]"]
+        lines += ["", header(job.job_name)]
         for key, value in without_defaults(job).items():
             if isinstance(value, list) and len(value) > _MAX_ITEMS_ON_A_LINE:
                 lines += [f"{key} = [", *(f"  {toml(item)}," for item in value), "]"]
             else:
                 lines.append(f"{key} = {toml(value)}")
-    text = "\n".join(lines)
-    return re.sub(r"[^\0-\x7f]", lambda found: _escaped(found[0]), text) if only_ascii else text
+    return "\n".join(lines)
+
+
+def header(job_name: str) -> str:
+    return f"[jobs.{_key(job_name)}]"
+
+
+def for_standard_output(text: str) -> str:
+    """TOML is UTF-8, so in any other encoding only ASCII can be written as it is."""
+    if (sys.stdout.encoding or "utf-8").lower() == "utf-8":
+        return text
+    return re.sub(r"[^\0-\x7f]", lambda found: _escaped(found[0]), text)
 
 
 def settings_of(job: "Job") -> Iterator[str]:
@@ -65,7 +76,8 @@ def toml(value: Any) -> str:
         return f"[{', '.join(map(toml, value))}]"
     if isinstance(value, datetime | date):
         return value.isoformat().replace("+00:00", "Z")
-    if isinstance(value, str) and '"' in value and "'" not in value and value.isprintable():
+    # A literal string spares escapes. It cannot have any, so it is only for printable ASCII.
+    if isinstance(value, str) and re.fullmatch("[ -&(-~]*", value) and {'"', "\\"} & set(value):
         return f"'{value}'"
     # JSON's strings, numbers and booleans are TOML's too.
     text = json.dumps(value, ensure_ascii=False)

@@ -6,6 +6,7 @@ from typing import Any
 
 from dueline._client.clients import Client
 from dueline._handler import Task
+from dueline._hosting import COMMAND_TYPE_PREFIX
 from dueline.v1.job_pb2 import Job
 from dueline.v1.payload_pb2 import JobPayload
 from dueline.v1.status_pb2 import JobStatus
@@ -40,8 +41,12 @@ class Check:
         """By type, and within a type the most common first."""
         return sorted(self._misfits.values(), key=lambda m: (m.job_type, -m.runs - m.jobs))
 
+    def _ignores(self, job_type: str) -> bool:
+        """A job's command is run by `dueline work --jobs`, and needs no task."""
+        return job_type in self._ignored_types or job_type.startswith(COMMAND_TYPE_PREFIX)
+
     def add_run(self, run: JobStatus) -> None:
-        if run.job_type in self._ignored_types:
+        if self._ignores(run.job_type):
             return
         self.runs += 1
         payload = JobPayload(job_type=run.job_type, queue=run.queue, data=run.payload)
@@ -52,7 +57,7 @@ class Check:
             misfit.example_run_id = run.id
 
     def add_job(self, job: Job) -> None:
-        if job.script_name in self._ignored_types:
+        if self._ignores(job.script_name):
             return
         self.jobs += 1
         payload = JobPayload(job_type=job.script_name, queue=job.pool, data=job.params_json)

@@ -7,11 +7,14 @@ import os
 import signal
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dueline._hosting import gate
 from dueline._hosting.partial_results import MAX_RESULT_BYTES, result_of
 from dueline._hosting.watchdog import Watchdog
+
+if TYPE_CHECKING:
+    from pwd import struct_passwd
 
 # With the rest of a failure's info, this stays within the server's 8 KiB.
 _ERROR_BYTES = 6 * 1024
@@ -22,6 +25,21 @@ _LAST_OUTPUT_S = 0.5
 
 # The statuses of a program that a request to stop has ended, directly or as a shell reports it.
 _STOPPED = (-signal.SIGTERM, -signal.SIGINT, 128 + signal.SIGTERM, 128 + signal.SIGINT)
+
+
+class Launch(NamedTuple):
+    """What to start, and how."""
+
+    # A shell command, or an executable file.
+    program: str | Path
+    folder: Path | None
+    variables: Mapping[str, str]
+    # Its standard input.
+    data: bytes
+    # Who it runs as, if that is not this process's user.
+    user: "struct_passwd | None" = None
+    # As under cron, the run lasts until its output is closed, and what it leaves running goes on.
+    like_cron: bool = False
 
 
 class Exit(NamedTuple):
@@ -78,7 +96,7 @@ class _Pipes(asyncio.SubprocessProtocol):
         if self.exited.is_set() and not self._open:
             self.quiet.set()
 
-    async def until_quiet(self, most_s: float) -> None:
+    async def until_quiet(self, most_s: float | None) -> None:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(most_s):
                 await self.quiet.wait()
@@ -94,55 +112,48 @@ class _Input(asyncio.BaseProtocol):
         self._watchdog.end_input()
 
 
-async def run_child(
-    program: str | Path,
-    folder: Path | None,
-    environment: Mapping[str, str],
-    data: bytes,
-    on_output: Callable[[bytes], None],
-) -> Exit:
-    """Raises OSError if it cannot start. However this ends, the child's process group is gone."""
-    pipes = _Pipes(on_output)
+async def run_child(launch: Launch, on_output: Callable[[bytes], None]) -> Exit:
+    """Raises OSError if it cannot start. The child's process group ends with it."""
+    pipes, spares_group = _Pipes(on_output), False
     read_end, write_end = os.pipe()
     with (
         io.FileIO(read_end) as stdin,
         io.FileIO(write_end, "w") as input_pipe,
         Watchdog(write_end) as watchdog,
     ):
-        child = await _start(gate.command_line(program), folder, environment, stdin, pipes)
+        child = await _start(launch, stdin, pipes)
         stdin.close()
         try:
             # Without a watchdog, the gate stays shut.
             if watchdog.guard(child.get_pid()):
-                await _feed_until_exit(input_pipe, gate.OPEN + data, watchdog, pipes)
-                await pipes.until_quiet(_LAST_OUTPUT_S)
+                await _feed_until_exit(input_pipe, gate.OPEN + launch.data, watchdog, pipes)
+                await pipes.until_quiet(None if launch.like_cron else _LAST_OUTPUT_S)
+                spares_group = launch.like_cron
         except asyncio.CancelledError:
             _signal_group(child, signal.SIGTERM)
             await pipes.until_quiet(_TERMINATION_S)
             raise
         finally:
-            await _end(child, pipes)
+            if spares_group:
+                child.close()
+            else:
+                await _end(child, pipes)
         status, stderr = child.get_returncode() or 0, pipes.tails[2].text()
         gate.raise_if_not_started(status, stderr)
         was_told_to_stop = status in _STOPPED or (status != 0 and await watchdog.was_signalled())
     return Exit(status, result_of(bytes(pipes.tails[1].kept), "last"), stderr, was_told_to_stop)
 
 
-async def _start(
-    command: list[str],
-    folder: Path | None,
-    environment: Mapping[str, str],
-    stdin: io.FileIO,
-    pipes: _Pipes,
-) -> asyncio.SubprocessTransport:
+async def _start(launch: Launch, stdin: io.FileIO, pipes: _Pipes) -> asyncio.SubprocessTransport:
     starting = asyncio.ensure_future(
         asyncio.get_running_loop().subprocess_exec(
             lambda: pipes,
-            *command,
+            *gate.command_line(launch.program),
             stdin=stdin,
-            cwd=folder,
-            env=environment,
+            cwd=launch.folder,
+            env={**launch.variables, **({"PWD": str(launch.folder)} if launch.folder else {})},
             start_new_session=True,
+            **_identity_of(launch.user),
         )
     )
     try:
@@ -152,6 +163,13 @@ async def _start(
         with contextlib.suppress(OSError):
             await _end((await starting)[0], pipes)
         raise
+
+
+def _identity_of(user: "struct_passwd | None") -> dict[str, Any]:
+    if user is None:
+        return {}
+    groups = os.getgrouplist(user.pw_name, user.pw_gid)
+    return {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": groups}
 
 
 async def _feed_until_exit(pipe: io.FileIO, data: bytes, watchdog: Watchdog, pipes: _Pipes) -> None:

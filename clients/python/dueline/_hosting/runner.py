@@ -14,7 +14,7 @@ from typing import Any
 from dueline import AsyncContext, Failure
 from dueline._command import words
 from dueline._hosting import environment
-from dueline._hosting.child import Exit, run_child
+from dueline._hosting.child import Exit, Launch, run_child
 from dueline._worker.results import Interrupted
 
 log = logging.getLogger(__name__)
@@ -35,16 +35,20 @@ class Runner:
         return self._slots.locked()
 
     async def run(self, ctx: AsyncContext, program: str | Path, folder: Path | None) -> str:
-        """Runs a shell command or an executable file, and returns its standard output."""
-        variables = self._inherited | environment.about(ctx.payload)
-        if folder:
-            variables["PWD"] = str(folder)
+        """Runs a shell command or an executable file on the run's data."""
+        return await self.launch(ctx, Launch(program, folder, self.variables_for(ctx), ctx.data))
+
+    def variables_for(self, ctx: AsyncContext) -> dict[str, str]:
+        return self._inherited | environment.about(ctx.payload)
+
+    async def launch(self, ctx: AsyncContext, launch: Launch) -> str:
+        """Returns the program's standard output, or raises Failure."""
         async with self._slots:
             began = time.monotonic()
             try:
-                ended = await run_child(program, folder, variables, ctx.data, ctx.log)
+                ended = await run_child(launch, ctx.log)
             except OSError as error:
-                path = program if isinstance(program, Path) else Path("/bin/sh")
+                path = launch.program if isinstance(launch.program, Path) else Path("/bin/sh")
                 cause = entrypoint_fault(path) or _start_fault(error)
                 raise Failure(f"cannot start {path}: {cause}") from None
         if ended.was_told_to_stop and await self._is_stopping_too():

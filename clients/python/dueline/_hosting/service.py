@@ -16,6 +16,7 @@ from dueline._hosting.host import Host
 from dueline._hosting.runner import Runner
 
 if TYPE_CHECKING:
+    from dueline._hosting.job_commands import JobCommands
     from dueline._hosting.posting import Endpoint
 
 log = logging.getLogger(__name__)
@@ -44,6 +45,20 @@ def work_until_signal(worker: Worker, runner: Runner, job_types: list[str], comm
     _start_logging()
     # Not worker.run(): uvloop gives a child sockets for pipes, and /dev/stdin would not open.
     asyncio.run(_work(worker, runner))
+
+
+def run_commands_until_signal(worker: Worker, runner: Runner, commands: "JobCommands") -> None:
+    async def work() -> None:
+        following = asyncio.create_task(commands.follow())
+        try:
+            await _work(worker, runner)
+        finally:
+            following.cancel()
+
+    commands.attach(worker, runner)
+    reap_orphans_if_init()
+    _start_logging()
+    asyncio.run(work())
 
 
 async def _work(worker: Worker, runner: Runner) -> None:

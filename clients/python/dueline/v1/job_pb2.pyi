@@ -490,6 +490,7 @@ class AlertPolicy(_message.Message):
     AFTER_FAILURES_FIELD_NUMBER: _builtins.int
     NO_SUCCESS_FOR_MS_FIELD_NUMBER: _builtins.int
     QUEUE_FIELD_NUMBER: _builtins.int
+    ON_OUTPUT_FIELD_NUMBER: _builtins.int
     after_failures: _builtins.int
     """The job is FAILING once this many runs in a row have failed for good or
     expired. Default 1; at most 10,000.
@@ -500,16 +501,22 @@ class AlertPolicy(_message.Message):
     """
     queue: _builtins.str
     """The queue of the alerts. Default "alerts"; not one under "app/"."""
+    on_output: _builtins.bool
+    """Each run that ends having logged anything also raises an alert, whose data
+    has as "output" the log of the last try that has one. A program's log is
+    what it prints.
+    """
     def __init__(
         self,
         *,
         after_failures: _builtins.int = ...,
         no_success_for_ms: _builtins.int = ...,
         queue: _builtins.str = ...,
+        on_output: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_failures", b"after_failures", "no_success_for_ms", b"no_success_for_ms", "queue", b"queue"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_failures", b"after_failures", "no_success_for_ms", b"no_success_for_ms", "on_output", b"on_output", "queue", b"queue"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,6 +1,6 @@
 """The health of jobs, as stored in their rows."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from operator import attrgetter
 
 import sqlalchemy as sa
@@ -11,7 +11,7 @@ from dueline_server.store.db.statement import NOW, Param, Row, Rows, Statement, 
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.paging import within_budget
 from dueline_server.store.schedules.jobs import BATCH_BUDGET_BYTES, note_next_due
-from dueline_server.store.tables import jobs
+from dueline_server.store.tables import jobs, log_chunks
 
 _job = jobs.c
 
@@ -28,6 +28,9 @@ _NOTE_ROUTINE_SUCCESS: Statement[tuple[str]] = Statement(
     .where(_job.health == health.OK, _job.overdue_at.is_(None))
     .values(last_success_at=NOW, failures=0)
     .returning(_job.job_name)
+)
+_WITH_LOGS: Statement[tuple[str]] = Statement(
+    sa.select(log_chunks.c.run_id).where(in_list(log_chunks.c.run_id, "ids")).distinct()
 )
 _SAVED = ("schedule_error", "last_success_at", "health", "failures", "overdue_at")
 _saved = Rows(**{name: _job[name].type for name in ("job_name", *_SAVED)})
@@ -63,6 +66,12 @@ def lock_and_note_successes(
     return {
         name for (name,) in tx.run(_NOTE_ROUTINE_SUCCESS, names=succeeded, oldest_seq=oldest_seq)
     }
+
+
+def ask_which_logged(tx: Transaction, run_ids: Collection[str]) -> Callable[[], set[str]]:
+    """Returns a function that gives the answer, so that asking costs no round trip of its own."""
+    reply = tx.send(_WITH_LOGS, ids=run_ids)
+    return lambda: {run_id for (run_id,) in reply.rows}
 
 
 def save(tx: Transaction, assessed: Sequence[StoredJob]) -> None:

@@ -796,7 +796,11 @@ type AlertPolicy struct {
 	// most 100 years. Default 0: it is OVERDUE when a run has stalled.
 	NoSuccessForMs int64 `protobuf:"varint,2,opt,name=no_success_for_ms,json=noSuccessForMs,proto3" json:"no_success_for_ms,omitempty"`
 	// The queue of the alerts. Default "alerts"; not one under "app/".
-	Queue         string `protobuf:"bytes,3,opt,name=queue,proto3" json:"queue,omitempty"`
+	Queue string `protobuf:"bytes,3,opt,name=queue,proto3" json:"queue,omitempty"`
+	// Each run that ends having logged anything also raises an alert, whose data
+	// has as "output" the log of the last try that has one. A program's log is
+	// what it prints.
+	OnOutput      bool `protobuf:"varint,4,opt,name=on_output,json=onOutput,proto3" json:"on_output,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -850,6 +854,13 @@ func (x *AlertPolicy) GetQueue() string {
 		return x.Queue
 	}
 	return ""
+}
+
+func (x *AlertPolicy) GetOnOutput() bool {
+	if x != nil {
+		return x.OnOutput
+	}
+	return false
 }
 
 // Where a run may go.
@@ -1403,11 +1414,12 @@ const file_dueline_v1_job_proto_rawDesc = "" +
 	"\n" +
 	"\b_enabledB\f\n" +
 	"\n" +
-	"_tenant_id\"u\n" +
+	"_tenant_id\"\x92\x01\n" +
 	"\vAlertPolicy\x12%\n" +
 	"\x0eafter_failures\x18\x01 \x01(\x05R\rafterFailures\x12)\n" +
 	"\x11no_success_for_ms\x18\x02 \x01(\x03R\x0enoSuccessForMs\x12\x14\n" +
-	"\x05queue\x18\x03 \x01(\tR\x05queue\"\x81\x01\n" +
+	"\x05queue\x18\x03 \x01(\tR\x05queue\x12\x1b\n" +
+	"\ton_output\x18\x04 \x01(\bR\bonOutput\"\x81\x01\n" +
 	"\tPlacement\x129\n" +
 	"\x06labels\x18\x01 \x03(\v2!.dueline.v1.Placement.LabelsEntryR\x06labels\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +

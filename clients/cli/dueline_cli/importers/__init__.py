@@ -1,0 +1,1 @@
+"""Reads the schedules of cron and Celery beat, for `dueline jobs import`."""
