@@ -1,6 +1,7 @@
 """Working locally: an embedded server's start, a month on the test clock, and `dueline check`."""
 
 import json
+import logging
 import subprocess
 import sys
 import threading
@@ -46,6 +47,8 @@ def month(lab: Lab, contender: str) -> Figures:
     In between, 30 days pass for a daily job and for a workflow that waits for three children each
     week. Each child fails twice.
     """
+    # The failures are meant, and would each be logged.
+    logging.getLogger("dueline").setLevel(logging.ERROR)
     with lab.database("sqlite") as database:
         began = time.monotonic()
         with dueline.embedded(database.target, test_clock=True) as client:

@@ -32,6 +32,7 @@ def serve_until_signal(settings: Settings) -> None:
     _allow_open_files(2 * settings.max_connections + _OTHER_FILES)
     if settings.stop_with_stdin:
         threading.Thread(target=_stop_at_end_of_input, daemon=True).start()
+    gc.set_threshold(_COLLECT_EVERY_OBJECTS)
     with asyncio.Runner(loop_factory=_new_loop) as runner:
         runner.run(_serve(settings))
 
@@ -68,7 +69,6 @@ async def _serve(settings: Settings) -> None:
         asyncio.get_running_loop().add_signal_handler(signum, stop.set)
     async with running(settings) as server:
         gc.freeze()
-        gc.set_threshold(_COLLECT_EVERY_OBJECTS)
         _greet(server)
         await stop.wait()
 

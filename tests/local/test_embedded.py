@@ -12,6 +12,7 @@ import pytest
 
 import dueline
 from tests.local.processes import expect_gone, taken_port
+from tests.support.tools import eventually
 
 FORKING_PROGRAM = """
 import os, sys, dueline
@@ -29,16 +30,16 @@ with dueline.embedded(sys.argv[1]) as client:
 
 
 def server_of(db, parent=None):
-    children = psutil.Process(parent).children()
-    [server] = [each for each in children if f"--db={db}" in cmdline_of(each)]
+    children = psutil.Process(parent).children
+    [server] = eventually(lambda: [each for each in children() if database_of(each) == db])
     return server
 
 
-def cmdline_of(process):
+def database_of(process):
     try:
-        return process.cmdline()
-    except psutil.NoSuchProcess:
-        return []
+        return process.environ().get("DUELINE_DB")
+    except psutil.Error:
+        return None
 
 
 def test_the_server_dies_with_a_killed_program_whose_fork_lives_on(sqlite_db):
@@ -92,7 +93,8 @@ def refusal(*arguments, **options):
     return line
 
 
-def test_a_port_in_use_and_a_held_database_are_explained_in_one_line(sqlite_db, start_server):
+def test_each_failure_to_start_is_one_line(sqlite_db, start_server):
+    assert refusal("").startswith("db: is empty")
     with taken_port() as address:
         assert refusal(sqlite_db, listen=address) == (
             f"cannot listen on {address}: the port is already in use; give `listen` another address"

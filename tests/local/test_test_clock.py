@@ -92,6 +92,21 @@ def test_thirty_days_with_children_retries_and_a_daily_job(dueline_server, dueli
     assert not list(dueline_client.list_skips("daily"))
 
 
+def test_the_fixture_waits_only_for_workers_that_have_not_been_stopped(
+    dueline_server, dueline_client
+):
+    work = task(lambda ctx: 7, name="work")
+    worker = dueline_server.start_worker([work])
+    dueline_server.advance(HOUR)
+    worker.stop()
+    run = dueline_client.enqueue(work.bind(), delay_ms=1_000)
+    dueline_server.advance(HOUR)
+    assert dueline_client.get_run(run.id).state == JobState.JOB_STATE_PENDING
+    dueline_server.start_worker([work])
+    dueline_server.advance(0)
+    assert dueline_client.get_run(run.id).state == JobState.JOB_STATE_SUCCEEDED
+
+
 def test_things_come_due_in_order_and_each_finishes_before_the_next(client, work):
     seen = []
 

@@ -18,7 +18,7 @@ from concurrent.futures import Future
 from typing import NamedTuple
 from weakref import WeakSet
 
-from dueline._errors import DuelineError
+from dueline._errors import DuelineError, InvalidArgumentError
 
 log = logging.getLogger("dueline.server")
 
@@ -45,7 +45,13 @@ class LocalServer:
         flags: Sequence[str] = (),
         program: Sequence[str] = (),
     ) -> None:
-        self._command = [*(program or [_find_program()]), "serve", f"--db={os.fspath(db)}", *flags]
+        if not os.fspath(db):
+            raise InvalidArgumentError("db: is empty; give the path of a file")
+        # Settings such as DUELINE_AUTH are meant for another server.
+        self._variables = {k: v for k, v in os.environ.items() if not k.startswith("DUELINE_")}
+        # Other users can read a command line, and a URL may hold a password.
+        self._variables["DUELINE_DB"] = os.fspath(db)
+        self._command = [*(program or [_find_program()]), "serve", *flags]
         self._command += [f"--http={http}", "--log-format=json", "--stop-with-stdin"]
         self._has_dashboard = http.strip().lower() != "off"
         self._folder = os.getcwd()
@@ -83,8 +89,7 @@ class LocalServer:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 cwd=self._folder,
-                # Settings such as DUELINE_AUTH are meant for another server.
-                env={k: v for k, v in os.environ.items() if not k.startswith("DUELINE_")},
+                env=self._variables,
                 # Ctrl-C must not reach it, as workers still have results to report.
                 start_new_session=True,
             )

@@ -1,8 +1,6 @@
 """Pytest fixtures that start a real server. Installing the package registers them."""
 
-import threading
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future
 from contextlib import ExitStack
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -14,6 +12,7 @@ import dueline
 
 if TYPE_CHECKING:
     from dueline import Client, Handler, Worker
+    from dueline._worker.threaded import ThreadedWorker
 
 __all__ = ["RunningServer", "dueline_client", "dueline_server"]
 
@@ -28,42 +27,34 @@ class RunningServer:
         self.address = address
         self.db = db
         self._cleanup = cleanup
-        self._workers: list[Future[None]] = []
+        self._workers: list[ThreadedWorker] = []
 
     def start_worker(self, tasks: Iterable["Handler[..., Any]"], **options: Any) -> "Worker":
         """Runs these tasks on a thread until the test ends. The options are those of `Worker`."""
+        from dueline._worker.threaded import ThreadedWorker
+
         defaults: dict[str, Any] = {"token": "", "tls": False, "capacity": 10, "grace": 1.0}
-        worker = dueline.Worker(self.address, tasks=tasks, **defaults | options)
-        ended: Future[None] = Future()
-
-        def work() -> None:
-            try:
-                worker.run()
-            except BaseException as error:
-                ended.set_exception(error)
-            else:
-                ended.set_result(None)
-
-        threading.Thread(target=work, name="dueline-test-worker", daemon=True).start()
-        self._workers.append(ended)
-        self._cleanup.callback(ended.result)
-        self._cleanup.callback(worker.stop)
+        worker = ThreadedWorker(self.address, tasks=tasks, **defaults | options)
+        worker.start()
+        self._workers.append(worker)
+        self._cleanup.callback(worker.join)
         return worker
 
     def advance(
         self, by: timedelta | float, *, min_workers: int = 0, settle_timeout: float | None = None
     ) -> datetime:
         """As `Client.advance_clock`, but it also waits for the workers of `start_worker`."""
-        own = sum(not ended.done() for ended in self._workers)
+        own = sum(worker.is_working() for worker in self._workers)
         try:
             with _client_of(self.address) as client:
                 return client.advance_clock(
                     by, min_workers=max(min_workers, own), settle_timeout=settle_timeout
                 )
-        finally:
-            # A worker's own error says more than that it has not subscribed.
-            for ended in filter(Future.done, self._workers):
-                ended.result()
+        except dueline.FailedPreconditionError:
+            # A worker's own error, which this raises, says more than that it has not subscribed.
+            for worker in self._workers:
+                worker.is_working()
+            raise
 
 
 @pytest.fixture

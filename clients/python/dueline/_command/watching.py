@@ -2,13 +2,16 @@
 
 import contextlib
 import importlib.util
+import logging
 import os
-from collections.abc import Collection, Generator, Iterable
+from collections.abc import Collection, Generator, Iterable, Iterator
 from pathlib import Path
 
 from dueline._errors import DuelineError
 
 _QUIET_MS = 100
+# A database in a watched folder may never be quiet, so changes are gathered for at most this long.
+_LONGEST_BATCH_MS = 400
 _SKIPPED_FOLDERS = ("__pycache__", "node_modules", "site-packages")
 
 
@@ -23,6 +26,8 @@ def edits(modules: Iterable[str], files: Collection[Path] = ()) -> Generator[set
     except ImportError:
         raise DuelineError('--reload needs watchfiles; install "dueline-client[reload]"') from None
 
+    # It would log each change of any file, and a log file is one.
+    logging.getLogger("watchfiles.main").setLevel(logging.WARNING)
     sources = [path.resolve() for name in modules for path in _source_of(name)]
     roots = [Path.cwd(), *filter(Path.is_dir, sources)]
     named = {*files, *filter(Path.is_file, sources)}
@@ -36,12 +41,12 @@ def edits(modules: Iterable[str], files: Collection[Path] = ()) -> Generator[set
             *watched,
             watch_filter=None,
             recursive=False,
+            debounce=_LONGEST_BATCH_MS,
             rust_timeout=_QUIET_MS,
             yield_on_timeout=True,
             ignore_permission_denied=True,
         )
-        # A folder may be deleted before its watch is set.
-        with contextlib.closing(batches), contextlib.suppress(FileNotFoundError):
+        with contextlib.closing(batches), _watch_errors():
             for batch in batches:
                 # A new folder may have been filled before its watch was set.
                 changed.update(
@@ -55,6 +60,17 @@ def edits(modules: Iterable[str], files: Collection[Path] = ()) -> Generator[set
                     break
                 yield changed
                 changed = set()
+
+
+@contextlib.contextmanager
+def _watch_errors() -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        pass  # A folder was deleted before its watch was set, so the caller lists them again.
+    except (OSError, RuntimeError) as error:
+        remedy = "set WATCHFILES_FORCE_POLLING=1"
+        raise DuelineError(f"cannot watch for edits: {error}; {remedy}") from None
 
 
 def _source_of(module: str) -> list[Path]:
