@@ -5,10 +5,14 @@ import sqlite3
 import time
 from contextlib import closing
 
+import psycopg
+
+from tests.chaos import contention
 from tests.chaos.fleet import frozen
 from tests.chaos.workload import LEASE_MS
 
 _TRIES_TO_MEET_A_WRITE = 10
+_CONTENTION_S = 1.5
 # The promise is 10 s; the rest is for a busy machine.
 _ENDED_WITHIN_S = 20
 
@@ -33,7 +37,8 @@ def stop_server(fleet, chance):
 
 
 def freeze_server(fleet, chance):
-    with _pick(fleet.servers, chance).frozen():
+    server = _pick(fleet.servers, chance)
+    with fleet.absent(server), server.frozen():
         time.sleep(_spell_s(chance))
 
 
@@ -46,15 +51,38 @@ def freeze_worker(fleet, chance):
         time.sleep(_spell_s(chance))
 
 
+def freeze_worker_for_long(fleet, chance):
+    """Its stream stays open, and runs keep coming due, until its leases have run out twice."""
+    with _pick(fleet.workers, chance).frozen():
+        time.sleep(2.2 * LEASE_MS / 1000)
+
+
+def contend_for_keys(fleet, chance):
+    """The surge lasts into the next fault."""
+    fleet.contention.surge(2 * _CONTENTION_S)
+    time.sleep(_CONTENTION_S)
+
+
+def lock_a_key(fleet, chance):
+    """Another program holds a key's row. Sometimes that is for longer than a call may take."""
+    with psycopg.connect(fleet.cluster.url()) as intruder:
+        key = f"contended-{chance.randrange(contention.KEYS)}"
+        query = "SELECT FROM dueline.slots WHERE starts_with(slot_key, %s) FOR UPDATE"
+        intruder.execute(query, [key])
+        fleet.contention.surge(_CONTENTION_S)
+        time.sleep(1.2 * contention.LONGEST_CALL_S if chance.random() < 0.2 else _CONTENTION_S)
+
+
 def cut_clients(fleet, chance):
     _pick(fleet.servers, chance).relay.cut()
 
 
 def lose_replies_to_clients(fleet, chance):
-    relay = _pick(fleet.servers, chance).relay
-    relay.lose_replies()
-    time.sleep(_spell_s(chance))
-    relay.cut()
+    server = _pick(fleet.servers, chance)
+    with fleet.absent(server):
+        server.relay.lose_replies()
+        time.sleep(_spell_s(chance))
+        server.relay.cut()
 
 
 def cut_database(fleet, chance):
@@ -79,7 +107,7 @@ def freeze_server_in_statement(fleet, chance):
     server = _pick(fleet.servers, chance)
     link = fleet.links[fleet.servers.index(server)]
     _silence_in_write(fleet, link, chance)
-    with server.frozen():
+    with fleet.absent(server), server.frozen():
         link.resume()
         _outlast(fleet, chance)
 
@@ -121,19 +149,21 @@ def _outlast(fleet, chance):
 
 
 def crash_database(fleet, chance):
-    fleet.cluster.stop("immediate")
-    fleet.cluster.start()
+    with fleet.absent(*fleet.servers):
+        fleet.cluster.stop("immediate")
+        fleet.cluster.start()
 
 
 def restart_database(fleet, chance):
-    fleet.cluster.stop("fast")
-    time.sleep(_spell_s(chance))
-    fleet.cluster.start()
+    with fleet.absent(*fleet.servers):
+        fleet.cluster.stop("fast")
+        time.sleep(_spell_s(chance))
+        fleet.cluster.start()
 
 
 def fail_over_database(fleet, chance):
     """The address moves to a synchronous standby, either before or after that is promoted."""
-    with fleet.replacing_database() as standby:
+    with fleet.replacing_database() as standby, fleet.absent(*fleet.servers):
         fleet.cluster.stop(chance.choice(["immediate", "fast"]))
         steps = [standby.promote, lambda: fleet.point_at(standby)]
         for step in chance.sample(steps, len(steps)):
@@ -153,6 +183,8 @@ _ANYWHERE = [
     freeze_server,
     kill_worker,
     freeze_worker,
+    freeze_worker_for_long,
+    contend_for_keys,
     cut_clients,
     lose_replies_to_clients,
 ]
@@ -160,6 +192,7 @@ _KINDS = {
     "sqlite": [*_ANYWHERE, lock_database],
     "postgres": [
         *_ANYWHERE,
+        lock_a_key,
         cut_database,
         lose_replies_from_database,
         silence_link_in_statement,

@@ -4,8 +4,11 @@ import signal
 import subprocess
 import sys
 import threading
+import time
+from collections import defaultdict
 from contextlib import ExitStack, closing, contextmanager
 
+from tests.chaos.contention import Contention
 from tests.support.link import Link
 from tests.support.pgbouncer import pooler_process
 from tests.support.postgres import Cluster, Standby
@@ -93,7 +96,9 @@ class Fleet(ExitStack):
         self.folder, self.cluster = folder, None
         self.servers, self.links, self.workers, self.producers = [], [], [], []
         self.supervised, self.complaints = [], []
-        self.pooler = self.pooler_link = self._sql_link = None
+        self.pooler = self.pooler_link = self._sql_link = self.contention = None
+        # By a server's name, the spans of time in which it cannot be expected to answer.
+        self.absences = defaultdict(list)
         self._database, self._server_module = database, server_module
 
     def start_servers(self):
@@ -134,6 +139,14 @@ class Fleet(ExitStack):
             producer.stdout.readline()
         for process in self.supervised:
             process.wait_until_up()
+        self.contention = self.enter_context(closing(Contention(self.servers, seed)))
+
+    @contextmanager
+    def absent(self, *servers):
+        since = time.monotonic()
+        yield
+        for server in servers:
+            self.absences[server.name].append((since, time.monotonic()))
 
     @contextmanager
     def replacing_database(self):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from dueline import Client
 from dueline.v1 import job_pb2, status_pb2
-from tests.chaos import checker, faults, journal, workflow_checker, workflows, workload
+from tests.chaos import checker, contention, faults, journal, workflow_checker, workflows, workload
 from tests.chaos.fleet import PATIENCE_S, Fleet
 
 _SECOND_US = 1_000_000
@@ -24,6 +24,7 @@ class Verdict:
     faults: Counter
     evidence: checker.Evidence
     workflows: workflow_checker.Evidence
+    timed_calls: list
     violations: dict
 
     def figures(self):
@@ -39,6 +40,7 @@ class Verdict:
             "tries sent ahead": len(evidence.sent_ahead),
             "workflows": len(self.workflows.began),
             "signals": len(self.workflows.signal_sent),
+            "timed calls": len(self.timed_calls),
             "ticks": sum(map(len, evidence.ticks.values())),
         }
 
@@ -60,6 +62,7 @@ def storm(database, folder, *, seed, fault_count, run_count, server_module="duel
         _order_runs(fleet, share)
         for process in fleet.supervised:
             process.wait_until_up()
+        fleet.contention.finish()
         _finish_producing(fleet)
         ticks = {name: _pause(client, name, first) for name, first in first_ticks.items()}
         # What is left unfinished is for the checker to name.
@@ -71,13 +74,16 @@ def storm(database, folder, *, seed, fault_count, run_count, server_module="duel
         skips = {name: list(client.list_skips(name)) for name in ticks}
     events = journal.read_all(folder)
     of_workflows = {i: runs.pop(i) for i, run in list(runs.items()) if run.queue == workflows.QUEUE}
+    contended = {runs.pop(i).id for i, run in list(runs.items()) if run.queue == contention.QUEUE}
     flows = workflow_checker.Evidence.of(events, of_workflows)
     logged = (events.get(event, []) for event in ("enqueued", "took", "finished", "answered"))
     evidence = checker.Evidence(*logged, runs, ticks, skips)
     violations = checker.violations(evidence) | workflow_checker.violations(flows)
+    violations |= contention.violations(fleet.contention, fleet.absences, contended)
     if problems := list(fleet.problems()):
         violations["problems"] = problems
-    return Verdict(Counter(fault.__name__ for fault in planned), evidence, flows, violations)
+    counts = Counter(fault.__name__ for fault in planned)
+    return Verdict(counts, evidence, flows, fleet.contention.calls, violations)
 
 
 def _set_up(client):
@@ -120,7 +126,8 @@ def _finish_producing(fleet):
 
 def _drain(client):
     def unfinished():
-        return sum(queue.pending + queue.running for queue in client.list_queues())
+        queues = (queue for queue in client.list_queues() if queue.name != contention.QUEUE)
+        return sum(queue.pending + queue.running for queue in queues)
 
     _wait("draining", lambda: not unfinished(), progress=unfinished, every_s=0.3)
 

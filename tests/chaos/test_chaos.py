@@ -5,14 +5,14 @@ import dataclasses
 import pytest
 
 from dueline.v1.status_pb2 import JobStatus
-from tests.chaos import checker, workflow_checker
+from tests.chaos import checker, contention, workflow_checker
 from tests.chaos.storm import storm
 from tests.support.postgres import find_binaries
 from tests.support.tools import missing
 
 
 @pytest.mark.timeout(300)
-@pytest.mark.parametrize(("database", "every_kind"), [("postgres", 15), ("sqlite", 8)])
+@pytest.mark.parametrize(("database", "every_kind"), [("postgres", 18), ("sqlite", 10)])
 def test_faults_lose_nothing_double_nothing_and_break_no_limit(tmp_path, database, every_kind):
     if database == "postgres" and find_binaries() is None:
         missing("PostgreSQL")
@@ -72,6 +72,12 @@ def forgeries(evidence):
         (checker.wrongly_sent_ahead, {"took": [g | {"reserved_at": 0} for g in evidence.took]}),
         (checker.exceeded_limits, {"took": [grant | {"at": 0} for grant in evidence.took]}),
     ]
+
+
+def test_the_checker_fails_on_a_slow_call_unless_its_server_was_away():
+    calls = [contention.Call("Enqueue", server, 100, 112) for server in ("up", "frozen")]
+    found = contention.slow_calls(calls, {"up": [(90, 101)], "frozen": [(105, 108)]})
+    assert list(found) == ["Enqueue took 11.0 s on up, with the database up"]
 
 
 def test_the_checker_fails_when_fencing_is_broken(tmp_path):
