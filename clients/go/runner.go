@@ -32,9 +32,12 @@ type runner struct {
 
 func (r *runner) start(payloads []*pb.JobPayload) {
 	runs := make([]*Run, len(payloads))
+	hasTimeout := false
 	for i, payload := range payloads {
 		runs[i] = r.newRun(payload)
+		hasTimeout = hasTimeout || payload.GetTimeoutMs() > 0
 	}
+	r.state.countStarted(len(runs), hasTimeout)
 	if r.state.accept(runs) {
 		for _, run := range runs {
 			go r.work(run, r.handlerFor(run))

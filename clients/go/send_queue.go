@@ -33,6 +33,10 @@ type sendQueue struct {
 	pingDue     bool
 	drainSent   bool
 
+	// How many of the stream's runs have been started or handed back, and whether to say so now.
+	runsStarted int64
+	countDue    bool
+
 	// Barriers go one at a time, until as many have been sent as are wanted.
 	barriersWanted, barriersSent, barriersAnswered int
 	// Once the budget is spent, results wait until this many barriers have been answered.
@@ -55,13 +59,14 @@ func (q *sendQueue) build(draining bool) *pb.SubscribeRequest {
 	reportDue := len(q.results) > 0 && len(q.inFlight) < maxReportsInFlight && q.budget.room() > 0
 	stepsDue := len(q.steps.unsent) > 0 && q.budget.room() > 0
 	switch {
-	case reportDue || stepsDue || len(q.leases) > 0 || q.drainSent != draining:
+	case reportDue || stepsDue || q.countDue || len(q.leases) > 0 || q.drainSent != draining:
 		// Results go with any heartbeat, as nothing renews their leases while they wait.
 		request := &pb.SubscribeRequest{Leases: popFront(&q.leases, maxBatchItems), Drain: draining}
 		var stepBytes int
 		request.Steps, stepBytes = q.steps.take(q.budget.room())
 		request.Results = q.takeResults(len(request.Leases), stepBytes)
-		q.drainSent = draining
+		request.RunsStarted = proto.Int64(q.runsStarted)
+		q.drainSent, q.countDue = draining, false
 		return request
 	case q.barriersSent < q.barriersWanted && q.barriersSent == q.barriersAnswered:
 		q.barriersSent++

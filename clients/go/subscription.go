@@ -86,7 +86,8 @@ func (s *subscription) streamFrom(ctx context.Context, address string) (connecte
 	defer channel.Close()
 	s.state.startStream()
 	defer s.state.endStream()
-	defer s.runner.prefetcher.streamEnded()
+	// The next stream would not know that the waiting runs are here.
+	defer s.runner.prefetcher.recall()
 	var goroutines sync.WaitGroup
 	defer goroutines.Wait()
 	ctx, end := context.WithCancelCause(ctx)
@@ -137,11 +138,16 @@ func (s *subscription) receive(response *pb.SubscribeResponse) {
 	} else if len(runs) > 0 {
 		s.runner.start(runs)
 	}
+	if response.GetRecall() {
+		prefetcher.recall()
+	}
+	if response.GetReplyWanted() {
+		s.state.queuePing()
+	}
 	if acks := response.GetAcks(); len(acks) > 0 {
 		for _, refusal := range s.state.acknowledge(acks) {
 			s.log.Warn("A result was not accepted", "run_id", refusal.GetRunId(), "reason", refusal.GetReason())
 		}
-		prefetcher.noteAcks(acks)
 	}
 	for _, warning := range response.GetWarnings() {
 		s.log.Warn(warning)
@@ -156,11 +162,8 @@ func (s *subscription) receive(response *pb.SubscribeResponse) {
 func (s *subscription) write(ctx context.Context, stream pb.SchedulerService_SubscribeClient) {
 	request := s.state.nextRequest()
 	request.Worker = s.registration
-	send := func() error {
-		s.runner.prefetcher.beforeSending(request)
-		return stream.Send(request)
-	}
-	for send() == nil {
+	request.RunsStarted = new(int64)
+	for stream.Send(request) == nil {
 		for {
 			// Yielding lets the handlers that are about to return join this message.
 			runtime.Gosched()

@@ -192,14 +192,15 @@ func (w *Worker) registration() (*pb.Worker, error) {
 	}
 	host, _ := os.Hostname() // The id is only a label, so a missing host name does no harm.
 	registration := &pb.Worker{
-		WorkerId: cmp.Or(config.ID, fmt.Sprintf("%s-%d", host, os.Getpid())),
-		Queues:   config.Queues,
-		Capacity: config.Capacity,
-		Prefetch: config.Prefetch,
-		Region:   config.Region,
-		Labels:   config.Labels,
-		Tasks:    w.tasks,
-		LeaseMs:  milliseconds(cmp.Or(config.Lease, defaultLease)),
+		WorkerId:     cmp.Or(config.ID, fmt.Sprintf("%s-%d", host, os.Getpid())),
+		Queues:       config.Queues,
+		Capacity:     config.Capacity,
+		Prefetch:     config.Prefetch,
+		AutoPrefetch: true,
+		Region:       config.Region,
+		Labels:       config.Labels,
+		Tasks:        w.tasks,
+		LeaseMs:      milliseconds(cmp.Or(config.Lease, defaultLease)),
 	}
 	if w.handlers[anyType] == nil {
 		registration.JobTypes = slices.Sorted(maps.Keys(w.handlers))

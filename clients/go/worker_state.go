@@ -68,6 +68,21 @@ func (s *workerState) accept(runs []*Run) bool {
 	return !s.draining
 }
 
+// countStarted counts runs that no longer wait. The server must hear at once of any with a timeout,
+// since only a run that has started can time out.
+func (s *workerState) countStarted(runs int, hasTimeout bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.queue == nil {
+		return
+	}
+	s.queue.runsStarted += int64(runs)
+	if hasTimeout {
+		s.queue.countDue = true
+		notify(s.sendReady)
+	}
+}
+
 // finish records that a handler returned, and reports whether its try was still held. It takes no
 // result for a try that has timed out or been lost.
 func (s *workerState) finish(run *Run, result *pb.RunResult) bool {

@@ -39,6 +39,15 @@ def test_a_run_its_cancel_and_its_end_each_cross_to_the_other_server(pair):
         assert waiting.result().status.HasField("finished_at")
 
 
+def test_a_pause_recalls_what_the_other_server_sent_ahead(pair):
+    here, there = pair
+    there.Enqueue(runs=[{"job_type": "work"}] * 2)
+    stream = there.subscribe(prefetch=1)
+    stream.take(2)
+    here.UpdateQueue(name="default", paused=True)
+    eventually(lambda: stream.recalls)
+
+
 def test_a_result_sent_to_the_other_server_frees_the_streams_capacity(pair):
     here, there = pair
     stream = there.subscribe(capacity=1)

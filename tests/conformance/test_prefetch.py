@@ -1,6 +1,7 @@
 """A worker with prefetch holds runs ahead only while its handlers are quick."""
 
 import json
+import signal
 
 import pytest
 
@@ -27,7 +28,7 @@ def started(worker, run_ids):
 
 @pytest.fixture
 def quick_worker(api, language, start_worker):
-    """It has seen only quick handlers, and so asks for runs ahead."""
+    """It has seen only quick handlers, and so is sent runs ahead."""
     worker = start_worker(language, capacity=CAPACITY, prefetch=4, grace_ms=60_000)
     quick = {"job_type": "echo", "queue": language, "data": '{"text": "", "number": 0}'}
     for reply in api.Enqueue(runs=[quick] * 100).runs:
@@ -41,7 +42,7 @@ def test_slow_runs_spread_over_idle_workers(api, language, quick_worker, start_w
     idle = start_worker(language, capacity=4, prefetch=4)
     eventually(lambda: started(idle, run_ids) == run_ids[CAPACITY:], 40)
     assert started(quick_worker, run_ids) == run_ids[:CAPACITY]
-    # Handing back cost nothing, and the slowed worker asked for no more.
+    # Handing back cost nothing, and the slowed worker was sent no more.
     assert all(api.outcomes(run_id) in ([], ["RELEASED"]) for run_id in run_ids)
     extra = enqueue(api, language, "sleep", FOR_EVER)
     assert (api.state(extra), api.outcomes(extra)) == ("PENDING", [])
@@ -68,3 +69,27 @@ def test_a_drain_hands_back_what_has_not_started(api, language, quick_worker):
     assert quick_worker.stop() == 0
     assert [api.outcomes(run_id) for run_id in running] == [["SUCCEEDED"]] * CAPACITY
     assert (api.outcomes(waiting), started(quick_worker, [waiting])) == (["RELEASED"], [])
+
+
+def test_a_pause_recalls_what_has_not_started(api, language, quick_worker):
+    runs = [sleep({"ms": 700})] * CAPACITY
+    *running, waiting = enqueue_together(api, language, *runs, sleep(FOR_EVER))
+    api.UpdateQueue(name=language, paused=True)
+    for run_id in running:
+        finished(api, run_id)
+    eventually(lambda: api.state(waiting) == "PENDING")
+    assert started(quick_worker, [waiting]) == []
+
+
+def test_a_frozen_worker_uses_up_no_retry(api, language, start_worker):
+    frozen = start_worker(language, capacity=CAPACITY)
+    frozen.await_connected(api)
+    frozen.process.send_signal(signal.SIGSTOP)
+    timed = sleep({"ms": 0}, timeout_ms=3_000, retry_policy=NO_RETRIES)
+    run_ids = enqueue_together(api, language, *[timed] * 20)
+    start_worker(language)
+    for run_id in run_ids:
+        finished(api, run_id)
+    ends = [api.outcomes(run_id) for run_id in run_ids]
+    assert ends[:CAPACITY] == [["LOST", "SUCCEEDED"]] * CAPACITY
+    assert {outcomes[-1] for outcomes in ends} == {"SUCCEEDED"}

@@ -44,6 +44,21 @@ def test_a_stream_holds_its_capacity_and_as_much_more_as_it_asks_for(api):
     assert len(api.reserve(capacity=1, prefetch=3)) == 1
 
 
+def test_left_to_choose_it_sends_nothing_ahead_before_any_try_has_ended(api):
+    enqueue_many(api, 9)
+    assert len(received(api.subscribe(capacity=2, prefetch=9, auto_prefetch=True))) == 2
+
+
+def test_a_pause_recalls_only_from_the_streams_that_serve_its_queue(api):
+    for queue in "default", "other":
+        enqueue_many(api, 2, queue=queue)
+    paused, other = (api.subscribe(queues=[queue], prefetch=1) for queue in ("default", "other"))
+    assert len(received(paused)) == len(received(other)) == 2
+    api.UpdateQueue(name="default", paused=True)
+    assert received(paused) == received(other) == []
+    assert (paused.recalls, other.recalls) == (1, 0)
+
+
 def test_prefetch_counts_weight(api):
     run_ids = enqueue_many(api, 4, weight=2)
     assert ids(received(api.subscribe(capacity=3, prefetch=4))) == run_ids[:3]
@@ -66,6 +81,7 @@ def test_idle_workers_are_filled_before_any_run_is_sent_ahead(api):
         {"retry_policy": {"max_redeliveries": 0}},
         {"start_within_ms": 60_000},
         {"debounce": {"key": "key", "wait_ms": 1}},
+        {"data": "x" * 70_000},
     ],
     ids=lambda fields: next(iter(fields)),
 )

@@ -89,7 +89,7 @@ class Stream:
 
     def __init__(self, api, **first):
         self.runs, self.acks, self.leases = queue.Queue(), queue.Queue(), queue.Queue()
-        self.step_acks = queue.Queue()
+        self.step_acks, self.recalls = queue.Queue(), 0
         self._outbox, self._replies = queue.Queue(), queue.Queue()
         self.send(**first)
         self.call = api.stub.Subscribe(iter(self._outbox.get, None), metadata=api.metadata)
@@ -100,6 +100,7 @@ class Stream:
     def _read(self):
         try:
             for response in self.call:
+                self.recalls += response.recall
                 for field in ("runs", "acks", "leases", "step_acks"):
                     for item in getattr(response, field):
                         getattr(self, field).put(item)

@@ -161,6 +161,11 @@ class Engine:
         if self.registry.has_peers:
             self._tell_peers(committed)
         self.connections.tell(committed)
+        updated = committed.changes.updated_queues.values()
+        if paused := {settings.name for settings in updated if settings.paused}:
+            self.connections.recall(paused)
+            if self.registry.has_peers:
+                self._peers.send(Hint.RECALL)
         if committed.now is not None:
             self._set_alarms(committed, committed.now)
         self.watchers.tell(committed.changes.finished_run_ids)
@@ -209,5 +214,7 @@ class Engine:
             self.writer.expect_room()
         if Hint.LEASES in hints:
             self.writer.audit()
+        if Hint.RECALL in hints:
+            self.connections.recall()
         if Hint.FINISHED in hints:
             self.watchers.check_soon()

@@ -44,8 +44,10 @@ class Dispatcher:
         self.draining = False
         self.overloaded = False
         self.on_overload_change: Callable[[], None] = lambda: None
-        # It gets the lease token of each try that stops counting against the capacity.
-        self.on_room: Callable[[str], None] | None = None
+        # It gets each try that stops counting against the capacity.
+        self.on_room: Callable[[Attempt], None] | None = None
+        # It is called just before a try that has a timeout starts.
+        self.on_timed_start: Callable[[], None] = lambda: None
         self._executor = executor
         self._send_queue = send_queue
         self._outputs = outputs
@@ -73,6 +75,7 @@ class Dispatcher:
             attempt.on_output = self._on_output
             attempt.step_queue = step_queue
             if timeout_ms := attempt.run.timeout_ms:
+                self.on_timed_start()
                 attempt.timer = self._loop.call_later(
                     timeout_ms / 1000, self._abandon, attempt, "timed_out"
                 )
@@ -108,7 +111,7 @@ class Dispatcher:
     def _stop_holding(self, attempt: Attempt) -> None:
         del self.held[attempt.token]
         if self.on_room:
-            self.on_room(attempt.token)
+            self.on_room(attempt)
         self._abandoned.add(attempt)
         if attempt.timer:
             attempt.timer.cancel()
@@ -142,7 +145,7 @@ class Dispatcher:
             self._check_overload()
             return
         if self.on_room:
-            self.on_room(attempt.token)
+            self.on_room(attempt)
         if attempt.timer:
             attempt.timer.cancel()
         if attempt.stop_reason == "shutdown":

@@ -65,7 +65,9 @@ class Subscription:
         self._reply_timeout_s = max(keepalive_s, _MIN_REPLY_TIMEOUT_S)
         self._dispatcher = dispatcher
         self._send_queue = send_queue
-        self._prefetcher = Prefetcher(spec, dispatcher, send_queue) if spec.prefetch else None
+        self._prefetcher = (
+            Prefetcher(spec.capacity, dispatcher, send_queue) if spec.prefetch else None
+        )
         self._budget = StreamBudget()
         self._heartbeat_interval_s = spec.lease_ms / 1000 / _HEARTBEATS_PER_LEASE
         self._loop = asyncio.get_running_loop()
@@ -75,12 +77,15 @@ class Subscription:
         self._has_ever_connected = False
         self._last_reply_at = 0.0
         self._probe_due = False
+        self._runs_received = 0
+        self._count_due = False
         self._drain_sent = False
         self._subscribed = False
         self._barrier_due = False
         self._barrier_answered = asyncio.Event()
         self._barrier_lock = asyncio.Lock()
         dispatcher.on_overload_change = self._overload_changed
+        dispatcher.on_timed_start = self._send_count
 
     async def keep_open(self) -> NoReturn:
         """Runs until it is cancelled, or raises the error with which a server refused it."""
@@ -172,6 +177,11 @@ class Subscription:
         self._probe_due = True
         self._send_queue.wakeup.set()
 
+    def _send_count(self) -> None:
+        """Tells the server which runs have started. Only those can time out; others are lost."""
+        self._count_due = True
+        self._send_queue.wakeup.set()
+
     async def _stream_from(self, address: str) -> DuelineError | None:
         """Serves one stream, on a connection of its own. Returns the error that ended it."""
         self._connected_at = None
@@ -191,6 +201,7 @@ class Subscription:
     async def _serve(self, call: Any, address: str) -> DuelineError | None:
         self._address, self._stream_key = address, secrets.token_hex(16)
         self._budget.start_stream()
+        self._runs_received = 0
         self._reopen.clear()
         if self._queues:
             self._spec.queues[:] = self._queues
@@ -213,7 +224,8 @@ class Subscription:
             self._barrier_answered.set()
             self._send_queue.steps.stream_ended()
             if self._prefetcher:
-                self._prefetcher.stream_ended()
+                # The next stream would not know that these runs are here.
+                self._prefetcher.hand_back_all()
             for task in tasks:
                 task.cancel()
 
@@ -239,10 +251,15 @@ class Subscription:
 
     def _receive(self, response: service_pb2.SubscribeResponse) -> None:
         runs, acks, leases = response.runs, response.acks, response.leases
+        if runs:
+            self._runs_received += len(runs)
+            (self._prefetcher.add if self._prefetcher else self._dispatcher.start)(runs)
         if self._prefetcher:
-            self._prefetcher.receive(response)
-        elif runs:
-            self._dispatcher.start(runs)
+            if response.recall:
+                self._prefetcher.hand_back_all()
+            self._prefetcher.drop_ended(leases)
+        if response.reply_wanted:
+            self._probe()
         if step_acks := response.step_acks:
             self._send_queue.steps.acknowledge(step_acks)
         if acks:
@@ -270,7 +287,7 @@ class Subscription:
             await self._send(call, first)
             while True:
                 drain_due = self._wants_no_runs and not self._drain_sent
-                if drain_due or send_queue.has_message(self._budget.room):
+                if drain_due or self._count_due or send_queue.has_message(self._budget.room):
                     await self._send(call, self._next_request())
                 elif self._barrier_due:
                     self._barrier_due = False
@@ -291,8 +308,8 @@ class Subscription:
     def _next_request(self) -> service_pb2.SubscribeRequest:
         request = self._send_queue.take(self._budget.room)
         request.drain = self._drain_sent = self._wants_no_runs
-        if self._prefetcher:
-            self._prefetcher.before_sending(request)
+        waiting = len(self._prefetcher.waiting) if self._prefetcher else 0
+        request.runs_started, self._count_due = self._runs_received - waiting, False
         return request
 
     async def _send_heartbeats(self) -> NoReturn:

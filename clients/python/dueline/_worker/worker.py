@@ -107,6 +107,7 @@ class Worker:
             worker_id=worker_id,
             capacity=capacity,
             prefetch=prefetch,
+            auto_prefetch=True,
             region=region,
             labels=labels,
             lease_ms=lease_ms,

@@ -2211,15 +2211,23 @@ class SubscribeRequest(_message.Message):
     PREFETCH_FIELD_NUMBER: _builtins.int
     STREAM_KEY_FIELD_NUMBER: _builtins.int
     STEPS_FIELD_NUMBER: _builtins.int
+    RUNS_STARTED_FIELD_NUMBER: _builtins.int
     drain: _builtins.bool
     """Stops new runs for the rest of this stream."""
     prefetch: _builtins.int
     """How much of Worker.prefetch to use from now on; more counts as all of it.
-    Until this is first set, the stream uses all of it. Not negative.
+    Until this is first set, the stream uses all of it. Not negative. With
+    Worker.auto_prefetch there is no need for it.
     """
     stream_key: _builtins.str
     """A random secret by which a HeartbeatRequest can name this stream. At most 200
     characters. Read from the first message only.
+    """
+    runs_started: _builtins.int
+    """How many of this stream's runs have been started or handed back. A worker
+    that sets it in its first message must send it as soon as it starts a run that
+    has a timeout, and must answer `reply_wanted`. If it freezes, it then gets no
+    more runs, and those that it had not started are lost rather than timed out.
     """
     @_builtins.property
     def worker(self) -> _worker_pb2.Worker:
@@ -2249,14 +2257,20 @@ class SubscribeRequest(_message.Message):
         prefetch: _builtins.int | None = ...,
         stream_key: _builtins.str = ...,
         steps: _abc.Iterable[Global___StepCall] | None = ...,
+        runs_started: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_prefetch", b"_prefetch", "prefetch", b"prefetch", "worker", b"worker"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_prefetch", b"_prefetch", "_runs_started", b"_runs_started", "prefetch", b"prefetch", "runs_started", b"runs_started", "worker", b"worker"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_prefetch", b"_prefetch", "drain", b"drain", "leases", b"leases", "prefetch", b"prefetch", "results", b"results", "steps", b"steps", "stream_key", b"stream_key", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_prefetch", b"_prefetch", "_runs_started", b"_runs_started", "drain", b"drain", "leases", b"leases", "prefetch", b"prefetch", "results", b"results", "runs_started", b"runs_started", "steps", b"steps", "stream_key", b"stream_key", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__prefetch: _TypeAlias = _typing.Literal["prefetch"]  # noqa: Y015
     _WhichOneofArgType__prefetch: _TypeAlias = _typing.Literal["_prefetch", b"_prefetch"]  # noqa: Y015
+    _WhichOneofReturnType__runs_started: _TypeAlias = _typing.Literal["runs_started"]  # noqa: Y015
+    _WhichOneofArgType__runs_started: _TypeAlias = _typing.Literal["_runs_started", b"_runs_started"]  # noqa: Y015
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__prefetch) -> _WhichOneofReturnType__prefetch | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__runs_started) -> _WhichOneofReturnType__runs_started | None: ...
 
 Global___SubscribeRequest: _TypeAlias = SubscribeRequest  # noqa: Y015
 
@@ -2333,6 +2347,12 @@ class SubscribeResponse(_message.Message):
     LEASES_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
     STEP_ACKS_FIELD_NUMBER: _builtins.int
+    RECALL_FIELD_NUMBER: _builtins.int
+    REPLY_WANTED_FIELD_NUMBER: _builtins.int
+    recall: _builtins.bool
+    """Hand back every run that has not been started, as a queue has been paused."""
+    reply_wanted: _builtins.bool
+    """Send any message, as the server has heard nothing since it sent runs."""
     @_builtins.property
     def runs(self) -> _containers.RepeatedCompositeFieldContainer[_payload_pb2.JobPayload]:
         """Runs to start."""
@@ -2361,10 +2381,12 @@ class SubscribeResponse(_message.Message):
         leases: _abc.Iterable[_worker_pb2.LeaseStatus] | None = ...,
         warnings: _abc.Iterable[_builtins.str] | None = ...,
         step_acks: _abc.Iterable[Global___StepAck] | None = ...,
+        recall: _builtins.bool = ...,
+        reply_wanted: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["acks", b"acks", "leases", b"leases", "runs", b"runs", "step_acks", b"step_acks", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acks", b"acks", "leases", b"leases", "recall", b"recall", "reply_wanted", b"reply_wanted", "runs", b"runs", "step_acks", b"step_acks", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -27,7 +27,7 @@ from dueline.v1 import status_pb2 as dueline_dot_v1_dot_status__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x64ueline/v1/worker.proto\x12\ndueline.v1\x1a\x14\x64ueline/v1/job.proto\x1a\x17\x64ueline/v1/status.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd8\x03\n\x06Worker\x12\x11\n\tworker_id\x18\x01 \x01(\t\x12\x0e\n\x06queues\x18\x02 \x03(\t\x12\x11\n\tjob_types\x18\x03 \x03(\t\x12\x10\n\x08\x63\x61pacity\x18\x04 \x01(\x05\x12\x0e\n\x06region\x18\x05 \x01(\t\x12.\n\x06labels\x18\x06 \x03(\x0b\x32\x1e.dueline.v1.Worker.LabelsEntry\x12\x42\n\x11script_sig_hashes\x18\x07 \x03(\x0b\x32\'.dueline.v1.Worker.ScriptSigHashesEntry\x12\x10\n\x08lease_ms\x18\x08 \x01(\x03\x12\x10\n\x08prefetch\x18\t \x01(\x05\x12,\n\x05tasks\x18\n \x03(\x0b\x32\x1d.dueline.v1.Worker.TasksEntry\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a\x36\n\x14ScriptSigHashesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1aI\n\nTasksEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12*\n\x05value\x18\x02 \x01(\x0b\x32\x1b.dueline.v1.TaskDeclaration:\x02\x38\x01\"d\n\x0fTaskDeclaration\x12-\n\x0cretry_policy\x18\x01 \x01(\x0b\x32\x17.dueline.v1.RetryPolicy\x12\x12\n\ntimeout_ms\x18\x02 \x01(\x03\x12\x0e\n\x06module\x18\x03 \x01(\t\"\xa5\x02\n\tRunResult\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x13\n\x0blease_token\x18\x02 \x01(\t\x12$\n\x07outcome\x18\x03 \x01(\x0e\x32\x13.dueline.v1.Outcome\x12\x0c\n\x04info\x18\x04 \x01(\t\x12\x15\n\x08\x64\x65lay_ms\x18\x05 \x01(\x03H\x00\x88\x01\x01\x12%\n\x06output\x18\x06 \x01(\x0b\x32\x15.dueline.v1.TryOutput\x12\x14\n\x0cmin_delay_ms\x18\x07 \x01(\x03\x12\x13\n\x0binterrupted\x18\x08 \x01(\x08\x12\x15\n\rdata_mismatch\x18\t \x01(\x08\x12\x1d\n\x10\x64\x65ploy_window_ms\x18\n \x01(\x03H\x01\x88\x01\x01\x42\x0b\n\t_delay_msB\x13\n\x11_deploy_window_ms\"w\n\tResultAck\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x10\n\x08\x61\x63\x63\x65pted\x18\x02 \x01(\x08\x12#\n\x05state\x18\x03 \x01(\x0e\x32\x14.dueline.v1.JobState\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12\x13\n\x0blease_token\x18\x05 \x01(\t\"{\n\x05Lease\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x13\n\x0blease_token\x18\x02 \x01(\t\x12\x17\n\ncheckpoint\x18\x03 \x01(\x0cH\x00\x88\x01\x01\x12%\n\x06output\x18\x04 \x01(\x0b\x32\x15.dueline.v1.TryOutputB\r\n\x0b_checkpoint\"m\n\tTryOutput\x12&\n\x08progress\x18\x01 \x01(\x0b\x32\x14.dueline.v1.Progress\x12\x17\n\x0fprogress_number\x18\x02 \x01(\x03\x12\x0b\n\x03log\x18\x03 \x01(\x0c\x12\x12\n\nlog_offset\x18\x04 \x01(\x03\"\x8a\x01\n\x0bLeaseStatus\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0c\n\x04held\x18\x02 \x01(\x08\x12.\n\nexpires_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x18\n\x10\x63\x61ncel_requested\x18\x04 \x01(\x08\x12\x13\n\x0blease_token\x18\x05 \x01(\t\"\x80\x04\n\x0cWorkerStatus\x12\x11\n\tworker_id\x18\x01 \x01(\t\x12\x0e\n\x06queues\x18\x02 \x03(\t\x12\x11\n\tjob_types\x18\x03 \x03(\t\x12\x10\n\x08\x63\x61pacity\x18\x04 \x01(\x05\x12\x0e\n\x06region\x18\x05 \x01(\t\x12\x34\n\x06labels\x18\x06 \x03(\x0b\x32$.dueline.v1.WorkerStatus.LabelsEntry\x12H\n\x11script_sig_hashes\x18\x07 \x03(\x0b\x32-.dueline.v1.WorkerStatus.ScriptSigHashesEntry\x12\x10\n\x08lease_ms\x18\x08 \x01(\x03\x12\x11\n\tconnected\x18\t \x01(\x08\x12\x30\n\x0clast_seen_at\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0c\n\x04load\x18\x0b \x01(\x05\x12\x10\n\x08\x64raining\x18\x0c \x01(\x08\x12\x16\n\ttenant_id\x18\r \x01(\x03H\x00\x88\x01\x01\x12\x14\n\x0cunresponsive\x18\x0e \x01(\x08\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a\x36\n\x14ScriptSigHashesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x0c\n\n_tenant_idb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x64ueline/v1/worker.proto\x12\ndueline.v1\x1a\x14\x64ueline/v1/job.proto\x1a\x17\x64ueline/v1/status.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xef\x03\n\x06Worker\x12\x11\n\tworker_id\x18\x01 \x01(\t\x12\x0e\n\x06queues\x18\x02 \x03(\t\x12\x11\n\tjob_types\x18\x03 \x03(\t\x12\x10\n\x08\x63\x61pacity\x18\x04 \x01(\x05\x12\x0e\n\x06region\x18\x05 \x01(\t\x12.\n\x06labels\x18\x06 \x03(\x0b\x32\x1e.dueline.v1.Worker.LabelsEntry\x12\x42\n\x11script_sig_hashes\x18\x07 \x03(\x0b\x32\'.dueline.v1.Worker.ScriptSigHashesEntry\x12\x10\n\x08lease_ms\x18\x08 \x01(\x03\x12\x10\n\x08prefetch\x18\t \x01(\x05\x12,\n\x05tasks\x18\n \x03(\x0b\x32\x1d.dueline.v1.Worker.TasksEntry\x12\x15\n\rauto_prefetch\x18\x0b \x01(\x08\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a\x36\n\x14ScriptSigHashesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1aI\n\nTasksEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12*\n\x05value\x18\x02 \x01(\x0b\x32\x1b.dueline.v1.TaskDeclaration:\x02\x38\x01\"d\n\x0fTaskDeclaration\x12-\n\x0cretry_policy\x18\x01 \x01(\x0b\x32\x17.dueline.v1.RetryPolicy\x12\x12\n\ntimeout_ms\x18\x02 \x01(\x03\x12\x0e\n\x06module\x18\x03 \x01(\t\"\xa5\x02\n\tRunResult\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x13\n\x0blease_token\x18\x02 \x01(\t\x12$\n\x07outcome\x18\x03 \x01(\x0e\x32\x13.dueline.v1.Outcome\x12\x0c\n\x04info\x18\x04 \x01(\t\x12\x15\n\x08\x64\x65lay_ms\x18\x05 \x01(\x03H\x00\x88\x01\x01\x12%\n\x06output\x18\x06 \x01(\x0b\x32\x15.dueline.v1.TryOutput\x12\x14\n\x0cmin_delay_ms\x18\x07 \x01(\x03\x12\x13\n\x0binterrupted\x18\x08 \x01(\x08\x12\x15\n\rdata_mismatch\x18\t \x01(\x08\x12\x1d\n\x10\x64\x65ploy_window_ms\x18\n \x01(\x03H\x01\x88\x01\x01\x42\x0b\n\t_delay_msB\x13\n\x11_deploy_window_ms\"w\n\tResultAck\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x10\n\x08\x61\x63\x63\x65pted\x18\x02 \x01(\x08\x12#\n\x05state\x18\x03 \x01(\x0e\x32\x14.dueline.v1.JobState\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12\x13\n\x0blease_token\x18\x05 \x01(\t\"{\n\x05Lease\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x13\n\x0blease_token\x18\x02 \x01(\t\x12\x17\n\ncheckpoint\x18\x03 \x01(\x0cH\x00\x88\x01\x01\x12%\n\x06output\x18\x04 \x01(\x0b\x32\x15.dueline.v1.TryOutputB\r\n\x0b_checkpoint\"m\n\tTryOutput\x12&\n\x08progress\x18\x01 \x01(\x0b\x32\x14.dueline.v1.Progress\x12\x17\n\x0fprogress_number\x18\x02 \x01(\x03\x12\x0b\n\x03log\x18\x03 \x01(\x0c\x12\x12\n\nlog_offset\x18\x04 \x01(\x03\"\x8a\x01\n\x0bLeaseStatus\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0c\n\x04held\x18\x02 \x01(\x08\x12.\n\nexpires_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x18\n\x10\x63\x61ncel_requested\x18\x04 \x01(\x08\x12\x13\n\x0blease_token\x18\x05 \x01(\t\"\x80\x04\n\x0cWorkerStatus\x12\x11\n\tworker_id\x18\x01 \x01(\t\x12\x0e\n\x06queues\x18\x02 \x03(\t\x12\x11\n\tjob_types\x18\x03 \x03(\t\x12\x10\n\x08\x63\x61pacity\x18\x04 \x01(\x05\x12\x0e\n\x06region\x18\x05 \x01(\t\x12\x34\n\x06labels\x18\x06 \x03(\x0b\x32$.dueline.v1.WorkerStatus.LabelsEntry\x12H\n\x11script_sig_hashes\x18\x07 \x03(\x0b\x32-.dueline.v1.WorkerStatus.ScriptSigHashesEntry\x12\x10\n\x08lease_ms\x18\x08 \x01(\x03\x12\x11\n\tconnected\x18\t \x01(\x08\x12\x30\n\x0clast_seen_at\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0c\n\x04load\x18\x0b \x01(\x05\x12\x10\n\x08\x64raining\x18\x0c \x01(\x08\x12\x16\n\ttenant_id\x18\r \x01(\x03H\x00\x88\x01\x01\x12\x14\n\x0cunresponsive\x18\x0e \x01(\x08\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a\x36\n\x14ScriptSigHashesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x0c\n\n_tenant_idb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -45,29 +45,29 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_WORKERSTATUS_SCRIPTSIGHASHESENTRY']._loaded_options = None
   _globals['_WORKERSTATUS_SCRIPTSIGHASHESENTRY']._serialized_options = b'8\001'
   _globals['_WORKER']._serialized_start=120
-  _globals['_WORKER']._serialized_end=592
-  _globals['_WORKER_LABELSENTRY']._serialized_start=416
-  _globals['_WORKER_LABELSENTRY']._serialized_end=461
-  _globals['_WORKER_SCRIPTSIGHASHESENTRY']._serialized_start=463
-  _globals['_WORKER_SCRIPTSIGHASHESENTRY']._serialized_end=517
-  _globals['_WORKER_TASKSENTRY']._serialized_start=519
-  _globals['_WORKER_TASKSENTRY']._serialized_end=592
-  _globals['_TASKDECLARATION']._serialized_start=594
-  _globals['_TASKDECLARATION']._serialized_end=694
-  _globals['_RUNRESULT']._serialized_start=697
-  _globals['_RUNRESULT']._serialized_end=990
-  _globals['_RESULTACK']._serialized_start=992
-  _globals['_RESULTACK']._serialized_end=1111
-  _globals['_LEASE']._serialized_start=1113
-  _globals['_LEASE']._serialized_end=1236
-  _globals['_TRYOUTPUT']._serialized_start=1238
-  _globals['_TRYOUTPUT']._serialized_end=1347
-  _globals['_LEASESTATUS']._serialized_start=1350
-  _globals['_LEASESTATUS']._serialized_end=1488
-  _globals['_WORKERSTATUS']._serialized_start=1491
-  _globals['_WORKERSTATUS']._serialized_end=2003
-  _globals['_WORKERSTATUS_LABELSENTRY']._serialized_start=416
-  _globals['_WORKERSTATUS_LABELSENTRY']._serialized_end=461
-  _globals['_WORKERSTATUS_SCRIPTSIGHASHESENTRY']._serialized_start=463
-  _globals['_WORKERSTATUS_SCRIPTSIGHASHESENTRY']._serialized_end=517
+  _globals['_WORKER']._serialized_end=615
+  _globals['_WORKER_LABELSENTRY']._serialized_start=439
+  _globals['_WORKER_LABELSENTRY']._serialized_end=484
+  _globals['_WORKER_SCRIPTSIGHASHESENTRY']._serialized_start=486
+  _globals['_WORKER_SCRIPTSIGHASHESENTRY']._serialized_end=540
+  _globals['_WORKER_TASKSENTRY']._serialized_start=542
+  _globals['_WORKER_TASKSENTRY']._serialized_end=615
+  _globals['_TASKDECLARATION']._serialized_start=617
+  _globals['_TASKDECLARATION']._serialized_end=717
+  _globals['_RUNRESULT']._serialized_start=720
+  _globals['_RUNRESULT']._serialized_end=1013
+  _globals['_RESULTACK']._serialized_start=1015
+  _globals['_RESULTACK']._serialized_end=1134
+  _globals['_LEASE']._serialized_start=1136
+  _globals['_LEASE']._serialized_end=1259
+  _globals['_TRYOUTPUT']._serialized_start=1261
+  _globals['_TRYOUTPUT']._serialized_end=1370
+  _globals['_LEASESTATUS']._serialized_start=1373
+  _globals['_LEASESTATUS']._serialized_end=1511
+  _globals['_WORKERSTATUS']._serialized_start=1514
+  _globals['_WORKERSTATUS']._serialized_end=2026
+  _globals['_WORKERSTATUS_LABELSENTRY']._serialized_start=439
+  _globals['_WORKERSTATUS_LABELSENTRY']._serialized_end=484
+  _globals['_WORKERSTATUS_SCRIPTSIGHASHESENTRY']._serialized_start=486
+  _globals['_WORKERSTATUS_SCRIPTSIGHASHESENTRY']._serialized_end=540
 # @@protoc_insertion_point(module_scope)

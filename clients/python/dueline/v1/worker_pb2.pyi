@@ -98,6 +98,7 @@ class Worker(_message.Message):
     LEASE_MS_FIELD_NUMBER: _builtins.int
     PREFETCH_FIELD_NUMBER: _builtins.int
     TASKS_FIELD_NUMBER: _builtins.int
+    AUTO_PREFETCH_FIELD_NUMBER: _builtins.int
     worker_id: _builtins.str
     """Only a label, shown in run_info and ListWorkers. Need not be unique."""
     capacity: _builtins.int
@@ -115,9 +116,11 @@ class Worker(_message.Message):
     that a freed handler need not wait for a commit. Default 0. The worker must
     run no more than its capacity at once, and hand back any run that has
     waited a second. Runs under a concurrency limit, a rate limit or a start
-    deadline, debounced runs, at-most-once runs and runs lost before are
-    never sent ahead. ReserveRun ignores it.
+    deadline, debounced runs, at-most-once runs, runs with over 64 KiB of data
+    and runs lost before are never sent ahead. ReserveRun ignores it.
     """
+    auto_prefetch: _builtins.bool
+    """Has the server choose how much of `prefetch` to use, by how fast results come."""
     @_builtins.property
     def queues(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Served in this order. Default: "default". At most 1,000."""
@@ -153,10 +156,11 @@ class Worker(_message.Message):
         lease_ms: _builtins.int = ...,
         prefetch: _builtins.int = ...,
         tasks: _abc.Mapping[_builtins.str, Global___TaskDeclaration] | None = ...,
+        auto_prefetch: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["capacity", b"capacity", "job_types", b"job_types", "labels", b"labels", "lease_ms", b"lease_ms", "prefetch", b"prefetch", "queues", b"queues", "region", b"region", "script_sig_hashes", b"script_sig_hashes", "tasks", b"tasks", "worker_id", b"worker_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["auto_prefetch", b"auto_prefetch", "capacity", b"capacity", "job_types", b"job_types", "labels", b"labels", "lease_ms", b"lease_ms", "prefetch", b"prefetch", "queues", b"queues", "region", b"region", "script_sig_hashes", b"script_sig_hashes", "tasks", b"tasks", "worker_id", b"worker_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -43,6 +43,8 @@ export class Runner implements WorkerServices {
   draining = false;
   /** Gets the lease token of each try that stops counting against the capacity. */
   onRoom: ((leaseToken: string) => void) | undefined;
+  /** Resolves once the server has been told which runs have started, or cannot be told. */
+  announceStarts: () => Promise<void> = async () => {};
   readonly #changed = new Condition();
   /** Counts the handlers that have not returned, even if their tries have ended. */
   #running = 0;
@@ -60,6 +62,7 @@ export class Runner implements WorkerServices {
 
   start(runs: readonly JobPayload[]): void {
     const tracer = activeTracer();
+    let announced: Promise<void> | undefined;
     for (const run of runs) {
       if (this.draining) {
         this.sendQueue.addResult(run, RELEASED);
@@ -68,13 +71,15 @@ export class Runner implements WorkerServices {
       const attempt = new Attempt(run);
       this.held.set(run.leaseToken, attempt);
       if (run.timeoutMs) {
+        // Its handler may keep the thread, and a run that is not known to have started is lost.
+        announced ??= this.announceStarts();
         attempt.timesOutAt = performance.now() + Number(run.timeoutMs);
         attempt.timer = setTimeout(
           () => this.#abandon(attempt, "timed_out"),
           Number(run.timeoutMs),
         );
       }
-      void this.#execute(attempt, tracer);
+      void this.#execute(attempt, tracer, announced);
     }
   }
 
@@ -130,7 +135,11 @@ export class Runner implements WorkerServices {
     return this.held.delete(attempt.run.leaseToken);
   }
 
-  async #execute(attempt: Attempt, tracer: Tracer | undefined): Promise<void> {
+  async #execute(
+    attempt: Attempt,
+    tracer: Tracer | undefined,
+    after?: Promise<void>,
+  ): Promise<void> {
     const { run } = attempt;
     // The server sends only the types that the worker asked for.
     const handler = (this.handlers.get(run.jobType) ??
@@ -138,6 +147,7 @@ export class Runner implements WorkerServices {
     const invoke = () => invokeHandler(handler, attempt, this);
     let result: TryResult;
     this.#running++;
+    if (after) await after;
     try {
       const returned = await (tracer ? inHandlerSpan(tracer, run, isHarmless, invoke) : invoke());
       result = handler.resultOf(returned);

@@ -2,7 +2,7 @@
 
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { ClientDuplexStream, StatusObject } from "@grpc/grpc-js";
-import { Condition } from "../async.js";
+import { Condition, firstWithin } from "../async.js";
 import type { Channel } from "../client/channel.js";
 import { isReset, translate } from "../client/endpoint.js";
 import { checkVersion } from "../client/version-check.js";
@@ -17,6 +17,7 @@ import type { StreamBudget } from "./stream-budget.js";
 
 // However short the keepalive, a busy server gets this long to answer.
 const MIN_RESPONSE_TIMEOUT_MS = 2_000;
+const MAX_WRITE_WAIT_MS = 20;
 
 // The barrier is a heartbeat for no run. Unlike an empty message, it is answered only after all
 // earlier commits.
@@ -42,6 +43,8 @@ export class Stream {
   /** It starts true, so that nothing is written until the server's version is checked. */
   #writing = true;
   #pingDue = false;
+  /** What to call once the next message has been written. */
+  #afterNextWrite: (() => void)[] = [];
   /** Barriers go one at a time, until as many have been sent as are wanted. */
   readonly #barriers = { wanted: 0, sent: 0, answered: 0 };
   readonly #barrierAnswered = new Condition();
@@ -91,6 +94,13 @@ export class Stream {
     setImmediate(() => this.#write());
   }
 
+  /** Resolves when the next message is on its way, or after a short time in any case. */
+  async untilNextWritten(): Promise<void> {
+    this.wake();
+    const written = new Promise<void>((resolve) => this.#afterNextWrite.push(resolve));
+    await firstWithin(MAX_WRITE_WAIT_MS, written);
+  }
+
   /** Resolves when the runs leased so far have arrived, or the stream has ended. */
   untilNoRunsInTransit(): Promise<void> {
     // Runs leased in the same commit as the first barrier's answer can still follow it.
@@ -125,6 +135,7 @@ export class Stream {
     this.#receivedAt = performance.now();
     this.connectedAt ??= this.#receivedAt;
     this.delegate.receive(response);
+    if (response.replyWanted) this.#ping();
     for (const { runId, held } of response.leases) {
       if (runId === BARRIER.runId) {
         this.#barriers.answered++;
@@ -146,7 +157,13 @@ export class Stream {
     }
     const message = encode(SubscribeRequestSchema, request);
     if (this.budget.spend(message)) void this.#afterBudgetSpent();
-    this.#call.write(message, () => setImmediate(() => this.#write()));
+    const waiters = this.#afterNextWrite.splice(0);
+    this.#call.write(message, () =>
+      setImmediate(() => {
+        for (const resolve of waiters) resolve();
+        this.#write();
+      }),
+    );
   }
 
   #nextOwnRequest(): Request | undefined {

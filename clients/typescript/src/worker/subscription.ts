@@ -28,6 +28,8 @@ export class Subscription implements StreamDelegate {
   #backoff: Latch | undefined;
   #registered = false;
   #drainSent = false;
+  #runsReceived = 0;
+  #countDue = false;
   #learnedBudgetBytes: number | undefined;
 
   constructor(
@@ -40,7 +42,11 @@ export class Subscription implements StreamDelegate {
   ) {
     sendQueue.onSendReady = () => this.#stream?.wake();
     const { capacity, prefetch } = registration;
-    if (prefetch) this.#prefetcher = new Prefetcher(capacity, prefetch, runner, sendQueue);
+    if (prefetch) this.#prefetcher = new Prefetcher(capacity, runner, sendQueue);
+    runner.announceStarts = async () => {
+      this.#countDue = true;
+      await this.#stream?.untilNextWritten();
+    };
   }
 
   /** Resolves when it is closed, or with the error of a server that refused the worker. */
@@ -102,8 +108,11 @@ export class Subscription implements StreamDelegate {
 
   next(budget: StreamBudget): Request | undefined {
     const drain = this.runner.draining || budget.isExhausted;
+    const isDue = this.#countDue || drain !== this.#drainSent;
     if (!this.#registered) this.sendQueue.startStream(this.runner.alive);
-    else if (!this.sendQueue.hasMessage(budget.room) && drain === this.#drainSent) return undefined;
+    else if (!isDue && !this.sendQueue.hasMessage(budget.room)) return undefined;
+    this.#countDue = false;
+    const runsStarted = BigInt(this.#runsReceived - (this.#prefetcher?.waiting ?? 0));
     const worker = this.#registered ? undefined : this.registration;
     this.#registered = true;
     this.#drainSent = drain;
@@ -114,15 +123,17 @@ export class Subscription implements StreamDelegate {
       leases,
       steps,
       results,
-      prefetch: this.#prefetcher?.wantedWith(results),
+      runsStarted,
     };
   }
 
-  receive({ runs, acks, leases, warnings, stepAcks }: SubscribeResponse): void {
+  receive({ runs, acks, leases, warnings, stepAcks, recall }: SubscribeResponse): void {
     this.sendQueue.steps.acknowledge(stepAcks);
     for (const warning of warnings) this.warn(warning);
-    if (this.#prefetcher) this.#prefetcher.receive(runs, acks, leases);
+    this.#runsReceived += runs.length;
+    if (this.#prefetcher) this.#prefetcher.receive(runs, leases);
     else if (runs.length) this.runner.start(runs);
+    if (recall) this.#prefetcher?.handBackAll();
     if (acks.length) this.sendQueue.acknowledge(acks);
     this.runner.handleLeaseStatuses(leases);
   }
@@ -138,6 +149,7 @@ export class Subscription implements StreamDelegate {
   async #serve(stream: Stream, budget: StreamBudget): Promise<DuelineError | undefined> {
     this.#stream = stream;
     this.#registered = false;
+    this.#runsReceived = 0;
     const heartbeats = setInterval(
       () => this.sendQueue.addHeartbeats(this.runner.alive),
       Number(this.registration.leaseMs) / HEARTBEATS_PER_LEASE,
@@ -147,7 +159,8 @@ export class Subscription implements StreamDelegate {
     this.#stream = undefined;
     if (error && stream.wasReset && !this.#closed) this.#learnFromReset(budget);
     this.sendQueue.steps.streamEnded();
-    this.#prefetcher?.streamEnded();
+    // The next stream would not know that the waiting runs are here.
+    this.#prefetcher?.handBackAll();
     return error;
   }
 }

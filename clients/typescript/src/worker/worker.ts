@@ -122,6 +122,7 @@ export class Worker {
       queues: [...queues],
       capacity: inRange("capacity", capacity, 1, Infinity),
       prefetch: inRange("prefetch", prefetch, 0, Infinity),
+      autoPrefetch: true,
       region,
       labels: { ...labels },
       leaseMs: BigInt(Math.ceil(inRange("leaseMs", leaseMs, 1_000, 3_600_000))),

@@ -1,6 +1,7 @@
 """One worker's Subscribe stream."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -13,9 +14,11 @@ from dueline_server.api.streams.worker_batches import HeartbeatBatch, ResultBatc
 from dueline_server.domain.access import Principal
 from dueline_server.domain.errors import Invalid, Unavailable
 from dueline_server.domain.limits import KIB, MAX_BATCH_ITEMS, check_name, check_range
+from dueline_server.domain.prefetch import Pace
 from dueline_server.domain.workers import checked_declaration
 from dueline_server.engine.dispatch.consumers import Consumer
 from dueline_server.engine.engine import Engine
+from dueline_server.engine.silence import SilenceWatch
 
 # Reading pauses at this many unanswered batches, so a worker that does not read cannot pile up.
 _MAX_UNANSWERED = 16
@@ -37,7 +40,8 @@ class Subscription:
         self._principal = principal
         self._consumer = consumer
         self._write = write
-        self._max_prefetch = consumer.prefetch
+        self._max_prefetch = consumer.max_prefetch
+        self._watch: SilenceWatch | None = None
         self._unanswered: deque[_Batch] = deque()
         self._answered = asyncio.Event()
         self._owes_reply = True
@@ -51,10 +55,14 @@ class Subscription:
             raise Invalid("worker", "is required in the first message")
         consumer = Consumer(checked_declaration(first.worker, principal), is_stream=True)
         await refuse_patterns(engine, "worker.queues", first.worker.queues)
-        consumer.prefetch = check_range("worker.prefetch", first.worker.prefetch, 0)
+        consumer.max_prefetch = check_range("worker.prefetch", first.worker.prefetch, 0)
+        if first.worker.auto_prefetch and consumer.max_prefetch:
+            consumer.pace = Pace(consumer.profile.capacity)
         consumer.stream_key = check_name("stream_key", first.stream_key)
         subscription = cls(engine, principal, consumer, write)
         engine.connections.connect(consumer)
+        if first.HasField("runs_started"):
+            subscription._watch = engine.connections.watch(consumer)
         engine.task_conflicts.join(consumer)
         receiving = asyncio.create_task(subscription._receive(first, read))
         receiving.add_done_callback(subscription._wake)
@@ -79,9 +87,8 @@ class Subscription:
         self._wake()
         while True:
             self._engine.connections.review(self._consumer)
-            while len(self._unanswered) >= _MAX_UNANSWERED:
-                self._answered.clear()
-                await self._answered.wait()
+            if len(self._unanswered) >= _MAX_UNANSWERED:
+                await self._until_fewer_unanswered()
             request = await read()
             if request is None:
                 return
@@ -89,14 +96,27 @@ class Subscription:
             if not self._engine.stopping:
                 self._accept(request)
 
+    async def _until_fewer_unanswered(self) -> None:
+        while len(self._unanswered) >= _MAX_UNANSWERED:
+            self._answered.clear()
+            oldest = self._unanswered[0].committed
+            # The worker cannot be heard meanwhile, and is not at fault if the writer is slow.
+            if self._watch and not oldest.done():
+                with self._watch.not_listening():
+                    await asyncio.wait([oldest])
+            else:
+                await self._answered.wait()
+
     def _accept(self, request: SubscribeRequest) -> HeartbeatBatch | None:
         writer, leases = self._engine.writer, None
         self._consumer.messages += 1
         self._consumer.stalled = False
         self._consumer.draining |= request.drain
+        if self._watch:
+            self._watch.note_heard(request.runs_started)
         if request.HasField("prefetch"):
             wanted = check_range("prefetch", request.prefetch, 0)
-            self._consumer.prefetch = min(wanted, self._max_prefetch)
+            self._consumer.max_prefetch = min(wanted, self._max_prefetch)
         if request.leases:
             leases = HeartbeatBatch(writer, self._principal, request.leases, self._last_renewal)
             self._last_renewal = leases.committed
@@ -106,10 +126,20 @@ class Subscription:
         if request.results:
             results = ResultBatch(writer, self._principal, request.results, self._last_renewal)
             self._await_answer(results)
+            self._note_pace(results)
         elif leases is None and not request.steps:
-            self._owes_reply = True
+            self._owes_reply |= not request.HasField("runs_started")
             self._wake()
         return leases
+
+    def _note_pace(self, results: ResultBatch) -> None:
+        consumer = self._consumer
+        if (pace := consumer.pace) and consumer.run_ids:
+            mean_weight = consumer.load / len(consumer.run_ids)
+            pace.note_ended(results.handled * mean_weight, arrived_at := results.arrived_at)
+            results.committed.add_done_callback(
+                lambda _: pace.note_round_trip(time.monotonic() - arrived_at)
+            )
 
     def _await_answer(self, batch: _Batch) -> None:
         self._unanswered.append(batch)
@@ -160,6 +190,9 @@ class Subscription:
             if consumer.deliveries:
                 await self._write(response)
                 response = SubscribeResponse()
+        # A recall goes after the runs, as it is meant for them too.
+        response.recall, response.reply_wanted = consumer.is_recall_due, consumer.is_reply_wanted
+        consumer.is_recall_due = consumer.is_reply_wanted = False
         if self._owes_reply or response.ListFields():
             self._owes_reply = False
             await self._write(response)

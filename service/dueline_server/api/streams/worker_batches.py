@@ -1,8 +1,9 @@
 """A worker's results and heartbeats on their way to the writer, and the answers to them."""
 
 import asyncio
+import time
 from collections.abc import Sequence
-from operator import attrgetter
+from operator import attrgetter, countOf
 from typing import Any, Protocol
 
 from google.protobuf.internal.containers import RepeatedCompositeFieldContainer
@@ -15,7 +16,7 @@ from dueline_server.domain.access import Principal
 from dueline_server.domain.errors import Invalid
 from dueline_server.domain.ids import checked_uuid, parse_lease_token
 from dueline_server.domain.times import to_timestamp
-from dueline_server.domain.tries import Report, plain_successes, report_of
+from dueline_server.domain.tries import RELEASED, Report, plain_successes, report_of
 from dueline_server.domain.try_output import OutputUpdate, checked_update
 from dueline_server.engine.commands.results import (
     ACCEPTED_SUCCESS,
@@ -59,6 +60,9 @@ class ResultBatch:
         self._malformed: dict[int, Ack] = {}
         outputs: list[OutputUpdate] = []
         reports = plain_successes(self._results) or self._check_each(outputs)
+        self.arrived_at = time.monotonic()
+        # How many of them a handler has worked on, as against handing the run back.
+        self.handled = len(reports) - countOf(map(attrgetter("outcome"), reports), RELEASED)
         size = sum(map(len, map(attrgetter("info"), reports))) + len(results) * ITEM_BYTES
         self.committed: asyncio.Future[list[Ack]] = writer.submit(
             Reports(principal, reports, outputs), size + _size_of(outputs), after

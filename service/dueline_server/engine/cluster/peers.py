@@ -18,6 +18,7 @@ class Hint(StrEnum):
     READY = "r"  # there may be runs to take
     ROOM = "q"  # a queue that could start nothing may be able to
     LEASES = "l"  # a try that another server's stream holds has ended or been cancelled
+    RECALL = "p"  # something was paused, so workers should hand back their unstarted runs
     FINISHED = "f"  # a run that someone waits for may have finished
 
 

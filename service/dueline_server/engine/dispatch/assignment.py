@@ -3,10 +3,11 @@
 from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from operator import attrgetter
 
 from dueline_server.domain.limits import MIB, REPLY_BUDGET_BYTES
-from dueline_server.domain.prefetch import may_send_ahead
+from dueline_server.domain.prefetch import MAX_RUN_BYTES, may_send_ahead
 from dueline_server.domain.runs import Lane
 from dueline_server.domain.workers import Profile
 from dueline_server.engine.dispatch.consumers import Consumer
@@ -70,7 +71,9 @@ class Demand:
 
 
 def count_sendable_ahead(heads: Sequence[Head], lanes: Mapping[int, Lane], profile: Profile) -> int:
-    """Up to the first that may not wait. It would starve if others passed it to fill the worker."""
+    """Counts up to the first run that may not wait, which would starve if others passed it."""
+    if max(map(attrgetter("size"), heads), default=0) > MAX_RUN_BYTES:
+        heads = list(takewhile(lambda head: head.size <= MAX_RUN_BYTES, heads))
     keys = list(map(attrgetter("spec", "lane_id"), heads))
     barred = {
         (spec, lane_id)

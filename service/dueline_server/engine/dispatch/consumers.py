@@ -4,10 +4,12 @@ Only the event loop changes these. The writer's thread reads them while it dispa
 """
 
 import asyncio
+import time
 from collections.abc import Collection, Iterable, Mapping
 from operator import attrgetter
 from typing import NamedTuple
 
+from dueline_server.domain.prefetch import Pace
 from dueline_server.domain.runs import Lane
 from dueline_server.domain.tries import LOST
 from dueline_server.domain.workers import Declaration, Profile
@@ -41,11 +43,13 @@ class Consumer:
         self.run_ids: dict[int, str] = {}
         self.lanes: dict[int, Lane] = {}
         self.load = 0
-        # The weight that it wants to hold beyond its capacity, just now.
-        self.prefetch = 0
+        # The most weight that it will hold beyond its capacity.
+        self.max_prefetch = 0
+        # Set if it leaves it to the server how much of that to use.
+        self.pace: Pace | None = None
         self.suspects = 0
         self.draining = False
-        # It let a lease run out or reported that it cannot read, and has said nothing since.
+        # It seems frozen, or has reported that it cannot read, and has said nothing since.
         self.stalled = False
         # The secret by which its worker can name it in a unary heartbeat.
         self.stream_key = ""
@@ -59,6 +63,8 @@ class Consumer:
         self.deliveries: list[Delivery] = []
         self.notices: list[Notice] = []
         self.warnings: list[str] = []
+        self.is_recall_due = False
+        self.is_reply_wanted = False
         self.has_news = asyncio.Event()
         self.told_to_stop: set[int] = set()
 
@@ -70,6 +76,13 @@ class Consumer:
     @property
     def room(self) -> int:
         return self.profile.capacity - self.load
+
+    @property
+    def prefetch(self) -> int:
+        """The weight that it may be sent beyond its capacity, just now."""
+        if self.pace is None:
+            return self.max_prefetch
+        return min(self.max_prefetch, self.pace.weight_ahead(time.monotonic()))
 
     @property
     def has_capacity(self) -> bool:
@@ -84,6 +97,16 @@ class Consumer:
     def notify(self, notice: Notice) -> None:
         self.notices.append(notice)
         self.has_news.set()
+
+    def recall(self) -> None:
+        """Asks it to hand back the runs that it has not started, if it has any."""
+        if self.room < 0:
+            self.is_recall_due = True
+            self.has_news.set()
+
+    def note_load(self) -> None:
+        if self.pace:
+            self.pace.note_load(self.load, time.monotonic())
 
     def warn(self, message: str) -> None:
         self.warnings.append(message)
@@ -144,6 +167,7 @@ class Consumers:
         self.holders.update(dict.fromkeys(run_ids, consumer))
         consumer.load += sum(map(attrgetter("weight"), lanes.values()))
         consumer.suspects += sum(map(attrgetter("suspect"), lanes.values()))
+        consumer.note_load()
 
     def release(self, tokens: Iterable[int]) -> set[Consumer]:
         """Returns the consumers that held these tries."""
@@ -156,6 +180,7 @@ class Consumers:
                 consumer.suspects -= lane.suspect
                 freed.add(consumer)
         for consumer in freed:
+            consumer.note_load()
             if consumer.draining:
                 consumer.has_news.set()  # It may have nothing left to wait for.
             if consumer.told_to_stop:

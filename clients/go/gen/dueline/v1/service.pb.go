@@ -4235,13 +4235,19 @@ type SubscribeRequest struct {
 	// Stops new runs for the rest of this stream.
 	Drain bool `protobuf:"varint,4,opt,name=drain,proto3" json:"drain,omitempty"`
 	// How much of Worker.prefetch to use from now on; more counts as all of it.
-	// Until this is first set, the stream uses all of it. Not negative.
+	// Until this is first set, the stream uses all of it. Not negative. With
+	// Worker.auto_prefetch there is no need for it.
 	Prefetch *int32 `protobuf:"varint,5,opt,name=prefetch,proto3,oneof" json:"prefetch,omitempty"`
 	// A random secret by which a HeartbeatRequest can name this stream. At most 200
 	// characters. Read from the first message only.
 	StreamKey string `protobuf:"bytes,6,opt,name=stream_key,json=streamKey,proto3" json:"stream_key,omitempty"`
 	// Steps and waits to store; each gets an ack. At most 10,000.
-	Steps         []*StepCall `protobuf:"bytes,7,rep,name=steps,proto3" json:"steps,omitempty"`
+	Steps []*StepCall `protobuf:"bytes,7,rep,name=steps,proto3" json:"steps,omitempty"`
+	// How many of this stream's runs have been started or handed back. A worker
+	// that sets it in its first message must send it as soon as it starts a run that
+	// has a timeout, and must answer `reply_wanted`. If it freezes, it then gets no
+	// more runs, and those that it had not started are lost rather than timed out.
+	RunsStarted   *int64 `protobuf:"varint,8,opt,name=runs_started,json=runsStarted,proto3,oneof" json:"runs_started,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -4323,6 +4329,13 @@ func (x *SubscribeRequest) GetSteps() []*StepCall {
 		return x.Steps
 	}
 	return nil
+}
+
+func (x *SubscribeRequest) GetRunsStarted() int64 {
+	if x != nil && x.RunsStarted != nil {
+		return *x.RunsStarted
+	}
+	return 0
 }
 
 // A call of StoreStep or StartWait, made on a stream, where it costs far less.
@@ -4480,7 +4493,11 @@ type SubscribeResponse struct {
 	// For the worker's log, such as why it is given no runs of some type.
 	Warnings []string `protobuf:"bytes,4,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	// Answers to steps and waits, in the order sent.
-	StepAcks      []*StepAck `protobuf:"bytes,5,rep,name=step_acks,json=stepAcks,proto3" json:"step_acks,omitempty"`
+	StepAcks []*StepAck `protobuf:"bytes,5,rep,name=step_acks,json=stepAcks,proto3" json:"step_acks,omitempty"`
+	// Hand back every run that has not been started, as a queue has been paused.
+	Recall bool `protobuf:"varint,6,opt,name=recall,proto3" json:"recall,omitempty"`
+	// Send any message, as the server has heard nothing since it sent runs.
+	ReplyWanted   bool `protobuf:"varint,7,opt,name=reply_wanted,json=replyWanted,proto3" json:"reply_wanted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -4548,6 +4565,20 @@ func (x *SubscribeResponse) GetStepAcks() []*StepAck {
 		return x.StepAcks
 	}
 	return nil
+}
+
+func (x *SubscribeResponse) GetRecall() bool {
+	if x != nil {
+		return x.Recall
+	}
+	return false
+}
+
+func (x *SubscribeResponse) GetReplyWanted() bool {
+	if x != nil {
+		return x.ReplyWanted
+	}
+	return false
 }
 
 // The input of ListWorkers.
@@ -7121,7 +7152,7 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\n" +
 	"stream_key\x18\x02 \x01(\tR\tstreamKey\"D\n" +
 	"\x11HeartbeatResponse\x12/\n" +
-	"\x06leases\x18\x01 \x03(\v2\x17.dueline.v1.LeaseStatusR\x06leases\"\xa9\x02\n" +
+	"\x06leases\x18\x01 \x03(\v2\x17.dueline.v1.LeaseStatusR\x06leases\"\xe2\x02\n" +
 	"\x10SubscribeRequest\x12*\n" +
 	"\x06worker\x18\x01 \x01(\v2\x12.dueline.v1.WorkerR\x06worker\x12/\n" +
 	"\aresults\x18\x02 \x03(\v2\x15.dueline.v1.RunResultR\aresults\x12)\n" +
@@ -7130,21 +7161,25 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\bprefetch\x18\x05 \x01(\x05H\x00R\bprefetch\x88\x01\x01\x12\x1d\n" +
 	"\n" +
 	"stream_key\x18\x06 \x01(\tR\tstreamKey\x12*\n" +
-	"\x05steps\x18\a \x03(\v2\x14.dueline.v1.StepCallR\x05stepsB\v\n" +
-	"\t_prefetch\"z\n" +
+	"\x05steps\x18\a \x03(\v2\x14.dueline.v1.StepCallR\x05steps\x12&\n" +
+	"\fruns_started\x18\b \x01(\x03H\x01R\vrunsStarted\x88\x01\x01B\v\n" +
+	"\t_prefetchB\x0f\n" +
+	"\r_runs_started\"z\n" +
 	"\bStepCall\x122\n" +
 	"\x04step\x18\x01 \x01(\v2\x1c.dueline.v1.StoreStepRequestH\x00R\x04step\x122\n" +
 	"\x04wait\x18\x02 \x01(\v2\x1c.dueline.v1.StartWaitRequestH\x00R\x04waitB\x06\n" +
 	"\x04call\"K\n" +
 	"\aStepAck\x12\x1a\n" +
 	"\baccepted\x18\x01 \x01(\bR\baccepted\x12$\n" +
-	"\x04wait\x18\x02 \x01(\v2\x10.dueline.v1.StepR\x04wait\"\xe9\x01\n" +
+	"\x04wait\x18\x02 \x01(\v2\x10.dueline.v1.StepR\x04wait\"\xa4\x02\n" +
 	"\x11SubscribeResponse\x12*\n" +
 	"\x04runs\x18\x01 \x03(\v2\x16.dueline.v1.JobPayloadR\x04runs\x12)\n" +
 	"\x04acks\x18\x02 \x03(\v2\x15.dueline.v1.ResultAckR\x04acks\x12/\n" +
 	"\x06leases\x18\x03 \x03(\v2\x17.dueline.v1.LeaseStatusR\x06leases\x12\x1a\n" +
 	"\bwarnings\x18\x04 \x03(\tR\bwarnings\x120\n" +
-	"\tstep_acks\x18\x05 \x03(\v2\x13.dueline.v1.StepAckR\bstepAcks\"m\n" +
+	"\tstep_acks\x18\x05 \x03(\v2\x13.dueline.v1.StepAckR\bstepAcks\x12\x16\n" +
+	"\x06recall\x18\x06 \x01(\bR\x06recall\x12!\n" +
+	"\freply_wanted\x18\a \x01(\bR\vreplyWanted\"m\n" +
 	"\x12ListWorkersRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +

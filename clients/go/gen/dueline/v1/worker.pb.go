@@ -48,11 +48,13 @@ type Worker struct {
 	// that a freed handler need not wait for a commit. Default 0. The worker must
 	// run no more than its capacity at once, and hand back any run that has
 	// waited a second. Runs under a concurrency limit, a rate limit or a start
-	// deadline, debounced runs, at-most-once runs and runs lost before are
-	// never sent ahead. ReserveRun ignores it.
+	// deadline, debounced runs, at-most-once runs, runs with over 64 KiB of data
+	// and runs lost before are never sent ahead. ReserveRun ignores it.
 	Prefetch int32 `protobuf:"varint,9,opt,name=prefetch,proto3" json:"prefetch,omitempty"`
 	// What its tasks declare, by job type. At most 1,000.
-	Tasks         map[string]*TaskDeclaration `protobuf:"bytes,10,rep,name=tasks,proto3" json:"tasks,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Tasks map[string]*TaskDeclaration `protobuf:"bytes,10,rep,name=tasks,proto3" json:"tasks,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Has the server choose how much of `prefetch` to use, by how fast results come.
+	AutoPrefetch  bool `protobuf:"varint,11,opt,name=auto_prefetch,json=autoPrefetch,proto3" json:"auto_prefetch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -155,6 +157,13 @@ func (x *Worker) GetTasks() map[string]*TaskDeclaration {
 		return x.Tasks
 	}
 	return nil
+}
+
+func (x *Worker) GetAutoPrefetch() bool {
+	if x != nil {
+		return x.AutoPrefetch
+	}
+	return false
 }
 
 // What a worker's code says about one type of run. When the worker is given a
@@ -841,7 +850,7 @@ var File_dueline_v1_worker_proto protoreflect.FileDescriptor
 const file_dueline_v1_worker_proto_rawDesc = "" +
 	"\n" +
 	"\x17dueline/v1/worker.proto\x12\n" +
-	"dueline.v1\x1a\x14dueline/v1/job.proto\x1a\x17dueline/v1/status.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xdd\x04\n" +
+	"dueline.v1\x1a\x14dueline/v1/job.proto\x1a\x17dueline/v1/status.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x82\x05\n" +
 	"\x06Worker\x12\x1b\n" +
 	"\tworker_id\x18\x01 \x01(\tR\bworkerId\x12\x16\n" +
 	"\x06queues\x18\x02 \x03(\tR\x06queues\x12\x1b\n" +
@@ -853,7 +862,8 @@ const file_dueline_v1_worker_proto_rawDesc = "" +
 	"\blease_ms\x18\b \x01(\x03R\aleaseMs\x12\x1a\n" +
 	"\bprefetch\x18\t \x01(\x05R\bprefetch\x123\n" +
 	"\x05tasks\x18\n" +
-	" \x03(\v2\x1d.dueline.v1.Worker.TasksEntryR\x05tasks\x1a9\n" +
+	" \x03(\v2\x1d.dueline.v1.Worker.TasksEntryR\x05tasks\x12#\n" +
+	"\rauto_prefetch\x18\v \x01(\bR\fautoPrefetch\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aB\n" +
