@@ -80,19 +80,21 @@ class ClockAdvancer:
 
     async def _settle(self, workers: int) -> int:
         """Returns the next time at which something is due, once nothing is left to do now."""
-        earlier = None
+        earlier, is_behind = None, True
         while True:
             await self._until_workers_are_idle(workers)
             self._has_ended_tries = False
-            await self._catch_up()
+            if is_behind:
+                await self._catch_up()
             due = await self._storage.change(next_due.read)
             times = [due.promote_at, due.expire_at, due.overdue_at, self._dispatch_at]
             times += [due.tick_at] if self._ticking else []
+            now = self.clock()
+            is_behind = due.has_cascades or min(times) <= now
             if self._has_ended_tries or due.has_cascades or not self._are_idle(workers):
                 continue
             # What a whole pass has left due is stuck, and must not hold the clock for ever.
-            now = self.clock()
-            if min(times) > now or (due == earlier and self._dispatch_at > now):
+            if not is_behind or (due == earlier and self._dispatch_at > now):
                 return min((at for at in times if at > now), default=NEVER)
             earlier = due
 
