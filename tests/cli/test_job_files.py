@@ -201,7 +201,10 @@ def test_each_fault_is_named_with_its_file_job_and_key(api, sync):
     # More than a server's refusal has room for.
     many = "".join(f'[jobs.j{n}]\ncron = "61 * * * *"\n' for n in range(50))
     lines = sync('owner = "shop"\n' + many).err.splitlines()
-    assert (len(lines), lines[-2]) == (100, "dueline: jobs.toml: job 'j49': script: is required")
+    assert (len(lines), lines[-2]) == (
+        100,
+        "dueline: jobs.toml: job 'j49': script: is required, unless the job has a command",
+    )
     assert not api.ListJobs().jobs
 
 

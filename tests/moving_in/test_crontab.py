@@ -94,6 +94,7 @@ def test_how_the_file_was_saved_changes_nothing(saved):
         ("0 0 * * * /x a\\\\b", "crons disagree"),
         ("0 0 * * * /x \\", "joins no lines"),
         ("0 0 * * * /x \0", "NUL"),
+        ("@daily\xa0/x", "invisible character U+00A0"),
         ("export A=1", "no export"),
         ('A="1" # one', "quote must close"),
     ],
@@ -116,7 +117,7 @@ def test_what_cannot_be_carried_over_is_named_by_line_and_the_rest_is_kept(line,
         ("PATH=$PATH:/opt\n@daily /x", "@daily", "expands no $"),
         ("A=1 # one\n@daily /x", "@daily", "part of A's value"),
         ("@daily date +%F", "@daily", "what follows a % is input"),
-        ("CRON_TZ=Asia/Tokyo\n@daily /x", "@daily", "Debian's cron would use UTC"),
+        ("CRON_TZ=Asia/Tokyo\n@daily /x", "@daily", "Debian's cron ignores it"),
     ],
 )
 def test_a_likely_slip_keeps_its_meaning_in_cron_and_is_pointed_out(text, cron, warning):
@@ -176,15 +177,27 @@ def test_a_column_of_users_is_known_by_the_path_and_never_guessed(tmp_path):
         refused = import_jobs("-", "--timezone", "UTC", stdin=line.encode())
         assert (refused.code, refused.text) == (1, "")
         assert "add --system" in refused.err
-    assert import_jobs("-", "--timezone", "UTC", stdin=b"@daily sh x\n@daily cd /a && b").code == 0
+    assert (
+        import_jobs("-", "--timezone", "UTC", stdin=b"@daily unknown x\n@daily cd /a && b").code
+        == 0
+    )
+    forgotten = import_jobs("-", "--timezone", "UTC", stdin=b"@daily root /x\n@daily /y")
+    assert "add --system" in forgotten.err
     assert "needs a user" in from_crontab("@daily /x now", "--system").err
 
 
 def test_names_are_distinct_and_hold_no_arguments():
-    commands = ["/a.sh", "/b/a.py", "/a-2", "TOKEN=secret nice -n 5 curl -u me:secret x", "$(x"]
+    commands = [
+        "/a.sh",
+        "/b/a.py",
+        "flock -n /run/x.lock /clock",
+        "/a-2",
+        "TOKEN=secret nice -n 5 curl -u me:secret x",
+        "$(x",
+    ]
     names = list(from_crontab("".join(f"@daily {each}\n" for each in commands)).jobs)
-    assert names[:4] == ["shop-a", "shop-a-2", "shop-a-2-2", "shop-curl"]
-    assert len(names) == 5
+    assert names[:5] == ["shop-a", "shop-a-2", "shop-clock", "shop-a-2-2", "shop-curl"]
+    assert len(names) == 6
 
 
 def test_nothing_is_run_and_text_stays_text(tmp_path):

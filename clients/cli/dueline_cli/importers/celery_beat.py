@@ -91,8 +91,8 @@ def _advice(entries: list[Entry]) -> Iterator[str]:
     queues = sorted({table.get("queue", "default") for table in tables})
     flags = "".join(f" --queue {shlex.quote(queue)}" for queue in queues if queues != ["default"])
     yield (
-        "Make each script a Dueline task, and sync this file. Then stop beat, and keep "
-        f"`dueline work MODULE{flags}` running."
+        "Make each script a Dueline task, and sync this file. Then stop beat, and keep this "
+        f"running:\ndueline work MODULE{flags} --capacity 10"
     )
     if any(table["cron"].startswith("@every") and "anchor" not in table for table in tables):
         yield "Beat counts an interval from when it first started. To choose the times, set anchor."

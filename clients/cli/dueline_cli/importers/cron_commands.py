@@ -20,7 +20,7 @@ _LAUNCHERS = re.compile(
 # Programs whose first argument says what they do.
 _DISPATCHERS = ("manage", "artisan", "rake", "rails", "console", "run-parts")
 _PATH = re.compile(r"[\w./~${}-]+", re.ASCII)
-_NOT_A_PROGRAM = re.compile(r"-.*|[\d.]+[smhd]?|.*lock.*|.*\.(lck|pid)")
+_NOT_A_PROGRAM = re.compile(r"-.*|[\d.]+[smhd]?|.*/lock/.*|.*\.(lock|lockfile|lck|pid)")
 _NEVER_WAITS = re.compile(r"-[xeoF]*n[xeoF]*|--nb|--nonblock(ing)?|(-w|--wait=|--timeout=)0")
 _NAME_CHARACTERS = 60
 
@@ -92,7 +92,7 @@ def label_of(command: str) -> str:
     """A word for its job's name. Names reach the server, so other arguments are left out."""
     for step in _steps(command):
         for word, following in pairwise([*step, ""]):
-            if " " in word and (inner := label_of(word)):
+            if word == "-c" and (inner := label_of(following)):
                 return inner
             path = PurePosixPath(word)
             is_passed_over = _LAUNCHERS.fullmatch(path.name) or _NOT_A_PROGRAM.fullmatch(word)

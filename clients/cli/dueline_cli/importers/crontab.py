@@ -62,8 +62,8 @@ def read_crontab(file: str, owner: str, timezone: str | None, is_system: bool | 
         raise FileError(file, ["has no schedules"])
     _name(entries, owner)
     advice = [
-        "Sync this file, then keep `dueline work --jobs` running with it on the crontab's machine, "
-        f"as {'root' if is_system else 'the same user'}. Then remove its lines from cron.",
+        "Sync this file, remove its lines from cron, and keep this running on the crontab's "
+        f"machine, as {'root' if is_system else 'the same user'}:\ndueline work --jobs FILE",
         *_route_mail(entries),
     ]
     return Source("standard input" if file == "-" else file, entries, advice, _REASONS)
@@ -76,25 +76,35 @@ def _is_at_a_system_path(file: str) -> bool:
 
 def _refuse_possible_users(file: str, lines: list[_Line]) -> None:
     """Nothing in a crontab says whether the word after the times is a user or a program."""
-    for number, text in lines:
-        if text.startswith("#") or _VARIABLE.fullmatch(text):
-            continue
-        entry = _FIELDS_AND_REST.fullmatch(text)
-        found = entry and _USER_AND_REST.fullmatch(entry[2] or "")
-        if found and found[2][0] not in "-<>|&;" and _may_be_a_user(found[1]):
+    words = dict(_possible_users(lines))
+    # A line that cannot start with a user settles it, unless another plainly does.
+    is_settled = "" in words.values()
+    for number, word in words.items():
+        is_user, is_program = _is_user(word), bool(shutil.which(word))
+        if (is_user and not is_program) if is_settled else (is_user or not is_program):
             fault = (
-                f"line {number}: {found[1]!r} could be a user or a program; add --system if the "
+                f"line {number}: {word!r} could be a user or a program; add --system if the "
                 "file has a column of users, as /etc/crontab does, or else --no-system"
             )
             raise FileError(file, [fault])
 
 
-def _may_be_a_user(word: str) -> bool:
+def _possible_users(lines: list[_Line]) -> Iterator[tuple[int, str]]:
+    """For each schedule's line, the word after its times; empty if that cannot be a user."""
+    for number, text in lines:
+        entry = _FIELDS_AND_REST.fullmatch(text)
+        if entry and entry[2] and not text.startswith("#") and not _VARIABLE.fullmatch(text):
+            found = _USER_AND_REST.fullmatch(entry[2])
+            fits = found and found[1] not in _SHELL_WORDS and found[2][0] not in "-<>|&;"
+            yield number, found[1] if found and fits else ""
+
+
+def _is_user(word: str) -> bool:
     with suppress(ImportError, KeyError):
         import pwd
 
         return bool(pwd.getpwnam(word))
-    return not (word in _SHELL_WORDS or shutil.which(word))
+    return False
 
 
 class _Reader:
@@ -123,6 +133,8 @@ class _Reader:
                 entry.warnings, self._warnings = [*self._warnings, *entry.warnings], []
             except NotCarried as refusal:
                 entry.fault = str(refusal)
+                if unseen := next((c for c in text if c != "\t" and not c.isprintable()), ""):
+                    entry.fault += f" (the line has the invisible character U+{ord(unseen):04X})"
             comments = []
             yield entry
 
@@ -135,6 +147,11 @@ class _Reader:
             self._warnings.append(f"to cron, the # on line {number} is part of {name}'s value")
         if re.search(r"\$[{A-Z]", value) or value.startswith("~/"):
             self._warnings.append(f"cron expands no $ or ~ in {name} on line {number}, nor do jobs")
+        if name == "CRON_TZ" and value and self._timezone not in (None, value):
+            self._warnings.append(
+                f"jobs follow the CRON_TZ on line {number}, as cronie does; Debian's cron ignores "
+                f"it, and would use {self._timezone}"
+            )
         # Cron lets no crontab set this one.
         if name != "LOGNAME":
             self._variables[name] = value
@@ -185,14 +202,9 @@ class _Reader:
     def _zone(self, entry: Entry) -> str:
         if name := self._variables.get("CRON_TZ"):
             try:
-                zone = checked_zone(name)
+                return checked_zone(name)
             except NotCarried as refusal:
                 raise NotCarried(f"CRON_TZ: {refusal}") from None
-            if self._timezone not in (None, zone):
-                entry.warnings.append(
-                    f"it follows CRON_TZ, as cronie does; Debian's cron would use {self._timezone}"
-                )
-            return zone
         if self._timezone is None:
             aside = " (TZ reaches only the command)" if "TZ" in self._variables else ""
             fault = (
@@ -234,9 +246,10 @@ def _route_mail(entries: list[Entry]) -> Iterator[str]:
         queue = "alerts" if number == 1 else f"alerts-{number}"
         for table in tables if number > 1 else ():
             table["alert-queue"] = queue
-        mail = "mail -s Dueline " + (shlex.quote(recipient) if recipient else '"$LOGNAME"')
+        address = shlex.quote(recipient) if recipient else '"$LOGNAME"'
+        mail = f'jq -r ".output // .text" | mail -s Dueline {address}'
         yield (
             f"What cron mailed to {recipient or 'its user'} waits as alerts until a worker "
-            f"delivers it, such as `dueline work --queue {queue} --type alert --exec "
-            f"{shlex.quote(mail)}`."
+            f"delivers it, such as:\ndueline work --queue {queue} --type alert --exec "
+            f"{shlex.quote(mail)}"
         )

@@ -34,7 +34,7 @@ class Entry:
 class Source:
     name: str
     entries: list[Entry]
-    # What the user has left to do, for the top of the file.
+    # What the user has left to do, for the top of the file. A second line in one is a command.
     advice: list[str]
     # By key, a comment on why the jobs have that default.
     reasons: dict[str, str]

@@ -35,7 +35,9 @@ def job_file(source: Source, owner: str, now_us: int) -> str:
                 entry.fault = str(refusal)
 
     lines = [*_comment(f"Imported from {source.name}.")]
-    lines += [line for advice in source.advice for line in _comment(advice, "- ")]
+    for advice in source.advice:
+        sentence, _, command = advice.partition("\n")
+        lines += _comment(sentence, "- ") + ([_one_line(f"#     {command}")] if command else [])
     lines += ["", f"owner = {writing.toml(owner)}"]
     defaults = _shared([entry.table for entry in source.entries if not entry.fault])
     if defaults:

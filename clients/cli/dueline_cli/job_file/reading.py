@@ -98,6 +98,8 @@ def job_faults(file: JobFile, misread: dict[str, dict[str, str]] | None = None) 
         for field, cause in refused:
             # A key that was misread is missing now, which is no second fault.
             causes.setdefault(key_in_file(field), cause)
+        if causes.get("script") == "is required":
+            causes["script"] += ", unless the job has a command"
         where, inherited = f"job {words.excerpt(job.job_name)!r}", file.inherited.get(job.job_name)
         for key, cause in causes.items():
             lines.append(_fault_line("defaults" if key in (inherited or ()) else where, key, cause))

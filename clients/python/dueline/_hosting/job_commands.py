@@ -122,6 +122,7 @@ class JobCommands:
             launch = self._launch(command, self._runner.variables_for(ctx))
         except CannotRun as error:
             raise Failure(str(error)) from None
+        log.info("Run %s starts the command of job %r", ctx.run_id, name)
         return await self._runner.launch(ctx, launch)
 
     def _launch(self, command: Command, variables: dict[str, str]) -> Launch:
