@@ -312,6 +312,7 @@ class JobStatus(_message.Message):
     START_WITHIN_MS_FIELD_NUMBER: _builtins.int
     START_DEADLINE_AT_FIELD_NUMBER: _builtins.int
     AWAITED_SIGNAL_FIELD_NUMBER: _builtins.int
+    FROM_EVENT_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The run's UUID."""
     job_type: _builtins.str
@@ -372,6 +373,8 @@ class JobStatus(_message.Message):
     """As enqueued. 0: no deadline."""
     awaited_signal: _builtins.str
     """The name of the signal that it waits for. Only while pending."""
+    from_event: _builtins.bool
+    """Its payload came from an event. See JobPayload.from_event."""
     @_builtins.property
     def orig_run_at(self) -> _timestamp_pb2.Timestamp:
         """When it was first due. Never moves."""
@@ -464,10 +467,11 @@ class JobStatus(_message.Message):
         start_within_ms: _builtins.int = ...,
         start_deadline_at: _timestamp_pb2.Timestamp | None = ...,
         awaited_signal: _builtins.str = ...,
+        from_event: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_current_try", b"_current_try", "_tenant_id", b"_tenant_id", "added_at", b"added_at", "backoff_initial_interval", b"backoff_initial_interval", "binary_payload", b"binary_payload", "body", b"body", "current_try", b"current_try", "expires_at", b"expires_at", "finished_at", b"finished_at", "orig_run_at", b"orig_run_at", "payload", b"payload", "progress", b"progress", "run_at", b"run_at", "scheduled_for", b"scheduled_for", "start_deadline_at", b"start_deadline_at", "started_at", b"started_at", "tenant_id", b"tenant_id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_current_try", b"_current_try", "_tenant_id", b"_tenant_id", "actor_json", b"actor_json", "added_at", b"added_at", "awaited_signal", b"awaited_signal", "backoff_initial_interval", b"backoff_initial_interval", "backoff_multiplier", b"backoff_multiplier", "backoff_randomization", b"backoff_randomization", "binary_payload", b"binary_payload", "body", b"body", "cancel_cause", b"cancel_cause", "cancel_requested", b"cancel_requested", "concurrency_key", b"concurrency_key", "current_try", b"current_try", "debounce_key", b"debounce_key", "dependency_count", b"dependency_count", "expires_at", b"expires_at", "finished_at", b"finished_at", "id", b"id", "job_name", b"job_name", "job_revision", b"job_revision", "job_type", b"job_type", "max_retries", b"max_retries", "orig_run_at", b"orig_run_at", "parent_run_id", b"parent_run_id", "payload", b"payload", "priority", b"priority", "progress", b"progress", "queue", b"queue", "redeliveries", b"redeliveries", "root_run_id", b"root_run_id", "run_at", b"run_at", "run_info", b"run_info", "scheduled_for", b"scheduled_for", "start_deadline_at", b"start_deadline_at", "start_within_ms", b"start_within_ms", "started_at", b"started_at", "state", b"state", "step_count", b"step_count", "tenant_id", b"tenant_id", "timeout_ms", b"timeout_ms", "unique_key", b"unique_key", "weight", b"weight", "worker_id", b"worker_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_current_try", b"_current_try", "_tenant_id", b"_tenant_id", "actor_json", b"actor_json", "added_at", b"added_at", "awaited_signal", b"awaited_signal", "backoff_initial_interval", b"backoff_initial_interval", "backoff_multiplier", b"backoff_multiplier", "backoff_randomization", b"backoff_randomization", "binary_payload", b"binary_payload", "body", b"body", "cancel_cause", b"cancel_cause", "cancel_requested", b"cancel_requested", "concurrency_key", b"concurrency_key", "current_try", b"current_try", "debounce_key", b"debounce_key", "dependency_count", b"dependency_count", "expires_at", b"expires_at", "finished_at", b"finished_at", "from_event", b"from_event", "id", b"id", "job_name", b"job_name", "job_revision", b"job_revision", "job_type", b"job_type", "max_retries", b"max_retries", "orig_run_at", b"orig_run_at", "parent_run_id", b"parent_run_id", "payload", b"payload", "priority", b"priority", "progress", b"progress", "queue", b"queue", "redeliveries", b"redeliveries", "root_run_id", b"root_run_id", "run_at", b"run_at", "run_info", b"run_info", "scheduled_for", b"scheduled_for", "start_deadline_at", b"start_deadline_at", "start_within_ms", b"start_within_ms", "started_at", b"started_at", "state", b"state", "step_count", b"step_count", "tenant_id", b"tenant_id", "timeout_ms", b"timeout_ms", "unique_key", b"unique_key", "weight", b"weight", "worker_id", b"worker_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__current_try: _TypeAlias = _typing.Literal["current_try"]  # noqa: Y015
     _WhichOneofArgType__current_try: _TypeAlias = _typing.Literal["_current_try", b"_current_try"]  # noqa: Y015

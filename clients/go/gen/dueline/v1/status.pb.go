@@ -461,6 +461,8 @@ type JobStatus struct {
 	StartDeadlineAt *timestamppb.Timestamp `protobuf:"bytes,40,opt,name=start_deadline_at,json=startDeadlineAt,proto3" json:"start_deadline_at,omitempty"`
 	// The name of the signal that it waits for. Only while pending.
 	AwaitedSignal string `protobuf:"bytes,45,opt,name=awaited_signal,json=awaitedSignal,proto3" json:"awaited_signal,omitempty"`
+	// Its payload came from an event. See JobPayload.from_event.
+	FromEvent     bool `protobuf:"varint,70,opt,name=from_event,json=fromEvent,proto3" json:"from_event,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -793,6 +795,13 @@ func (x *JobStatus) GetAwaitedSignal() string {
 	return ""
 }
 
+func (x *JobStatus) GetFromEvent() bool {
+	if x != nil {
+		return x.FromEvent
+	}
+	return false
+}
+
 type isJobStatus_Body interface {
 	isJobStatus_Body()
 }
@@ -1108,7 +1117,7 @@ var File_dueline_v1_status_proto protoreflect.FileDescriptor
 const file_dueline_v1_status_proto_rawDesc = "" +
 	"\n" +
 	"\x17dueline/v1/status.proto\x12\n" +
-	"dueline.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe9\r\n" +
+	"dueline.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x88\x0e\n" +
 	"\tJobStatus\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x19\n" +
 	"\bjob_type\x18\x02 \x01(\tR\ajobType\x12*\n" +
@@ -1160,7 +1169,9 @@ const file_dueline_v1_status_proto_rawDesc = "" +
 	"\fdebounce_key\x18& \x01(\tR\vdebounceKey\x12&\n" +
 	"\x0fstart_within_ms\x18' \x01(\x03R\rstartWithinMs\x12F\n" +
 	"\x11start_deadline_at\x18( \x01(\v2\x1a.google.protobuf.TimestampR\x0fstartDeadlineAt\x12%\n" +
-	"\x0eawaited_signal\x18- \x01(\tR\rawaitedSignalB\x06\n" +
+	"\x0eawaited_signal\x18- \x01(\tR\rawaitedSignal\x12\x1d\n" +
+	"\n" +
+	"from_event\x18F \x01(\bR\tfromEventB\x06\n" +
 	"\x04bodyB\x0e\n" +
 	"\f_current_tryB\f\n" +
 	"\n" +
