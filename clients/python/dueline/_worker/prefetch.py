@@ -56,6 +56,7 @@ class Prefetcher:
                     self._overdue_timer = self._loop.call_later(overdue_at - now, self._on_timer)
                 break
             waiting.popleft()
+        self._send_queue.note_runs_waiting(len(waiting))
         if starting:
             self._dispatcher.start(starting)
 
@@ -85,3 +86,4 @@ class Prefetcher:
     def hand_back_all(self) -> None:
         while self.waiting:
             self._send_queue.add_result(Attempt(self.waiting.popleft()[0]), _NOT_STARTED)
+        self._send_queue.note_runs_waiting(0)

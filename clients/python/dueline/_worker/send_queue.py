@@ -20,6 +20,9 @@ log = logging.getLogger("dueline.worker")
 _RESULT_BYTES_PER_MESSAGE = MAX_REQUEST_BYTES * 3 // 4
 # A lease or a result takes at most this much beside its info.
 _ITEM_BYTES = 80
+# While handlers have runs waiting for them, results gather for up to this long. A message and its
+# commit cost as much as a hundred results.
+_GATHER_S = 0.005
 
 # The run's id, the lease token, the result and the try's last output. Unlike an Attempt, it does
 # not hold the run's data.
@@ -32,7 +35,7 @@ def _size(info: str, output: worker_pb2.TryOutput | None) -> int:
 
 
 class SendQueue:
-    """It outlives any one stream. Whatever is waiting goes in the next message, with no timer."""
+    """It outlives any one stream. Whatever is waiting goes in the next message."""
 
     def __init__(self) -> None:
         self.wakeup = asyncio.Event()
@@ -41,6 +44,8 @@ class SendQueue:
         self.all_acknowledged.set()
         self.unacknowledged: dict[str, _Result] = {}
         self._results: deque[_Result] = deque()
+        self._runs_waiting = 0
+        self._gathering: asyncio.TimerHandle | None = None
         # By lease token, the job type of each result that the server may turn into a failure.
         self._undecided: dict[str, str] = {}
         # Each is a run's id and its lease token.
@@ -48,7 +53,10 @@ class SendQueue:
 
     def add_result(self, attempt: Attempt, result: TryResult) -> None:
         if not self._results:
-            self.wakeup.set()
+            if self._runs_waiting > 1:
+                self._gathering = asyncio.get_running_loop().call_later(_GATHER_S, self._hurry)
+            else:
+                self.wakeup.set()
             self.all_acknowledged.clear()
         token = attempt.token
         output = attempt.output.close() if attempt.output else None
@@ -56,6 +64,21 @@ class SendQueue:
         self._results.append(unsent)
         if result.interrupted or result.data_mismatch:
             self._undecided[token] = attempt.run.job_type
+
+    def note_runs_waiting(self, count: int) -> None:
+        """Results stop gathering once they outnumber the runs that were sent ahead and wait."""
+        self._runs_waiting = count
+        if self._gathering and count <= len(self._results):
+            self._hurry()
+
+    def _hurry(self) -> None:
+        self._stop_gathering()
+        self.wakeup.set()
+
+    def _stop_gathering(self) -> None:
+        if self._gathering:
+            self._gathering.cancel()
+            self._gathering = None
 
     def renew(self, attempts: Iterable[Attempt]) -> None:
         """Heartbeats for these tries, in place of any that are still unsent."""
@@ -92,10 +115,12 @@ class SendQueue:
         return sum(sizes) + self.steps.unacknowledged_bytes()
 
     def has_message(self, room: float) -> bool:
-        return bool(self._leases or ((self._results or self.steps.has_unsent) and room > 0))
+        has_results = self._results and not self._gathering
+        return bool(self._leases or ((has_results or self.steps.has_unsent) and room > 0))
 
     def take(self, room: float) -> service_pb2.SubscribeRequest:
         """As much as one message may hold. Steps and results stop after `room` bytes."""
+        self._stop_gathering()
         request = service_pb2.SubscribeRequest()
         for _ in range(min(len(self._leases), MAX_BATCH_ITEMS)):
             run_id, token = self._leases.popleft()
