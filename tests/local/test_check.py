@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from dueline_cli.commands import check
 from tests.cli.command import Cli
 from tests.support.tools import free_port
 
@@ -94,3 +95,10 @@ def test_each_failure_is_one_line(cli):
     assert "cannot import missing: ModuleNotFoundError" in cli.refusal("check", "missing")
     nobody = f"127.0.0.1:{free_port()}"
     assert "is `dueline serve` running" in cli.refusal("check", "checked_shop", "--address", nobody)
+
+
+def test_a_long_check_says_how_far_it_is(cli, api, monkeypatch):
+    monkeypatch.setattr(check, "_PROGRESS_LINE_EVERY_S", -1)
+    for order in range(2):
+        api.enqueue("ship", data=f'{{"order_id": {order}}}')
+    assert "dueline: Checked 1 of 2 runs\n" in cli.attempt("check", "checked_shop").err
