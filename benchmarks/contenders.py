@@ -28,9 +28,9 @@ class Contender(NamedTuple):
 
 
 _DUELINE_LEDGER = Ledger(
-    "SELECT count(*) FROM live_runs WHERE phase <= 2",
-    "SELECT count(*) FROM finished_runs WHERE phase = 4",
-    "SELECT 1 FROM live_runs WHERE phase = 3 ORDER BY expires_at LIMIT 1",
+    "SELECT count(*) FROM run_states WHERE finished_at IS NULL AND lease_token IS NULL",
+    "SELECT count(*) FROM run_states WHERE phase = 4 AND finished_at IS NOT NULL",
+    "SELECT 1 FROM run_states WHERE phase = 3 ORDER BY expires_at LIMIT 1",
 )
 _PGQUEUER_LEDGER = Ledger(
     "SELECT count(*) FROM pgqueuer WHERE status = 'queued'",

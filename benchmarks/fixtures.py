@@ -49,8 +49,6 @@ def copy_run(database: Database, run_id: str, copies: int, **changes: str) -> No
 
     The copies' ids sort before those of new runs, as the ids of older runs do.
     """
-    is_live = database.execute("SELECT 1 FROM live_runs WHERE id = ?", run_id)
-    table = "live_runs" if is_live else "finished_runs"
     last = _take_seqs(database, copies)
     if database.is_postgres:
         numbers = f"SELECT generate_series(1, {copies})::bigint"
@@ -58,22 +56,28 @@ def copy_run(database: Database, run_id: str, copies: int, **changes: str) -> No
     else:
         numbers = f"SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {copies}"
         new_id_sql = f"printf('00000000-0000-0000-0000-%012x', {last} + n)"
-    values = {column: column for column in database.columns(table)}
-    values |= {"seq": f"{last} + n", "id": new_id_sql, **changes}
-    database.execute(f"""
-        WITH RECURSIVE numbers (n) AS ({numbers}),
-            model AS MATERIALIZED (SELECT * FROM {table} WHERE id = '{run_id}')
-        INSERT INTO {table} ({", ".join(values)})
-        SELECT {", ".join(values.values())} FROM model CROSS JOIN numbers
-    """)
+    for table, own_changes in (("run_bodies", {}), ("run_states", changes)):
+        values = {column: column for column in database.columns(table)}
+        values |= {"seq": f"{last} + n", "id": new_id_sql, **own_changes}
+        database.execute(f"""
+            WITH RECURSIVE numbers (n) AS ({numbers}),
+                model AS MATERIALIZED (SELECT * FROM {table} WHERE {has_id(run_id)})
+            INSERT INTO {table} ({", ".join(values)})
+            SELECT {", ".join(values.values())} FROM model CROSS JOIN numbers
+        """)
+
+
+def has_id(run_id: str) -> str:
+    """The condition that finds a run in `run_states`, which has no index by id."""
+    return f"seq = (SELECT seq FROM run_bodies WHERE id = '{run_id}')"
 
 
 def _take_seqs(database: Database, count: int) -> int:
     """Returns the number before the first of them."""
     if database.is_postgres:
-        sequence = "pg_get_serial_sequence('live_runs', 'seq')"
+        sequence = "pg_get_serial_sequence('run_bodies', 'seq')"
         return database.number(f"SELECT setval({sequence}, nextval({sequence}) + {count})") - count
-    bump = f"UPDATE sqlite_sequence SET seq = seq + {count} WHERE name = 'live_runs' RETURNING seq"
+    bump = f"UPDATE sqlite_sequence SET seq = seq + {count} WHERE name = 'run_bodies' RETURNING seq"
     return database.number(bump) - count
 
 

@@ -23,6 +23,7 @@ from dueline.v1.worker_pb2 import RunResult, Worker
 _SECONDS = "s"
 _STATEMENTS = "statements a batch"
 _SMALL, _LARGE = 1_000, 10_000
+_ANY_UNFINISHED = "SELECT 1 FROM run_states WHERE finished_at IS NULL LIMIT 1"
 _SLEEPING_RUNS = 1_000_000
 _BATCHES, _RUNS_PER_BATCH = 50, 100
 # No worker process takes it: the harness plays its handler.
@@ -91,9 +92,7 @@ def graph(lab: Lab, contender: str, run: Callable[[Client, int], None], size: in
             trial.settle()
             began = time.time()
             run(client, size)
-            ended = wait_until(
-                lambda: not trial.database.execute("SELECT 1 FROM live_runs LIMIT 1"), "the results"
-            )
+            ended = wait_until(lambda: not trial.database.execute(_ANY_UNFINISHED), "the results")
         expect("successes", trial.database.number(trial.ledger.count_succeeded), warm_up + size)
         return {_SECONDS: ended - began}
 
@@ -109,14 +108,14 @@ def _sleeping_database(lab: Lab, contender: str) -> Database:
         kind = workflow_pb2.STEP_KIND_SIGNAL
         _suspend(client, StartWaitRequest(kind=kind, delay_ms=DAY_US // 1_000))
         model = client.enqueue("noop", {"n": 0}, delay_ms=DAY_US // 1_000).id
-    lane_id = database.number("SELECT lane_id FROM live_runs WHERE id = ?", model)
+    lane_id = database.number("SELECT lane_id FROM run_states WHERE id = ?", model)
     changes = {"lane_id": str(lane_id), "run_at": f"run_at + n * {SECOND_US}"}
     fixtures.copy_run(database, sleeper, lab.scaled(_SLEEPING_RUNS), **changes)
     values = {name: f"steps.{name}" for name in database.columns("steps")}
-    values |= {"run_seq": "live_runs.seq", "deadline_at": "live_runs.run_at"}
+    values |= {"run_seq": "run_states.seq", "deadline_at": "run_states.run_at"}
     database.execute(f"""
         INSERT INTO steps ({", ".join(values)}) SELECT {", ".join(values.values())}
-        FROM steps CROSS JOIN live_runs WHERE waits_on = 1 AND live_runs.seq != steps.run_seq
+        FROM steps CROSS JOIN run_states WHERE waits_on = 1 AND run_states.seq != steps.run_seq
     """)
     fixtures.age(database)
     lab.kept["sleeping", contender] = database

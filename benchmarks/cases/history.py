@@ -87,7 +87,7 @@ def _crowded_database(lab: Lab, contender: str) -> Database:
     fixtures.copy_run(database, future, lab.scaled(_MILLION), run_at=f"run_at + n * {SECOND_US}")
     children = lab.scaled(_BLOCKED_RUNS)
     fixtures.copy_run(database, blocked, children, parent_id=f"'{parent}'")
-    database.execute("UPDATE live_runs SET children = ? WHERE id = ?", children, parent)
+    database.execute("UPDATE run_states SET children = ? WHERE id = ?", children, parent)
     fixtures.age(database)
     lab.kept["crowded", contender] = database
     return database
@@ -108,8 +108,8 @@ def dashboard(lab: Lab, contender: str) -> Figures:
         producer, worker = trial.clients(2)
         set_to_work([worker])
         server = trial.servers[0]
-        ((run_id,),) = trial.database.execute("SELECT id FROM live_runs WHERE phase = 1 LIMIT 1")
-        ((parent,),) = trial.database.execute("SELECT id FROM live_runs WHERE children > 0")
+        ((run_id,),) = trial.database.execute("SELECT id FROM run_states WHERE phase = 1 LIMIT 1")
+        ((parent,),) = trial.database.execute("SELECT id FROM run_states WHERE children > 0")
         trial.settle()
         slowest: Figures = {}
         with dueline.Client(server.address) as client:
@@ -167,8 +167,10 @@ def pruning(lab: Lab, contender: str) -> Figures:
         long_ago = dict.fromkeys(("added_at", "run_at", "orig_run_at"), f"run_at - {60 * DAY_US}")
         fixtures.copy_run(database, unserved, pending, **long_ago)
         fixtures.age(database)
-        oldest = "SELECT min(finished_at) FROM finished_runs WHERE phase = 4"
-        recent = database.number("SELECT finished_at FROM finished_runs WHERE id = ?", succeeded)
+        oldest = (
+            "SELECT min(finished_at) FROM run_states WHERE phase = 4 AND finished_at IS NOT NULL"
+        )
+        recent = database.number("SELECT finished_at FROM run_states WHERE id = ?", succeeded)
         trial.settle()
 
         producer, worker = trial.clients(2)

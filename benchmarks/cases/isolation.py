@@ -87,11 +87,15 @@ def _large_cancel(trial: Trial) -> Iterator[Callable[[], object]]:
 
         def cancel() -> None:
             client.cancel_run(root.id)
-            _wait_for_none(trial, "parent_id IS NOT NULL", "the cancel")
+            _wait_for_none(
+                trial,
+                "finished_at IS NULL AND lease_token IS NULL AND parent_id IS NOT NULL",
+                "the cancel",
+            )
             client.report_result([_result(root, OUTCOME_FAILED)])
 
         yield cancel
-    cancelled = trial.database.number("SELECT count(*) FROM finished_runs WHERE phase = 6")
+    cancelled = trial.database.number("SELECT count(*) FROM run_states WHERE phase = 6")
     expect("cancelled runs", cancelled, 1 + children * _LEAVES_PER_CHILD)
 
 
@@ -111,7 +115,7 @@ def _much_due(trial: Trial) -> Iterator[Callable[[], object]]:
 
 
 def _wait_for_none(trial: Trial, condition: str, what: str) -> None:
-    query = f"SELECT 1 FROM live_runs WHERE {condition} LIMIT 1"
+    query = f"SELECT 1 FROM run_states WHERE {condition} LIMIT 1"
     wait_until(lambda: not trial.database.execute(query), what, _LOOK_EVERY_S)
 
 

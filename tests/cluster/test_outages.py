@@ -85,7 +85,7 @@ def test_another_process_locks_a_postgres_table(postgres_db, start_server, clock
     @contextmanager
     def outage():
         with psycopg.connect(postgres_db) as intruder:
-            intruder.execute("LOCK dueline.live_runs")
+            intruder.execute("LOCK dueline.run_states")
             yield
 
     outlast(start_server(postgres_db, clock=clock), outage())

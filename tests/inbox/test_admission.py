@@ -49,7 +49,7 @@ def test_a_batch_is_bounded_in_bytes(no_inbox_polling, caller, server, monkeypat
     with caller.transaction():
         last = [caller.enqueue(data="x" * size) for size in (400, 400, 400, 5_000)][-1]
     server.api.status(last)
-    batches = "SELECT count(*) FROM dueline.live_runs GROUP BY xmin::text ORDER BY min(seq)"
+    batches = "SELECT count(*) FROM dueline.run_states GROUP BY xmin::text ORDER BY min(seq)"
     assert caller.execute(batches).fetchall() == [(2,), (1,), (1,)]
 
 

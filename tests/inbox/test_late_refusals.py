@@ -29,7 +29,7 @@ def test_a_run_refused_later_has_failed_with_the_cause_and_blocks_nothing(caller
 
 
 def test_a_run_that_cannot_be_stored_fails_alone(caller, server, api):
-    caller.execute("ALTER TABLE dueline.live_runs ADD CHECK (priority <> 5)")
+    caller.execute("ALTER TABLE dueline.run_states ADD CHECK (priority <> 5)")
     with caller.transaction():
         ids = [caller.enqueue(priority=n) for n in range(8)]
     server.advance()

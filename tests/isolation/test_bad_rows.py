@@ -8,7 +8,7 @@ LEASE_S = 60
 
 
 def store(database, run_id, column, value):
-    execute(database, f"UPDATE live_runs SET {column} = ? WHERE id = ?", value, run_id)
+    execute(database, f"UPDATE run_states SET {column} = ? WHERE id = ?", value, run_id)
 
 
 def assert_failed_as_unreadable(api, run_id):

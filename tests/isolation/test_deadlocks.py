@@ -15,7 +15,7 @@ def test_a_result_that_deadlocks_with_another_server_is_stored_once(
     [run] = api.reserve()
     with psycopg.connect(postgres_db) as other_server, ThreadPoolExecutor() as pool:
         # A cancel locks the blocked run, then its slot. The result locks them the other way round.
-        other_server.execute("SELECT FROM dueline.live_runs WHERE id = %s FOR UPDATE", [second])
+        other_server.execute("SELECT FROM dueline.run_states WHERE id = %s FOR UPDATE", [second])
         reporting = pool.submit(api.report, run)
         eventually(lambda: other_server.execute("SELECT FROM pg_locks WHERE NOT granted").rowcount)
         other_server.execute("SELECT FROM dueline.slots FOR UPDATE")

@@ -66,7 +66,7 @@ def test_a_run_that_starts_as_its_limit_is_lowered_counts_against_it(
     waiting = "SELECT 1 FROM pg_locks WHERE NOT granted"
     with psycopg.connect(postgres_db) as other_server, ThreadPoolExecutor() as pool:
         other_server.execute(
-            "UPDATE dueline.live_runs SET phase = %s WHERE id = %s", [Phase.RUNNING.value, last.id]
+            "UPDATE dueline.run_states SET phase = %s WHERE id = %s", [Phase.RUNNING.value, last.id]
         )
         lowering = pool.submit(api.Enqueue, runs=[keyed(1)])
         eventually(lambda: other_server.execute(waiting).fetchone())

@@ -45,7 +45,7 @@ def test_a_large_cancel_goes_in_batches_and_outlives_its_server(
     api.enqueue()
     assert api.report(api.reserve()[0]).accepted
     eventually(lambda: not any(q.pending for q in api.ListQueues().queues), 60)
-    cancelled = f"FROM finished_runs WHERE phase = {Phase.CANCELLED.value} GROUP BY finished_at"
+    cancelled = f"FROM run_states WHERE phase = {Phase.CANCELLED.value} GROUP BY finished_at"
     by_transaction = [count for (count,) in execute(database, f"SELECT count(*) {cancelled}")]
     assert sum(by_transaction) == 5_000
     assert max(by_transaction) <= 2_000

@@ -86,7 +86,8 @@ def fill(db, table, count, **fixed):
 def with_every_table_filled(db):
     open_database(db).close()
     for table in metadata.sorted_tables:
-        fill(db, table, 3, **({"last_seen_at": 0} if table.name == "servers" else {}))
+        fixed = {"servers": {"last_seen_at": 0}, "run_states": {"phase": -1, "wait_reason": 1}}
+        fill(db, table, 3, **fixed.get(table.name, {}))
     return contents(db)
 
 
@@ -312,7 +313,7 @@ def test_mistakes_are_named_and_change_nothing(sqlite_db, tmp_path):
 def test_large_runs_are_not_all_in_memory_at_once(databases):
     source, target = databases
     open_database(source).close()
-    fill(source, metadata.tables["finished_runs"], 40, data=bytes(2**20))
+    fill(source, metadata.tables["run_bodies"], 40, data=bytes(2**20))
     tracemalloc.start()
     try:
         copy(source, target)

@@ -12,7 +12,7 @@ from dueline_server.store.db.transaction import Reply
 from dueline_server.store.opening import open_database
 from dueline_server.store.runs import lease, pending, ready, slots
 
-SCANS_OR_SORTS = r"Seq Scan|Sort|SCAN (live_runs|found)\b|TEMP B-TREE"
+SCANS_OR_SORTS = r"Seq Scan|Sort|SCAN (run_states|found)\b|TEMP B-TREE"
 
 
 def plan_of(tx, statement, rows, **params):
@@ -33,7 +33,7 @@ def backlog(request, database, api):
     def analyse():
         with closing(open_database(database)) as opened, opened.write() as tx:
             if opened.shared:
-                tx.execute(sa.text("ANALYZE live_runs"))
+                tx.execute(sa.text("ANALYZE run_states"))
 
     analyse()
     api.Enqueue(runs=[{"job_type": "work", "tenant_id": n % 5} for n in range(2_000)])
@@ -43,7 +43,7 @@ def backlog(request, database, api):
 
 
 def test_the_hot_statements_use_their_indexes_and_never_scan_or_sort(backlog):
-    grant, by_key = lease.Grant([1, 2], 1, "w", 1_000), "live_runs_pkey|PRIMARY KEY"
+    grant, by_key = lease.Grant([1, 2], 1, "w", 1_000), "run_states_pkey|PRIMARY KEY"
     lanes, tenants, ten = [(1,), (2,)], [(1, 1), (1, 2)], {"most": 10}
 
     def heads(by_tenant, only_one):
@@ -53,14 +53,14 @@ def test_the_hot_statements_use_their_indexes_and_never_scan_or_sort(backlog):
 
     with closing(open_database(backlog)) as opened, opened.write() as tx:
         for statement, rows, params, index in [
-            *((heads(False, one), lanes, ten, r"live_ready\b") for one in (False, True)),
-            (ready.FRONTS, lanes, {}, r"live_ready\b"),
-            *((heads(True, one), tenants, ten, "live_ready_by_tenant") for one in (False, True)),
-            (ready.TENANTS, [ready.TenantWalk(0, 1, 0, 10)], {}, "live_ready_by_tenant"),
+            *((heads(False, one), lanes, ten, r"runs_ready\b") for one in (False, True)),
+            (ready.FRONTS, lanes, {}, r"runs_ready\b"),
+            *((heads(True, one), tenants, ten, "runs_ready_by_tenant") for one in (False, True)),
+            (ready.TENANTS, [ready.TenantWalk(0, 1, 0, 10)], {}, "runs_ready_by_tenant"),
             (lease.GRANT, [], {"started_at": 1, **grant._asdict()}, by_key),
             (lease.GRANT_TO_MANY, [(1, 1, "w", 1_000, 0)] * 4, {"started_at": 1}, by_key),
-            (pending.OLDEST_DUE, [], ten, r"live_scheduled\b"),
-            (pending.DUE_IN_LANES, lanes, ten, "live_scheduled_by_lane"),
+            (pending.OLDEST_DUE, [], ten, r"runs_scheduled\b"),
+            (pending.DUE_IN_LANES, lanes, ten, "runs_scheduled_by_lane"),
         ]:
             plan = plan_of(tx, statement, rows, **params)
             assert re.search(index, plan), plan
@@ -70,7 +70,7 @@ def test_the_hot_statements_use_their_indexes_and_never_scan_or_sort(backlog):
 def test_a_slots_usage_is_read_by_index(backlog):
     with closing(open_database(backlog)) as opened, opened.write() as tx:
         plan = plan_of(tx, slots.USAGE, [], keys=["a", "b"])
-    assert "live_by_slot" in plan, plan
+    assert "runs_by_slot" in plan, plan
     # Whether any run keeps its slot is one look at the start of an index of only such runs.
-    rest = plan.replace("SCAN live_runs USING INDEX live_keeping_slot", "", 1)
+    rest = plan.replace("SCAN run_states USING INDEX runs_keeping_slot", "", 1)
     assert not re.search(SCANS_OR_SORTS, rest), plan

@@ -68,7 +68,7 @@ def test_every_statement_of_waiting_reaches_its_rows_by_a_key(database, api):
             params = {name: [v] if kind == "list" else v for (kind, name), v in given.items()}
             row = tuple(params[name] for name in statement.row_columns)
             plan = plan_of(tx, statement, [row] if row else [], **params)
-            tables = "dependencies|steps|signals|live_runs|finished_runs|parent|dependent"
+            tables = "dependencies|steps|signals|run_states|run_bodies|parent|dependent"
             assert not re.search(rf"Seq Scan|SCAN ({tables})\b", plan), plan
             for index, condition in re.findall(r"Scan.* using (\w+) .*\n(.*)", plan):
                 assert re.search(rf"Index Cond: .*\b{FIRST_COLUMNS[index]}\b", condition), plan

@@ -8,7 +8,7 @@ A pending run may be cancelled at once, and a failed or cancelled one revived, b
 """
 
 from dueline_server.domain import tries
-from dueline_server.domain.runs import CancelCause, Phase, Run, Spec
+from dueline_server.domain.runs import CancelCause, Phase, Run, Spec, WaitReason
 from dueline_server.domain.times import MILLISECOND, NEVER
 from dueline_server.domain.tries import Report
 
@@ -58,13 +58,16 @@ def without_start_deadline(run: Run) -> Run | None:
     )
 
 
-def phase_after_update(run: Run, now: int) -> Phase:
-    # One with a deadline was only set aside, and its new time may save it.
-    if run.phase == Phase.WAITING and run.start_deadline_at is None:
-        return Phase.WAITING
+def after_update(run: Run, now: int) -> Run:
+    """Takes a pending run that a caller has changed, and gives it the phase that follows."""
+    run = run._replace(start_deadline_at=deadline_after_update(run, now))
+    # A new time may save a run that was too late. It ends no other wait.
+    if run.wait_reason not in (None, WaitReason.TOO_LATE):
+        return run
     phase = pending_phase(run.run_at, now, run.wanted_slot)
     # A due run keeps its slot once it has been granted.
-    return Phase.READY if (phase, run.phase) == (Phase.BLOCKED, Phase.READY) else phase
+    phase = Phase.READY if (phase, run.phase) == (Phase.BLOCKED, Phase.READY) else phase
+    return run._replace(phase=phase.value, wait_reason=None)
 
 
 def times_out_at(run: Run) -> int:
@@ -135,6 +138,7 @@ def after_try(run: Run, report: Report, now: int, chance: float) -> Run:
 
     return run._replace(
         phase=phase.value,
+        wait_reason=WaitReason.STEP if phase == Phase.WAITING else None,
         run_at=run_at,
         attempts=attempts,
         redeliveries=redeliveries,

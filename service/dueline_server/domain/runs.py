@@ -20,9 +20,7 @@ _ALERTS_SCOPE = "alerts"
 class Phase(IntEnum):
     """A run's state, with pending split by what it waits for. The numbers are stored."""
 
-    # It waits for its dependencies, its children, or the earlier run of its debounce key. With a
-    # `start_deadline_at`, it is instead too late to start, and waits for the expirer.
-    WAITING = -1
+    WAITING = -1  # waits for what its `WaitReason` names
     SCHEDULED = 0  # waits for its time
     BLOCKED = 1  # due; waits for a concurrency slot
     READY = 2  # due, and holds its slot if it needs one; waits for a worker
@@ -30,6 +28,20 @@ class Phase(IntEnum):
     SUCCEEDED = 4
     FAILED = 5
     CANCELLED = 6
+
+
+class WaitReason(IntEnum):
+    """Why a run is in the phase WAITING. The numbers are stored."""
+
+    # The runs in its `after` have not all ended.
+    DEPENDENCIES = 1
+    # Its handler is suspended in the step at `waits_on`. It stays here if that waits for children;
+    # a wait with a deadline is scheduled for it.
+    STEP = 2
+    # The earlier run of its debounce key has not finished.
+    DEBOUNCE = 3
+    # It has missed its start deadline, and the expirer will cancel it.
+    TOO_LATE = 4
 
 
 STATE_OF_PHASE: dict[int, status_pb2.JobState.ValueType] = {
@@ -186,7 +198,7 @@ class InsertParams(NamedTuple):
     from_tick: bool = False
     debounce: Debounce | None = None
     start_within_ms: int = 0
-    is_waiting: bool = False
+    wait_reason: WaitReason | None = None
 
 
 class Run(NamedTuple):
@@ -196,6 +208,8 @@ class Run(NamedTuple):
     id: str
     lane_id: int
     phase: int
+    # A `WaitReason`, exactly when the phase is WAITING.
+    wait_reason: int | None
     priority: int
     run_at: int
     orig_run_at: int
@@ -221,7 +235,7 @@ class Run(NamedTuple):
     # Added to the timeout of the current try, if that was sent ahead.
     extra_ms: int | None
     # Its worker has been asked to stop. Without a cause, the cancel has since been withdrawn.
-    cancel_requested: int | None
+    cancel_requested: int
     # A run that succeeded in spite of a cancel has one too, as has a failure cancelled afterwards.
     cancel_cause: int | None
     finished_at: int | None
@@ -229,7 +243,7 @@ class Run(NamedTuple):
     debounce_key: str | None
     # Only until its first try starts.
     start_deadline_at: int | None
-    # As `domain.try_output` encodes it.
+    # As `domain.try_output` encodes it. Only `rows.load` reads it.
     progress: bytes | None
     # Some run waits, or has waited, for this one.
     awaited: int
@@ -241,7 +255,7 @@ class Run(NamedTuple):
     # The position of the wait that it is suspended in, or that its try has just begun.
     waits_on: int | None
     # It has been suspended, and so holds its job's slot until it finishes.
-    keeps_slot: int | None
+    keeps_slot: int
     # When a worker first said that its data does not fit, if no handler has taken the data since.
     mismatch_since: int | None
     # The name of the signal that it is asleep for. Only `rows.load` reads it.

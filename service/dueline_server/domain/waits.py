@@ -10,12 +10,14 @@ from typing import NamedTuple
 
 from dueline.v1.workflow_pb2 import StepState
 from dueline_server.domain import cancels, run_state, steps
-from dueline_server.domain.runs import Phase, Spec
+from dueline_server.domain.runs import Phase, Spec, WaitReason
 
 # In place of a step's position: the wait for the runs in `after`, which precedes every step.
 AFTER = 0
 # News of a dependency can change only a run in one of these.
 MOVABLE_PHASES = (Phase.WAITING, Phase.CANCELLED)
+# The waits that `next_move` can end.
+CHECKED_REASONS = (WaitReason.DEPENDENCIES, WaitReason.STEP)
 
 
 class Waiter(NamedTuple):
@@ -24,6 +26,7 @@ class Waiter(NamedTuple):
     seq: int
     id: str
     phase: int
+    wait_reason: int | None
     lane_id: int
     run_at: int
     spec: bytes
@@ -31,7 +34,6 @@ class Waiter(NamedTuple):
     slot_key: str | None
     keeps_slot: int
     started_at: int | None
-    start_deadline_at: int | None
     # Of the runs that it waits for.
     any_unfinished: bool
     any_unsuccessful: bool
@@ -85,8 +87,7 @@ def next_move(wait: Waiter, now: int) -> Move:
         may_return = cancels.revives(cancels.Reviver.DEPENDENCY, wait.phase, wait.cancel_cause)
         return Move.REVIVE if may_return and not wait.any_unsuccessful else Move.NONE
     is_asleep = wait.phase == Phase.SCHEDULED and wait.deadline_at is not None
-    # One with a start deadline was released long ago, and has been set aside as late.
-    if wait.start_deadline_at is not None or (wait.phase != Phase.WAITING and not is_asleep):
+    if wait.wait_reason not in CHECKED_REASONS and not is_asleep:
         return Move.NONE
     state = state_of(wait, now)
     if state == steps.WAITING:

@@ -19,6 +19,7 @@ from dueline_server.domain.runs import (
     Phase,
     Run,
     Spec,
+    WaitReason,
     orphans_slot_key,
 )
 from dueline_server.domain.task_policies import RunPolicy
@@ -61,7 +62,7 @@ def add(
         run_at = now + each.delay_us if each.run_at is None else each.run_at
         slot_key = None if each.slot_key in free_slots else each.slot_key
         phase, lane_id = run_state.pending_phase(run_at, now, slot_key), lane_ids[each.lane]
-        phase = Phase.WAITING if each.is_waiting else phase
+        phase = Phase.WAITING if each.wait_reason else phase
         deadline = run_state.start_deadline(each.start_within_ms, run_at, now)
         rows[key] = NewRow.of(each, lane_id, phase, run_at, deadline)
         _note_deadline(tx, lane_id, deadline)
@@ -95,7 +96,9 @@ def promote(tx: Transaction, due: Sequence[DueRun]) -> None:
 def release(tx: Transaction, waiting: Sequence[Run]) -> None:
     """Takes waiting runs, locked, that have no more to wait for."""
     released = [
-        run._replace(phase=run_state.pending_phase(run.run_at, tx.now, run.slot_key).value)
+        run._replace(
+            phase=run_state.pending_phase(run.run_at, tx.now, run.slot_key).value, wait_reason=None
+        )
         for run in waiting
     ]
     pending.update(tx, released)
@@ -109,7 +112,7 @@ def set_aside_late(tx: Transaction, seqs: Collection[int]) -> None:
     The dispatcher meets them, and comes too late in a transaction to finish a run itself.
     """
     if seqs:
-        pending.change_phase(tx, seqs, Phase.READY, Phase.WAITING)
+        pending.change_phase(tx, seqs, Phase.READY, Phase.WAITING, WaitReason.TOO_LATE)
         tx.changes.expire_at = min(tx.changes.expire_at, tx.now)
 
 
@@ -173,19 +176,18 @@ def succeed(tx: Transaction, reports: Sequence[Report]) -> dict[int, str]:
     if not reports:
         return {}
     done = finish.succeed(tx, list(map(attrgetter("run_id", "lease_token", "info"), reports)))
-    tallies = list(filter(attrgetter("runs"), done))
     tries_given = map(attrgetter("lease_token", "run_id"), reports)
-    if sum(tally.runs for tally in tallies) == len(reports):
+    if len(done) == len(reports):
         ended = dict(tries_given)
     else:
         stored = finish.succeeded_tries(tx, [report.run_id for report in reports])
         ended = dict(stored.intersection(tries_given))
     tx.changes.ended_tries |= ended
-    for tally in tallies:
-        took = max(0, tx.now - tally.started_at)
-        tx.changes.outcomes[tally.lane_id, tries.SUCCEEDED, took] += tally.runs
-    lane_ids = (tally.lane_id for tally in tallies)
-    _note_finished(tx, ended.values(), lane_ids, finish.as_succeeded(done))
+    alike = Counter(map(attrgetter("lane_id", "started_at"), done))
+    for (lane_id, started_at), count in alike.items():
+        tx.changes.outcomes[lane_id, tries.SUCCEEDED, max(0, tx.now - started_at)] += count
+    lane_ids = (lane_id for lane_id, _ in alike)
+    _note_finished(tx, ended.values(), lane_ids, finish.with_effects(done))
     return ended
 
 
@@ -216,7 +218,9 @@ def _after_try(tx: Transaction, run: Run, report: Report, routes: Routes, lane: 
         return run
     route = routes.lane_for(run, lane)
     if route is None:
-        return run._replace(phase=Phase.CANCELLED.value, cancel_cause=CancelCause.REQUESTED.value)
+        return run._replace(
+            phase=Phase.CANCELLED.value, wait_reason=None, cancel_cause=CancelCause.REQUESTED.value
+        )
     return run._replace(lane_id=lanes.id_of(tx, route._replace(suspect=run_state.is_suspect(run))))
 
 
@@ -243,7 +247,9 @@ def cancel(tx: Transaction, runs: Sequence[Cancellable], cause: CancelCause) -> 
         tx.changes.cancelled_tries.update((run.lease_token or 0, run.id) for run in running)
 
 
-def cancel_finished(tx: Transaction, runs: Iterable[Brief], cause: CancelCause) -> None:
+def cancel_finished(
+    tx: Transaction, runs: Iterable[Brief | Cancellable], cause: CancelCause
+) -> None:
     """Takes finished runs, locked. They keep their state, but a weaker cause is replaced."""
     steps = {run.seq: cancels.cancel_step(run.phase, run.cancel_cause, cause) for run in runs}
     if seqs := [seq for seq, step in steps.items() if step == CancelStep.RECORD_CAUSE]:
@@ -269,26 +275,26 @@ def revive(
     revived = []
     for run, lane in finished:
         phase = run_state.pending_phase(tx.now, tx.now, run.slot_key)
-        phase = Phase.WAITING if run.dependency_count or run.id in waiting_ids else phase
+        reason = WaitReason.DEBOUNCE if run.id in waiting_ids else None
+        reason = WaitReason.DEPENDENCIES if run.dependency_count else reason
+        phase = Phase.WAITING if reason else phase
         if run.awaited:
             tx.changes.changed_dependencies[run.seq] = run.lane_id
-        revived.append(run._replace(lane_id=lane_ids[lane], phase=phase.value, run_at=tx.now))
+        revived.append(
+            run._replace(
+                lane_id=lane_ids[lane], phase=phase.value, wait_reason=reason, run_at=tx.now
+            )
+        )
         if run.slot_key is not None:
             slots.restore_limit(tx, run.slot_key, Spec.decode(run.spec).concurrency_limit)
-    finish.move_from_history(tx, revived)
+    finish.revive(tx, revived)
     pending.update(tx, list(filter(None, map(run_state.without_start_deadline, revived))))
     _note_pending_again(tx, revived, routes)
 
 
 def update(tx: Transaction, changed: Sequence[tuple[Run, bytes | None]]) -> None:
     """Takes pending runs, locked, each with its new lane, priority, time or spec, and any data."""
-    runs = [
-        run._replace(
-            phase=run_state.phase_after_update(run, tx.now).value,
-            start_deadline_at=run_state.deadline_after_update(run, tx.now),
-        )
-        for run, _ in changed
-    ]
+    runs = [run_state.after_update(run, tx.now) for run, _ in changed]
     pending.update(tx, runs)
     insert.replace_data(tx, {run.id: data for run, data in changed if data is not None})
     tx.changes.unsettled_slots.update(run.slot_key for run in runs if run.slot_key)
@@ -310,7 +316,7 @@ def _note_pending_again(tx: Transaction, runs: Sequence[Run], routes: Routes) ->
     set_orphans_apart(tx, runs, routes)
     for run in runs:
         _note_pending(tx, run.phase, run.lane_id, run.run_at, run.slot_key)
-        if run.phase == Phase.WAITING and (run.dependency_count or run.waits_on):
+        if run.wait_reason in waits.CHECKED_REASONS:
             tx.changes.unchecked_waits.add(run.seq)
 
 
@@ -347,7 +353,7 @@ def _finish(
     tx: Transaction, runs: list[FinishedRun], phase: Phase, cause: CancelCause | None = None
 ) -> None:
     if runs:
-        finish.move_to_history(tx, [run.seq for run in runs], phase, cause)
+        finish.finish(tx, [run.seq for run in runs], phase, cause)
         _note_finished(tx, (run.id for run in runs), (run.lane_id for run in runs), runs)
 
 

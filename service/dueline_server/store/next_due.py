@@ -9,7 +9,7 @@ from dueline_server.domain.times import NEVER
 from dueline_server.store.db.statement import Statement, least
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.schedules.jobs import IS_TICKING, IS_UNCLAIMED
-from dueline_server.store.tables import cascades, jobs, live_runs, overruns
+from dueline_server.store.tables import cascades, jobs, overruns, run_states
 
 
 class NextDue(NamedTuple):
@@ -28,12 +28,12 @@ def _earliest(column: sa.Column[Any], *conditions: Any) -> sa.ColumnElement[int]
 
 _NEXT_DUE = Statement(
     sa.select(
-        _earliest(live_runs.c.run_at, live_runs.c.phase == Phase.SCHEDULED),
+        _earliest(run_states.c.run_at, run_states.c.phase == Phase.SCHEDULED),
         least(
-            _earliest(live_runs.c.expires_at, live_runs.c.phase == Phase.RUNNING),
+            _earliest(run_states.c.expires_at, run_states.c.phase == Phase.RUNNING),
             _earliest(overruns.c.expires_at),
         ),
-        _earliest(live_runs.c.start_deadline_at),
+        _earliest(run_states.c.start_deadline_at),
         _earliest(jobs.c.next_run_at, IS_TICKING, IS_UNCLAIMED),
         _earliest(jobs.c.overdue_at),
         _earliest(cascades.c.seq) < NEVER,

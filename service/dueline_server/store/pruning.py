@@ -12,15 +12,20 @@ from dueline_server.store.db.statement import Param, Row, Statement, any_row, in
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.lane_cache import TOUCH_EVERY_US
 from dueline_server.store.runs import aliases, debounces, try_output
-from dueline_server.store.runs.insert import delete_large_data
+from dueline_server.store.runs.lookup import (
+    NOT_FINISHED,
+)
 from dueline_server.store.tables import (
-    finished_runs,
+    IS_PENDING,
+    checkpoints,
     job_revisions,
     jobs,
     lanes,
-    live_runs,
+    progress,
     ready_feed,
     retired_jobs,
+    run_bodies,
+    run_states,
     servers,
     skips,
     slots,
@@ -31,7 +36,7 @@ from dueline_server.store.workflows import retention
 # How many aliases, and as many pieces of log, a batch may delete for each of its runs.
 _PARTS_PER_RUN = 2
 
-_finished = finished_runs.c
+_run = run_states.c
 # A batch ends early if this many steps, signals and links go with its runs.
 _MAX_WORKFLOW_ROWS = 10_000
 
@@ -51,23 +56,24 @@ class Place(NamedTuple):
 
 
 _OLD_RUNS: Statement[tuple[int, int, str]] = Statement(
-    sa.select(_finished.finished_at, _finished.seq, _finished.id)
-    .where(_finished.phase == Param("phase"), _finished.finished_at < Param("cutoff"))
-    .where(_finished.finished_at >= Param("finished_at"))
-    .where((_finished.finished_at > Param("finished_at")) | (_finished.seq + 0 > Param("seq")))
-    .order_by(_finished.finished_at, _finished.seq)
+    sa.select(_run.finished_at, _run.seq, _run.id)
+    .where(_run.phase == Param("phase"), _run.finished_at < Param("cutoff"))
+    .where(_run.finished_at >= Param("finished_at"))
+    .where((_run.finished_at > Param("finished_at")) | (_run.seq + 0 > Param("seq")))
+    .order_by(_run.finished_at, _run.seq)
     .limit(Param("most"))
     .with_for_update(skip_locked=True)
 )
 # Read after the locks, so that it sees a dependent which another server has just added.
 _UNNEEDED: Statement[tuple[int, int]] = Statement(
-    sa.select(_finished.seq, retention.ROWS_OF_RUN).where(
-        in_list(_finished.seq, "seqs"), ~retention.IS_NEEDED
+    sa.select(_run.seq, retention.ROWS_OF_RUN).where(
+        in_list(_run.seq, "seqs"), ~retention.IS_NEEDED
     )
 )
-_DELETE_RUNS: Statement[Row] = Statement(
-    finished_runs.delete().where(in_list(_finished.seq, "seqs"))
-)
+_DELETE_RUNS: list[Statement[Row]] = [
+    Statement(table.delete().where(in_list(table.c.seq, "seqs")))
+    for table in (run_states, run_bodies, checkpoints, progress)
+]
 
 
 def _is_none(*conditions: Any) -> sa.ColumnElement[bool]:
@@ -76,7 +82,8 @@ def _is_none(*conditions: Any) -> sa.ColumnElement[bool]:
 
 _key = slots.c.slot_key
 _is_unused = sa.and_(
-    _is_none(live_runs.c.slot_key == _key), _is_none(jobs.c.job_name == sa.func.substr(_key, 2))
+    _is_none(_run.slot_key == _key, NOT_FINISHED),
+    _is_none(jobs.c.job_name == sa.func.substr(_key, 2)),
 )
 _NEXT_SLOTS: Statement[tuple[str, bool]] = Statement(
     sa.select(_key, _is_unused)
@@ -111,9 +118,9 @@ def prune_runs(
         # One run may have more of these than a transaction should delete. It goes after them.
         if prune_parts(tx, pruned.values(), _PARTS_PER_RUN * most) == _PARTS_PER_RUN * most:
             return 0, after
-    tx.send(_DELETE_RUNS, seqs=pruned.keys())
+    for statement in _DELETE_RUNS:
+        tx.send(statement, seqs=pruned.keys())
     debounces.prune(tx, pruned.values())
-    delete_large_data(tx, pruned.values())
     retention.delete_rows_of(tx, [seq for seq in pruned if rows_of[seq]])
     return len(pruned), reached if len(old) == most or rows_left <= 0 else None
 
@@ -152,7 +159,7 @@ def prune_slots(tx: Transaction, after: str, most: int) -> str | None:
 def unused_lanes(tx: Transaction, most: int) -> tuple[list[int], int]:
     """Lanes that no run is in, and the time of last use before which that still holds."""
     oldest = [
-        sa.select(sa.func.min(_finished.finished_at)).where(_finished.phase == phase)
+        sa.select(sa.func.min(_run.finished_at)).where(_run.phase == phase, ~NOT_FINISHED)
         for phase in (Phase.SUCCEEDED, Phase.FAILED, Phase.CANCELLED)
     ]
     instants = tx.execute(sa.select(*(query.scalar_subquery() for query in oldest))).one()
@@ -161,7 +168,8 @@ def unused_lanes(tx: Transaction, most: int) -> tuple[list[int], int]:
     old = sa.select(lanes.c.id).where(lanes.c.used_at < cutoff)
     if tx.execute(old.limit(1)).first() is None:
         return [], cutoff
-    unused = old.except_(sa.select(live_runs.c.lane_id)).limit(most)
+    in_use = (sa.select(_run.lane_id).where(sa.text(each)) for each in (IS_PENDING, "phase = 3"))
+    unused = old.except_(*in_use).limit(most)
     return list(tx.execute(unused).scalars()), cutoff
 
 

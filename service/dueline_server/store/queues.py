@@ -18,13 +18,13 @@ from dueline_server.store.db import locks
 from dueline_server.store.db.locks import WantedLock
 from dueline_server.store.db.statement import Param, Row, Statement, columns_of, in_list
 from dueline_server.store.db.transaction import Reply, Transaction
-from dueline_server.store.tables import finished_runs, jobs, live_runs, queues
+from dueline_server.store.tables import jobs, queues, run_states
 from dueline_server.store.tables import lanes as lanes_table
 
 # PostgreSQL has room for few locks, so queues share the ones that guard their settings.
 _LOCK_GROUPS = 128
 
-_queue = queues.c
+_queue, _run = queues.c, run_states.c
 _LOAD: Statement[Row] = Statement(
     sa.select(*columns_of(QueueSettings, queues, recent_starts=_queue.recent_starts_json)).where(
         in_list(_queue.name, "names")
@@ -40,9 +40,9 @@ def _upsert(dialect: Any) -> Any:
 
 _SAVE: Statement[Row] = Statement(sqlite=_upsert(sqlite), postgresql=_upsert(postgresql))
 _RUNNING_BY_LANE: Statement[tuple[int, int]] = Statement(
-    sa.select(live_runs.c.lane_id, sa.func.count())
-    .where(live_runs.c.phase == Phase.RUNNING)
-    .group_by(live_runs.c.lane_id)
+    sa.select(_run.lane_id, sa.func.count())
+    .where(_run.phase == Phase.RUNNING)
+    .group_by(_run.lane_id)
 )
 _CAPPED: Statement[tuple[str]] = Statement(
     sa.select(_queue.name).where(_queue.concurrency_limit > 0)
@@ -133,21 +133,24 @@ def names(tx: Transaction) -> set[str]:
 def counts(tx: Transaction, tenant_id: int | None = None) -> dict[str, Counts]:
     """By queue. Each phase is counted through its own index."""
     rows = []
-    for phase, table, condition in (
+    for phase, condition in (
         # A run that waits for others is not due yet either.
-        (Phase.SCHEDULED, live_runs, f"phase = {Phase.WAITING}"),
-        (Phase.SCHEDULED, live_runs, f"phase = {Phase.SCHEDULED}"),
-        (Phase.BLOCKED, live_runs, f"phase = {Phase.BLOCKED} AND slot_key IS NOT NULL"),
-        (Phase.READY, live_runs, f"phase = {Phase.READY}"),
-        (Phase.RUNNING, live_runs, f"phase = {Phase.RUNNING}"),
-        (Phase.FAILED, finished_runs, f"phase > {Phase.SUCCEEDED} AND phase = {Phase.FAILED}"),
+        (Phase.SCHEDULED, f"phase = {Phase.WAITING}"),
+        (Phase.SCHEDULED, f"phase = {Phase.SCHEDULED}"),
+        (
+            Phase.BLOCKED,
+            f"phase = {Phase.BLOCKED} AND slot_key IS NOT NULL AND finished_at IS NULL",
+        ),
+        (Phase.READY, f"phase = {Phase.READY}"),
+        (Phase.RUNNING, f"phase = {Phase.RUNNING}"),
+        (Phase.FAILED, f"phase > {Phase.SUCCEEDED} AND phase = {Phase.FAILED}"),
     ):
         is_due = phase in (Phase.BLOCKED, Phase.READY)
-        oldest = sa.func.min(table.c.run_at) if is_due else sa.null()
-        query = sa.select(table.c.lane_id, sa.func.count(), oldest).where(sa.text(condition))
+        oldest = sa.func.min(_run.run_at) if is_due else sa.null()
+        query = sa.select(_run.lane_id, sa.func.count(), oldest).where(sa.text(condition))
         if tenant_id is not None:
-            query = query.where(table.c.tenant_id == tenant_id)
-        rows += [(phase, *row) for row in tx.execute(query.group_by(table.c.lane_id))]
+            query = query.where(_run.tenant_id == tenant_id)
+        rows += [(phase, *row) for row in tx.execute(query.group_by(_run.lane_id))]
 
     lane_of = lanes.load(tx, (lane_id for _, lane_id, _, _ in rows))
     by_queue: dict[str, Counts] = defaultdict(Counts)

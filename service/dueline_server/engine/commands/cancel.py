@@ -16,7 +16,6 @@ from dueline_server.engine.routing import Routes
 from dueline_server.store import lanes
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.runs import cascades, finish, of_jobs, overruns, rows
-from dueline_server.store.runs import waits as stored_waits
 from dueline_server.store.runs.cascades import Cascade, Kind
 from dueline_server.store.runs.finish import Cancellable
 from dueline_server.store.schedules import jobs
@@ -48,12 +47,10 @@ def cancel_families(
 
 def _cancel(tx: Transaction, run_ids: Collection[str], cause: CancelCause) -> list[Cancellable]:
     """Cancels runs in any state, and returns those that were unfinished."""
-    unfinished = finish.lock_for_cancel(tx, run_ids)
-    others = stored_waits.lock(tx, "id", set(run_ids).difference(run.id for run in unfinished))
-    # Another server may have revived some since the first lock.
-    unfinished += finish.lock_for_cancel(tx, [r.id for r in others if r.phase <= Phase.RUNNING])
+    locked = finish.lock_in_any_phase(tx, run_ids)
+    unfinished = [run for run in locked if run.phase <= Phase.RUNNING]
     transitions.cancel(tx, unfinished, cause)
-    transitions.cancel_finished(tx, others, cause)
+    transitions.cancel_finished(tx, [run for run in locked if run.phase > Phase.RUNNING], cause)
     return unfinished
 
 
@@ -88,7 +85,7 @@ def cancel_children(tx: Transaction, parents: Iterable[Cascade]) -> None:
         replies = [rows.send_children(tx, p.subject, p.after_seq, most) for p in step]
         found = []
         for parent, reply in zip(step, replies, strict=True):
-            children = sorted(reply.rows)[:most]
+            children = reply.rows
             # A debounced child may by now hold another caller's data.
             found += [(parent, child) for child in children if not child.debounce_key]
             runs_left -= sum(bool(child.debounce_key) for child in children)

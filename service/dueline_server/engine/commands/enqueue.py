@@ -8,7 +8,7 @@ from itertools import chain, groupby
 from dueline_server.domain import waits
 from dueline_server.domain.enqueue import EnqueueBatch, check_room_for_child, child_params, located
 from dueline_server.domain.errors import AlreadyExists, NotFound, Refusal
-from dueline_server.domain.runs import InsertParams, RunScope
+from dueline_server.domain.runs import InsertParams, RunScope, WaitReason
 from dueline_server.engine import transitions
 from dueline_server.engine.commands.after import Dependencies
 from dueline_server.engine.coordination import revival, waiting
@@ -79,7 +79,7 @@ class _CautiousAdmission:
         self._calls = calls
         parent_ids = {each.parent_id for call in calls for each in call.params if each.parent_id}
         # A cancel of the parent takes this lock too, and so either sees the child or refuses it.
-        rows.send_lock_unfinished(tx, parent_ids)
+        rows.send_lock(tx, parent_ids)
         self._parents = rows.load(tx, parent_ids)
         self._resolved = [self._resolve_children(call) for call in calls]
         self._debouncer = _debouncer_for(tx, calls, self._resolved)
@@ -194,7 +194,7 @@ class _CautiousAdmission:
             own.after[run_id] = after
             # Its start deadline is set when it is released.
             params = params._replace(
-                dependency_count=len(after), is_waiting=True, start_within_ms=0
+                dependency_count=len(after), wait_reason=WaitReason.DEPENDENCIES, start_within_ms=0
             )
         own.runs[run_id] = data, params
         return None

@@ -59,11 +59,12 @@ def _store_progress(
     runs: dict[str, Writable],
     tokens: dict[str, list[int]],
 ) -> None:
-    changed: dict[str, bytes] = {}
+    changed: dict[int, bytes] = {}
     for update in updates:
-        stored = changed.get(update.run_id, runs[update.run_id].progress)
+        run = runs[update.run_id]
+        stored = changed.get(run.seq, run.progress)
         if newer := rules.newer_progress(stored, update, tokens[update.run_id]):
-            changed[update.run_id] = newer
+            changed[run.seq] = newer
     try_output.set_progress(tx, changed)
 
 

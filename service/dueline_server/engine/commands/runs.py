@@ -15,7 +15,7 @@ from dueline_server.domain.errors import (
     quoted,
 )
 from dueline_server.domain.run_state import RETRIABLE_PHASES
-from dueline_server.domain.runs import Phase, Run, Spec, callers_key
+from dueline_server.domain.runs import Lane, Phase, Run, Spec, callers_key
 from dueline_server.engine import reactions, transitions
 from dueline_server.engine.commands.cancel import (
     CHECKING_S,
@@ -54,19 +54,24 @@ def visible_run(
     return loaded
 
 
+def lock_visible_run(tx: Transaction, principal: Principal, run_id: str) -> tuple[Run, Lane]:
+    for run in rows.send_lock(tx, [run_id]).rows:
+        lane = lanes.get(tx, run.lane_id)
+        if principal.sees(lane.queue, run.tenant_id):
+            return run, lane
+    raise NotFound(f"run_id: there is no run {run_id}")
+
+
 def state_in_words(run: Run) -> str:
     return "pending" if run.is_pending else Phase(run.phase).name.lower()
 
 
 def update(tx: Transaction, principal: Principal, run_id: str, change: RunUpdate) -> Loaded:
-    locked = rows.send_lock_unfinished(tx, [run_id])
-    run, lane, _ = visible_run(tx, principal, run_id)
+    run, lane = lock_visible_run(tx, principal, run_id)
     if not run.is_pending:
         raise FailedPrecondition(
             f"run_id: only a pending run can be updated; {run_id} is {state_in_words(run)}"
         )
-    if not locked.rows:
-        raise NotYet("run_id: the run is being retried")
     if change.data is not None:
         if run.step_count:
             raise FailedPrecondition(
@@ -117,16 +122,13 @@ def preview_cancel(tx: Transaction, principal: Principal, run_id: str) -> tuple[
 
 
 def retry(tx: Transaction, principal: Principal, run_id: str) -> Loaded:
-    locked = rows.lock_in_phases(tx, [run_id], RETRIABLE_PHASES)
-    run, lane, _ = visible_run(tx, principal, run_id)
+    run, lane = lock_visible_run(tx, principal, run_id)
     check_no_cancel_under_way(tx, [run])
     if run.phase not in RETRIABLE_PHASES:
         raise FailedPrecondition(
             "run_id: only a failed or cancelled run can be retried; "
             f"{run_id} is {state_in_words(run)}"
         )
-    if not locked:
-        raise NotYet("run_id: the run is just ending")
     if Spec.decode(run.spec).is_refused:
         raise FailedPrecondition(
             f"run_id: {run_id} was refused; mend the call and enqueue it again"

@@ -11,7 +11,6 @@ from dueline_server.domain.errors import (
     Aborted,
     FailedPrecondition,
     Invalid,
-    NotYet,
     Refusal,
     quoted,
 )
@@ -19,7 +18,7 @@ from dueline_server.domain.runs import Run
 from dueline_server.domain.steps import Deadline, NewSignal, Step, StepCall, StepKey, StepResult
 from dueline_server.engine import transitions
 from dueline_server.engine.commands import enqueue
-from dueline_server.engine.commands.runs import state_in_words, visible_run
+from dueline_server.engine.commands.runs import lock_visible_run, state_in_words, visible_run
 from dueline_server.engine.coordination import revival, waiting
 from dueline_server.store import lanes
 from dueline_server.store.db.transaction import Reply, Transaction
@@ -170,8 +169,7 @@ def signal(
     tx: Transaction, principal: Principal, run_id: str, sent: NewSignal, wait: StepKey | None
 ) -> bool:
     """With `wait`, it may answer that wait alone. Returns whether it was a duplicate."""
-    locked = rows.send_lock_unfinished(tx, [run_id])
-    run = visible_run(tx, principal, run_id).run
+    run, _ = lock_visible_run(tx, principal, run_id)
     tally = signals.send_tally(tx, run)
     # Before the refusal: a repeat after an outage may find that the first has let the run finish.
     if signals.has_had(tx, run, sent.signal_id):
@@ -179,8 +177,6 @@ def signal(
     if run.is_finished:
         state = state_in_words(run)
         raise FailedPrecondition(f"run_id: a finished run takes no signal; {run_id} is {state}")
-    if not locked.rows:
-        raise NotYet("run_id: the run is being retried")
     if wait is not None:
         _check_open(tx, run, wait)
     count, size = next(iter(tally.rows), Tally())

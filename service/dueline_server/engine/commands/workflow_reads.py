@@ -6,7 +6,7 @@ from dueline_server.domain import steps, tries, waits
 from dueline_server.domain.access import Principal, Role
 from dueline_server.domain.errors import NotFound, PermissionDenied, quoted
 from dueline_server.domain.ids import parse_lease_token
-from dueline_server.domain.runs import CancelCause, Phase, Run
+from dueline_server.domain.runs import CancelCause, Run, WaitReason
 from dueline_server.domain.steps import Step, StepKey
 from dueline_server.domain.wait_explanations import MOST_NAMED, Holdup
 from dueline_server.engine.commands.runs import visible_run
@@ -86,9 +86,7 @@ def holdup_of(tx: Transaction, principal: Principal, run: Run) -> Holdup | None:
             return Holdup(step, unconsumed=signals.unconsumed_names(tx, run, MOST_NAMED))
         if step is None or step.kind != steps.CHILDREN:
             return Holdup(step) if step and run.run_at > tx.now else None
-    elif run.cancel_cause != CancelCause.DEPENDENCY and not (
-        run.phase == Phase.WAITING and run.dependency_count and run.start_deadline_at is None
-    ):
+    elif run.cancel_cause != CancelCause.DEPENDENCY and run.wait_reason != WaitReason.DEPENDENCIES:
         return None
     position = step.position if step else waits.AFTER
     ids = dependencies.unmet_ids(tx, run, position, finished=run.is_finished)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 
 from dueline_server.domain.debounce import spec_after
-from dueline_server.domain.runs import FinishedRun, InsertParams, Phase, Run
+from dueline_server.domain.runs import FinishedRun, InsertParams, Run, WaitReason
 from dueline_server.engine import transitions
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.runs import aliases, debounces
@@ -61,7 +61,8 @@ class Debouncer:
     def begin_run(self, own: Folds, run_id: str, params: InsertParams) -> InsertParams:
         assert params.debounce is not None
         own.new_runs[params.debounce.key] = run_id
-        return params._replace(is_waiting=params.debounce.key in self._started)
+        must_wait = params.debounce.key in self._started
+        return params._replace(wait_reason=WaitReason.DEBOUNCE if must_wait else None)
 
     def accept(self, own: Folds) -> None:
         self._accepted.new_runs |= own.new_runs
@@ -91,7 +92,7 @@ def release_successors(tx: Transaction, finished: Sequence[FinishedRun]) -> None
     if keys := set(filter(None, map(attrgetter("debounce_key"), finished))):
         unstarted = debounces.send_lock_unstarted(tx, keys)
         started = debounces.started_runs(tx, keys)
-        waiting = [run for run in unstarted.rows if run.phase == Phase.WAITING]
+        waiting = [run for run in unstarted.rows if run.wait_reason == WaitReason.DEBOUNCE]
         transitions.release(tx, [run for run in waiting if run.debounce_key not in started])
 
 

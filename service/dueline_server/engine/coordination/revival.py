@@ -4,7 +4,6 @@
 """
 
 from collections.abc import Mapping, Sequence
-from itertools import chain
 
 from dueline_server.domain import cancels, run_state
 from dueline_server.domain.cancels import Reviver
@@ -62,12 +61,11 @@ def retry(tx: Transaction, finished: Sequence[Run], reviver: Reviver | None = No
 
 def revive_children(tx: Transaction, parent_of: Mapping[str, str]) -> None:
     """A parent that was cancelled and retried gets back the children that went with it."""
-    running = rows.lock_unfinished(tx, parent_of)
-    cancelled = rows.lock_in_phases(tx, parent_of, [Phase.CANCELLED])
     revived = [
         run
-        for run in chain(running.values(), cancelled.values())
+        for run in rows.send_lock(tx, parent_of).rows
         if run.parent_id == parent_of[run.id]
+        and (not run.is_finished or run.phase == Phase.CANCELLED)
         and cancels.revives(Reviver.PARENT, run.phase, run.cancel_cause)
     ]
     transitions.withdraw_cancel(tx, [run for run in revived if not run.is_finished])

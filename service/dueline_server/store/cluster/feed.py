@@ -13,7 +13,7 @@ from dueline_server.domain.times import NEVER, SECOND
 from dueline_server.store.db.statement import NOW, Param, Row, Rows, Statement, in_list
 from dueline_server.store.db.transaction import Reply, Transaction
 from dueline_server.store.runs.ready import Front, first_ready, front_columns
-from dueline_server.store.tables import live_runs, ready_feed
+from dueline_server.store.tables import ready_feed, run_states
 
 # A server that has been away for more than a few seconds surveys every lane instead.
 KEPT_US = 60 * SECOND
@@ -45,8 +45,8 @@ def _read() -> Statement[Row]:
         by_others.where(_entry.xid >= Param("from_xid")),
         by_others.where(in_list(_entry.xid, "running_xids")),
     ).subquery("news")
-    first = first_ready(live_runs.c.lane_id == news.c.lane_id).limit(1)
-    found = first.with_only_columns(*live_runs.c).lateral("found")
+    first = first_ready(run_states.c.lane_id == news.c.lane_id).limit(1)
+    found = first.with_only_columns(*run_states.c).lateral("found")
     fronts = sa.select(sa.null(), *front_columns(found)).select_from(news.join(found, sa.true()))
     # In the same statement, as the next one would have another snapshot.
     snapshot = sa.cast(sa.func.pg_current_snapshot(), sa.Text)

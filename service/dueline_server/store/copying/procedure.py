@@ -159,7 +159,7 @@ def _batches(source: Side, table: sa.Table) -> Generator[list[Row], None, None]:
 
 
 def _carry_numbering(source: Side, target: Side, table: sa.Table) -> None:
-    """The highest number left is not enough: a run takes its number along when it finishes."""
+    """The highest number left is not enough: a pruned run's number may not be used again."""
     column = table.autoincrement_column
     if column is None:
         return

@@ -27,7 +27,7 @@ _TRY_LOCKS: Statement[tuple[str]] = Statement(
     rows=_wanted,
 )
 _AS_A_WRITER: Statement[Row] = Statement(
-    postgresql=sa.text("LOCK TABLE live_runs, finished_runs IN ROW EXCLUSIVE MODE")
+    postgresql=sa.text("LOCK TABLE run_bodies, run_states IN ROW EXCLUSIVE MODE")
 )
 
 

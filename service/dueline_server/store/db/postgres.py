@@ -169,8 +169,7 @@ class Postgres(Database):
             connection.exec_driver_sql(f"CREATE SCHEMA {SCHEMA}")
 
     def is_conflict(self, error: BaseException) -> bool:
-        # The second is how `runs.insert` makes PostgreSQL refuse the id of a finished run.
-        return isinstance(error, psycopg.errors.UniqueViolation | psycopg.errors.DivisionByZero)
+        return isinstance(error, psycopg.errors.UniqueViolation)
 
     def is_lock_busy(self, error: BaseException) -> bool:
         errors = psycopg.errors
@@ -197,7 +196,7 @@ class Postgres(Database):
 
     def vacuum(self) -> None:
         with self.translated_errors(), self.engine.connect() as connection:
-            tables = f"{SCHEMA}.live_runs, {SCHEMA}.inbox"
+            tables = f"{SCHEMA}.run_states, {SCHEMA}.inbox"
             connection.exec_driver_sql(f"VACUUM (SKIP_LOCKED, INDEX_CLEANUP ON) {tables}")
 
     def wait_for_inbox(self, pause: Callable[[], bool]) -> None:

@@ -79,10 +79,21 @@ def in_list(column: sa.ColumnElement[Any], name: str) -> sa.ColumnElement[bool]:
     )
 
 
+def in_column(column: sa.ColumnElement[Any], given: sa.ColumnClause[Any]) -> sa.ColumnElement[bool]:
+    """Whether the column is among the values of one column of `Rows`. For PostgreSQL only."""
+    return column == sa.any_(_List("column", given.name, given.type))
+
+
+def in_query(column: sa.ColumnElement[Any], query: sa.Select[Any]) -> sa.ColumnElement[bool]:
+    """IN, written so that PostgreSQL runs the query first and then probes the column's index."""
+    as_array = column == sa.any_(sa.func.array(query.scalar_subquery()))
+    return _ByDatabase(sa.types.NullType, sqlite=column.in_(query), postgresql=as_array)
+
+
 def key_is(key: sa.ColumnElement[Any], given: sa.ColumnClause[Any]) -> sa.ColumnElement[bool]:
     """The join that finds each of the given `Rows` by an index on `key`."""
     # The second condition reaches the index whatever PostgreSQL believes of the table's size.
-    among = key == sa.any_(_List("column", given.name, given.type))
+    among = in_column(key, given)
     return _ByDatabase(
         sa.types.NullType, sqlite=key == given, postgresql=sa.and_(key == given, among)
     )
@@ -146,6 +157,19 @@ class Statement(Generic[Record]):
         self.row_columns = [] if rows is None else [column.name for column in rows.c]
         self.writes = any(getattr(form, "is_dml", False) for form in self.forms.values())
         self.make_record: Callable[[Any], Any] = record_maker(returns) if returns else tuple
+
+
+def upsert(table: sa.Table) -> Statement[Row]:
+    """Takes whole rows of the table, and replaces any stored row that has the same primary key."""
+    rows = Rows(**{column.name: column.type for column in table.c})
+
+    def form(dialect: Any) -> Any:
+        # Without a WHERE, SQLite would read ON CONFLICT as part of a join.
+        insert = dialect.insert(table).from_select(table.c.keys(), sa.select(rows).where(sa.true()))
+        values = {c.name: insert.excluded[c.name] for c in table.c if not c.primary_key}
+        return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=values)
+
+    return Statement(sqlite=form(sqlite), postgresql=form(postgresql), rows=rows)
 
 
 def record_maker(record: type[Record]) -> Callable[[Any], Record]:

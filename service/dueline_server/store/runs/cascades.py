@@ -15,6 +15,7 @@ from dueline_server.store.db.statement import (
     any_row,
     columns_of,
     in_list,
+    in_query,
 )
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.tables import cascades
@@ -63,11 +64,8 @@ _oldest = (
     .with_for_update(skip_locked=True)
 )
 _TAKE = Statement(
-    sqlite=cascades.delete()
-    .where(_column.seq.in_(_oldest))
-    .returning(*columns_of(Cascade, cascades)),
-    postgresql=cascades.delete()
-    .where(_column.seq == sa.any_(sa.func.array(_oldest.scalar_subquery())))
+    cascades.delete()
+    .where(in_query(_column.seq, _oldest))
     .returning(*columns_of(Cascade, cascades)),
     returns=Cascade,
 )

@@ -12,10 +12,13 @@ from sqlalchemy.dialects import postgresql, sqlite
 from dueline_server.domain.runs import Run
 from dueline_server.store.db.statement import Row, Rows, Statement, in_list, key_is
 from dueline_server.store.db.transaction import Reply, Transaction
+from dueline_server.store.runs.lookup import (
+    NOT_FINISHED,
+)
 from dueline_server.store.runs.rows import run_columns
-from dueline_server.store.tables import debounce_keys, live_runs
+from dueline_server.store.tables import debounce_keys, run_states
 
-_stored, _run = debounce_keys.c, live_runs.c
+_stored, _run = debounce_keys.c, run_states.c
 _among_keys = in_list(_stored.debounce_key, "keys")
 
 _keys = Rows(debounce_key=sa.Text)
@@ -53,9 +56,9 @@ _DELETE_OF_RUNS: Statement[Row] = Statement(
     debounce_keys.delete().where(in_list(_stored.latest_run_id, "run_ids"))
 )
 
-_has_key = sa.and_(in_list(_run.debounce_key, "keys"), _run.debounce_key.is_not(None))
+_has_key = sa.and_(in_list(_run.debounce_key, "keys"), _run.debounce_key.is_not(None), NOT_FINISHED)
 # A history can be large, and nothing here needs it.
-_runs = sa.select(*run_columns(live_runs, without=["tries"])).where(_has_key)
+_runs = sa.select(*run_columns(tries=sa.null())).where(_has_key)
 _locked_runs = _runs.order_by(_run.debounce_key, _run.seq).with_for_update()
 _LOCK_RUNS = Statement(_locked_runs, returns=Run)
 _LOCK_UNSTARTED = Statement(_locked_runs.where(_run.started_at.is_(None)), returns=Run)

@@ -15,12 +15,23 @@ from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.runs import last_errors, sources
 from dueline_server.store.runs.last_errors import LastError
 from dueline_server.store.runs.sources import RunFilter, unindexed
-from dueline_server.store.tables import HAS_FAILED_A_TRY, finished_runs, live_runs
+from dueline_server.store.tables import IS_RETRYING, run_states
 
 _STRETCH_RUNS = 2_000
 # When time is short, a job or type with this many errors read is passed over to reach the others.
 _NOISY_RUNS = 5
 _SHOWN_CHARACTERS = 500
+
+_run = run_states.c
+
+
+class _Index(NamedTuple):
+    condition: str
+    order: sa.Column[int]
+
+
+_RETRYING = _Index(IS_RETRYING, _run.seq)
+_FAILED = _Index("phase = 5 AND finished_at IS NOT NULL", _run.finished_at)
 
 
 class _Candidate(NamedTuple):
@@ -41,8 +52,8 @@ def read(tx: Transaction, wanted: RunFilter, deadline: float) -> tuple[list[Fail
     groups: dict[str, FailureGroup] = {}
     # The runs that are retrying may use half of the time.
     is_whole = [
-        _gather(tx, _stretches(tx, table, wanted, lane_ids), groups, until)
-        for table, until in ((live_runs, _halfway_to(deadline)), (finished_runs, deadline))
+        _gather(tx, _stretches(tx, index, wanted, lane_ids), groups, until)
+        for index, until in ((_RETRYING, _halfway_to(deadline)), (_FAILED, deadline))
     ]
     latest_first = sorted(groups.values(), key=lambda g: (-from_timestamp(g.last_at), g.id))
     return latest_first, not all(is_whole)
@@ -53,20 +64,16 @@ def _halfway_to(deadline: float) -> float:
 
 
 def _stretches(
-    tx: Transaction, table: sa.Table, wanted: RunFilter, lane_ids: Sequence[int] | None
+    tx: Transaction, index: _Index, wanted: RunFilter, lane_ids: Sequence[int] | None
 ) -> Iterator[list[_Candidate]]:
     """Unwanted runs are read too, so that no statement scans far for a rare tenant or queue."""
-    column = table.c
-    if table is finished_runs:
-        at, indexed = column.finished_at, "phase = 5"
-    else:
-        at, indexed = column.seq, HAS_FAILED_A_TRY
-    is_wanted = unindexed(list(sources.conditions(table, wanted, lane_ids)))
-    size = sa.func.coalesce(sa.func.length(column.tries), 0)
+    indexed, at = index
+    is_wanted = unindexed(list(sources.conditions(wanted, lane_ids)))
+    size = sa.func.coalesce(sa.func.length(_run.tries), 0)
     first = (
-        sa.select(at.label("at"), column.seq, column.lane_id, column.job_name, size, is_wanted)
+        sa.select(at.label("at"), _run.seq, _run.lane_id, _run.job_name, size, is_wanted)
         .where(sa.text(indexed))
-        .order_by(at.desc(), column.seq.desc())
+        .order_by(at.desc(), _run.seq.desc())
         .limit(_STRETCH_RUNS)
     )
     query = first
@@ -75,7 +82,7 @@ def _stretches(
         if len(stretch) < _STRETCH_RUNS:
             return
         last = stretch[-1]
-        query = first.where(at <= last.at, unindexed([(at < last.at) | (column.seq < last.seq)]))
+        query = first.where(at <= last.at, unindexed([(at < last.at) | (_run.seq < last.seq)]))
 
 
 def _gather(

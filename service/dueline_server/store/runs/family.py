@@ -15,7 +15,10 @@ from dueline_server.store.db.statement import Param, Statement, columns_of, in_l
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.runs import rows
 from dueline_server.store.runs.finish import Cancellable
-from dueline_server.store.tables import dependencies, live_runs
+from dueline_server.store.runs.lookup import (
+    NOT_FINISHED,
+)
+from dueline_server.store.tables import dependencies, run_states
 
 _PARENTS_PER_STEP = 100
 _RUNS_PER_STEP = 2_000
@@ -23,15 +26,17 @@ _MOST_LINKS_PER_STEP = 20_000
 # These steps are taken whatever the time, so that a small family is counted whole on any machine.
 _LEAST_STEPS = 4
 
-_link, _run = dependencies.c, live_runs.c
+_link, _run = dependencies.c, run_states.c
+_spec_if_waiting = sa.select(sa.case((_run.phase == Phase.WAITING, _run.spec))).where(
+    _run.seq == _link.run_seq
+)
 _DEPENDENTS: Statement[tuple[int, bytes | None]] = Statement(
-    sa.select(_link.run_seq, sa.case((_run.phase == Phase.WAITING, _run.spec)))
-    .select_from(dependencies.outerjoin(live_runs, _run.seq == _link.run_seq))
+    sa.select(_link.run_seq, _spec_if_waiting.scalar_subquery())
     .where(in_list(_link.dependency_seq, "seqs"), _link.step == AFTER)
     .limit(Param("most"))
 )
 _UNFINISHED = Statement(
-    sa.select(*columns_of(Cancellable, live_runs)).where(in_list(_run.seq, "seqs")),
+    sa.select(*columns_of(Cancellable, run_states)).where(in_list(_run.seq, "seqs"), NOT_FINISHED),
     returns=Cancellable,
 )
 
@@ -87,7 +92,7 @@ def _next_children(tx: Transaction, parents: deque[_Parent]) -> Iterator[rows.Re
     most = _RUNS_PER_STEP // max(len(step), 1)
     replies = [rows.send_children(tx, *parent, most) for parent in step]
     for parent, reply in zip(step, replies, strict=True):
-        children = sorted(reply.rows)[:most]
+        children = reply.rows
         if len(children) == most:
             parents.appendleft(parent._replace(after_seq=children[-1].seq))
         # A cancel passes over a debounced child, which other callers may have asked for too.

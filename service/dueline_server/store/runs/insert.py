@@ -1,20 +1,18 @@
 """Stores new runs, and the data of any run."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from dueline_server.domain.runs import InsertParams, Phase
-from dueline_server.store.db.statement import NOW, Param, Row, Rows, Statement, in_list, key_is
-from dueline_server.store.db.transaction import Conflict, Transaction
-from dueline_server.store.tables import finished_runs, large_data, live_runs
+from dueline_server.domain.runs import InsertParams, Phase, WaitReason
+from dueline_server.store.db.statement import NOW, Param, Row, Rows, Statement, key_is
+from dueline_server.store.db.transaction import Transaction
+from dueline_server.store.runs.lookup import id_is, seq_of
+from dueline_server.store.tables import run_bodies, run_states
 
-# Data that does not fit a page of SQLite beside its run.
-_LARGE_DATA_BYTES = 3_072
-
-_run = live_runs.c
+_run = run_states.c
 
 
 class NewRow(NamedTuple):
@@ -28,6 +26,7 @@ class NewRow(NamedTuple):
     debounce_key: str | None
     # The rest are copied from `InsertParams`, by name.
     priority: int
+    wait_reason: WaitReason | None
     timeout_ms: int
     tenant_id: int | None
     job_name: str | None
@@ -55,85 +54,72 @@ def _rows_of(*names: str) -> Rows:
     return Rows(**{name: _run[name].type for name in names})
 
 
-def _insert(rows: Rows) -> Statement[Row]:
-    """A column that is not among the rows is a parameter, the same for all of them."""
-    values: dict[str, Any] = {
-        name: rows.c[name] if name in rows.c else Param(name, _run[name].type)
-        for name in ("id", "data", *NewRow._fields)
-    }
+def _insert_states(**given: Any) -> sa.Insert:
+    """A column that is not given is a parameter, the same for all the runs."""
+    values = given | {n: Param(n, _run[n].type) for n in NewRow._fields if n not in given}
     values |= {"added_at": NOW, "orig_run_at": values["run_at"]}
     query = sa.select(*values.values())
-    statement = live_runs.insert().from_select(list(values), query, include_defaults=False)
-    return Statement(statement, rows=rows)
+    return run_states.insert().from_select(list(values), query, include_defaults=False)
 
 
-_INSERT = _insert(_rows_of("id", "data", *NewRow._fields))
-# Most batches differ only in id and data; binding two values a run costs much less than all.
-_INSERT_ALIKE = _insert(_rows_of("id", "data"))
+def _insert_states_of(bodies: sa.FromClause) -> sa.Insert:
+    return _insert_states(**dict(bodies.c.items()))
 
-_large = _rows_of("id", "data")
-_INSERT_LARGE_DATA: Statement[Row] = Statement(
-    large_data.insert().from_select(["run_id", "data"], sa.select(_large)), rows=_large
+
+_body = run_bodies.c
+_bodies = Rows(id=_run.id.type, data=sa.LargeBinary)
+_insert_bodies = run_bodies.insert().from_select(["id", "data"], sa.select(_bodies))
+_INSERT_BODIES: Statement[Row] = Statement(_insert_bodies, rows=_bodies)
+_states = _rows_of("id", "data_bytes", *NewRow._fields)
+_INSERT_STATES: Statement[Row] = Statement(
+    _insert_states(seq=seq_of(_states.c.id), **dict(_states.c.items())), rows=_states
 )
-_DELETE_LARGE_DATA: Statement[Row] = Statement(
-    large_data.delete().where(in_list(large_data.c.run_id, "ids"))
+
+# Most batches differ only in id and data. Their states are made from their bodies, which costs
+# much less than binding each value. SQLite needs a second statement, but has no other writer.
+_of_body = _body.seq, _body.id, sa.func.length(_body.data).label("data_bytes")
+_INSERT_ALIKE: Statement[Row] = Statement(
+    sqlite=_insert_bodies,
+    postgresql=_insert_states_of(_insert_bodies.returning(*_of_body).cte("bodies")),
+    rows=_bodies,
 )
+_last_seq = sa.select(sa.func.max(_body.seq)).correlate(None).scalar_subquery()
+_newest = sa.select(*_of_body).where(_body.seq > _last_seq - Param("count")).subquery()
+_INSERT_STATES_OF_NEWEST: Statement[Row] = Statement(sqlite=_insert_states_of(_newest))
+
 _SET_DATA: Statement[Row] = Statement(
-    live_runs.update().where(key_is(_run.id, _large.c.id)).values(data=_large.c.data), rows=_large
+    run_bodies.update().where(key_is(_body.id, _bodies.c.id)).values(data=_bodies.c.data),
+    rows=_bodies,
 )
 
-_finished_twin = sa.select(finished_runs.c.id).where(in_list(finished_runs.c.id, "ids")).limit(1)
-_REFUSE_FINISHED_IDS: Statement[Row] = Statement(
-    sqlite=_finished_twin,
-    # This divides by zero if there is a twin, so the commit can be sent without waiting to hear.
-    postgresql=sa.select(sa.literal(1) // (1 - sa.func.count())).select_from(
-        _finished_twin.subquery()
-    ),
-)
 
-_counts = _rows_of("id", "children")
-_COUNT_CHILDREN: Statement[Row] = Statement(
-    live_runs.update().where(key_is(_run.id, _counts.c.id)).values(children=_counts.c.children),
-    rows=_counts,
-)
+def _set_by_id(name: str) -> Statement[Row]:
+    rows = _rows_of("id", name)
+    update = run_states.update().where(id_is(rows.c.id)).values({name: rows.c[name]})
+    return Statement(update, rows=rows)
+
+
+_SET_DATA_BYTES, _COUNT_CHILDREN = _set_by_id("data_bytes"), _set_by_id("children")
 
 
 def insert(
     tx: Transaction, ids: Sequence[str], datas: Sequence[bytes], rows: Sequence[NewRow]
 ) -> None:
     """`rows` has one for each id, or one for them all. A taken id or key is a Conflict."""
-    datas = _set_large_apart(tx, ids, datas)
+    bodies = list(zip(ids, datas, strict=True))
     if len(rows) == 1:
-        tx.send(_INSERT_ALIKE, list(zip(ids, datas, strict=True)), **rows[0]._asdict())
+        shared = rows[0]._asdict()
+        tx.send(_INSERT_ALIKE, bodies, **shared)
+        tx.send(_INSERT_STATES_OF_NEWEST, count=len(bodies), **shared)
     else:
-        each = zip(ids, datas, rows, strict=True)
-        tx.send(_INSERT, [(run_id, data, *row) for run_id, data, row in each])
-    # After the insert, so that a twin finishing on another server is seen by one or the other.
-    twins = tx.send(_REFUSE_FINISHED_IDS, ids=ids)
-    if not tx.shared and twins.rows:
-        raise Conflict("a finished run has this id")
-
-
-def _set_large_apart(
-    tx: Transaction, ids: Sequence[str], datas: Sequence[bytes]
-) -> Sequence[bytes]:
-    """Returns what is left to store in each run's own row."""
-    if max(map(len, datas)) <= _LARGE_DATA_BYTES:
-        return datas
-    each = zip(ids, datas, strict=True)
-    tx.send(_INSERT_LARGE_DATA, [(i, data) for i, data in each if len(data) > _LARGE_DATA_BYTES])
-    return [b"" if len(data) > _LARGE_DATA_BYTES else data for data in datas]
+        tx.send(_INSERT_BODIES, bodies)
+        each = zip(ids, map(len, datas), rows, strict=True)
+        tx.send(_INSERT_STATES, [(run_id, size, *row) for run_id, size, row in each])
 
 
 def replace_data(tx: Transaction, by_run_id: Mapping[str, bytes]) -> None:
-    if ids := list(by_run_id):
-        delete_large_data(tx, ids)
-        inline = _set_large_apart(tx, ids, list(by_run_id.values()))
-        tx.send(_SET_DATA, list(zip(ids, inline, strict=True)))
-
-
-def delete_large_data(tx: Transaction, ids: Collection[str]) -> None:
-    tx.send(_DELETE_LARGE_DATA, ids=ids)
+    tx.send(_SET_DATA, list(by_run_id.items()))
+    tx.send(_SET_DATA_BYTES, [(run_id, len(data)) for run_id, data in by_run_id.items()])
 
 
 def count_children(tx: Transaction, children_by_parent: dict[str, int]) -> None:

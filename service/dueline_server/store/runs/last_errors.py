@@ -12,7 +12,7 @@ from dueline_server.store import lanes
 from dueline_server.store.db.statement import Row, Statement, in_list
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.paging import within_budget
-from dueline_server.store.tables import finished_runs, live_runs
+from dueline_server.store.tables import run_states
 
 # Decoding a batch takes a few milliseconds, during which no other thread runs Python.
 _RUNS_AT_ONCE = 250
@@ -35,16 +35,14 @@ class LastError(NamedTuple):
         return failures.group_id(self.lane, self.job_name, self.error.message)
 
 
-def _select(table: sa.Table) -> sa.Select[Row]:
-    column = table.c
-    return sa.select(
-        *column["seq", "id", "phase", "lane_id", "job_name"],
-        column.attempts + column.redeliveries,
-        column.tries,
-    ).where(in_list(column.seq, "seqs"))
-
-
-_LOAD: Statement[Row] = Statement(sa.union_all(_select(live_runs), _select(finished_runs)))
+_run = run_states.c
+_LOAD: Statement[Row] = Statement(
+    sa.select(
+        *_run["seq", "id", "phase", "lane_id", "job_name"],
+        _run.attempts + _run.redeliveries,
+        _run.tries,
+    ).where(in_list(_run.seq, "seqs"))
+)
 
 
 def in_batches(

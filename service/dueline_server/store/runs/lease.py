@@ -18,15 +18,22 @@ from dueline_server.store.db.statement import (
     in_list,
     key_is,
     least,
+    upsert,
 )
 from dueline_server.store.db.transaction import Reply, Transaction
-from dueline_server.store.runs.rows import data_of
-from dueline_server.store.tables import live_runs
+from dueline_server.store.runs.lookup import (
+    NOT_FINISHED,
+    checkpoint_of,
+    data_of,
+    id_in,
+    id_is,
+)
+from dueline_server.store.tables import checkpoints, run_states
 
 # A statement costs about as much as sending this many runs as rows.
 _RUNS_PER_STATEMENT = 50
 
-_run = live_runs.c
+_run = run_states.c
 _is_running = _run.phase == Phase.RUNNING
 
 
@@ -79,10 +86,12 @@ class Lease(NamedTuple):
     expires_at: int
     cancel_requested: int
     lane_id: int
+    seq: int
 
 
 def holds_lease(given: Rows) -> list[Any]:
-    return [key_is(_run.id, given.c.run_id), _run.lease_token == given.c.token]
+    """The join to the runs that the given tries hold. A run that succeeds keeps its token."""
+    return [id_is(given.c.run_id), _run.lease_token == given.c.token, NOT_FINISHED]
 
 
 # Where the timeout of the current try counts from.
@@ -97,14 +106,16 @@ def _lease_end(start: Any, length_ms: Any, started_at: Any) -> sa.ColumnElement[
     return least(start + MILLISECOND * length_ms, times_out_at)
 
 
-_leased = columns_of(LeasedRun, live_runs, data=data_of(live_runs))
+_leased = columns_of(
+    LeasedRun, run_states, data=data_of(run_states), checkpoint=checkpoint_of(run_states)
+)
 
 
 def _grant(match: Any, given: Any, rows: Rows | None = None) -> Statement[LeasedRun]:
     started_at = Param("started_at")
     latest_start = started_at + MILLISECOND * given["extra_ms"]
     update = (
-        live_runs.update()
+        run_states.update()
         .where(match, _run.lease_token.is_(None))
         .values(
             phase=Phase.RUNNING,
@@ -129,21 +140,22 @@ _READ_GRANTED = Statement(
     sqlite=sa.select(*_leased).where(in_list(_run.seq, "seqs")), returns=LeasedRun
 )
 
-_renewals = Rows(run_id=_run.id.type, token=sa.BigInteger, new_checkpoint=sa.LargeBinary)
+_renewals = Rows(run_id=_run.id.type, token=sa.BigInteger, new_bytes=sa.Integer)
 _RENEW = Statement(
-    live_runs.update()
+    run_states.update()
     .where(*holds_lease(_renewals))
     .values(
         expires_at=_lease_end(NOW, _run.lease_ms, _latest_start),
-        checkpoint=sa.func.coalesce(_renewals.c.new_checkpoint, _run.checkpoint),
+        checkpoint_bytes=sa.func.coalesce(_renewals.c.new_bytes, _run.checkpoint_bytes),
     )
-    .returning(*columns_of(Lease, live_runs)),
+    .returning(*columns_of(Lease, run_states)),
     rows=_renewals,
     returns=Lease,
 )
+_SAVE_CHECKPOINTS = upsert(checkpoints)
 _CURRENT = Statement(
-    sa.select(*columns_of(Lease, live_runs)).where(
-        in_list(_run.id, "ids"), _run.lease_token.is_not(None)
+    sa.select(*columns_of(Lease, run_states)).where(
+        id_in("ids"), _run.lease_token.is_not(None), NOT_FINISHED
     ),
     returns=Lease,
 )
@@ -181,8 +193,13 @@ def grant(tx: Transaction, grants: Sequence[Grant], started_at: int) -> list[Rep
 
 
 def renew(tx: Transaction, renewals: Sequence[Renewal]) -> list[Lease]:
-    """Returns the leases that were held."""
-    return tx.run(_RENEW, renewals)
+    """Returns the leases that were held, and stores the checkpoints that came with those."""
+    sizes = [(*try_id, None if value is None else len(value)) for *try_id, value in renewals]
+    held = tx.run(_RENEW, sizes)
+    given = {(run_id, token): value for run_id, token, value in renewals}
+    saved = ((each.seq, given[each.id, each.lease_token]) for each in held)
+    tx.send(_SAVE_CHECKPOINTS, [(seq, value) for seq, value in saved if value is not None])
+    return held
 
 
 def current(tx: Transaction, run_ids: Collection[str]) -> list[Lease]:

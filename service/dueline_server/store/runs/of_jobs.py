@@ -10,10 +10,13 @@ from dueline_server.domain.overdue import ActiveRun
 from dueline_server.domain.runs import Phase, job_of_slot, job_slot_key
 from dueline_server.store.db.statement import Param, Rows, Statement, any_row, columns_of, in_list
 from dueline_server.store.db.transaction import Transaction
+from dueline_server.store.runs.lookup import (
+    NOT_FINISHED,
+)
 from dueline_server.store.runs.ready import DISPATCH_ORDER
-from dueline_server.store.tables import finished_runs, live_runs
+from dueline_server.store.tables import run_states
 
-_run = live_runs.c
+_run = run_states.c
 
 
 class JobRun(NamedTuple):
@@ -26,15 +29,14 @@ class JobRun(NamedTuple):
     slot_key: str
 
 
-_job_runs = sa.select(*columns_of(JobRun, live_runs))
-_in_slot = _run.slot_key == Param("key", sa.Text)
-_UNFINISHED = Statement(
-    _job_runs.where(in_list(_run.slot_key, "keys"), _run.slot_key.is_not(None)), returns=JobRun
-)
+_job_runs = sa.select(*columns_of(JobRun, run_states))
+_in_slot = sa.and_(_run.slot_key == Param("key", sa.Text), NOT_FINISHED)
+_in_slots = sa.and_(in_list(_run.slot_key, "keys"), _run.slot_key.is_not(None), NOT_FINISHED)
+_UNFINISHED = Statement(_job_runs.where(_in_slots), returns=JobRun)
 _ACTIVE_PHASES = (Phase.SCHEDULED, Phase.READY, Phase.RUNNING)
 _ACTIVE = Statement(
-    sa.select(*columns_of(ActiveRun, live_runs))
-    .where(in_list(_run.slot_key, "keys"), _run.slot_key.is_not(None))
+    sa.select(*columns_of(ActiveRun, run_states))
+    .where(_in_slots)
     .where(in_list(_run.phase, "phases")),
     returns=ActiveRun,
 )
@@ -51,17 +53,15 @@ _WITH_PENDING: Statement[tuple[str]] = Statement(
     sa.select(_slots.c.slot_key).where(
         any_row(
             sa.select(_run.seq).where(
-                _run.slot_key == _slots.c.slot_key, _run.phase + 0 != Phase.RUNNING.value
+                _run.slot_key == _slots.c.slot_key,
+                _run.phase + 0 != Phase.RUNNING.value,
+                NOT_FINISHED,
             )
         )
     ),
     rows=_slots,
 )
-_NEWEST: Statement[tuple[int | None, ...]] = Statement(
-    sa.select(
-        *(sa.select(sa.func.max(t.c.seq)).scalar_subquery() for t in (live_runs, finished_runs))
-    )
-)
+_NEWEST: Statement[tuple[int | None]] = Statement(sa.select(sa.func.max(_run.seq)))
 _FIRST_IN_PHASE: Statement[tuple[str]] = Statement(
     sa.select(_run.id)
     .where(_in_slot, _run.phase == Param("phase"))
@@ -107,5 +107,5 @@ def first_in_phase(tx: Transaction, job_name: str, phase: Phase) -> str | None:
 
 def next_seq(tx: Transaction) -> int:
     """Above that of every stored run, and no higher than that of any run to come."""
-    [newest] = tx.run(_NEWEST)
-    return 1 + max(seq or 0 for seq in newest)
+    [(newest,)] = tx.run(_NEWEST)
+    return 1 + (newest or 0)

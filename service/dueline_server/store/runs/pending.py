@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from dueline_server.domain.runs import Phase, Run
+from dueline_server.domain.runs import Phase, Run, WaitReason
 from dueline_server.domain.task_policies import RunPolicy
 from dueline_server.store.db.statement import (
     NOW,
@@ -20,10 +20,13 @@ from dueline_server.store.db.statement import (
     key_is,
 )
 from dueline_server.store.db.transaction import Reply, Transaction
+from dueline_server.store.runs.lookup import (
+    NOT_FINISHED,
+)
 from dueline_server.store.runs.ready import DISPATCH_ORDER, lanes_in_phase
-from dueline_server.store.tables import live_runs
+from dueline_server.store.tables import run_states
 
-_run = live_runs.c
+_run = run_states.c
 
 
 class DueRun(NamedTuple):
@@ -36,7 +39,7 @@ class DueRun(NamedTuple):
 
 _is_due = sa.and_(_run.phase == Phase.SCHEDULED, _run.run_at <= NOW)
 OLDEST_DUE = Statement(
-    sa.select(*columns_of(DueRun, live_runs))
+    sa.select(*columns_of(DueRun, run_states))
     .where(_is_due)
     .order_by(_run.run_at)
     .limit(Param("most"))
@@ -75,33 +78,33 @@ DUE_IN_LANES = Statement(
 _among_seqs = in_list(_run.seq, "seqs")
 # `phase + 0` keeps the planner on the primary key.
 _CHANGE_PHASE: Statement[Row] = Statement(
-    live_runs.update()
+    run_states.update()
     .where(_among_seqs, _run.phase + 0 == Param("earlier"))
-    .values(phase=Param("phase"))
+    .values(phase=Param("phase"), wait_reason=Param("reason"))
 )
-_UPDATED = ("lane_id", "phase", "priority", "run_at", "spec", "start_deadline_at")
+_UPDATED = ("lane_id", "phase", "wait_reason", "priority", "run_at", "spec", "start_deadline_at")
 _updated = Rows(**{name: _run[name].type for name in ("seq", *_UPDATED)})
 _UPDATE: Statement[Row] = Statement(
-    live_runs.update()
+    run_states.update()
     .where(key_is(_run.seq, _updated.c.seq))
     .values({name: _updated.c[name] for name in _UPDATED}),
     rows=_updated,
 )
 _CHANGE_LANE: Statement[Row] = Statement(
-    live_runs.update()
-    .where(_among_seqs, _run.lease_token.is_(None))
+    run_states.update()
+    .where(_among_seqs, _run.lease_token.is_(None), NOT_FINISHED)
     .values(lane_id=Param("lane_id"))
 )
 _new_slots = Rows(run_seq=sa.BigInteger, slot=sa.Text)
 _CHANGE_SLOT: Statement[Row] = Statement(
-    live_runs.update()
+    run_states.update()
     .where(key_is(_run.seq, _new_slots.c.run_seq))
     .values(slot_key=_new_slots.c.slot),
     rows=_new_slots,
 )
 _policies = Rows(run_seq=sa.BigInteger, new_spec=sa.LargeBinary, new_timeout_ms=sa.BigInteger)
 _SET_POLICY: Statement[Row] = Statement(
-    live_runs.update()
+    run_states.update()
     .where(key_is(_run.seq, _policies.c.run_seq))
     .values(
         spec=_policies.c.new_spec,
@@ -118,7 +121,8 @@ class SlotRun(NamedTuple):
 
 
 _slots = Rows(slot_key=sa.Text)
-_of_slot = sa.select(_run.seq).where(_run.slot_key == _slots.c.slot_key).limit(Param("most"))
+_in_slot = sa.and_(_run.slot_key == _slots.c.slot_key, NOT_FINISHED)
+_of_slot = sa.select(_run.seq).where(_in_slot).limit(Param("most"))
 
 
 def _first_of_slots(query: sa.Select[int]) -> Statement[SlotRun]:
@@ -128,7 +132,7 @@ def _first_of_slots(query: sa.Select[int]) -> Statement[SlotRun]:
 
 def blocked_in_order(slot_key: sa.ColumnElement[str]) -> sa.Select[int]:
     blocked = sa.select(_run.seq).where(_run.slot_key == slot_key, _run.phase == Phase.BLOCKED)
-    return blocked.order_by(*DISPATCH_ORDER)
+    return blocked.where(NOT_FINISHED).order_by(*DISPATCH_ORDER)
 
 
 _FIRST_BLOCKED = _first_of_slots(blocked_in_order(_slots.c.slot_key).limit(Param("most")))
@@ -142,14 +146,12 @@ _LAST_READY = _first_of_slots(
     .with_for_update()
 )
 # `seq + 0` keeps the planner on the slot's index, as the primary key has every other run too.
-_oldest_seq = (
-    sa.select(sa.func.min(_run.seq + 0)).where(_run.slot_key == _slots.c.slot_key).scalar_subquery()
-)
+_oldest_seq = sa.select(sa.func.min(_run.seq + 0)).where(_in_slot).scalar_subquery()
 _OLDEST_SEQS: Statement[tuple[int]] = Statement(
     sa.select(_oldest_seq).select_from(_slots), rows=_slots
 )
 _BLOCKED_AMONG = Statement(
-    sa.select(*columns_of(SlotRun, live_runs)).where(
+    sa.select(*columns_of(SlotRun, run_states)).where(
         _among_seqs, _run.phase + 0 == Phase.BLOCKED.value
     ),
     returns=SlotRun,
@@ -183,10 +185,16 @@ def send_lock_last_ready(tx: Transaction, slot_keys: Collection[str], most: int)
     return tx.send(_LAST_READY, [(key,) for key in slot_keys], most=most)
 
 
-def change_phase(tx: Transaction, seqs: Collection[int], earlier: Phase, phase: Phase) -> None:
+def change_phase(
+    tx: Transaction,
+    seqs: Collection[int],
+    earlier: Phase,
+    phase: Phase,
+    reason: WaitReason | None = None,
+) -> None:
     """Leaves alone any run that has left the earlier phase meanwhile."""
     if seqs:
-        tx.send(_CHANGE_PHASE, seqs=seqs, earlier=earlier.value, phase=phase.value)
+        tx.send(_CHANGE_PHASE, seqs=seqs, earlier=earlier.value, phase=phase.value, reason=reason)
 
 
 def update(tx: Transaction, runs: Collection[Run]) -> None:

@@ -11,13 +11,12 @@ from dueline_server.domain.runs import Phase
 from dueline_server.store.db.statement import Param, Rows, Statement, first_per_row
 from dueline_server.store.db.transaction import Reply, Transaction
 from dueline_server.store.runs import cascades
-from dueline_server.store.runs.rows import data_bytes_of
-from dueline_server.store.tables import live_runs
+from dueline_server.store.tables import run_states
 
 # Where a walk through the lanes starts.
 BEFORE_ANY_LANE = -1
 
-_run = live_runs.c
+_run = run_states.c
 _is_ready = _run.phase == Phase.READY
 DISPATCH_ORDER = (_run.priority.desc(), _run.run_at, _run.seq)
 
@@ -85,7 +84,7 @@ def _head_columns(run: sa.FromClause, *, with_spec: WithSpec) -> list[Any]:
     def length(column: Any) -> Any:
         return sa.func.coalesce(sa.func.length(column), 0)
 
-    size = data_bytes_of(run) + length(run.c.spec) + length(run.c.checkpoint)
+    size = run.c.data_bytes + length(run.c.spec) + sa.func.coalesce(run.c.checkpoint_bytes, 0)
     # A character takes at most four bytes.
     size += 4 * length(run.c.job_name)
     spec = {

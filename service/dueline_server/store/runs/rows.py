@@ -1,4 +1,4 @@
-"""Reads stored runs by id, from whichever table they are in."""
+"""Reads and locks stored runs by id."""
 
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -8,14 +8,20 @@ import sqlalchemy as sa
 from dueline.v1.workflow_pb2 import STEP_KIND_SIGNAL
 from dueline_server.domain.runs import Lane, Phase, Run, RunScope
 from dueline_server.store import lanes
-from dueline_server.store.db.statement import Param, Row, Statement, in_list
+from dueline_server.store.db.statement import Param, Row, Statement, columns_of, in_list
 from dueline_server.store.db.transaction import Reply, Transaction
-from dueline_server.store.tables import finished_runs, large_data, live_runs, steps
+from dueline_server.store.runs.lookup import (
+    NOT_FINISHED,
+    data_of,
+    id_in,
+    progress_of,
+)
+from dueline_server.store.tables import run_states, steps
 
 # Runs are read with their history, which can be large.
 RUNS_PER_READ = 200
 
-_TABLES = (live_runs, finished_runs)
+_run = run_states.c
 
 Item = TypeVar("Item")
 
@@ -25,45 +31,18 @@ def in_reads(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
     return (items[at : at + RUNS_PER_READ] for at in range(0, len(items), RUNS_PER_READ))
 
 
-def data_of(table: sa.FromClause) -> sa.ColumnElement[bytes]:
-    return _inline_or_apart(table, table.c.data, large_data.c.data)
+_signal_name = sa.select(steps.c.name).where(
+    steps.c.run_seq == _run.seq, steps.c.position == _run.waits_on, steps.c.kind == STEP_KIND_SIGNAL
+)
+_is_asleep = (_run.phase == Phase.SCHEDULED) & _run.waits_on.is_not(None)
+# The name of the signal that a run is asleep for, or null.
+AWAITED_SIGNAL = sa.case((_is_asleep, _signal_name.correlate(run_states).scalar_subquery()))
 
 
-def data_bytes_of(table: sa.FromClause) -> sa.ColumnElement[int]:
-    length = sa.func.length
-    return _inline_or_apart(table, length(table.c.data), length(large_data.c.data))
-
-
-def _inline_or_apart(table: sa.FromClause, inline: Any, apart: Any) -> sa.ColumnElement[Any]:
-    found = sa.select(apart).where(large_data.c.run_id == table.c.id).correlate(table)
-    is_empty = sa.func.length(table.c.data) == 0
-    return sa.case((is_empty, sa.func.coalesce(found.scalar_subquery(), inline)), else_=inline)
-
-
-def awaited_signal_of(table: sa.Table) -> sa.ColumnElement[Any]:
-    """The name of the signal that a run is asleep for, or null."""
-    if table is not live_runs:
-        return sa.null()
-    run, step = table.c, steps.c
-    name = sa.select(step.name).where(step.run_seq == run.seq, step.position == run.waits_on)
-    name = name.where(step.kind == STEP_KIND_SIGNAL).correlate(table)
-    is_asleep = (run.phase == Phase.SCHEDULED) & run.waits_on.is_not(None)
-    return sa.case((is_asleep, name.scalar_subquery()))
-
-
-def run_columns(table: sa.Table, without: Collection[str] = (), **computed: Any) -> list[Any]:
-    """One for each field of a `Run`."""
-    columns = {name: column for name, column in table.c.items() if name not in without} | computed
-    return [columns.get(name, sa.null()) for name in Run._fields]
-
-
-def _select_runs(table: sa.Table) -> sa.Select[Any]:
-    return sa.select(*run_columns(table)).where(in_list(table.c.id, "ids"))
-
-
-def _locking(table: sa.Table) -> Statement[Run]:
-    # In one order, so that two of these statements cannot deadlock with each other.
-    return Statement(_select_runs(table).order_by(table.c.id).with_for_update(), returns=Run)
+def run_columns(**others: Any) -> list[Any]:
+    """One for each field of a `Run`. Those that are kept in other tables are null unless given."""
+    absent = {"progress": sa.null(), "awaited_signal": sa.null()}
+    return columns_of(Run, run_states, **absent | others)
 
 
 class Loaded(NamedTuple):
@@ -73,34 +52,26 @@ class Loaded(NamedTuple):
     data: bytes | None
 
 
-_LOCK_UNFINISHED, _LOCK_FINISHED = _locking(live_runs), _locking(finished_runs)
+# Runs are always locked in the order of their seqs, so that two such statements cannot deadlock.
+_locking = sa.select(*run_columns()).where(id_in("ids")).order_by(_run.seq).with_for_update()
+_LOCK = Statement(_locking, returns=Run)
+_LOCK_UNFINISHED = Statement(_locking.where(NOT_FINISHED), returns=Run)
 _LOAD: Statement[Row] = Statement(
-    sa.union_all(
-        *(
-            sa.select(
-                *run_columns(table, awaited_signal=awaited_signal_of(table)),
-                sa.case((Param("with_data", sa.Boolean), data_of(table))),
-            ).where(in_list(table.c.id, "ids"))
-            for table in _TABLES
-        )
-    )
+    sa.select(
+        *run_columns(progress=progress_of(run_states), awaited_signal=AWAITED_SIGNAL),
+        sa.case((Param("with_data", sa.Boolean), data_of(run_states))),
+    ).where(id_in("ids"))
 )
 _SCOPES: Statement[tuple[str, int, int | None]] = Statement(
-    sa.union_all(
-        *(
-            sa.select(table.c.id, table.c.lane_id, table.c.tenant_id).where(
-                in_list(table.c.id, "ids")
-            )
-            for table in _TABLES
-        )
-    )
+    sa.select(_run.id, _run.lane_id, _run.tenant_id).where(id_in("ids"))
 )
+# `phase + 0` keeps the planner on the primary key.
 _FINISHED_AMONG: Statement[tuple[str]] = Statement(
-    sa.select(finished_runs.c.id).where(in_list(finished_runs.c.id, "ids"))
+    sa.select(_run.id).where(id_in("ids"), _run.phase + 0 > Phase.RUNNING.value)
 )
 _KEY_HOLDERS: Statement[tuple[str, str]] = Statement(
-    sa.select(live_runs.c.unique_key, live_runs.c.id).where(
-        in_list(live_runs.c.unique_key, "keys"), live_runs.c.unique_key.is_not(None)
+    sa.select(_run.unique_key, _run.id).where(
+        in_list(_run.unique_key, "keys"), _run.unique_key.is_not(None), NOT_FINISHED
     )
 )
 
@@ -116,19 +87,13 @@ class Relative(NamedTuple):
     cancel_cause: int | None
 
 
-def _next_children(table: sa.Table) -> sa.Select[Any]:
-    column = table.c
-    return sa.select(
-        sa.select(*column[Relative._fields])
-        .where(column.parent_id == Param("parent_id", column.parent_id.type))
-        .where(column.seq > Param("after_seq"))
-        .order_by(column.seq)
-        .limit(Param("most"))
-        .subquery()
-    )
-
-
-_CHILDREN = Statement(sa.union_all(*map(_next_children, _TABLES)), returns=Relative)
+_CHILDREN = Statement(
+    sa.select(*columns_of(Relative, run_states))
+    .where(_run.parent_id == Param("parent_id", _run.parent_id.type), _run.seq > Param("after_seq"))
+    .order_by(_run.seq)
+    .limit(Param("most")),
+    returns=Relative,
+)
 
 
 def load(tx: Transaction, ids: Collection[str], *, with_data: bool = False) -> dict[str, Loaded]:
@@ -145,6 +110,10 @@ def scopes(tx: Transaction, ids: Collection[str]) -> dict[str, RunScope]:
     return {run_id: RunScope(lane_of[lane_id].queue, tenant) for run_id, lane_id, tenant in rows}
 
 
+def send_lock(tx: Transaction, ids: Collection[str]) -> Reply[Run]:
+    return tx.send(_LOCK, ids=ids) if ids else Reply([])
+
+
 def send_lock_unfinished(tx: Transaction, ids: Collection[str]) -> Reply[Run]:
     return tx.send(_LOCK_UNFINISHED, ids=ids) if ids else Reply([])
 
@@ -156,9 +125,8 @@ def lock_unfinished(tx: Transaction, ids: Collection[str]) -> dict[str, Run]:
 def lock_in_phases(
     tx: Transaction, ids: Collection[str], phases: Collection[Phase]
 ) -> dict[str, Run]:
-    """Takes phases of finished runs."""
-    found = tx.run(_LOCK_FINISHED, ids=ids) if ids else []
-    return {run.id: run for run in found if run.phase in phases}
+    """Locks these runs, and returns those that are in one of the phases."""
+    return {run.id: run for run in send_lock(tx, ids).rows if run.phase in phases}
 
 
 def finished_among(tx: Transaction, ids: Collection[str]) -> list[str]:
@@ -171,5 +139,5 @@ def send_key_holders(tx: Transaction, unique_keys: Collection[str]) -> Reply[tup
 
 
 def send_children(tx: Transaction, parent_id: str, after_seq: int, most: int) -> Reply[Relative]:
-    """Replies with up to `most` unfinished children and as many finished ones, in no order."""
+    """Replies with up to `most` children, oldest first."""
     return tx.send(_CHILDREN, parent_id=parent_id, after_seq=after_seq, most=most)

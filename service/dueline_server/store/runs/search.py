@@ -14,8 +14,11 @@ from dueline_server.domain import failures
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.runs import last_errors, sources
 from dueline_server.store.runs.last_errors import LastError
-from dueline_server.store.runs.rows import data_bytes_of
+from dueline_server.store.runs.lookup import (
+    progress_of,
+)
 from dueline_server.store.runs.sources import RunFilter, Source, unindexed
+from dueline_server.store.tables import run_states
 
 # Most pages fill from the first stretch. The longest takes some tens of milliseconds.
 _FIRST_STRETCH_RUNS = 1_000
@@ -26,6 +29,15 @@ _STATUS_OVERHEAD_BYTES = 256
 
 # Above every run's seq.
 NEWEST = 2**63 - 1
+
+_run = run_states.c
+_status_bytes = sum(
+    (
+        sa.func.coalesce(sa.func.length(blob), 0)
+        for blob in (_run.spec, _run.tries, _run.info, progress_of(run_states))
+    ),
+    sa.literal(_STATUS_OVERHEAD_BYTES),
+)
 
 
 class Found(NamedTuple):
@@ -86,8 +98,8 @@ def _stretches(
     length = min(_FIRST_STRETCH_RUNS, longest)
     while ordered:
         lasts = (
-            sa.select(source.table.c.seq)
-            .where(*source.indexed, source.table.c.seq < before)
+            sa.select(_run.seq)
+            .where(*source.indexed, _run.seq < before)
             .order_by(*_newest_first(source))
             .offset(length - 1)
             .limit(1)
@@ -103,12 +115,11 @@ def _stretches(
 
 
 def _newest_first(source: Source) -> list[Any]:
-    return [column.desc() for column in (*source.leading, source.table.c.seq)]
+    return [column.desc() for column in (*source.leading, _run.seq)]
 
 
 def _within(source: Source, stretch: Stretch, is_ordered: bool) -> list[Any]:
-    seq = source.table.c.seq
-    bounds = seq >= stretch.floor, seq < stretch.before
+    bounds = _run.seq >= stretch.floor, _run.seq < stretch.before
     if is_ordered:
         return [*source.indexed, *bounds, unindexed(source.conditions)]
     return [*source.indexed, unindexed([*bounds, *source.conditions])]
@@ -120,13 +131,9 @@ def _newest_in(
     """Up to `most` from each source, in no order."""
     queries = []
     for source in among:
-        table = source.table
-        blobs = [table.c[name] for name in ("spec", "tries", "info", "progress") if name in table.c]
-        lengths = [sa.func.coalesce(sa.func.length(blob), 0) for blob in blobs]
-        size = sum(lengths, sa.literal(_STATUS_OVERHEAD_BYTES))
         # `+ 0` rules out a walk of the primary key.
-        order = _newest_first(source) if is_ordered else [(table.c.seq + 0).desc()]
-        query = sa.select(table.c.seq, table.c.id, size, data_bytes_of(table))
+        order = _newest_first(source) if is_ordered else [(_run.seq + 0).desc()]
+        query = sa.select(_run.seq, _run.id, _status_bytes, _run.data_bytes)
         query = query.where(*_within(source, stretch, is_ordered)).order_by(*order).limit(most)
         queries.append(sa.select(query.subquery()))
     return [Found(*row) for row in tx.execute(sa.union_all(*queries))] if queries else []
@@ -137,7 +144,7 @@ def _count_in(
 ) -> int:
     counts = [
         sa.select(sa.func.count())
-        .select_from(source.table)
+        .select_from(run_states)
         .where(*_within(source, stretch, is_ordered))
         .scalar_subquery()
         for source in among

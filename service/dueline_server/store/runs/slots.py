@@ -15,10 +15,13 @@ from dueline_server.store.changes import SlotLimit
 from dueline_server.store.db.statement import Row, Rows, Statement, any_row, in_list, key_is
 from dueline_server.store.db.transaction import Conflict, Reply, Transaction
 from dueline_server.store.runs import cascades
+from dueline_server.store.runs.lookup import (
+    NOT_FINISHED,
+)
 from dueline_server.store.runs.pending import blocked_in_order
-from dueline_server.store.tables import live_runs, overruns, slots
+from dueline_server.store.tables import overruns, run_states, slots
 
-_run, _slot = live_runs.c, slots.c
+_run, _slot = run_states.c, slots.c
 
 
 class Usage(NamedTuple):
@@ -71,7 +74,7 @@ def _count(*conditions: Any) -> sa.ScalarSelect[int]:
     return of_slot.scalar_subquery()
 
 
-_holders = _count(_run.phase.between(Phase.READY, Phase.RUNNING))
+_holders = _count(_run.phase.between(Phase.READY, Phase.RUNNING), NOT_FINISHED)
 # Mostly no run at all keeps its slot, which is found out once rather than for each slot.
 _any_keeper = any_row(sa.select(_run.keeps_slot).where(_run.keeps_slot == 1))
 # `phase + 0` keeps the planner off the slot's other runs.
@@ -90,7 +93,7 @@ def _usage(next_run: sa.FromClause, is_next: sa.ColumnElement[bool]) -> sa.Claus
     return query.select_from(slots.outerjoin(next_run, is_next)).where(_among_keys)
 
 
-_found = live_runs.alias("found")
+_found = run_states.alias("found")
 USAGE = Statement(
     sqlite=_usage(_found, _found.c.seq == _first_blocked.scalar_subquery()),
     postgresql=_usage(_first_blocked.add_columns(_run.lane_id).lateral("found"), sa.true()),

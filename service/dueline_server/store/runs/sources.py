@@ -13,12 +13,18 @@ from dueline_server.domain.ids import is_canonical_uuid
 from dueline_server.domain.runs import KEY_SEPARATOR, Phase, job_slot_key, orphans_slot_key
 from dueline_server.store import lanes
 from dueline_server.store.db.transaction import Transaction
-from dueline_server.store.runs.rows import awaited_signal_of
-from dueline_server.store.tables import HAS_FAILED_A_TRY, finished_runs, live_runs
+from dueline_server.store.runs.lookup import (
+    NOT_FINISHED,
+    seq_of,
+)
+from dueline_server.store.runs.rows import AWAITED_SIGNAL
+from dueline_server.store.tables import IS_PENDING, IS_RETRYING, run_states
 from dueline_server.store.workflows.dependencies import dependents_query
 
 # Up to this many runs are read in any order and sorted.
 _FEW_RUNS = 10_000
+
+_run = run_states.c
 
 Condition = sa.ColumnElement[bool] | sa.TextClause
 
@@ -57,7 +63,6 @@ class RunFilter(NamedTuple):
 
 
 class Source(NamedTuple):
-    table: sa.Table
     # Selects the entries of one index.
     indexed: Sequence[Condition]
     # What a run that is found there must also meet.
@@ -79,26 +84,46 @@ def unindexed(conditions: Sequence[sa.ColumnElement[bool]]) -> sa.ColumnElement[
 
 
 def of(tx: Transaction, wanted: RunFilter) -> Sources:
-    found = Sources([], [])
-    lane_ids = lanes_of(tx, wanted)
-    if lane_ids is not None and not lane_ids:
-        return found
-    for table, is_finished in ((live_runs, False), (finished_runs, True)):
-        phases = [phase for phase in wanted.phases if (phase > Phase.RUNNING) == is_finished]
-        if not phases:
-            continue
-        shared = list(conditions(table, wanted, lane_ids))
-        if is_canonical_uuid(wanted.id_part) and not wanted.reads_errors:
-            by_id = [table.c.id == wanted.id_part]
-            found.few.append(Source(table, by_id, [*shared, table.c.phase.in_(phases)]))
-            continue
-        narrow = [] if wanted.reads_errors else list(_narrow(table, wanted, phases, lane_ids))
-        for covered, indexed in _those_with_few(tx, table, narrow):
-            found.few.append(Source(table, indexed, [*shared, table.c.phase.in_(covered)]))
-            phases = [phase for phase in phases if phase not in covered]
-        if phases:
-            found.ordered.extend(_ordered(table, wanted, phases, shared))
-    return found
+    lane_ids, phases = lanes_of(tx, wanted), list(wanted.phases)
+    if not phases or (lane_ids is not None and not lane_ids):
+        return Sources([], [])
+    shared = list(conditions(wanted, lane_ids))
+
+    def source(indexed: Sequence[Condition], covered: Collection[Phase]) -> Source:
+        return Source(indexed, [*shared, _run.phase.in_(covered)])
+
+    if is_canonical_uuid(wanted.id_part) and not wanted.reads_errors:
+        return Sources([], [source([_run.seq == seq_of(wanted.id_part)], phases)])
+    few = []
+    for covered, indexed in _those_with_few(tx, list(_narrow(wanted, phases, lane_ids))):
+        few.append(source(indexed, covered))
+        phases = [phase for phase in phases if phase not in covered]
+    if not phases:
+        return Sources([], few)
+    if wanted.after_id:
+        return Sources([source([_run.seq.in_(dependents_query(wanted.after_id))], phases)], few)
+    for name in ("parent_id", "root_id", "job_name"):
+        if key := getattr(wanted, name):
+            # Given an equality, PostgreSQL may walk the whole table in the hope of meeting the key.
+            by_key = source([_run[name].in_([key, key]), _run[name].is_not(None)], phases)
+            return Sources([by_key._replace(leading=[_run[name]])], few)
+    if Phase.SUCCEEDED in phases:
+        return Sources([source([], phases)], few)
+
+    # Phases are literals, since a partial index is used only if its condition is in the text.
+    ordered = [
+        Source([sa.text(f"phase > 4 AND phase = {phase:d}")], shared)
+        for phase in phases
+        if phase > Phase.SUCCEEDED
+    ]
+    if wanted.reads_errors and min(phases) <= Phase.RUNNING:
+        return Sources([*ordered, source([sa.text(IS_RETRYING)], phases)], few)
+    if min(phases) < Phase.RUNNING:
+        ordered.append(source([sa.text(IS_PENDING)], phases))
+    if Phase.RUNNING in phases:
+        # There are only as many of these as the workers have room for.
+        few.append(source([sa.text(f"phase = {Phase.RUNNING:d}")], [Phase.RUNNING]))
+    return Sources(ordered, few)
 
 
 def lanes_of(tx: Transaction, wanted: RunFilter) -> Sequence[int] | None:
@@ -107,108 +132,90 @@ def lanes_of(tx: Transaction, wanted: RunFilter) -> Sequence[int] | None:
     return lanes.ids_where(tx, wanted.queues, wanted.job_type)
 
 
-def _ordered(
-    table: sa.Table, wanted: RunFilter, phases: list[Phase], shared: list[sa.ColumnElement[bool]]
-) -> list[Source]:
-    rest = [*shared, table.c.phase.in_(phases)]
-    if wanted.after_id:
-        return [Source(table, [table.c.seq.in_(dependents_query(wanted.after_id))], rest)]
-    keys = [(table.c.parent_id, wanted.parent_id), (table.c.root_id, wanted.root_id)]
-    if table is finished_runs:
-        keys.append((table.c.job_name, wanted.job_name))
-    for column, key in keys:
-        if key:
-            # Given an equality, PostgreSQL may walk the whole table in the hope of meeting the key.
-            return [Source(table, [column.in_([key, key]), column.is_not(None)], rest, [column])]
-    if table is live_runs:
-        return [Source(table, [sa.text(HAS_FAILED_A_TRY)] if wanted.reads_errors else [], rest)]
-    if Phase.SUCCEEDED in phases:
-        return [Source(table, [], rest)]
-    # Phases are literals, since a partial index is used only if its condition is in the text.
-    return [
-        Source(table, [sa.text(f"phase > 4 AND phase = {phase:d}")], shared) for phase in phases
-    ]
-
-
 _Narrow = tuple[list[Phase], list[Condition]]
 
 
 def _narrow(
-    table: sa.Table, wanted: RunFilter, phases: list[Phase], lane_ids: Sequence[int] | None
+    wanted: RunFilter, phases: list[Phase], lane_ids: Sequence[int] | None
 ) -> Iterator[_Narrow]:
     """The parts of unordered indexes that hold all the wanted runs of some phases."""
-    if wanted.parent_id or wanted.root_id or wanted.after_id:
+    if wanted.parent_id or wanted.root_id or wanted.after_id or wanted.reads_errors:
         return
-    if table is finished_runs:
-        if span := list(
-            _between(table.c.finished_at, wanted.finished_from, wanted.finished_before)
-        ):
-            yield phases, [table.c.phase.in_(phases), *span]
-    elif slots := list(_in_slots(wanted)):
-        yield phases, [*slots, table.c.slot_key.is_not(None)]
+    finished = [phase for phase in phases if phase > Phase.RUNNING]
+    unfinished = [phase for phase in phases if phase <= Phase.RUNNING]
+    if finished and (span := _finished_between(wanted)):
+        yield finished, [_run.phase.in_(finished), *span]
+    elif Phase.SUCCEEDED in phases:
+        # The search for these passes the unfinished runs anyway.
+        return
+    if unfinished and (slots := list(_in_slots(wanted))):
+        yield unfinished, [*slots, _run.slot_key.is_not(None), NOT_FINISHED]
     elif lane_ids is not None or not {Phase.SCHEDULED, Phase.READY, Phase.RUNNING} <= set(phases):
-        for phase in phases:
+        for phase in unfinished:
             indexed: list[Condition] = [sa.text(f"phase = {phase:d}")]
             if phase == Phase.BLOCKED:
-                indexed.append(table.c.slot_key.is_not(None))
+                indexed += _run.slot_key.is_not(None), NOT_FINISHED
             elif phase != Phase.RUNNING and lane_ids is not None:
-                indexed.append(_in_lanes(table, lane_ids))
+                indexed.append(_in_lanes(lane_ids))
             yield [phase], indexed
 
 
-def _those_with_few(tx: Transaction, table: sa.Table, narrow: list[_Narrow]) -> list[_Narrow]:
+def _those_with_few(tx: Transaction, narrow: list[_Narrow]) -> list[_Narrow]:
     if not narrow:
         return []
-    one = sa.select(sa.literal(1)).select_from(table).offset(_FEW_RUNS).limit(1)
+    one = sa.select(sa.literal(1)).select_from(run_states).offset(_FEW_RUNS).limit(1)
     probes = (one.where(*indexed).scalar_subquery() for _, indexed in narrow)
     beyond_few = tx.execute(sa.select(*probes)).one()
     return [part for part, is_many in zip(narrow, beyond_few, strict=True) if not is_many]
 
 
 def conditions(
-    table: sa.Table, wanted: RunFilter, lane_ids: Sequence[int] | None
+    wanted: RunFilter, lane_ids: Sequence[int] | None
 ) -> Iterator[sa.ColumnElement[bool]]:
     """All of the filter but its phases and the text of errors."""
-    column = table.c
     if lane_ids is not None:
-        yield _in_lanes(table, lane_ids)
+        yield _in_lanes(lane_ids)
     if wanted.tenant_id is not None:
-        yield column.tenant_id == wanted.tenant_id
+        yield _run.tenant_id == wanted.tenant_id
     for name in ("job_name", "parent_id", "root_id", "worker_id"):
         if value := getattr(wanted, name):
-            yield column[name] == value
+            yield _run[name] == value
     if wanted.awaits_signal:
-        yield awaited_signal_of(table).is_not(None)
+        yield AWAITED_SIGNAL.is_not(None)
     if wanted.cancel_causes:
-        yield column.cancel_cause.in_(list(map(int, wanted.cancel_causes)))
+        yield _run.cancel_cause.in_(list(map(int, wanted.cancel_causes)))
     if wanted.after_id:
-        yield column.seq.in_(dependents_query(wanted.after_id))
+        yield _run.seq.in_(dependents_query(wanted.after_id))
     if wanted.concurrency_key:
-        yield from _under_key(table, wanted.concurrency_key)
+        yield from _under_key(wanted.concurrency_key)
     if wanted.id_part:
-        yield sa.cast(column.id, sa.Text).contains(wanted.id_part)
-    yield from _between(column.added_at, wanted.added_from, wanted.added_before)
-    if table is finished_runs:
-        yield from _between(column.finished_at, wanted.finished_from, wanted.finished_before)
-    elif wanted.reads_errors:
-        yield column.attempts + column.redeliveries > 0
+        yield sa.cast(_run.id, sa.Text).contains(wanted.id_part)
+    yield from _between(_run.added_at, wanted.added_from, wanted.added_before)
+    if span := _finished_between(wanted):
+        yield NOT_FINISHED | sa.and_(*span)
+    if wanted.reads_errors:
+        yield ~NOT_FINISHED | (_run.attempts + _run.redeliveries > 0)
 
 
-def _in_lanes(table: sa.Table, lane_ids: Sequence[int]) -> sa.ColumnElement[bool]:
+def _finished_between(wanted: RunFilter) -> list[sa.ColumnElement[bool]]:
+    return list(_between(_run.finished_at, wanted.finished_from, wanted.finished_before))
+
+
+def _in_lanes(lane_ids: Sequence[int]) -> sa.ColumnElement[bool]:
     # Written into the statement, as there may be more of them than it can have parameters.
-    return table.c.lane_id.in_(sa.bindparam(None, lane_ids, literal_execute=True))
+    return _run.lane_id.in_(sa.bindparam(None, lane_ids, literal_execute=True))
 
 
 def _in_slots(wanted: RunFilter) -> Iterator[sa.ColumnElement[bool]]:
     if name := wanted.job_name:
-        yield live_runs.c.slot_key.in_([job_slot_key(name), orphans_slot_key(name)])
+        yield _run.slot_key.in_([job_slot_key(name), orphans_slot_key(name)])
     elif wanted.concurrency_key:
-        yield from _under_key(live_runs, wanted.concurrency_key)
+        yield from _under_key(wanted.concurrency_key)
 
 
-def _under_key(table: sa.Table, key: str) -> Iterator[sa.ColumnElement[bool]]:
+def _under_key(key: str) -> Iterator[sa.ColumnElement[bool]]:
     """The key under every tenant."""
-    return _between(table.c.slot_key, key + KEY_SEPARATOR, key + chr(ord(KEY_SEPARATOR) + 1))
+    return _between(_run.slot_key, key + KEY_SEPARATOR, key + chr(ord(KEY_SEPARATOR) + 1))
 
 
 def _between(

@@ -7,9 +7,22 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from dueline_server.domain.try_output import FULL_CHUNK_BYTES, Chunk, TryId
-from dueline_server.store.db.statement import Param, Row, Rows, Statement, in_list, key_is
+from dueline_server.store.db.statement import (
+    Param,
+    Row,
+    Rows,
+    Statement,
+    columns_of,
+    in_list,
+    key_is,
+    upsert,
+)
 from dueline_server.store.db.transaction import Transaction
-from dueline_server.store.tables import finished_runs, live_runs, log_chunks
+from dueline_server.store.runs.lookup import (
+    id_in,
+    progress_of,
+)
+from dueline_server.store.tables import log_chunks, progress, run_states
 
 _chunk = log_chunks.c
 _length = sa.func.length(_chunk.text)
@@ -18,6 +31,7 @@ _length = sa.func.length(_chunk.text)
 class Writable(NamedTuple):
     """A run, as far as its output is concerned."""
 
+    seq: int
     id: str
     lane_id: int
     tenant_id: int | None
@@ -26,23 +40,19 @@ class Writable(NamedTuple):
     progress: bytes | None
 
 
-def _locking(table: sa.Table) -> Statement[Writable]:
-    query = sa.select(*table.c[Writable._fields]).where(in_list(table.c.id, "ids"))
-    return Statement(query.order_by(table.c.id).with_for_update(), returns=Writable)
-
-
-_LOCK_UNFINISHED, _LOCK_FINISHED = _locking(live_runs), _locking(finished_runs)
-
-_progress = Rows(run_id=_chunk.run_id.type, new_progress=sa.LargeBinary)
-_SET_PROGRESS: list[Statement[Row]] = [
-    Statement(
-        table.update()
-        .where(key_is(table.c.id, _progress.c.run_id))
-        .values(progress=_progress.c.new_progress),
-        rows=_progress,
-    )
-    for table in (live_runs, finished_runs)
-]
+_LOCK: Statement[Row] = Statement(
+    postgresql=sa.select(run_states.c.seq)
+    .where(id_in("ids"))
+    .order_by(run_states.c.seq)
+    .with_for_update()
+)
+_READ = Statement(
+    sa.select(*columns_of(Writable, run_states, progress=progress_of(run_states))).where(
+        id_in("ids")
+    ),
+    returns=Writable,
+)
+_SET_PROGRESS = upsert(progress)
 
 _tries = Rows(run_id=_chunk.run_id.type, token=sa.BigInteger)
 _CHUNKS: Statement[Row] = Statement(
@@ -69,14 +79,13 @@ _OF_RUNS: Statement[tuple[int]] = Statement(
 
 
 def lock_runs(tx: Transaction, ids: Collection[str]) -> dict[str, Writable]:
-    """In this order, so that a run which is finishing elsewhere is found in one or the other."""
-    replies = tx.send(_LOCK_UNFINISHED, ids=ids), tx.send(_LOCK_FINISHED, ids=ids)
-    return {run.id: run for reply in replies for run in reply.rows}
+    """Reads after the lock, so as to see the progress stored by whoever had the lock before."""
+    tx.send(_LOCK, ids=ids)
+    return {run.id: run for run in tx.run(_READ, ids=ids)}
 
 
-def set_progress(tx: Transaction, by_run_id: Mapping[str, bytes]) -> None:
-    for statement in _SET_PROGRESS:
-        tx.send(statement, list(by_run_id.items()))
+def set_progress(tx: Transaction, by_seq: Mapping[int, bytes]) -> None:
+    tx.send(_SET_PROGRESS, list(by_seq.items()))
 
 
 def chunks_of(tx: Transaction, tries: Iterable[TryId], *, whole: bool) -> dict[TryId, list[Chunk]]:

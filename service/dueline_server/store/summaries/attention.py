@@ -16,7 +16,7 @@ from dueline_server.store.db.statement import Rows, Statement, first_per_row
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.runs import ready
 from dueline_server.store.schedules.jobs import IS_TICKING
-from dueline_server.store.tables import jobs, live_runs
+from dueline_server.store.tables import jobs, run_states
 
 # How many cases of one kind of trouble the overview names.
 MOST_NAMED = 4
@@ -50,7 +50,7 @@ class Unserved(NamedTuple):
     jobs: list[UnservedJobs]
 
 
-_run = live_runs.c
+_run = run_states.c
 
 
 def _firsts(rows: Rows) -> Statement[tuple[int, str, int]]:

@@ -11,8 +11,11 @@ from dueline_server.domain.runs import Phase, job_slot_key
 from dueline_server.store.db.statement import Param, Statement, columns_of
 from dueline_server.store.db.text import contains_in_any_case
 from dueline_server.store.db.transaction import Transaction
+from dueline_server.store.runs.lookup import (
+    NOT_FINISHED,
+)
 from dueline_server.store.schedules.jobs import IS_TICKING
-from dueline_server.store.tables import finished_runs, job_revisions, jobs, live_runs, skips
+from dueline_server.store.tables import job_revisions, jobs, run_states, skips
 
 
 class BriefRun(NamedTuple):
@@ -35,14 +38,11 @@ class BriefSkip(NamedTuple):
     recorded_at: int
 
 
-_live, _finished, _job = live_runs.c, finished_runs.c, jobs.c
+_run, _job = run_states.c, jobs.c
 _name, _most = Param("name", sa.Text), Param("most")
 _count = sa.func.count
-
-
-def _brief_runs(table: sa.Table) -> sa.Select[Any]:
-    at = sa.func.coalesce(table.c.scheduled_for, table.c.added_at)
-    return sa.select(*columns_of(BriefRun, table, at=at.label("at")))
+_at = sa.func.coalesce(_run.scheduled_for, _run.added_at)
+_brief_runs = sa.select(*columns_of(BriefRun, run_states, at=_at.label("at")))
 
 
 def _latest_of_job(query: sa.Select[Any], table: sa.Table) -> sa.Select[Any]:
@@ -54,50 +54,43 @@ def _latest_of_job(query: sa.Select[Any], table: sa.Table) -> sa.Select[Any]:
 
 def _latest_in_phase(phase: Phase) -> sa.Select[Any]:
     # The phase is a subquery, which rules out the indexes that hold every run in one phase.
-    query = _brief_runs(live_runs).where(
-        _live.slot_key == Param("key", sa.Text),
-        _live.phase == sa.select(sa.literal(phase.value)).scalar_subquery(),
+    query = _brief_runs.where(
+        NOT_FINISHED,
+        _run.slot_key == Param("key", sa.Text),
+        _run.phase == sa.select(sa.literal(phase.value)).scalar_subquery(),
     )
-    last_first = _live.priority, _live.run_at.desc(), _live.seq.desc()
+    last_first = _run.priority, _run.run_at.desc(), _run.seq.desc()
     return sa.select(query.order_by(*last_first).limit(_most).subquery())
-
-
-def _backfilled_among(runs: sa.Select[Any]) -> sa.Select[Any]:
-    run = runs.limit(_most).subquery().c
-    return sa.select(run.scheduled_for).where(run.from_tick == 0, run.scheduled_for.is_not(None))
 
 
 # How many of a job's newest runs are searched for those of a backfill.
 _MOST_RUNS_READ = 20_000
+_newest = (
+    _latest_of_job(sa.select(_run.scheduled_for, _run.from_tick), run_states)
+    .limit(_most)
+    .subquery()
+    .c
+)
 _BACKFILLED: Statement[tuple[int]] = Statement(
-    sa.union_all(
-        _backfilled_among(
-            _latest_of_job(sa.select(*_finished["scheduled_for", "from_tick"]), finished_runs)
-        ),
-        _backfilled_among(
-            sa.select(*_live["scheduled_for", "from_tick"]).where(
-                _live.slot_key == Param("key", sa.Text), _live.slot_key.is_not(None)
-            )
-        ),
+    sa.select(_newest.scheduled_for).where(
+        _newest.from_tick == 0, _newest.scheduled_for.is_not(None)
     )
 )
 _FINISHED_BETWEEN: Statement[tuple[int]] = Statement(
     sa.select(_count()).where(
-        _finished.phase == Param("phase"),
-        _finished.finished_at >= Param("start"),
-        _finished.finished_at < Param("until"),
+        _run.phase == Param("phase"),
+        _run.finished_at >= Param("start"),
+        _run.finished_at < Param("until"),
     )
 )
-_is_blocked = sa.and_(_live.phase == Phase.BLOCKED, _live.slot_key.is_not(None))
+_is_blocked = sa.and_(_run.phase == Phase.BLOCKED, _run.slot_key.is_not(None), NOT_FINISHED)
 _BACKLOG: Statement[tuple[int]] = Statement(
     sa.select(
-        sa.select(_count()).where(_live.phase == Phase.READY).scalar_subquery()
+        sa.select(_count()).where(_run.phase == Phase.READY).scalar_subquery()
         + sa.select(_count()).where(_is_blocked).scalar_subquery()
     )
 )
-_LATEST_FINISHED = Statement(
-    _latest_of_job(_brief_runs(finished_runs), finished_runs).limit(_most), returns=BriefRun
-)
+_NEWEST_RUNS = Statement(_latest_of_job(_brief_runs, run_states).limit(_most), returns=BriefRun)
 _LATEST_UNFINISHED = Statement(
     sa.union_all(*map(_latest_in_phase, UNFINISHED_PHASES)), returns=BriefRun
 )
@@ -145,15 +138,15 @@ def backlog(tx: Transaction) -> int:
 
 def latest_runs(tx: Transaction, job_name: str, most: int) -> list[BriefRun]:
     """Runs of an earlier, deleted job of this name are left out."""
-    finished = tx.send(_LATEST_FINISHED, name=job_name, most=most)
+    newest = tx.send(_NEWEST_RUNS, name=job_name, most=most)
     unfinished = tx.send(_LATEST_UNFINISHED, key=job_slot_key(job_name), most=most)
     first_seq = next((seq for (seq,) in tx.run(_FIRST_SEQ, name=job_name)), 0)
-    return sorted(run for run in finished.rows + unfinished.rows if run.seq >= first_seq)[-most:]
+    return sorted(run for run in {*newest.rows, *unfinished.rows} if run.seq >= first_seq)[-most:]
 
 
 def backfilled_ticks(tx: Transaction, job_name: str) -> list[int]:
     """The ticks that a backfill made runs for, in order."""
-    found = tx.run(_BACKFILLED, name=job_name, key=job_slot_key(job_name), most=_MOST_RUNS_READ)
+    found = tx.run(_BACKFILLED, name=job_name, most=_MOST_RUNS_READ)
     return sorted(tick for (tick,) in found)
 
 

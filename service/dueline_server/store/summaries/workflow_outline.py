@@ -1,7 +1,6 @@
 """The steps of a run and the runs around it, without their values, for drawing."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -11,7 +10,7 @@ from dueline_server.domain.runs import Run
 from dueline_server.domain.waits import AFTER
 from dueline_server.store import lanes
 from dueline_server.store.db.transaction import Transaction
-from dueline_server.store.tables import dependencies, finished_runs, live_runs, steps
+from dueline_server.store.tables import dependencies, run_states, steps
 
 # Of each relation; reading and folding them takes some tens of milliseconds.
 MOST_RELATIVES = 20_000
@@ -76,26 +75,24 @@ def _steps(tx: Transaction, run: Run) -> list[BriefStep]:
 
 
 def _relatives(tx: Transaction, principal: Principal, which: Run | sa.Select[int]) -> Relatives:
-    """Takes a parent, or a query of seqs. Past the limit, unfinished runs are read first."""
-    rows: list[Sequence[Any]] = []
-    for table in (live_runs, finished_runs):
-        run = table.c
-        first_step = (
-            sa.select(sa.func.coalesce(steps.c.started_at, steps.c.created_at))
-            .where(steps.c.run_seq == run.seq)
-            .order_by(steps.c.position)
-            .limit(1)
-        )
-        query = sa.select(
-            *run["seq", "id", "lane_id", "tenant_id", "phase", "children", "added_at"],
-            sa.case((run.step_count > 0, first_step.scalar_subquery()), else_=run.started_at),
-            run.get("finished_at", sa.null()),
-        )
-        if isinstance(which, Run):
-            query = query.where(run.parent_id == which.id, run.seq > which.seq)
-        else:
-            query = query.where(run.seq.in_(which.limit(MOST_RELATIVES + 1)))
-        rows += tx.execute(query.limit(MOST_RELATIVES + 1 - len(rows)))
+    """Takes a parent, or a query of seqs."""
+    run = run_states.c
+    first_step = (
+        sa.select(sa.func.coalesce(steps.c.started_at, steps.c.created_at))
+        .where(steps.c.run_seq == run.seq)
+        .order_by(steps.c.position)
+        .limit(1)
+    )
+    query = sa.select(
+        *run["seq", "id", "lane_id", "tenant_id", "phase", "children", "added_at"],
+        sa.case((run.step_count > 0, first_step.scalar_subquery()), else_=run.started_at),
+        run.finished_at,
+    )
+    if isinstance(which, Run):
+        query = query.where(run.parent_id == which.id, run.seq > which.seq)
+    else:
+        query = query.where(run.seq.in_(which.limit(MOST_RELATIVES + 1)))
+    rows = tx.execute(query.limit(MOST_RELATIVES + 1)).all()
     lane_of = lanes.load(tx, (lane_id for _, _, lane_id, *_ in rows))
     visible = [
         Relative(seq, run_id, lane_of[lane_id].job_type, *rest)

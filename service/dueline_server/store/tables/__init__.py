@@ -12,18 +12,20 @@ from dueline_server.store.tables.cluster import (
     workers,
 )
 from dueline_server.store.tables.runs import (
-    HAS_FAILED_A_TRY,
+    IS_PENDING,
+    IS_RETRYING,
     cascades,
+    checkpoints,
     debounce_keys,
-    finished_runs,
     inbox,
     lanes,
-    large_data,
-    live_runs,
     log_chunks,
     overruns,
+    progress,
     queues,
     run_aliases,
+    run_bodies,
+    run_states,
     slots,
 )
 from dueline_server.store.tables.schedules import (
@@ -44,7 +46,8 @@ from dueline_server.store.tables.workflows import (
 )
 
 __all__ = [
-    "HAS_FAILED_A_TRY",
+    "IS_PENDING",
+    "IS_RETRYING",
     "SCHEMA",
     "SCHEMA_VERSION",
     "VERSION_TABLE",
@@ -55,25 +58,26 @@ __all__ = [
     "backlog_samples",
     "capabilities",
     "cascades",
+    "checkpoints",
     "child_calls",
     "child_series",
     "debounce_keys",
     "dependencies",
-    "finished_runs",
     "inbox",
     "job_revisions",
     "jobs",
     "lanes",
-    "large_data",
     "legacy_parents",
-    "live_runs",
     "log_chunks",
     "metadata",
     "overruns",
+    "progress",
     "queues",
     "ready_feed",
     "retired_jobs",
     "run_aliases",
+    "run_bodies",
+    "run_states",
     "servers",
     "sessions",
     "signals",
@@ -95,5 +99,5 @@ SCHEMA = "dueline"
 def _leave_room_for_updates(_: sa.MetaData, connection: sa.Connection, **__: object) -> None:
     """With room for a row's next version, no page splits, and leasing is a quarter cheaper."""
     if connection.dialect.name == "postgresql":
-        for name in ("TABLE jobs", "TABLE live_runs", "INDEX live_runs_pkey", "INDEX live_by_id"):
+        for name in ("TABLE jobs", "TABLE run_states", "INDEX run_states_pkey"):
             connection.exec_driver_sql(f"ALTER {name} SET (fillfactor = 45)")

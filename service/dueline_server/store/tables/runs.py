@@ -24,121 +24,120 @@ lanes = sa.Table(
 )
 
 
-def _run_columns(*own: sa.Column[Any]) -> list[sa.Column[Any]]:
-    return [
-        required("id", Uuid),
-        required("lane_id", sa.BigInteger),
-        required("phase", sa.SmallInteger),
-        required("priority", sa.Integer),
-        required("run_at", sa.BigInteger),
-        required("orig_run_at", sa.BigInteger),
-        required("added_at", sa.BigInteger),
-        required("timeout_ms", sa.BigInteger),
-        required("attempts", sa.Integer, default=0),
-        required("redeliveries", sa.Integer, default=0),
-        required("children", sa.Integer, default=0),
-        required("from_tick", sa.SmallInteger, default=0),
-        sa.Column("tenant_id", sa.BigInteger),
-        sa.Column("job_name", Name),
-        sa.Column("scheduled_for", sa.BigInteger),
-        sa.Column("parent_id", Uuid),
-        sa.Column("slot_key", Name),
-        sa.Column("unique_key", Name),
-        sa.Column("worker_id", Name),
-        sa.Column("lease_token", sa.BigInteger),
-        sa.Column("started_at", sa.BigInteger),
-        *own,
-        # Large values come last: SQLite reads through a row to reach a column.
-        required("spec", sa.LargeBinary),
-        sa.Column("tries", sa.LargeBinary),
-        sa.Column("checkpoint", sa.LargeBinary),
-        # Empty if the run has a row in `large_data`.
-        required("data", sa.LargeBinary),
-        # A migration can add columns only at the end.
-        sa.Column("cancel_cause", sa.SmallInteger),
-        sa.Column("debounce_key", Name),
-        sa.Column("progress", sa.LargeBinary),
-    ]
+def _seq_of_run() -> sa.Column[Any]:
+    return sa.Column("seq", RowId, primary_key=True, autoincrement=False)
 
 
-# Queries repeat it word for word, or SQLite would not use its index.
-HAS_FAILED_A_TRY = "attempts + redeliveries > 0"
-
-
-def _workflow_columns() -> list[sa.Column[Any]]:
-    return [
-        sa.Column("root_id", Uuid),
-        required("awaited", sa.SmallInteger, default=0),
-        required("dependency_count", sa.Integer, default=0),
-        required("step_count", sa.Integer, default=0),
-        required("step_bytes", sa.Integer, default=0),
-        sa.Column("failed_step", sa.Integer),
-    ]
-
-
-_DISPATCH_ORDER = ("priority DESC", "run_at", "seq")
-
-# Unfinished runs live apart from history, so that history costs the hot path nothing.
-live_runs = sa.Table(
-    "live_runs",
+# A run's body is written when it is enqueued, and again only if a caller replaces its data.
+run_bodies = sa.Table(
+    "run_bodies",
     metadata,
-    # Arrival order. A run keeps it for life.
+    # The order of arrival. No number is given out twice.
     sa.Column("seq", RowId, primary_key=True),
-    *_run_columns(
-        sa.Column("lease_ms", sa.BigInteger),
-        sa.Column("expires_at", sa.BigInteger),
-        required("cancel_requested", sa.SmallInteger, default=0),
-    ),
-    sa.Column("start_deadline_at", sa.BigInteger),
-    # Added to the timeout of the current try, if that was sent ahead.
-    sa.Column("extra_ms", sa.SmallInteger),
-    *_workflow_columns(),
-    sa.Column("waits_on", sa.Integer),
-    required("keeps_slot", sa.SmallInteger, default=0),
-    sa.Column("mismatch_since", sa.BigInteger),
-    sa.Index("live_by_id", "id", unique=True),
-    index_where("live_waiting", "phase = -1", "lane_id"),
-    index_where("live_scheduled", "phase = 0", "run_at"),
-    index_where("live_scheduled_by_lane", "phase = 0", "lane_id", "run_at"),
-    index_where("live_ready", "phase = 2", "lane_id", *_DISPATCH_ORDER),
-    index_where(
-        "live_ready_by_tenant",
-        "phase = 2 AND tenant_id IS NOT NULL",
-        *("lane_id", "tenant_id", *_DISPATCH_ORDER),
-    ),
-    index_where("live_running", "phase = 3", "expires_at"),
-    index_where("live_by_slot", "slot_key IS NOT NULL", "slot_key", "phase", *_DISPATCH_ORDER),
-    index_where("live_by_unique_key", "unique_key IS NOT NULL", "unique_key", unique=True),
-    index_where("live_by_parent", "parent_id IS NOT NULL", "parent_id", "seq"),
-    index_where("live_retrying", HAS_FAILED_A_TRY, "seq"),
-    index_where("live_by_debounce_key", "debounce_key IS NOT NULL", "debounce_key", "seq"),
-    index_where("live_by_deadline", "start_deadline_at IS NOT NULL", "start_deadline_at"),
-    index_where("live_by_root", "root_id IS NOT NULL", "root_id", "seq"),
-    index_where("live_keeping_slot", "keeps_slot = 1", "slot_key"),
+    required("id", Uuid),
+    required("data", sa.LargeBinary),
+    sa.Index("runs_by_id", "id", unique=True),
     sqlite_autoincrement=True,
 )
 
-finished_runs = sa.Table(
-    "finished_runs",
+# A query must repeat the condition of a partial index word for word, or SQLite will not use it.
+_UNFINISHED = "finished_at IS NULL"
+IS_PENDING = f"{_UNFINISHED} AND lease_token IS NULL"
+IS_RETRYING = f"attempts + redeliveries > 0 AND {_UNFINISHED}"
+_DISPATCH_ORDER = ("priority DESC", "run_at", "seq")
+
+# A run has one row here from its enqueue until it is pruned, and that row is its lock.
+# `domain.runs.Run` explains the columns. Every index is partial, so dispatch never reads history.
+run_states = sa.Table(
+    "run_states",
     metadata,
-    sa.Column("seq", RowId, primary_key=True, autoincrement=False),
-    *_run_columns(required("finished_at", sa.BigInteger), sa.Column("info", sa.LargeBinary)),
-    *_workflow_columns(),
-    sa.Index("finished_by_id", "id", unique=True),
-    sa.Index("finished_by_time", "phase", "finished_at"),
-    index_where("finished_badly", "phase > 4", "phase", "seq", "lane_id"),
-    index_where("finished_by_job", "job_name IS NOT NULL", "job_name", "seq"),
-    index_where("finished_by_parent", "parent_id IS NOT NULL", "parent_id", "seq"),
-    index_where("finished_by_root", "root_id IS NOT NULL", "root_id", "seq"),
+    _seq_of_run(),
+    # A copy of the body's. It has no index here: see `runs.lookup`.
+    required("id", Uuid),
+    required("added_at", sa.BigInteger),
+    required("orig_run_at", sa.BigInteger),
+    sa.Column("tenant_id", sa.BigInteger),
+    sa.Column("scheduled_for", sa.BigInteger),
+    sa.Column("parent_id", Uuid),
+    sa.Column("root_id", Uuid),
+    required("lane_id", sa.BigInteger),
+    required("run_at", sa.BigInteger),
+    required("timeout_ms", sa.BigInteger),
+    required("priority", sa.Integer),
+    # With `checkpoint_bytes`, it lets dispatch size a batch without reading the values.
+    required("data_bytes", sa.Integer),
+    required("dependency_count", sa.Integer, default=0),
+    required("attempts", sa.Integer, default=0),
+    required("redeliveries", sa.Integer, default=0),
+    required("children", sa.Integer, default=0),
+    required("step_count", sa.Integer, default=0),
+    required("step_bytes", sa.Integer, default=0),
+    sa.Column("failed_step", sa.Integer),
+    sa.Column("waits_on", sa.Integer),
+    required("from_tick", sa.SmallInteger, default=0),
+    required("awaited", sa.SmallInteger, default=0),
+    required("keeps_slot", sa.SmallInteger, default=0),
+    required("cancel_requested", sa.SmallInteger, default=0),
+    sa.Column("cancel_cause", sa.SmallInteger),
+    sa.Column("wait_reason", sa.SmallInteger),
+    # What a try changes is kept together, since PostgreSQL logs only the span that differs.
+    required("phase", sa.SmallInteger),
+    sa.Column("extra_ms", sa.SmallInteger),
+    sa.Column("checkpoint_bytes", sa.Integer),
+    sa.Column("start_deadline_at", sa.BigInteger),
+    sa.Column("mismatch_since", sa.BigInteger),
+    sa.Column("lease_ms", sa.BigInteger),
+    sa.Column("expires_at", sa.BigInteger),
+    sa.Column("finished_at", sa.BigInteger),
+    sa.Column("lease_token", sa.BigInteger),
+    sa.Column("started_at", sa.BigInteger),
+    sa.Column("worker_id", Name),
+    sa.Column("job_name", Name),
+    sa.Column("slot_key", Name),
+    sa.Column("unique_key", Name),
+    sa.Column("debounce_key", Name),
+    # Large values come last, since SQLite reads through a row to reach a column.
+    required("spec", sa.LargeBinary),
+    sa.Column("tries", sa.LargeBinary),
+    sa.Column("info", sa.LargeBinary),
+    sa.CheckConstraint("(phase = -1) = (wait_reason IS NOT NULL)", name="waits_for_a_reason"),
+    index_where("runs_pending", IS_PENDING, "seq"),
+    index_where("runs_waiting", "phase = -1", "lane_id"),
+    index_where("runs_scheduled", "phase = 0", "run_at"),
+    index_where("runs_scheduled_by_lane", "phase = 0", "lane_id", "run_at"),
+    index_where("runs_ready", "phase = 2", "lane_id", *_DISPATCH_ORDER),
+    index_where(
+        "runs_ready_by_tenant",
+        "phase = 2 AND tenant_id IS NOT NULL",
+        *("lane_id", "tenant_id", *_DISPATCH_ORDER),
+    ),
+    index_where("runs_running", "phase = 3", "expires_at"),
+    index_where("runs_retrying", IS_RETRYING, "seq"),
+    index_where("runs_by_deadline", "start_deadline_at IS NOT NULL", "start_deadline_at"),
+    index_where("runs_keeping_slot", "keeps_slot = 1", "slot_key"),
+    index_where(
+        "runs_by_slot",
+        f"slot_key IS NOT NULL AND {_UNFINISHED}",
+        *("slot_key", "phase", *_DISPATCH_ORDER),
+    ),
+    index_where(
+        "runs_by_unique_key", f"unique_key IS NOT NULL AND {_UNFINISHED}", "unique_key", unique=True
+    ),
+    index_where(
+        "runs_by_debounce_key", f"debounce_key IS NOT NULL AND {_UNFINISHED}", "debounce_key", "seq"
+    ),
+    index_where("runs_finished", "finished_at IS NOT NULL", "phase", "finished_at"),
+    index_where("runs_finished_badly", "phase > 4", "phase", "seq", "lane_id"),
+    index_where("runs_by_job", "job_name IS NOT NULL", "job_name", "seq"),
+    index_where("runs_by_parent", "parent_id IS NOT NULL", "parent_id", "seq"),
+    index_where("runs_by_root", "root_id IS NOT NULL", "root_id", "seq"),
 )
 
-# SQLite rewrites a whole row to change any of it, so large data is kept apart from its run.
-large_data = sa.Table(
-    "large_data",
-    metadata,
-    sa.Column("run_id", Uuid, primary_key=True),
-    required("data", sa.LargeBinary),
+# The latest checkpoint and the latest progress of each run that has reported one.
+checkpoints = sa.Table(
+    "checkpoints", metadata, _seq_of_run(), required("checkpoint", sa.LargeBinary)
 )
+progress = sa.Table("progress", metadata, _seq_of_run(), required("progress", sa.LargeBinary))
 
 # A key's row is the lock that its enqueues take, and is pruned with its latest run.
 debounce_keys = sa.Table(
@@ -201,7 +200,7 @@ inbox = sa.Table(
     sa.Index("inbox_by_id", "id"),
 )
 
-# Only the limit is stored. Holders are counted from live_runs and overruns, so a slot cannot leak.
+# Only the limit is stored. Holders are counted from run_states and overruns, so a slot cannot leak.
 slots = sa.Table(
     "slots",
     metadata,

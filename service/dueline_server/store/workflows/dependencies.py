@@ -13,12 +13,16 @@ from dueline_server.domain.runs import Phase, Run
 from dueline_server.domain.waits import AFTER
 from dueline_server.store.db.statement import Param, Row, Rows, Statement, columns_of, in_list
 from dueline_server.store.db.transaction import Transaction
-from dueline_server.store.tables import dependencies, finished_runs, live_runs
+from dueline_server.store.runs.lookup import (
+    NOT_FINISHED,
+    seq_of,
+)
+from dueline_server.store.tables import dependencies, run_states
 
 # `ended_as` while the dependency has not finished.
 UNFINISHED = 0
 
-_link = dependencies.c
+_link, _run = dependencies.c, run_states.c
 # The condition of the index that both of the following use.
 _is_unmet = _link.ended_as != Phase.SUCCEEDED.value
 IS_UNFINISHED = sa.and_(_is_unmet, _link.ended_as == UNFINISHED)
@@ -60,18 +64,16 @@ class Unmet(NamedTuple):
     cancel_cause: int | None
 
 
-def _of_dependency(table: sa.Table, value: Any) -> sa.ScalarSelect[Any]:
-    query = sa.select(value).where(table.c.seq == _link.dependency_seq)
+def _of_dependency(value: Any) -> sa.ScalarSelect[Any]:
+    query = sa.select(value).where(_run.seq == _link.dependency_seq)
     return query.correlate(dependencies).scalar_subquery()
 
 
 _ended_as_now = sa.func.coalesce(
-    _of_dependency(finished_runs, finished_runs.c.phase),
-    _of_dependency(live_runs, sa.literal(UNFINISHED)),
-    _link.ended_as,
+    _of_dependency(sa.case((NOT_FINISHED, UNFINISHED), else_=_run.phase)), _link.ended_as
 )
 # To the runs that come after it, a run that succeeded in spite of a cancel was cancelled.
-_was_cancelled = _of_dependency(finished_runs, finished_runs.c.cancel_cause).is_not(None)
+_was_cancelled = _of_dependency(sa.case((~NOT_FINISHED, _run.cancel_cause))).is_not(None)
 _ended_as_told = sa.case(
     ((_link.step == AFTER) & _was_cancelled, sa.literal(Phase.CANCELLED.value)), else_=_ended_as_now
 )
@@ -108,9 +110,7 @@ _FIX: Statement[Row] = Statement(
 )
 _REOPEN: Statement[Row] = Statement(_refresh.where(_of_wait, _is_unmet).values(is_fixed=0))
 _links = sa.select(*columns_of(Link, dependencies))
-_cause = sa.func.coalesce(
-    *(_of_dependency(t, t.c.cancel_cause) for t in (finished_runs, live_runs))
-)
+_cause = _of_dependency(_run.cancel_cause)
 _UNMET = Statement(
     sa.select(_link.dependency_id, _link.is_fixed, _cause).where(_of_wait, _is_unmet), returns=Unmet
 )
@@ -120,16 +120,9 @@ _IDS = {
     )
     for finished, condition in ((False, IS_UNFINISHED), (True, IS_UNSUCCESSFUL))
 }
-
-
-def _history_bytes(table: sa.Table) -> sa.ScalarSelect[Any]:
-    blobs = [table.c[name] for name in ("spec", "tries", "info") if name in table.c]
-    lengths = [sa.func.coalesce(sa.func.length(blob), 0) for blob in blobs]
-    return _of_dependency(table, sum(lengths[1:], lengths[0]))
-
-
+_lengths = [sa.func.coalesce(sa.func.length(blob), 0) for blob in _run["spec", "tries", "info"]]
 _PAGE: Statement[Row] = Statement(
-    _links.add_columns(sa.func.coalesce(*map(_history_bytes, (finished_runs, live_runs)), 0))
+    _links.add_columns(sa.func.coalesce(_of_dependency(sum(_lengths[1:], _lengths[0])), 0))
     .where(_of_wait, _link.seq > Param("after"))
     .order_by(_link.run_seq, _link.step, _link.seq)
     .limit(Param("most"))
@@ -190,6 +183,6 @@ def page(tx: Transaction, run: Run, step: int, after: int, most: int) -> list[tu
 
 def dependents_query(run_id: str) -> sa.Select[Any]:
     """The seqs of the runs whose `after` names this one."""
-    seqs = (sa.select(t.c.seq).where(t.c.id == run_id) for t in (live_runs, finished_runs))
-    seq = sa.func.coalesce(*(query.correlate(None).scalar_subquery() for query in seqs))
-    return sa.select(_link.run_seq).where(_link.dependency_seq == seq, _link.step == AFTER)
+    return sa.select(_link.run_seq).where(
+        _link.dependency_seq == seq_of(run_id), _link.step == AFTER
+    )

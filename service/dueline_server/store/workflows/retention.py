@@ -7,18 +7,20 @@ import sqlalchemy as sa
 from dueline_server.domain.runs import CancelCause, Phase
 from dueline_server.store.db.statement import Param, Row, Statement, any_row, in_list
 from dueline_server.store.db.transaction import Transaction
+from dueline_server.store.runs.lookup import (
+    seq_of,
+)
 from dueline_server.store.tables import (
     child_calls,
     child_series,
     dependencies,
-    finished_runs,
     legacy_parents,
-    live_runs,
+    run_states,
     signals,
     steps,
 )
 
-_old, _link = finished_runs.c, dependencies.c
+_old, _link = run_states.c, dependencies.c
 
 
 def _is_within_retention(run: sa.FromClause) -> sa.ColumnElement[bool]:
@@ -29,45 +31,41 @@ def _is_within_retention(run: sa.FromClause) -> sa.ColumnElement[bool]:
     return as_others | (as_failure & (at >= Param("failed_cutoff")))
 
 
-def _is_needed_by_parent(table: sa.Table) -> sa.ColumnElement[bool]:
+def _is_needed_by_parent() -> sa.ColumnElement[bool]:
     """A child is kept for as long as its parent can be tried again."""
-    parent = table.alias("parent").c
+    parent = run_states.alias("parent").c
     query = sa.select(parent.seq).where(
-        parent.id == _old.parent_id,
+        parent.seq == seq_of(_old.parent_id),
         # An older child names a pruned run whose id has been reused.
         parent.seq + 0 < _old.seq,
         parent.phase + 0 != Phase.SUCCEEDED.value,
     )
-    return any_row(query.correlate(finished_runs))
+    return any_row(query.correlate(run_states))
 
 
 def _is_needed_by_dependent() -> sa.ColumnElement[bool]:
     """By the dependent's age and not its existence, or a parent and child could keep each other."""
-    dependent = finished_runs.alias("dependent")
-    still_needs = sa.case(
-        ((dependent.c.phase != Phase.SUCCEEDED) & _is_within_retention(dependent), 1), else_=0
-    )
-    if_finished = sa.select(still_needs).where(dependent.c.seq == _link.run_seq)
+    dependent = run_states.alias("dependent")
+    may_be_retried = (dependent.c.phase != Phase.SUCCEEDED) & _is_within_retention(dependent)
+    still_needs = sa.case((dependent.c.finished_at.is_(None) | may_be_retried, 1), else_=0)
+    of_link = sa.select(still_needs).where(dependent.c.seq == _link.run_seq)
     query = sa.select(_link.seq).where(
-        _link.dependency_seq == _old.seq,
-        sa.func.coalesce(if_finished.correlate(dependencies).scalar_subquery(), 1) == 1,
+        _link.dependency_seq == _old.seq, of_link.correlate(dependencies).scalar_subquery() == 1
     )
-    return any_row(query.correlate(finished_runs))
+    return any_row(query.correlate(run_states))
 
 
 IS_NEEDED = sa.case(
-    (_is_within_retention(finished_runs), True),
+    (_is_within_retention(run_states), True),
     ((_old.awaited == 1) & _is_needed_by_dependent(), True),
     (_old.parent_id.is_(None), False),
-    else_=_is_needed_by_parent(live_runs) | _is_needed_by_parent(finished_runs),
+    else_=_is_needed_by_parent(),
 )
 
 _signal_count = sa.select(sa.func.max(signals.c.position)).where(signals.c.run_seq == _old.seq)
 # A child that another run absorbed has a call, and is not counted in `children`.
 _has_child_calls = any_row(
-    sa.select(child_calls.c.run_seq)
-    .where(child_calls.c.run_seq == _old.seq)
-    .correlate(finished_runs)
+    sa.select(child_calls.c.run_seq).where(child_calls.c.run_seq == _old.seq).correlate(run_states)
 )
 # About how many rows go with the run.
 ROWS_OF_RUN = (
@@ -75,7 +73,7 @@ ROWS_OF_RUN = (
     + _old.step_count
     + _old.children
     + sa.case((_has_child_calls, 1), else_=0)
-    + sa.func.coalesce(_signal_count.correlate(finished_runs).scalar_subquery(), 0)
+    + sa.func.coalesce(_signal_count.correlate(run_states).scalar_subquery(), 0)
 )
 
 _DELETES: list[Statement[Row]] = [

@@ -9,7 +9,10 @@ from dueline_server.domain.runs import Run
 from dueline_server.domain.steps import CANCELLED, CHILDREN, FAILED, WAITING, Step, StepKey
 from dueline_server.store.db.statement import Param, Row, Statement, columns_of, greatest
 from dueline_server.store.db.transaction import Reply, Transaction
-from dueline_server.store.tables import child_calls, live_runs, steps
+from dueline_server.store.runs.lookup import (
+    seq_of,
+)
+from dueline_server.store.tables import child_calls, run_states, steps
 
 _step = steps.c
 _of_run = _step.run_seq == Param("run_seq")
@@ -22,16 +25,12 @@ def _params(*names: str) -> dict[str, Any]:
 
 
 # By the run's id, so that it can be sent together with the run's lock.
-_of_live_run = _step.run_seq == (
-    sa.select(live_runs.c.seq)
-    .where(live_runs.c.id == Param("run_id", live_runs.c.id.type))
-    .scalar_subquery()
-)
+_of_run_by_id = _step.run_seq == seq_of(Param("run_id", run_states.c.id.type))
 _has_key = [_step[name] == param for name, param in _params(*StepKey._fields).items()]
 _has_key.append(_step.number > 0)
-_FIND_OF_LIVE_RUN = Statement(_select.where(_of_live_run, *_has_key), returns=Step)
+_FIND_BY_RUN_ID = Statement(_select.where(_of_run_by_id, *_has_key), returns=Step)
 _LAST_POSITION: Statement[tuple[int]] = Statement(
-    sa.select(_step.position).where(_of_live_run).order_by(_step.position.desc()).limit(1)
+    sa.select(_step.position).where(_of_run_by_id).order_by(_step.position.desc()).limit(1)
 )
 _FIND = Statement(_select.where(_of_run, *_has_key), returns=Step)
 _AT = Statement(_select.where(_at_position), returns=Step)
@@ -91,7 +90,7 @@ _DELETE = Statement(
 
 
 def send_find_for_try(tx: Transaction, run_id: str, key: StepKey) -> Reply[Step]:
-    return tx.send(_FIND_OF_LIVE_RUN, run_id=run_id, **key._asdict())
+    return tx.send(_FIND_BY_RUN_ID, run_id=run_id, **key._asdict())
 
 
 def send_last_position(tx: Transaction, run_id: str) -> Reply[tuple[int]]:

@@ -7,6 +7,7 @@ from alembic import op
 
 from dueline.v1.job_pb2 import Job
 from dueline_server.store.migrations import define_enqueue_function
+from dueline_server.store.migrations.run_tables import store_runs_once
 from dueline_server.store.migrations.steps import create_index, step
 from dueline_server.store.tables import Name, Uuid
 
@@ -24,7 +25,7 @@ def upgrade() -> None:
     _give_ready_feed_a_key()
     _store_dashboard_sessions()
     _keep_jobs_without_timeouts()
-    _count_deploy_windows()
+    store_runs_once()
     _hold_slots_past_timeouts()
     _record_when_streams_opened()
 
@@ -147,10 +148,6 @@ def _store_dashboard_sessions() -> None:
         sa.Column("token_hash", sa.Text, nullable=False),
         sa.Column("expires_at", sa.BigInteger, nullable=False),
     )
-
-
-def _count_deploy_windows() -> None:
-    op.add_column("live_runs", sa.Column("mismatch_since", sa.BigInteger))
 
 
 def _hold_slots_past_timeouts() -> None:
