@@ -3,7 +3,8 @@
 from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import chain, groupby
+from itertools import chain, compress, groupby
+from operator import not_
 
 from dueline_server.domain import waits
 from dueline_server.domain.enqueue import EnqueueBatch, check_room_for_child, child_params, located
@@ -26,22 +27,24 @@ class Admitted:
 
 
 def admit(tx: Transaction, calls: Sequence[EnqueueBatch]) -> list[Admitted | Refusal]:
-    if not calls:
-        return []
-    params = list(chain.from_iterable(call.params for call in calls))
+    """Stores the calls that nothing can refuse as they are, and reads only for the others."""
+    is_plain = [not tx.cautious and _is_plain(call) for call in calls]
+    plain = list(compress(calls, is_plain))
+    ids = list(chain.from_iterable(call.ids for call in plain))
+    datas = list(chain.from_iterable(call.datas for call in plain))
+    transitions.add(tx, ids, datas, list(chain.from_iterable(call.params for call in plain)))
+    others = list(compress(calls, map(not_, is_plain)))
+    answers = iter(_CautiousAdmission(tx, others).admit_all() if others else ())
+    return [Admitted() if each else next(answers) for each in is_plain]
+
+
+def _is_plain(call: EnqueueBatch) -> bool:
+    """Whether only a duplicate id could stop it. Those are rare, and left to the index to find."""
     # The runs of a batch mostly share one object.
-    distinct = (each for each, _ in groupby(params))
-    # Duplicate ids are rare, so the indexes are left to find them. Duplicate keys are expected.
-    if (
-        tx.cautious
-        or any(call.after for call in calls)
-        or any(each.unique_key or each.parent_id or each.debounce for each in distinct)
-    ):
-        return _CautiousAdmission(tx, calls).admit_all()
-    ids = list(chain.from_iterable(call.ids for call in calls))
-    datas = list(chain.from_iterable(call.datas for call in calls))
-    transitions.add(tx, ids, datas, params)
-    return [Admitted() for _ in calls]
+    distinct = (each for each, _ in groupby(call.params))
+    return not call.after and not any(
+        each.unique_key or each.parent_id or each.debounce for each in distinct
+    )
 
 
 @dataclass(slots=True)
