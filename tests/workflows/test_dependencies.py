@@ -161,7 +161,7 @@ def test_news_for_more_runs_than_one_transaction_takes_survives_a_restart(
     server.api.Enqueue(runs=[{"job_type": "work", "id": first}, *runs])
 
     with monkeypatch.context() as halted:
-        halted.setattr(Cascades, "_carry_on", lambda self, tx: False)
+        halted.setattr(Cascades, "__call__", lambda self, tx: False)
         server.api.CancelRun(run_id=first)
         assert set(standing(server.api, *others)) == {"DEPENDENCY", "PENDING"}
         server.stop()

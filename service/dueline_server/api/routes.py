@@ -141,7 +141,8 @@ class UnaryMethod:
         guard, route = self._guard, self.route
         request = await self._reader.read(call, receive, decode)
         # A query keeps its turn until its reply is read, so that unread replies do not pile up.
-        if not self.is_query or getattr(request, "wait_ms", 0):
+        wait_ms: int = getattr(request, "wait_ms", 0)
+        if not self.is_query or wait_ms:
             call.end_turn()
         elif call.token is not None:
             async with turn_to_query(call, self.name):
@@ -183,7 +184,7 @@ def _unary(method: UnaryMethod, guard: Guard) -> Callable[[object, Context], Awa
             authorization = authorization_of(context) if guard.enabled else ""
             principal, opened = await method.admit(authorization, context.peer())
             # The call is done once the caller has taken the reply, which is after this returns.
-            context.add_done_callback(opened.close)
+            context.add_done_callback(opened.close)  # type: ignore[arg-type]
             receive, decode = partial(_receive_request, context), method.from_protobuf
             response = await method.call(authorization, principal, opened, receive, decode)
             reply = response.SerializeToString()
@@ -227,7 +228,7 @@ def _subscribe(engine: Engine, guard: Guard) -> Callable[[object, Context], Awai
             authorization = authorization_of(context)
             principal = await guard.admit(authorization, WORKERS, "call Subscribe")
             opened = guard.callers.open(principal, context.peer())
-            context.add_done_callback(opened.close)
+            context.add_done_callback(opened.close)  # type: ignore[arg-type]
             async with guard.until_revoked(authorization):
                 unread.append(await reader.read(opened, receive_first, decode))
                 opened.end_turn()

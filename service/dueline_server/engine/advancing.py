@@ -8,10 +8,12 @@ from functools import partial
 from dueline_server.domain.errors import FailedPrecondition, Invalid, Unavailable, quoted
 from dueline_server.domain.times import DAY, NEVER, SECOND, instant_in_words, span_in_words
 from dueline_server.engine.connections import Connections
+from dueline_server.engine.maintenance.timed import TimedLoops
 from dueline_server.engine.storage import Storage
 from dueline_server.engine.writer.group import Committed
 from dueline_server.engine.writer.writer import Writer
-from dueline_server.store import moved_clock, next_due
+from dueline_server.store import moved_clock
+from dueline_server.store.changes import Due
 from dueline_server.store.moved_clock import MovableClock
 
 _MOST_YEARS_AHEAD = 100
@@ -26,16 +28,15 @@ class ClockAdvancer:
         storage: Storage,
         writer: Writer,
         connections: Connections,
+        timed: TimedLoops,
         catch_up: Callable[[], Awaitable[None]],
-        *,
-        ticking: bool,
     ) -> None:
         self.clock = clock
         self._storage = storage
         self._availability = writer.availability
         self._connections = connections
         self._catch_up = catch_up
-        self._ticking = ticking
+        self._timed = timed
         self._one_at_a_time = asyncio.Lock()
         self._committed = asyncio.Event()
         self._has_ended_tries = False
@@ -86,12 +87,13 @@ class ClockAdvancer:
             self._has_ended_tries = False
             if is_behind:
                 await self._catch_up()
-            due = await self._storage.change(next_due.read)
-            times = [due.promote_at, due.expire_at, due.overdue_at, self._dispatch_at]
-            times += [due.tick_at] if self._ticking else []
+            due = await self._storage.change(self._timed.next_due)
+            # No lease runs out in time that is skipped.
+            del due[Due.REAP]
+            times = [*due.values(), self._dispatch_at]
             now = self.clock()
-            is_behind = due.has_cascades or min(times) <= now
-            if self._has_ended_tries or due.has_cascades or not self._are_idle(workers):
+            is_behind = min(times) <= now
+            if self._has_ended_tries or due[Due.CASCADE] < NEVER or not self._are_idle(workers):
                 continue
             # What a whole pass has left due is stuck, and must not hold the clock for ever.
             if not is_behind or (due == earlier and self._dispatch_at > now):

@@ -1,4 +1,4 @@
-"""Puts the moving parts together, and passes each commit's news on to those who need it."""
+"""Puts the moving parts together, and tells each of them what a commit has changed."""
 
 import asyncio
 import logging
@@ -29,6 +29,7 @@ from dueline_server.engine.storage import Storage
 from dueline_server.engine.watchers import Watchers
 from dueline_server.engine.writer.group import Committed
 from dueline_server.engine.writer.writer import Writer
+from dueline_server.store.changes import RunWarning, TryEnded
 from dueline_server.store.cluster import presence
 from dueline_server.store.db.database import Database
 from dueline_server.store.moved_clock import MovableClock
@@ -75,7 +76,7 @@ class Engine:
         self._timed = TimedLoops(storage, writer, self.ticker if ticking else None)
         self._survey = Survey(storage, writer)
         self._vacuum = Vacuum(database)
-        self.poller = Poller(database, storage, writer)
+        self.poller = Poller(database, storage, writer, self._timed)
 
         writer.commit_listeners.append(self._on_commit)
         writer.health_listeners.append(self._on_health)
@@ -84,7 +85,7 @@ class Engine:
         if test_clock:
             catch_up = self._follow_test_clock
             self.advancer = ClockAdvancer(
-                test_clock, storage, writer, self.connections, catch_up, ticking=ticking
+                test_clock, storage, writer, self.connections, self._timed, catch_up
             )
 
     @property
@@ -112,12 +113,12 @@ class Engine:
         loops.start("pruner", self.pruner.run)
         loops.start("inbox", self.inbox.run)
         self._timed.start(loops)
-        loops.start_on_alarm("survey", self._survey)
+        loops.start_on_alarm("survey", self._survey.alarm, self._survey.run_once)
         if self.shares_database:
             loops.start("listener", self._peers.run_listener)
             loops.start("notifier", self._peers.run_sender)
             loops.start("snapshot watch", self.old_snapshots.run)
-            loops.start_on_alarm("vacuum", self._vacuum)
+            loops.start_on_alarm("vacuum", self._vacuum.alarm, self._vacuum.run_once)
             # Tells the others that they are no longer alone.
             self._peers.send(Hint.READY)
 
@@ -169,7 +170,7 @@ class Engine:
         if committed.now is not None:
             self._set_alarms(committed, committed.now)
         self.watchers.tell(committed.changes.finished_run_ids)
-        for message, run_id, job_name, lane_id in committed.changes.warnings:
+        for message, run_id, job_name, lane_id in committed.changes.of(RunWarning):
             lane = committed.lanes[lane_id]
             about = {"run_id": run_id, "queue": lane.queue, "job_type": lane.job_type}
             log.warning(message, extra=about | ({"job_name": job_name} if job_name else {}))
@@ -197,7 +198,7 @@ class Engine:
         if committed.dispatched.has_fed:
             self._peers.send(Hint.READY)
         capped.update(name for name, new in changes.updated_queues.items() if new.concurrency_limit)
-        ended_in = (committed.lanes[lane_id].queue for lane_id, _, _ in changes.outcomes)
+        ended_in = (committed.lanes[ended.lane_id].queue for ended in changes.of(TryEnded))
         if changes.updated_queues or not capped.isdisjoint(ended_in):
             self._peers.send(Hint.ROOM)
         held_here = self.consumers.holders.keys()

@@ -131,11 +131,11 @@ def reassess(tx: Transaction, locked: Collection[StoredJob]) -> None:
     assessment.store_alerts()
 
 
-def mark_overdue(tx: Transaction) -> int:
-    """Does one batch, and returns how many jobs were in it."""
+def mark_overdue(tx: Transaction) -> bool:
+    """Does one batch, and returns whether there were any jobs in it."""
     found = jobs.load(tx, job_health.lock_overdue(tx, JOBS_PER_BATCH))
     reassess(tx, found.values())
-    return len(found)
+    return bool(found)
 
 
 def reconsider_broken(tx: Transaction, after: str) -> str | None:

@@ -27,7 +27,7 @@ from dueline_server.domain.tries import Report
 from dueline_server.domain.waits import Move, Waiter
 from dueline_server.engine.routing import Routes
 from dueline_server.store import lanes
-from dueline_server.store.changes import RunWarning
+from dueline_server.store.changes import Due, RunExpired, RunWarning, TryEnded, TryStarted
 from dueline_server.store.db.transaction import Reply, Transaction
 from dueline_server.store.runs import cascades, finish, insert, lease, pending, slots
 from dueline_server.store.runs import waits as stored_waits
@@ -113,7 +113,7 @@ def set_aside_late(tx: Transaction, seqs: Collection[int]) -> None:
     """
     if seqs:
         pending.change_phase(tx, seqs, Phase.READY, Phase.WAITING, WaitReason.TOO_LATE)
-        tx.changes.expire_at = min(tx.changes.expire_at, tx.now)
+        tx.changes.note_due(Due.EXPIRE, tx.now)
 
 
 def hold_back(tx: Transaction, slot_by_seq: Mapping[int, str]) -> None:
@@ -167,8 +167,8 @@ def start(tx: Transaction, grants: Sequence[Grant], started_at: int) -> list[Rep
 def note_started(tx: Transaction, runs: Iterable[LeasedRun], started_at: int) -> None:
     alike = Counter(map(attrgetter("lane_id", "run_at", "expires_at"), runs))
     for (lane_id, run_at, expires_at), count in alike.items():
-        tx.changes.waits[lane_id, max(0, started_at - run_at)] += count
-        tx.changes.reap_at = min(tx.changes.reap_at, expires_at)
+        tx.changes.emit(TryStarted(lane_id, max(0, started_at - run_at)), count)
+        tx.changes.note_due(Due.REAP, expires_at)
 
 
 def succeed(tx: Transaction, reports: Sequence[Report]) -> dict[int, str]:
@@ -185,7 +185,7 @@ def succeed(tx: Transaction, reports: Sequence[Report]) -> dict[int, str]:
     tx.changes.ended_tries |= ended
     alike = Counter(map(attrgetter("lane_id", "started_at"), done))
     for (lane_id, started_at), count in alike.items():
-        tx.changes.outcomes[lane_id, tries.SUCCEEDED, max(0, tx.now - started_at)] += count
+        tx.changes.emit(TryEnded(lane_id, tries.SUCCEEDED, max(0, tx.now - started_at)), count)
     lane_ids = (lane_id for lane_id, _ in alike)
     _note_finished(tx, ended.values(), lane_ids, finish.with_effects(done))
     return ended
@@ -207,13 +207,13 @@ def _after_try(tx: Transaction, run: Run, report: Report, routes: Routes, lane: 
     run, report = rulings.ruling(run, report, tx.now, random.random())
     tx.changes.ended_tries[report.lease_token] = run.id
     took = max(0, tx.now - (run.started_at or tx.now))
-    tx.changes.outcomes[run.lane_id, report.outcome, took] += 1
+    tx.changes.emit(TryEnded(run.lane_id, report.outcome, took))
     run = run_state.after_try(run, report, tx.now, random.random())
     warning = (
         "a run failed for good" if run.phase == Phase.FAILED else _WARNINGS.get(report.outcome)
     )
     if warning:
-        tx.changes.warnings.append(RunWarning(warning, run.id, run.job_name, run.lane_id))
+        tx.changes.emit(RunWarning(warning, run.id, run.job_name, run.lane_id))
     if not run.is_pending:
         return run
     route = routes.lane_for(run, lane)
@@ -229,9 +229,8 @@ def fail_untried(tx: Transaction, runs: Sequence[Run], causes: Mapping[str, str]
     failed = [run_state.refused(run, causes[run.id], tx.now) for run in runs]
     finish.set_tries(tx, failed)
     _finish(tx, [as_finished(run, Phase.FAILED) for run in failed], Phase.FAILED)
-    tx.changes.warnings += (
-        RunWarning("a run from SQL was refused", run.id, None, run.lane_id) for run in failed
-    )
+    for run in failed:
+        tx.changes.emit(RunWarning("a run from SQL was refused", run.id, None, run.lane_id))
 
 
 def cancel(tx: Transaction, runs: Sequence[Cancellable], cause: CancelCause) -> None:
@@ -332,9 +331,9 @@ def set_orphans_apart(tx: Transaction, runs: Iterable[Run], routes: Routes) -> N
 
 def _note_deadline(tx: Transaction, lane_id: int, deadline: int | None) -> None:
     if deadline is not None:
-        tx.changes.expire_at = min(tx.changes.expire_at, deadline)
+        tx.changes.note_due(Due.EXPIRE, deadline)
         # The metric then starts at zero, so that the first expiry is seen as an increase.
-        tx.changes.expired_runs[lane_id] += 0
+        tx.changes.emit(RunExpired(lane_id), times=0)
 
 
 def _note_pending(
@@ -344,7 +343,7 @@ def _note_pending(
     if phase == Phase.READY:
         tx.changes.ready_lanes[lane_id] += count
     elif phase == Phase.SCHEDULED:
-        tx.changes.promote_at = min(tx.changes.promote_at, run_at)
+        tx.changes.note_due(Due.PROMOTE, run_at)
     elif slot_key is not None:
         tx.changes.unsettled_slots.add(slot_key)
 

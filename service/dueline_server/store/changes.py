@@ -1,21 +1,50 @@
-"""The events of one transaction."""
+"""What one transaction has changed, for the parts of the server that must act on it."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import StrEnum
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from dueline_server.domain.queues import QueueSettings
 from dueline_server.domain.runs import FinishedRun, Lane
 from dueline_server.domain.times import NEVER
 
-# Every transaction makes several, and a Counter takes four times as long to make.
-_counts: Callable[[], dict[Any, int]] = partial(defaultdict, int)
+Event = TypeVar("Event", bound=tuple[Any, ...])
+
+
+class Due(StrEnum):
+    """The names of the timed loops that commits wake. See `engine.maintenance.timed`."""
+
+    REAP = "reaper"
+    EXPIRE = "expirer"
+    PROMOTE = "promoter"
+    CASCADE = "cascades"
+    OVERDUE = "overdue watch"
+    TICK = "ticker"
+
+
+class TryStarted(NamedTuple):
+    lane_id: int
+    # Since its run was due.
+    waited_us: int
+
+
+class TryEnded(NamedTuple):
+    lane_id: int
+    outcome: int
+    took_us: int
+
+
+class RunExpired(NamedTuple):
+    """A run was cancelled because it had not started by its deadline."""
+
+    lane_id: int
 
 
 class RunWarning(NamedTuple):
-    """Something that befell a run, for the log."""
+    """A warning about one run, to be logged after the commit."""
 
     message: str
     run_id: str
@@ -23,9 +52,18 @@ class RunWarning(NamedTuple):
     lane_id: int
 
 
+class TickFired(NamedTuple):
+    # From the tick to the storing of its run.
+    late_us: int
+
+
+class TickSkipped(NamedTuple):
+    reason: int
+
+
 class SlotLimit(NamedTuple):
     limit: int
-    # False: it applies only if the slot has none, as after the slot was pruned.
+    # If False, it applies only to a slot that has no limit, such as one that was pruned.
     overrides: bool
 
 
@@ -43,38 +81,35 @@ class Changes:
     slot_limits: dict[str, SlotLimit] = field(default_factory=dict)
 
     # For the dispatcher. By lane id, about how many runs became ready.
-    ready_lanes: dict[int, int] = field(default_factory=_counts)
+    ready_lanes: dict[int, int] = field(default_factory=partial(defaultdict, int))
     # A ready run was cancelled or moved, so that others may no longer wait behind it.
     ready_runs_withdrawn: bool = False
     updated_queues: dict[str, QueueSettings] = field(default_factory=dict)
 
     # For the rest of the server, after the commit.
     used_lanes: dict[int, Lane] = field(default_factory=dict)
-    # The earliest new instant at which a run comes due, a try expires, a job ticks or a job
-    # becomes overdue.
-    promote_at: int = NEVER
-    reap_at: int = NEVER
-    tick_at: int = NEVER
-    overdue_at: int = NEVER
-    # The earliest new start deadline.
-    expire_at: int = NEVER
-    cascades_recorded: bool = False
     # Run ids by lease token: of tries that ended, and of those whose worker should stop.
     ended_tries: dict[int, str] = field(default_factory=dict)
     cancelled_tries: dict[int, str] = field(default_factory=dict)
     # The outcome, by lease token, of the ended tries whose worker has not reported.
     expired_tries: dict[int, int] = field(default_factory=dict)
     finished_run_ids: list[str] = field(default_factory=list)
-    warnings: list[RunWarning] = field(default_factory=list)
+    # By the name of a timed loop, the earliest new instant at which it has something to do.
+    due: dict[str, int] = field(default_factory=dict)
+    # By their type, the events and how often each happened. A batch's runs mostly share one.
+    _events: dict[type, dict[Any, int]] = field(default_factory=dict)
 
-    # For metrics. Runs of a batch mostly share a key, so these stay small.
-    # (lane id, microseconds from due to started)
-    waits: dict[tuple[int, int], int] = field(default_factory=_counts)
-    # (lane id, outcome, microseconds from started to ended)
-    outcomes: dict[tuple[int, int, int], int] = field(default_factory=_counts)
-    # By lane id, the runs that missed their start deadline.
-    expired_runs: dict[int, int] = field(default_factory=_counts)
-    # Microseconds from a tick to the storing of its run.
-    tick_lateness: dict[int, int] = field(default_factory=_counts)
-    # Ticks by SkipReason; a span too long to count adds the least that it can be.
-    skipped_ticks: dict[int, int] = field(default_factory=_counts)
+    def note_due(self, loop: str, at: int) -> None:
+        if at < self.due.get(loop, NEVER):
+            self.due[loop] = at
+
+    def emit(self, event: tuple[Any, ...], times: int = 1) -> None:
+        alike = self._events.setdefault(type(event), {})
+        alike[event] = alike.get(event, 0) + times
+
+    def of(self, kind: type[Event]) -> Mapping[Event, int]:
+        return self._events.get(kind, {})
+
+    def lanes_of_events(self) -> list[int]:
+        of_lanes = (alike for kind, alike in self._events.items() if hasattr(kind, "lane_id"))
+        return [event.lane_id for alike in of_lanes for event in alike]

@@ -1,24 +1,16 @@
-"""When the database next has something for a maintenance loop to do."""
+"""Queries for the instant at which a timed loop next has something to do."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import sqlalchemy as sa
 
 from dueline_server.domain.runs import Phase
-from dueline_server.domain.times import NEVER
-from dueline_server.store.db.statement import Statement, least
-from dueline_server.store.db.transaction import Transaction
-from dueline_server.store.schedules.jobs import IS_TICKING, IS_UNCLAIMED
-from dueline_server.store.tables import cascades, jobs, overruns, run_states
+from dueline_server.domain.times import EARLIEST, NEVER
+from dueline_server.store.db.statement import Statement, any_row, least
+from dueline_server.store.tables import overruns, run_states
 
-
-class NextDue(NamedTuple):
-    promote_at: int
-    reap_at: int
-    expire_at: int
-    tick_at: int
-    overdue_at: int
-    has_cascades: bool
+# It replies with one instant, which is NEVER if nothing is due.
+NextDue = Statement[tuple[int]]
 
 
 def _earliest(column: sa.Column[Any], *conditions: Any) -> sa.ColumnElement[int]:
@@ -26,21 +18,23 @@ def _earliest(column: sa.Column[Any], *conditions: Any) -> sa.ColumnElement[int]
     return sa.func.coalesce(first.scalar_subquery(), NEVER)
 
 
-_NEXT_DUE = Statement(
+def earliest(column: sa.Column[Any], *conditions: Any) -> NextDue:
+    """It runs every second, so the column needs an index that serves these conditions."""
+    return Statement(sa.select(_earliest(column, *conditions)))
+
+
+def at_once_if_any(key: sa.Column[Any]) -> NextDue:
+    """For a table in which every row is work to do."""
+    return Statement(
+        sa.select(sa.case((any_row(sa.select(key).order_by(key)), EARLIEST), else_=NEVER))
+    )
+
+
+END_OF_A_LEASE: NextDue = Statement(
     sa.select(
-        _earliest(run_states.c.run_at, run_states.c.phase == Phase.SCHEDULED),
         least(
             _earliest(run_states.c.expires_at, run_states.c.phase == Phase.RUNNING),
             _earliest(overruns.c.expires_at),
-        ),
-        _earliest(run_states.c.start_deadline_at),
-        _earliest(jobs.c.next_run_at, IS_TICKING, IS_UNCLAIMED),
-        _earliest(jobs.c.overdue_at),
-        _earliest(cascades.c.seq) < NEVER,
-    ),
-    returns=NextDue,
+        )
+    )
 )
-
-
-def read(tx: Transaction) -> NextDue:
-    return tx.run(_NEXT_DUE)[0]

@@ -6,6 +6,7 @@ from dueline.v1.job_pb2 import SkipReason
 from dueline.v1.status_pb2 import Outcome
 from dueline_server.domain.runs import Lane
 from dueline_server.engine.writer.group import Committed
+from dueline_server.store.changes import RunExpired, TickFired, TickSkipped, TryEnded, TryStarted
 from dueline_server.telemetry.readings import OTHER, Durations, Histogram, Numbers, Reading
 
 # Each pair of queue and type is 41 series in Prometheus.
@@ -38,17 +39,17 @@ class Activity:
     def note(self, committed: Committed) -> None:
         changes = committed.changes
         work_in = {lane_id: self._work_in(lane) for lane_id, lane in committed.lanes.items()}
-        for (lane_id, waited), times in changes.waits.items():
+        for (lane_id, waited), times in changes.of(TryStarted).items():
             work_in[lane_id].waits.add(waited, times)
-        for (lane_id, outcome, took), times in changes.outcomes.items():
+        for (lane_id, outcome, took), times in changes.of(TryEnded).items():
             work = work_in[lane_id]
             work.durations.add(took, times)
             work.outcomes[outcome] += times
-        for lane_id, runs in changes.expired_runs.items():
+        for (lane_id,), runs in changes.of(RunExpired).items():
             work_in[lane_id].expired += runs
-        for lateness, times in changes.tick_lateness.items():
+        for (lateness,), times in changes.of(TickFired).items():
             self._tick_lateness.add(lateness, times)
-        for reason, ticks in changes.skipped_ticks.items():
+        for (reason,), ticks in changes.of(TickSkipped).items():
             self._skipped[reason] += ticks
 
     def _work_in(self, lane: Lane) -> _Work:

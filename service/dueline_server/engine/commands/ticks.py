@@ -17,6 +17,7 @@ from dueline_server.domain.runs import InsertParams, job_slot_key
 from dueline_server.domain.times import LATEST, SECOND
 from dueline_server.engine import job_health, tracing, transitions
 from dueline_server.engine.commands.cancel import cancel_families
+from dueline_server.store.changes import TickFired
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.runs import of_jobs, overruns, rows
 from dueline_server.store.runs.of_jobs import JobRun
@@ -131,7 +132,7 @@ class Firing:
         now = tx.now
         for run, each in zip(self.made, params, strict=True):
             if each.from_tick:
-                tx.changes.tick_lateness[now - run.tick] += 1
+                tx.changes.emit(TickFired(now - run.tick))
 
 
 def claim(tx: Transaction, coordinator_id: str, limit: int, partitions: Collection[int]) -> Claim:

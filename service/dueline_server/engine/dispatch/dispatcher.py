@@ -22,6 +22,7 @@ from dueline_server.engine.dispatch.ordering import RoundRobinPositions
 from dueline_server.engine.dispatch.queue_limits import RETRY_WHEN_BUSY_US, QueueLimits, QueueMemory
 from dueline_server.engine.dispatch.ready_lanes import ReadyLanes
 from dueline_server.store import lanes
+from dueline_server.store.changes import TryEnded
 from dueline_server.store.cluster import feed
 from dueline_server.store.db.statement import Row
 from dueline_server.store.db.transaction import Reply, Transaction
@@ -204,7 +205,7 @@ class Dispatcher:
         for settings in changes.updated_queues.values():
             self._queues.note(settings)
         if self._queues.parked:
-            with_room = lanes.load(tx, (lane_id for lane_id, _, _ in changes.outcomes)).values()
+            with_room = lanes.load(tx, (each.lane_id for each in changes.of(TryEnded))).values()
             self._unpark({*changes.updated_queues, *(lane.queue for lane in with_room)})
         if changes.ready_runs_withdrawn:
             self._consumers |= dict.fromkeys(self._waiting_for_room)

@@ -1,30 +1,18 @@
 """Carries on the changes that were too large for the transaction that promised them."""
 
-import asyncio
-
 from dueline_server.domain.runs import job_of_slot
-from dueline_server.engine.alarm import Alarm
 from dueline_server.engine.commands import cancel
 from dueline_server.engine.coordination import waiting
-from dueline_server.engine.storage import Storage
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.runs import cascades
 from dueline_server.store.runs.cascades import Kind
 
 
 class Cascades:
-    def __init__(self, storage: Storage) -> None:
-        self._storage = storage
+    def __init__(self) -> None:
         self._last_scope = ""
-        # In one group, a second pass would miss what the first has taken and will record again.
-        self._one_pass_at_a_time = asyncio.Lock()
-        self.alarm = Alarm()
 
-    async def run_once(self) -> None:
-        async with self._one_pass_at_a_time:
-            await self._storage.change_in_batches(self._carry_on)
-
-    def _carry_on(self, tx: Transaction) -> bool:
+    def __call__(self, tx: Transaction) -> bool:
         """One batch for one scope. Scopes take turns, so a large one holds up no other."""
         scope = cascades.next_scope(tx, self._last_scope) or cascades.next_scope(tx, "")
         if scope is None:

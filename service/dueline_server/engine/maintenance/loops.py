@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from typing import Protocol
 
 from dueline_server.domain.errors import Unavailable
 from dueline_server.domain.times import MILLISECOND
@@ -15,14 +14,8 @@ _RESTART_AFTER_S = 0.5
 _RETRY_WHEN_LOCKED_US = 50 * MILLISECOND
 
 
-class OnAlarm(Protocol):
-    alarm: Alarm
-
-    async def run_once(self) -> None: ...
-
-
 def not_at_once(next_due_at: int, now: int) -> int:
-    """When to look again. What is still due after a pass is in another server's hands."""
+    """When to look again. What is still due after a pass is locked by another server."""
     return next_due_at if next_due_at > now else now + _RETRY_WHEN_LOCKED_US
 
 
@@ -35,14 +28,14 @@ class Loops:
     def start(self, name: str, loop: Callable[[], Awaitable[None]]) -> None:
         self._tasks.append(asyncio.create_task(_supervise(name, loop), name=name))
 
-    def start_on_alarm(self, name: str, loop: OnAlarm) -> None:
+    def start_on_alarm(self, name: str, alarm: Alarm, once: Callable[[], Awaitable[None]]) -> None:
         async def run() -> None:
             while True:
-                await loop.alarm.wait()
+                await alarm.wait()
                 try:
-                    await loop.run_once()
+                    await once()
                 except Exception:
-                    loop.alarm.ring()
+                    alarm.ring()
                     raise
 
         self.start(name, run)

@@ -6,9 +6,11 @@ Hints and alarms only save time: with every one of them lost, this still finds a
 import asyncio
 from collections.abc import Callable
 
+from dueline_server.domain.errors import StorageFault
+from dueline_server.engine.maintenance.timed import TimedLoops
 from dueline_server.engine.storage import Storage
 from dueline_server.engine.writer.writer import Writer
-from dueline_server.store import next_due, queues
+from dueline_server.store import queues
 from dueline_server.store.db import locks
 from dueline_server.store.db.database import Database
 from dueline_server.store.db.transaction import Transaction
@@ -19,7 +21,10 @@ _INTERRUPT_AFTER_S = 20.0
 
 
 class Poller:
-    def __init__(self, database: Database, storage: Storage, writer: Writer) -> None:
+    def __init__(
+        self, database: Database, storage: Storage, writer: Writer, timed: TimedLoops
+    ) -> None:
+        self._timed = timed
         self._database = database
         self._storage = storage
         self._writer = writer
@@ -38,7 +43,12 @@ class Poller:
         if self._database.shared:
             self._writer.expect_runs()
             self._writer.audit()
-        now, self.capped_queues = await self._storage.change(_poll)
+        try:
+            now, self.capped_queues = await self._storage.change(self._poll)
+        except StorageFault:
+            # One loop's table may be at fault, so each loop must look for itself.
+            self._timed.wake_all()
+            raise
         for listener in self.listeners:
             listener(now)
 
@@ -49,16 +59,10 @@ class Poller:
             self._writer.give_up_if_stuck()
             self._database.interrupt_older_than(_INTERRUPT_AFTER_S)
 
-
-def _poll(tx: Transaction) -> tuple[int, set[str]]:
-    """The commit's changes set the alarms, as they do for any other transaction."""
-    locks.check_runs_writable(tx)
-    capped = queues.send_capped(tx) if tx.shared else None
-    due, changes = next_due.read(tx), tx.changes
-    changes.promote_at = min(changes.promote_at, due.promote_at)
-    changes.reap_at = min(changes.reap_at, due.reap_at)
-    changes.expire_at = min(changes.expire_at, due.expire_at)
-    changes.tick_at = min(changes.tick_at, due.tick_at)
-    changes.overdue_at = min(changes.overdue_at, due.overdue_at)
-    changes.cascades_recorded |= bool(due.has_cascades)
-    return tx.now, {name for (name,) in capped.rows} if capped else set()
+    def _poll(self, tx: Transaction) -> tuple[int, set[str]]:
+        """The commit's changes set the alarms, as they do for any other transaction."""
+        locks.check_runs_writable(tx)
+        capped = queues.send_capped(tx) if tx.shared else None
+        for name, at in self._timed.next_due(tx).items():
+            tx.changes.note_due(name, at)
+        return tx.now, {name for (name,) in capped.rows} if capped else set()

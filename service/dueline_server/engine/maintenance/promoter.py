@@ -1,10 +1,7 @@
 """Moves scheduled runs on when their time has come."""
 
 from dueline_server.engine import transitions
-from dueline_server.engine.alarm import Alarm
-from dueline_server.engine.maintenance.loops import not_at_once
-from dueline_server.engine.storage import Storage
-from dueline_server.store import lanes, next_due
+from dueline_server.store import lanes
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.runs import pending
 from dueline_server.store.runs.pending import DueRun
@@ -15,26 +12,19 @@ _LANES_PER_BATCH = 1_000
 
 
 class Promoter:
-    def __init__(self, storage: Storage) -> None:
-        self._storage = storage
+    def __init__(self) -> None:
         self._last_lane_id = BEFORE_ANY_LANE
-        self.alarm = Alarm()
 
-    async def run_once(self) -> None:
-        await self._storage.change_in_batches(self._promote)
-
-    def _promote(self, tx: Transaction) -> bool:
+    def __call__(self, tx: Transaction) -> bool:
         oldest = pending.lock_oldest_due(tx, _RUNS_PER_BATCH)
         transitions.promote(tx, oldest)
         if len(oldest) == _RUNS_PER_BATCH:
             transitions.promote(tx, self._due_in_other_queues(tx, oldest))
             return True
-        next_at = not_at_once(next_due.read(tx).promote_at, tx.now)
-        tx.changes.promote_at = min(tx.changes.promote_at, next_at)
         return False
 
     def _due_in_other_queues(self, tx: Transaction, oldest: list[DueRun]) -> list[DueRun]:
-        """So that one queue's backlog makes no other late. Lanes take turns, a page at a time."""
+        """Finds due runs in other queues, so that one queue's backlog makes no other late."""
         is_due = pending.scheduled_lanes(tx, self._last_lane_id, _LANES_PER_BATCH)
         self._last_lane_id = max(is_due) if len(is_due) == _LANES_PER_BATCH else BEFORE_ANY_LANE
         served = {lane.queue for lane in lanes.load(tx, (run.lane_id for run in oldest)).values()}

@@ -44,7 +44,7 @@ class Committed:
     answers: dict[Waiting, Any]
     refused: dict[Waiting, Lock]
     dispatched: Dispatched
-    # The lanes that `changes` names in its metrics and warnings.
+    # The lanes that the events of `changes` name.
     lanes: dict[int, Lane]
     # It is the first after a start, an outage or a standstill.
     has_recovered: bool
@@ -91,8 +91,7 @@ class Committer:
             if group.audited_tries:
                 results.audit(tx, group.audited_tries)
             reactions.react(tx)
-            named = [*changes.expired_runs, *(lane_id for lane_id, _, _ in changes.outcomes)]
-            lane_of = lanes.load(tx, named + [warning.lane_id for warning in changes.warnings])
+            lane_of = lanes.load(tx, changes.lanes_of_events())
             dispatcher.dispatch(tx, leasing=group.leasing)
         dispatched = dispatcher.committed(tx, leasing=group.leasing)
         now = tx.now if tx.has_begun else None

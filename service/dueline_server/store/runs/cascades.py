@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from dueline_server.domain.times import NEVER
+from dueline_server.domain.times import EARLIEST, NEVER
+from dueline_server.store.changes import Due
 from dueline_server.store.db.statement import (
     Param,
     Row,
@@ -76,7 +77,8 @@ _ANY_OF: Statement[Row] = Statement(
 
 def record(tx: Transaction, unfinished: Sequence[Cascade]) -> None:
     tx.send(_RECORD, unfinished)
-    tx.changes.cascades_recorded |= bool(unfinished)
+    if unfinished:
+        tx.changes.note_due(Due.CASCADE, EARLIEST)
 
 
 def settle_later(tx: Transaction, slot_keys: Collection[str], *, holding_back: bool) -> None:

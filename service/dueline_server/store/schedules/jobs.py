@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from dueline.v1.job_pb2 import Job
 from dueline_server.domain.ids import partition_of
 from dueline_server.domain.jobs import RUN_ONCE, StoredJob, tenant_of
+from dueline_server.store.changes import Due
 from dueline_server.store.db import locks
 from dueline_server.store.db.statement import (
     NOW,
@@ -215,12 +216,11 @@ def _copied_from(job: Job) -> Row:
 
 
 def note_next_due(tx: Transaction, saved: Sequence[StoredJob]) -> None:
-    changes = tx.changes
     for job in saved:
         if job.enabled and job.next_run_at is not None and not job.schedule_error:
-            changes.tick_at = min(changes.tick_at, job.next_run_at)
+            tx.changes.note_due(Due.TICK, job.next_run_at)
         if job.overdue_at is not None:
-            changes.overdue_at = min(changes.overdue_at, job.overdue_at)
+            tx.changes.note_due(Due.OVERDUE, job.overdue_at)
 
 
 def delete(tx: Transaction, names: Collection[str]) -> None:

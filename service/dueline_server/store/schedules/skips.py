@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from dueline_server.domain.firing import MAX_COUNTED_SKIPS, SkippedTicks
 from dueline_server.domain.times import EARLIEST
+from dueline_server.store.changes import TickSkipped
 from dueline_server.store.db.statement import NOW, Row, Rows, Statement, first_per_row, key_is
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.tables import skips
@@ -55,7 +56,8 @@ def record(tx: Transaction, new: Sequence[NewSkip]) -> None:
             extended.append((seq, skipped.last_at, skipped.ticks))
         else:
             inserted.append((job_name, *skipped))
-        tx.changes.skipped_ticks[skipped.reason] += skipped.ticks or MAX_COUNTED_SKIPS + 1
+        # A span that is too long to count adds the least that it can be.
+        tx.changes.emit(TickSkipped(skipped.reason), skipped.ticks or MAX_COUNTED_SKIPS + 1)
     tx.send(_EXTEND, extended)
     tx.send(_INSERT, inserted)
 
