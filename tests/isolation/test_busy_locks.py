@@ -8,9 +8,9 @@ from contextlib import contextmanager
 import psycopg
 import pytest
 
-from dueline.v1.service_pb2 import EnqueueRequest
+from dueline.v1.service_pb2 import EnqueueRequest, ReportResultRequest
 from dueline_server.engine.writer import writer
-from tests.support.calls import CALL_TIMEOUT_S, refused
+from tests.support.calls import CALL_TIMEOUT_S, refused, result
 from tests.support.link import Link
 from tests.support.tools import eventually
 
@@ -62,6 +62,21 @@ def test_a_stuck_key_holds_up_only_its_own_calls(postgres_db, api, halvings, mon
             assert api.report(api.reserve(queues=["other"])[0]).accepted
         assert not any(call.done() for call in stuck)
     assert {call.code().name for call in stuck} == {"OK"}
+    assert halvings == []
+
+
+def test_results_for_a_stuck_run_hold_up_no_others(postgres_db, api, halvings, monkeypatch):
+    monkeypatch.setattr(writer, "_DEADLINE_S", CALL_TIMEOUT_S)
+    api.enqueue()
+    [held] = api.reserve()
+    request = ReportResultRequest(results=[result(held)])
+    with rows_locked(postgres_db, "run_states"):
+        stuck = [api.stub.ReportResult.future(request, CALL_TIMEOUT_S) for _ in range(5)]
+        for _ in range(5):
+            api.enqueue(queue="other")
+            assert api.report(api.reserve(queues=["other"])[0]).accepted
+        assert not any(call.done() for call in stuck)
+    assert all(call.result().acks[0].accepted for call in stuck)
     assert halvings == []
 
 

@@ -5,7 +5,7 @@ names too few locks is still correct, though it may then keep its whole group wa
 """
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from enum import StrEnum
 from itertools import islice
 from typing import Any, NamedTuple
@@ -18,10 +18,13 @@ from dueline_server.store.db import locks
 from dueline_server.store.db.locks import WantedLock
 from dueline_server.store.db.statement import Statement, in_list
 from dueline_server.store.db.transaction import Transaction
-from dueline_server.store.tables import debounce_keys, jobs, slots
+from dueline_server.store.runs.lookup import NOT_FINISHED, id_in
+from dueline_server.store.tables import debounce_keys, jobs, run_states, slots
 
 # PostgreSQL's table of advisory locks has room for 64 a connection, by default.
 _MAX_ADVISORY_LOCKS = 500
+
+_run = run_states.c
 
 
 class Kind(StrEnum):
@@ -29,6 +32,7 @@ class Kind(StrEnum):
     DEBOUNCE_KEY = "debounce key"
     SLOT = "concurrency key"
     JOB = "job"
+    RUN = "run"
 
 
 class Lock(NamedTuple):
@@ -40,9 +44,9 @@ class Lock(NamedTuple):
         return f"the {self.kind} {quoted(callers_key(self.name))}"
 
 
-def _busy_rows(key: sa.Column[Any]) -> Statement[tuple[str]]:
+def _busy_rows(key: sa.Column[Any], is_named: Any = None) -> Statement[tuple[str]]:
     """Locks the named rows that are free, and selects the names of the others."""
-    stored = sa.select(key).where(in_list(key, "names"))
+    stored = sa.select(key).where(in_list(key, "names") if is_named is None else is_named)
     locked = stored.with_for_update(skip_locked=True).subquery()
     return Statement(postgresql=stored.except_(sa.select(locked)))
 
@@ -52,12 +56,36 @@ _BUSY_ROWS = {
     Kind.DEBOUNCE_KEY: _busy_rows(debounce_keys.c.debounce_key),
     Kind.SLOT: _busy_rows(slots.c.slot_key),
     Kind.JOB: _busy_rows(jobs.c.job_name),
+    Kind.RUN: _busy_rows(_run.id, id_in("names")),
 }
+_KEYS_OF_RUNS: Statement[tuple[str, str | None, str | None]] = Statement(
+    sa.select(_run.id, _run.debounce_key, _run.job_name).where(
+        id_in("ids"), NOT_FINISHED, _run.debounce_key.is_not(None) | _run.job_name.is_not(None)
+    )
+)
+
+
+def to_end_runs(tx: Transaction, run_ids: Collection[str]) -> dict[str, list[Lock]]:
+    """By the id of each run whose end takes locks besides its own, those locks.
+
+    Its slot is not among them, since a busy slot is left to be settled later.
+    """
+    found = tx.run(_KEYS_OF_RUNS, ids=run_ids) if run_ids else ()
+    kinds = Kind.DEBOUNCE_KEY, Kind.JOB
+    return {
+        run_id: [Lock(kind, name) for kind, name in zip(kinds, names, strict=True) if name]
+        for run_id, *names in found
+    }
+
+
+def _with_advisory_locks(wanted: Iterable[Lock]) -> list[Lock]:
+    """Leaves out runs, which are many and always have a row."""
+    return sorted(islice((lock for lock in wanted if lock.kind != Kind.RUN), _MAX_ADVISORY_LOCKS))
 
 
 def wait_for(tx: Transaction, wanted: Collection[Lock]) -> None:
     """Queues for the locks, in an order that all servers share. Call it before locking anything."""
-    for kind, name in islice(sorted(wanted), _MAX_ADVISORY_LOCKS):
+    for kind, name in _with_advisory_locks(wanted):
         locks.lock(tx, kind, name)
 
 
@@ -67,7 +95,7 @@ def try_all(tx: Transaction, wanted: Collection[Lock]) -> set[Lock]:
     A name has an advisory lock, because its row may not exist yet. Its row is tried as well,
     because work that named nothing, or another program, may hold that alone.
     """
-    advisory = sorted(islice(wanted, _MAX_ADVISORY_LOCKS))
+    advisory = _with_advisory_locks(wanted)
     busy_names = locks.try_locks(
         tx, (WantedLock(str(n), *lock, exclusive=True) for n, lock in enumerate(advisory))
     )

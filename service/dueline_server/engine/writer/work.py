@@ -54,7 +54,16 @@ def locks_of(work: Work) -> Collection[Lock]:
             wanted.add(Lock(Kind.DEBOUNCE_KEY, params.debounce.key))
         if params.slot_key:
             wanted.add(Lock(Kind.SLOT, params.slot_key))
+        if params.parent_id:
+            wanted.add(Lock(Kind.RUN, params.parent_id))
     return wanted
+
+
+def runs_held_by(work: Work) -> list[str]:
+    """The ids of the runs that a worker's message is about."""
+    if isinstance(work, Reports | Renewals):
+        return [item.run_id for item in work.items]
+    return [item.call.run_id for item in work.items] if isinstance(work, StepWrites) else []
 
 
 def apply(tx: Transaction, works: Sequence[Work]) -> list[Any]:
