@@ -85,12 +85,12 @@ def send_settings(tx: Transaction, names: Collection[str]) -> Reply[Row]:
 def settings_in(reply: Reply[Row], names: Iterable[str]) -> dict[str, QueueSettings]:
     found = {name: QueueSettings(name) for name in names}
     for name, paused, most, runs, per_ms, fair, starts_json in reply.rows:
-        starts = _recent_starts(starts_json)
+        starts = parsed_starts(starts_json)
         found[name] = QueueSettings(name, bool(paused), most, runs, per_ms, bool(fair), starts)
     return found
 
 
-def _recent_starts(stored: str) -> tuple[tuple[int, int], ...]:
+def parsed_starts(stored: str) -> tuple[tuple[int, int], ...]:
     try:
         return tuple((int(at), int(count)) for at, count in json.loads(stored))
     except (ValueError, TypeError):

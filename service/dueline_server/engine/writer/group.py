@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from dueline_server.domain.errors import StorageFault
 from dueline_server.domain.runs import Lane
 from dueline_server.engine import reactions
 from dueline_server.engine.commands import results
@@ -11,6 +12,7 @@ from dueline_server.engine.dispatch.dispatcher import Dispatched, Dispatcher, Wa
 from dueline_server.engine.writer import work
 from dueline_server.engine.writer.availability import Availability
 from dueline_server.engine.writer.backlog import Waiting
+from dueline_server.engine.writer.clock_watch import ClockStepped, ClockWatch
 from dueline_server.engine.writer.locking import Locking
 from dueline_server.store import lanes
 from dueline_server.store.changes import Changes
@@ -59,6 +61,7 @@ class Committer:
         self._dispatcher = dispatcher
         self._availability = availability
         self._locking = Locking()
+        self._clock = ClockWatch(is_injected=database.has_injected_clock)
 
     def commit(self, group: Group) -> Committed:
         self._dispatcher.wake(group.wakeups)
@@ -67,6 +70,11 @@ class Committer:
                 return self._attempt(group, cautious=attempt > 1)
             except BaseException as error:
                 self._dispatcher.rolled_back()
+                if isinstance(error, ClockStepped):
+                    self._availability.interrupt()
+                elif isinstance(error, StorageFault):
+                    # If following a step is what fails, it must not fail every transaction.
+                    self._clock.forget_step()
                 may_pass = isinstance(error, LockBusy) and self._locking.note_timeout()
                 if not (may_pass or isinstance(error, Conflict)) or attempt == _MAX_ATTEMPTS:
                     raise
@@ -84,6 +92,7 @@ class Committer:
         with self._database.write(group.lock_timeout_ms) as tx:
             tx.cautious, changes = cautious, tx.changes
             dispatcher.begin(tx)
+            self._clock.begin(tx)
             refused = self._locking.refusals(tx, group.batch) if tx.shared else {}
             recovered_at = self._prove_writable(tx) if recovering else None
             going = [each for each in group.batch if each not in refused]
@@ -93,6 +102,8 @@ class Committer:
             reactions.react(tx)
             lane_of = lanes.load(tx, changes.lanes_of_events())
             dispatcher.dispatch(tx, leasing=group.leasing)
+            self._clock.check(tx)
+        self._clock.forget_step()
         dispatched = dispatcher.committed(tx, leasing=group.leasing)
         now = tx.now if tx.has_begun else None
         if now is not None:

@@ -54,8 +54,9 @@ class Database(ABC):
     shared: ClassVar[bool]
     driver_error: ClassVar[type[Exception]]
 
-    def __init__(self, engine: sa.Engine, location: str) -> None:
+    def __init__(self, engine: sa.Engine, location: str, clock: Clock | None) -> None:
         self.engine = engine
+        self.has_injected_clock = clock is not None
         # Safe to print: it holds no password.
         self.location = location
         self.known_lanes = LaneCache()

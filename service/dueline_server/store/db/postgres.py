@@ -117,7 +117,7 @@ class Postgres(Database):
             use_native_hstore=False,
         )
         sa.event.listen(engine, "checkout", _replace_if_closed)
-        super().__init__(engine, url.location)
+        super().__init__(engine, url.location, clock)
 
     def _connect(self) -> Connection:
         # psycopg prepares nothing, as on a rollback it would discard the pipeline's statements too.

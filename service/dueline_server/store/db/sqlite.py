@@ -99,7 +99,7 @@ class Sqlite(Database):
             isolation_level="AUTOCOMMIT",
             hide_parameters=True,
         )
-        super().__init__(engine, str(self.path))
+        super().__init__(engine, str(self.path), clock)
 
     def _connect(self) -> sqlite3.Connection:
         if self._served_files:

@@ -98,7 +98,7 @@ def holds_lease(given: Rows) -> list[Any]:
 _latest_start = _run.started_at + MILLISECOND * sa.func.coalesce(_run.extra_ms, 0)
 
 
-def _lease_end(start: Any, length_ms: Any, started_at: Any) -> sa.ColumnElement[int]:
+def lease_end(start: Any, length_ms: Any, started_at: Any) -> sa.ColumnElement[int]:
     """No lease outlasts `run_state.times_out_at`."""
     times_out_at = sa.case(
         (_run.timeout_ms > 0, started_at + MILLISECOND * _run.timeout_ms), else_=NEVER
@@ -125,7 +125,7 @@ def _grant(match: Any, given: Any, rows: Rows | None = None) -> Statement[Leased
             started_at=started_at,
             start_deadline_at=None,
             extra_ms=given["extra_ms"],
-            expires_at=_lease_end(latest_start, given["length_ms"], latest_start),
+            expires_at=lease_end(latest_start, given["length_ms"], latest_start),
         )
     )
     return Statement(update, postgresql=update.returning(*_leased), rows=rows, returns=LeasedRun)
@@ -145,7 +145,7 @@ _RENEW = Statement(
     run_states.update()
     .where(*holds_lease(_renewals))
     .values(
-        expires_at=_lease_end(NOW, _run.lease_ms, _latest_start),
+        expires_at=lease_end(NOW, _run.lease_ms, _latest_start),
         checkpoint_bytes=sa.func.coalesce(_renewals.c.new_bytes, _run.checkpoint_bytes),
     )
     .returning(*columns_of(Lease, run_states)),
@@ -161,7 +161,7 @@ _CURRENT = Statement(
 )
 
 # As in `run_state.expiry_report`, each try has a whole lease from when the server came back.
-_end_of_grace = _lease_end(Param("available_since"), _run.lease_ms, _latest_start)
+_end_of_grace = lease_end(Param("available_since"), _run.lease_ms, _latest_start)
 _EXPIRED: Statement[tuple[str]] = Statement(
     sa.select(_run.id)
     .where(_is_running, _run.expires_at <= Param("cutoff"))
