@@ -19,12 +19,13 @@ READS = {
     *("GetRun", "ListRuns", "ListQueues", "ListWorkers", "ListApps", "GetServerInfo"),
     "ListFailures",
     "GetRunLog",
+    "ListEvents",
     *("ListSteps", "ListDependencies"),
 }
 PRODUCING = {"Enqueue", "InvokeCapability", "CancelRun", "CancelRuns", "RetryRun", "RetryRuns"}
 ALLOWED = {
     "viewer": READS,
-    "producer": READS | PRODUCING | {"SignalRun"},
+    "producer": READS | PRODUCING | {"SignalRun", "PublishEvent"},
     "worker": {"ReserveRun", "ReportResult", "Heartbeat", "Subscribe", "Enqueue", "GetServerInfo"}
     | {"StoreStep", "StartWait", "AddChild", "ListSteps", "ListDependencies"},
     "admin": set(METHODS),
@@ -116,6 +117,7 @@ class Victim:
         root.upsert("their-job", "private", **job, overlap_policy="OVERLAP_POLICY_SKIP")
         root.ApplyManifest(manifest={"name": "their-app", "provides": ["private"]})
         root.UpdateQueue(name="theirs", concurrency_limit=100)
+        root.PublishEvent(name="private", tenant_id=1)
         self.start = server.clock.now
         server.advance(60)
         server.advance(60)
@@ -135,6 +137,7 @@ class Victim:
             root.GetJob(job_name="their-job"),
             root.ListRevisions(job_name="their-job"),
             root.ListApps(),
+            root.ListEvents(),
             (queue.paused, queue.concurrency_limit),
         ]
 
@@ -182,6 +185,8 @@ class Victim:
                 for asked in (pending, pending | {"dry_run": True}, {"run_id": self.held.id})
             ],
             "RetryRun": [({"run_id": self.cancelled}, hidden)],
+            "PublishEvent": [({"name": "go", "tenant_id": 1}, denied)],
+            "ListEvents": [(asked, denied | empty) for asked in ({}, {"tenant_id": 1})],
             "SignalRun": [(pending | {"name": "go"}, hidden)],
             **dict.fromkeys(["ListSteps", "ListDependencies"], ((lease(self.held), hidden),)),
             "StoreStep": [(result(self.held, name="step"), hidden)],

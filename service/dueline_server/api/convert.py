@@ -105,6 +105,7 @@ def status_message(loaded: Loaded) -> JobStatus:
         step_count=run.step_count,
         dependency_count=run.dependency_count,
         awaited_signal=run.awaited_signal or "",
+        from_event=spec.is_from_event,
     )
     if data is not None and spec.binary:
         status.binary_payload = data
@@ -179,6 +180,7 @@ def _common_fields(delivery: Delivery, run: LeasedRun) -> JobPayload:
         scheduled_for=to_timestamp(run.scheduled_for),
         traceparent=spec.traceparent,
         step_count=run.step_count,
+        from_event=spec.is_from_event,
     )
     if spec.binary:
         payload.binary_data = b"?"

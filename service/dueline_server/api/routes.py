@@ -18,6 +18,7 @@ from dueline_server.api.rpcs import (
     apps,
     bulk,
     clock,
+    events,
     jobs,
     logs,
     queues,
@@ -79,6 +80,8 @@ _OWN_ROUTES = {
     "RetryRuns": Route(bulk.retry_runs, PRODUCERS, waits=True),
     "Explain": Route(runs.explain, READERS),
     "SignalRun": Route(workflows.signal_run, PRODUCERS),
+    "PublishEvent": Route(events.publish_event, PRODUCERS, floods=True),
+    "ListEvents": Route(events.list_events, READERS),
     # A worker may read only a run that it holds.
     "ListSteps": Route(workflows.list_steps, (*READERS, *WORKERS)),
     "ListDependencies": Route(workflows.list_dependencies, (*READERS, *WORKERS)),

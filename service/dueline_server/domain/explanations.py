@@ -336,6 +336,9 @@ def _schedule_blockers(stored: StoredJob, ticking: bool, now: int) -> Iterator[R
             "Upsert it with a schedule that can."
         )
         yield Reason(code=codes.REASON_CODE_BROKEN_SCHEDULE, message=message)
+    elif job.on_event:
+        message = f"{name} runs at each event `{job.on_event}` (`dueline events publish`)."
+        yield Reason(code=codes.REASON_CODE_EVENT, message=message)
     elif job.schedule_kind == MANUAL:
         message = f"{name} is manual: it runs only when asked (`dueline run`)."
         yield Reason(code=codes.REASON_CODE_NOT_DUE, message=message)

@@ -51,6 +51,12 @@ def tick_run_id(job_id: str, tick: int) -> str:
     return _time_ordered(tick // 1_000, "8", digest(job_id, tick, size=9).hex())
 
 
+def event_run_id(job_id: str, event_seq: int, published_at: int) -> str:
+    """As `tick_run_id`, for the tick that an event is."""
+    noise = digest(job_id, "event", event_seq, size=9).hex()
+    return _time_ordered(published_at // 1_000, "8", noise)
+
+
 def legacy_child_id(parent_id: str, path: str) -> str:
     """The id that the SDKs of version 0.1 derived for a child."""
     noise = hashlib.sha256(f"{parent_id}/{path}".encode()).hexdigest()

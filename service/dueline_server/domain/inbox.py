@@ -1,11 +1,12 @@
-"""What a call of `dueline.enqueue` asked for, and the failed run that stands for a refused one."""
+"""What a call in SQL asked for, and the failed run that stands for a refused one."""
 
 import json
 from collections.abc import Callable
 from typing import NamedTuple
 
 from dueline.v1.payload_pb2 import NewRun
-from dueline_server.domain import limits
+from dueline.v1.service_pb2 import PublishEventRequest
+from dueline_server.domain import events, limits
 from dueline_server.domain.access import Principal, Role
 from dueline_server.domain.dependencies import checked_after
 from dueline_server.domain.errors import Invalid
@@ -16,6 +17,10 @@ SQL_CALLER = Principal("sql", Role.PRODUCER)
 
 # Reads protobuf's JSON form, or raises Invalid.
 RunDecoder = Callable[[bytes], NewRun]
+
+# `dueline.publish` writes this before an event's name, in the place of a run's type.
+EVENT_MARK = "\x1f"
+_REFUSED_EVENT_TYPE = "dueline.publish"
 
 _SCOPE_KEYS = ("queue", "tenant_id", "tenantId")
 
@@ -39,12 +44,22 @@ def decoded_options(options_json: bytes, decode: RunDecoder) -> Options:
         return Options(NewRun(), fault)
 
 
+def decoded_event(marked_name: str, options_json: bytes, data: bytes) -> events.NewEvent:
+    """`dueline.publish` has checked the options' names, and written each value as text."""
+    options = json.loads(options_json)
+    if "tenant_id" in options:
+        options["tenant_id"] = int(options["tenant_id"])
+    name = marked_name.removeprefix(EVENT_MARK)
+    request = PublishEventRequest(name=name, data_json=data.decode(), **options)
+    return events.checked_event(request, SQL_CALLER)
+
+
 def refused_params(job_type: str, is_binary: bool, fields: NewRun) -> InsertParams:
     """It has no key and no dependency, so that it can hold up no other run."""
     tenant_id = fields.tenant_id if fields.HasField("tenant_id") else None
     lane = Lane(
         queue=_as_name(fields.queue or limits.DEFAULT_QUEUE),
-        job_type=_as_name(job_type),
+        job_type=_REFUSED_EVENT_TYPE if job_type.startswith(EVENT_MARK) else _as_name(job_type),
         tenanted=tenant_id is not None,
     )
     return InsertParams(lane, Spec(binary=is_binary, is_refused=True).encode(), tenant_id=tenant_id)

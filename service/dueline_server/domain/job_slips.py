@@ -26,7 +26,10 @@ _LONG_AGO = DAY
 # Enough to show the shortest gaps of most schedules.
 _TICKS_SAMPLED = 12
 _QUEUES = ("pool", "alert.queue")
-_NAMES = {field: attrgetter(field) for field in ("job_name", "script_name", "region", *_QUEUES)}
+_NAMES = {
+    field: attrgetter(field)
+    for field in ("job_name", "script_name", "region", "on_event", *_QUEUES)
+}
 _JITTER_AND_ROOM = attrgetter("jitter_ms", "cron_expr", "concurrency", "overlap_policy")
 
 

@@ -12,6 +12,7 @@ from dueline_server.domain.retries import Bounds, Retries
 from dueline_server.domain.runs import (
     DEFAULT_MAX_CHILDREN,
     DEFAULT_MAX_DEPTH,
+    UNLIMITED,
     InsertParams,
     Lane,
     Spec,
@@ -24,9 +25,13 @@ from dueline_server.domain.zones import find_zone
 CRON = job_pb2.SCHEDULE_KIND_CRON
 RUN_ONCE = job_pb2.SCHEDULE_KIND_RUN_ONCE
 MANUAL = job_pb2.SCHEDULE_KIND_MANUAL
+EVENT = job_pb2.SCHEDULE_KIND_EVENT
+_KIND_NAMES = {CRON: "a cron", RUN_ONCE: "a run-once", MANUAL: "a manual", EVENT: "an event"}
 
 MAX_ALERT_FAILURES = 10_000
 DEFAULT_ALERT_QUEUE = "alerts"
+# An event's data and these together stay within the limit on a run's data.
+_MAX_EVENT_PARAMS_BYTES = 512 * limits.KIB
 
 
 class StoredJob(NamedTuple):
@@ -124,7 +129,23 @@ def checked_definition(job: Job) -> tuple[Job, list[str]]:
     schedule, schedule_warnings = check(checked_schedule, job) or (Job(), [])
     faults.raise_any()
     definition.MergeFrom(schedule)
+    if definition.schedule_kind == EVENT:
+        _check_event_job(definition)
+        definition.overlap_policy = job_pb2.OVERLAP_POLICY_BUFFER_ALL
+        definition.concurrency = definition.concurrency if job.concurrency else 0
     return definition, bounds.warnings + schedule_warnings
+
+
+def _check_event_job(job: Job) -> None:
+    if job.overlap_policy in (job_pb2.OVERLAP_POLICY_SKIP, job_pb2.OVERLAP_POLICY_REPLACE):
+        raise Invalid("overlap_policy", "cannot be set on an event job, as each event gets its run")
+    if not job.params_json.lstrip().startswith("{"):
+        raise Invalid("params_json", "must be an object, as it is laid over each event's data")
+    limits.check_size("params_json", job.params_json.encode(), _MAX_EVENT_PARAMS_BYTES)
+
+
+def slot_limit_of(job: Job) -> int:
+    return job.concurrency or UNLIMITED
 
 
 def checked_schedule(job: Job) -> tuple[Job, list[str]]:
@@ -145,9 +166,11 @@ def checked_schedule(job: Job) -> tuple[Job, list[str]]:
     if kind == CRON and job.cron_expr.strip():
         schedule = faults.check(parse_schedule, job.cron_expr, timezone, anchor_at)
     excluded_dates = faults.check(checked_dates, job.excluded_dates)
+    on_event = faults.check(limits.check_name, "on_event", job.on_event)
     faults.raise_any()
     checked = Job(
         schedule_kind=kind,
+        on_event=on_event,
         cron_expr=schedule.expression if schedule else "",
         timezone=timezone,
         start_at=to_timestamp(start_at),
@@ -162,17 +185,19 @@ def checked_schedule(job: Job) -> tuple[Job, list[str]]:
 
 def _checked_kind(job: Job, faults: Faults) -> job_pb2.ScheduleKind.ValueType:
     has_cron, has_once = bool(job.cron_expr.strip()), job.HasField("run_once_at")
-    kind = job.schedule_kind or (CRON if has_cron else RUN_ONCE if has_once else MANUAL)
-    kind_name = {CRON: "cron", RUN_ONCE: "run-once", MANUAL: "manual"}.get(kind)
+    inferred = CRON if has_cron else RUN_ONCE if has_once else EVENT if job.on_event else MANUAL
+    kind = job.schedule_kind or inferred
+    kind_name = _KIND_NAMES.get(kind)
     if kind_name is None:
         raise Invalid("schedule_kind", f"{kind} is not a schedule kind")
     for field, given, wanted in (
         ("cron_expr", has_cron, kind == CRON),
         ("run_once_at", has_once, kind == RUN_ONCE),
+        ("on_event", bool(job.on_event), kind == EVENT),
     ):
         if given != wanted:
             verdict = "is required for" if wanted else "cannot be set on"
-            faults.append(Fault(field, f"{verdict} a {kind_name} job"))
+            faults.append(Fault(field, f"{verdict} {kind_name} job"))
     for field, given, verb in (
         ("start_at", job.HasField("start_at"), "bounds"),
         ("end_at", job.HasField("end_at"), "bounds"),
@@ -180,7 +205,7 @@ def _checked_kind(job: Job, faults: Faults) -> job_pb2.ScheduleKind.ValueType:
         ("excluded_dates", bool(job.excluded_dates), "applies to"),
     ):
         if given and kind != CRON:
-            faults.append(Fault(field, f"{verb} only cron jobs, and this is a {kind_name} job"))
+            faults.append(Fault(field, f"{verb} only cron jobs, and this is {kind_name} job"))
     return kind
 
 

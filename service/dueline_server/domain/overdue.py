@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from dueline.v1.job_pb2 import Job
 from dueline_server.domain.errors import Invalid
-from dueline_server.domain.jobs import CRON, MANUAL, StoredJob
+from dueline_server.domain.jobs import CRON, EVENT, MANUAL, StoredJob
 from dueline_server.domain.times import LATEST, MILLISECOND, SECOND
 from dueline_server.domain.timetable import Timetable, next_firing
 
@@ -51,8 +51,8 @@ def quiet_since(stored: StoredJob) -> int:
 def _end_of_span(stored: StoredJob, job: Job) -> int | None:
     span, timetable = job.alert.no_success_for_ms * MILLISECOND, Timetable.of(job)
     end = max(quiet_since(stored), timetable.start, timetable.once_at or 0) + span
-    # Something outside starts the runs of a manual job, so one is always taken to be due.
-    if job.schedule_kind != MANUAL:
+    # Something outside starts the runs of these jobs, so one is always taken to be due.
+    if job.schedule_kind not in (MANUAL, EVENT):
         if (tick := _first_tick_without_success(stored, job, timetable)) is None:
             return None
         if tick > end:

@@ -11,6 +11,8 @@ from dueline_server.domain.retries import Retries
 
 DEFAULT_MAX_CHILDREN = 1_000
 DEFAULT_MAX_DEPTH = 10
+# The limit of a slot that has none.
+UNLIMITED = 2**31 - 1
 
 # Joins the parts of a scoped key. Names cannot contain it.
 KEY_SEPARATOR = "\x1f"
@@ -120,6 +122,12 @@ class Spec(NamedTuple):
     # A bit for each field of the retry policy and the timeout that its task may decide. See
     # `domain.task_policies`.
     unset: int = 0
+    # The seq of the event that started its root run, if one did.
+    event_seq: int = 0
+
+    @property
+    def is_from_event(self) -> bool:
+        return bool(self.event_seq) and not self.depth
 
     def encode(self) -> bytes:
         return _encoded(self)

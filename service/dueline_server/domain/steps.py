@@ -14,6 +14,10 @@ FUNCTION = workflow_pb2.STEP_KIND_FUNCTION
 TIMER = workflow_pb2.STEP_KIND_TIMER
 SIGNAL = workflow_pb2.STEP_KIND_SIGNAL
 CHILDREN = workflow_pb2.STEP_KIND_CHILDREN
+EVENT = workflow_pb2.STEP_KIND_EVENT
+ANY = workflow_pb2.STEP_KIND_ANY
+# These waits name what they are for apart from their own name. See `store.events.listeners`.
+LISTENING_KINDS = (EVENT, ANY)
 
 WAITING = workflow_pb2.STEP_STATE_WAITING
 SUCCEEDED = workflow_pb2.STEP_STATE_SUCCEEDED
@@ -133,8 +137,8 @@ def checked_call(request: pb.StoreStepRequest | pb.StartWaitRequest) -> StepCall
     kind = FUNCTION
     if isinstance(request, pb.StartWaitRequest):
         kind = request.kind
-        if kind not in (TIMER, SIGNAL, CHILDREN):
-            raise Invalid("kind", "must be TIMER, SIGNAL or CHILDREN")
+        if kind not in (TIMER, SIGNAL, CHILDREN, *LISTENING_KINDS):
+            raise Invalid("kind", "must be TIMER, SIGNAL, CHILDREN, EVENT or ANY")
     started_after = limits.check_range("started_after", request.started_after, 0)
     arguments = request.arguments_json
     return StepCall(
@@ -143,7 +147,7 @@ def checked_call(request: pb.StoreStepRequest | pb.StartWaitRequest) -> StepCall
         key=checked_key(kind, request.name, request.number, request.item),
         finish_order=limits.check_range("finish_order", request.finish_order, 0) or None,
         started_after=started_after if request.HasField("started_after") else None,
-        arguments=_checked_value("arguments_json", arguments) if arguments else None,
+        arguments=checked_value("arguments_json", arguments) if arguments else None,
         keep_attempts=request.keep_attempts,
     )
 
@@ -156,7 +160,7 @@ def checked_result(request: pb.StoreStepRequest) -> StepResult:
         return StepResult(None, NULL, duration_ms * MILLISECOND)
     if request.outcome not in _STATE_OF_OUTCOME:
         raise Invalid("outcome", "must be SUCCEEDED, FAILED, FAILED_PERMANENTLY or CANCELLED")
-    value = _checked_value("value_json", request.value_json)
+    value = checked_value("value_json", request.value_json)
     return StepResult(request.outcome, value, duration_ms * MILLISECOND)
 
 
@@ -178,11 +182,11 @@ def checked_signal(request: pb.SignalRunRequest) -> NewSignal:
     return NewSignal(
         limits.check_name("name", request.name, required=True),
         limits.check_name("signal_id", request.signal_id) or None,
-        _checked_value("data_json", request.data_json),
+        checked_value("data_json", request.data_json),
     )
 
 
-def _checked_value(field: str, text: str) -> bytes:
+def checked_value(field: str, text: str) -> bytes:
     return limits.check_json(field, text, MAX_VALUE_BYTES).encode() if text else NULL
 
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from dueline.v1 import status_pb2 as codes
 from dueline.v1.status_pb2 import Reason
-from dueline_server.domain import steps
-from dueline_server.domain.runs import Phase, Run
+from dueline_server.domain import events, steps
+from dueline_server.domain.runs import KEY_SEPARATOR, Phase, Run
 from dueline_server.domain.steps import Step
 from dueline_server.domain.times import relative_in_words
 
@@ -25,6 +25,8 @@ class Holdup(NamedTuple):
     named: Sequence[Run] = ()
     # For a wait for a signal, the first few names of the signals that no wait has taken.
     unconsumed: Sequence[str] = ()
+    # For a wait that listens, the topics of its events and the names of its signals.
+    topics: Sequence[str] = ()
 
 
 def explain_wait(run: Run, holdup: Holdup, now: int) -> Reason:
@@ -40,7 +42,10 @@ def explain_wait(run: Run, holdup: Holdup, now: int) -> Reason:
         runs = f"{holdup.unmet:,} of {_counted(step.child_count, 'child', 'children')}"
         message = f"Waits for {runs} of `{step.name}`{_listed(holdup, now)}. {since}"
         return Reason(code=codes.REASON_CODE_CHILDREN, message=message)
-    until = f"`{step.name}`, until {relative_in_words(run.run_at, now)}. {since}"
+    deadline = f"until {relative_in_words(run.run_at, now)}. {since}"
+    if step.kind in steps.LISTENING_KINDS:
+        return _explain_listening(run, holdup.topics, deadline)
+    until = f"`{step.name}`, {deadline}"
     if step.kind == steps.SIGNAL:
         message = f"Waits for the signal {until} It can be sent (`dueline runs signal`)."
         if holdup.unconsumed:
@@ -49,6 +54,23 @@ def explain_wait(run: Run, holdup: Holdup, now: int) -> Reason:
         return Reason(code=codes.REASON_CODE_SIGNAL, message=message)
     message = f"Waits for the timer {until} It can be moved (`dueline runs update`)."
     return Reason(code=codes.REASON_CODE_TIMER, message=message)
+
+
+def _explain_listening(run: Run, topics: Sequence[str], deadline: str) -> Reason:
+    awaited, remedies = [], {}
+    for topic in topics:
+        if KEY_SEPARATOR in topic:
+            name, key = events.name_and_key(topic)
+            awaited.append(f"the event `{name}` with {f'the key `{key}`' if key else 'no key'}")
+            tenant = "" if run.tenant_id is None else f" --tenant {run.tenant_id}"
+            remedies["event"] = f"An event can be published (`dueline events publish{tenant}`)."
+        else:
+            awaited.append(f"the signal `{topic}`")
+            remedies["signal"] = "A signal can be sent (`dueline runs signal`)."
+    return Reason(
+        code=codes.REASON_CODE_EVENT if "event" in remedies else codes.REASON_CODE_SIGNAL,
+        message=f"Waits for {' or '.join(awaited)}, {deadline} {' '.join(remedies.values())}",
+    )
 
 
 def explain_cancel(run: Run, holdup: Holdup, now: int) -> Reason:

@@ -1,10 +1,11 @@
-"""The rules of waiting, for dependencies, children, signals and timers alike.
+"""The rules of waiting, for dependencies, children, signals, events and timers alike.
 
 A run that must wait is put in the phase WAITING. In the same transaction, and again whenever
 anything that it waits for changes, `engine.coordination.waiting` locks it, reads how its wait
 stands and asks `next_move`. Nothing is counted down, so a check that is repeated does no harm.
 """
 
+from collections.abc import Iterable
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -18,6 +19,17 @@ AFTER = 0
 MOVABLE_PHASES = (Phase.WAITING, Phase.CANCELLED)
 # The waits that `next_move` can end.
 CHECKED_REASONS = (WaitReason.DEPENDENCIES, WaitReason.STEP)
+
+
+class Arrival(NamedTuple):
+    """An event or a signal that has come for a wait that listens. They sort in order of coming."""
+
+    at: int
+    is_event: bool
+    # The event's seq, or the signal's position.
+    order: int
+    # The event's topic, or the signal's name.
+    topic: str
 
 
 class Waiter(NamedTuple):
@@ -43,6 +55,9 @@ class Waiter(NamedTuple):
     deadline_at: int | None
     # When the oldest signal of the step's name was sent, of those not consumed.
     signalled_at: int | None
+    waits_on: int | None
+    # What ends a wait that listens, if that has come.
+    arrival: Arrival | None
 
 
 class Move(Enum):
@@ -57,7 +72,7 @@ class Move(Enum):
 
 def state_of(wait: Waiter, now: int) -> StepState.ValueType:
     if wait.deadline_at is not None:
-        if _has_signal(wait):
+        if wait.arrival or _has_signal(wait):
             return steps.SUCCEEDED
         if now < wait.deadline_at:
             return steps.WAITING
@@ -70,12 +85,24 @@ def state_of(wait: Waiter, now: int) -> StepState.ValueType:
 
 
 def _has_signal(wait: Waiter) -> bool:
-    """A late signal is left for a later wait, however long the run takes to see its timeout."""
     sent_at = wait.signalled_at
-    if wait.kind != steps.SIGNAL or sent_at is None:
-        return False
+    return wait.kind == steps.SIGNAL and sent_at is not None and _is_in_time(wait, sent_at)
+
+
+def first_in_time(wait: Waiter, arrivals: Iterable[Arrival]) -> Arrival | None:
+    return min(
+        (each for each in arrivals if _is_in_time(wait, each.at, each.is_event)), default=None
+    )
+
+
+def _is_in_time(wait: Waiter, at: int, is_event: bool = False) -> bool:
+    """What comes late is left for a later wait, however long the run takes to see its timeout.
+
+    If the deadline had passed when the wait began, a signal that was there then still counts.
+    """
     assert wait.deadline_at is not None and wait.began_at is not None
-    return sent_at < wait.deadline_at or sent_at <= wait.began_at
+    was_there = at <= wait.began_at and (not is_event or at <= wait.deadline_at)
+    return at < wait.deadline_at or was_there
 
 
 def _cancels_on_failure(wait: Waiter) -> bool:

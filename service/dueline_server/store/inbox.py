@@ -1,4 +1,4 @@
-"""The rows that `dueline.enqueue` appends, until a server admits them."""
+"""The rows that `dueline.enqueue` and `dueline.publish` append, until a server admits them."""
 
 from collections.abc import Collection, Sequence
 from itertools import takewhile
@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from dueline_server.domain.inbox import EVENT_MARK
 from dueline_server.store.db.statement import Param, Row, Statement, columns_of, in_list
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.tables import inbox
@@ -21,6 +22,11 @@ class InboxRow(NamedTuple):
     # The other fields of a NewRun, in protobuf's JSON form. Empty if there are none.
     options_json: bytes
     data: bytes
+
+    @property
+    def is_event(self) -> bool:
+        """If so, `job_type` has its name, and `options_json` the rest of a PublishEventRequest."""
+        return self.job_type.startswith(EVENT_MARK)
 
 
 class Head(NamedTuple):
@@ -51,6 +57,7 @@ _LOCK: Statement[tuple[int, str]] = Statement(
     sa.select(_row.seq, _row.id).where(_among_seqs).with_for_update(skip_locked=True)
 )
 _DELETE: Statement[Row] = Statement(inbox.delete().where(_among_seqs))
+_NEWEST: Statement[tuple[str]] = Statement(sa.select(_row.id).order_by(_row.seq.desc()).limit(1))
 _ANY_OF: Statement[Row] = Statement(sa.select(_row.seq).where(in_list(_row.id, "ids")).limit(1))
 
 
@@ -79,6 +86,12 @@ def lock_in_order(tx: Transaction, rows: Sequence[InboxRow]) -> list[InboxRow]:
 
 def delete(tx: Transaction, seqs: Collection[int]) -> None:
     tx.send(_DELETE, seqs=seqs)
+
+
+def newest_ids(tx: Transaction) -> list[str]:
+    """The id of the newest row, if there is one."""
+    tx.send(_PLAN_BY_INDEX)
+    return [row_id for (row_id,) in tx.run(_NEWEST)]
 
 
 def holds_any(tx: Transaction, ids: Collection[str]) -> bool:

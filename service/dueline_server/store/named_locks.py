@@ -33,6 +33,7 @@ class Kind(StrEnum):
     SLOT = "concurrency key"
     JOB = "job"
     RUN = "run"
+    EVENT_TOPIC = "event key"
 
 
 class Lock(NamedTuple):

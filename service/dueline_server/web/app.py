@@ -17,7 +17,16 @@ from dueline_server.store.db.database import READERS as READER_THREADS
 from dueline_server.telemetry import prometheus
 from dueline_server.web import actions, connect, forms, rendering, sessions, wording
 from dueline_server.web.origins import check_same_origin
-from dueline_server.web.pages import apps, confirmations, jobs, overview, queues, runs, workers
+from dueline_server.web.pages import (
+    apps,
+    confirmations,
+    events,
+    jobs,
+    overview,
+    queues,
+    runs,
+    workers,
+)
 from dueline_server.web.visit import Site, View, Visit
 
 log = logging.getLogger(__name__)
@@ -47,6 +56,7 @@ PAGES: dict[str, Callable[[Visit], Awaitable[View]]] = {
     "/confirm/retry": confirmations.retry_all,
     "/confirm/cancel": confirmations.cancel_all,
     "/confirm/cancel-family": confirmations.cancel_family,
+    "/events": events.listing,
     "/queues": queues.listing,
     "/workers": workers.listing,
     "/apps": apps.listing,

@@ -29,6 +29,8 @@ _KINDS = {
     steps.FUNCTION: "step",
     steps.TIMER: "timer",
     steps.SIGNAL: "signal",
+    steps.EVENT: "event",
+    steps.ANY: "signal or event",
     steps.CHILDREN: "wait for children",
 }
 

@@ -202,6 +202,8 @@ def explanation(message: str, timezone: str) -> Markup:
 def schedule(job: job_pb2.Job) -> str:
     if job.schedule_kind == job_pb2.SCHEDULE_KIND_RUN_ONCE:
         return f"Once, at {in_zone(job.run_once_at, job.timezone)}"
+    if job.on_event:
+        return f"At each event {job.on_event}"
     if job.schedule_kind == job_pb2.SCHEDULE_KIND_MANUAL:
         return "Only when asked"
     try:

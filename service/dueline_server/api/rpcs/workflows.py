@@ -7,7 +7,7 @@ from dueline.v1.status_pb2 import JOB_STATE_UNSPECIFIED
 from dueline_server.api.paging import Page
 from dueline_server.api.step_messages import fill_step, step_message
 from dueline_server.api.streams.step_batches import STEP_BYTES
-from dueline_server.domain import children, dependencies, limits, steps
+from dueline_server.domain import children, dependencies, events, limits, steps
 from dueline_server.domain.access import Principal
 from dueline_server.domain.enqueue import ONE_CHILD, check_items
 from dueline_server.domain.errors import Invalid, NotYet, Refusal
@@ -42,8 +42,9 @@ async def start_wait(
     engine: Engine, principal: Principal, request: pb.StartWaitRequest
 ) -> pb.StartWaitResponse:
     call, deadline = steps.checked_call(request), steps.checked_deadline(request)
+    awaited = events.checked_awaited(request)
     if request.kind != steps.CHILDREN:
-        wait = WaitStart(call, deadline)
+        wait = WaitStart(call, deadline, awaited)
         return pb.StartWaitResponse(step=await _write_one(engine, principal, wait))
     limits.check_count("children", request.children)
     dependencies.adopt(

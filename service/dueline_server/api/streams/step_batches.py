@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from dueline.v1 import service_pb2 as pb
 from dueline_server.api.step_messages import fill_step
-from dueline_server.domain import limits, steps
+from dueline_server.domain import events, limits, steps
 from dueline_server.domain.access import Principal
 from dueline_server.domain.errors import Invalid
 from dueline_server.engine.commands.step_writes import Answer, StepWrite, StepWrites, WaitStart
@@ -54,8 +54,9 @@ def _checked(call: pb.StepCall) -> StepWrite | WaitStart | None:
         if call.HasField("step"):
             step = call.step
             return StepWrite(steps.checked_call(step), steps.checked_result(step))
-        if call.wait.kind != steps.CHILDREN:
-            return WaitStart(steps.checked_call(call.wait), steps.checked_deadline(call.wait))
+        if (wait := call.wait).kind != steps.CHILDREN:
+            awaited = events.checked_awaited(wait)
+            return WaitStart(steps.checked_call(wait), steps.checked_deadline(wait), awaited)
     except Invalid:
         pass
     return None

@@ -1,18 +1,22 @@
-"""Admits rows of the inbox. Each becomes a run, another name for one, or a failed run."""
+"""Admits rows of the inbox. Each becomes a run, another name for one, an event or a failed run."""
 
+import json
 from collections.abc import Collection, Mapping, Sequence
 
 from dueline.v1.payload_pb2 import NewRun
 from dueline_server.domain.access import Principal
 from dueline_server.domain.enqueue import check_items, unlocated
+from dueline_server.domain.errors import Invalid, quoted
 from dueline_server.domain.inbox import (
+    EVENT_MARK,
     SQL_CALLER,
     Options,
+    decoded_event,
     dependencies_of,
     refused_params,
 )
 from dueline_server.engine import tracing, transitions
-from dueline_server.engine.commands import enqueue
+from dueline_server.engine.commands import enqueue, events
 from dueline_server.store import inbox
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.inbox import InboxRow
@@ -22,10 +26,40 @@ from dueline_server.store.runs import rows as run_rows
 # By the text that each was decoded from.
 OptionsByText = Mapping[bytes, Options]
 
+# Each event takes a lock and may make several runs, so a batch ends after this many.
+_EVENTS_PER_BATCH = 100
+
 
 def admit(tx: Transaction, head: Sequence[InboxRow], options: OptionsByText) -> int:
     """Returns how many rows have left the inbox."""
-    taken = inbox.lock_in_order(tx, head)
+    event_places = [at for at, row in enumerate(head) if row.is_event]
+    end = event_places[_EVENTS_PER_BATCH] if len(event_places) > _EVENTS_PER_BATCH else None
+    taken = inbox.lock_in_order(tx, head[:end])
+    admitted = _admit_runs(tx, [row for row in taken if not row.is_event], options)
+    return admitted + _admit_events(tx, [row for row in taken if row.is_event], options)
+
+
+def _admit_events(tx: Transaction, rows: Sequence[InboxRow], options: OptionsByText) -> int:
+    """`options` has an entry for an event only if the server has failed to store it."""
+    if not rows:
+        return 0
+    new = []
+    for row in rows:
+        try:
+            if (failed := options.get(row.options_json)) and failed.fault:
+                raise Invalid("dueline.publish", failed.fault)
+            new.append(decoded_event(row.job_type, row.options_json, row.data))
+        except Invalid as refusal:
+            name, given = row.job_type.removeprefix(EVENT_MARK), json.loads(row.options_json)
+            scope = NewRun(tenant_id=int(given["tenant_id"]) if "tenant_id" in given else None)
+            fault = f"the event {quoted(name)} was not published: {refusal}"
+            _fail(tx, [row], {row.options_json: Options(scope)}, {row.id: fault})
+    events.publish(tx, new)
+    inbox.delete(tx, [row.seq for row in rows])
+    return len(rows)
+
+
+def _admit_runs(tx: Transaction, taken: Sequence[InboxRow], options: OptionsByText) -> int:
     if not taken:
         return 0
     # Of the calls that share an id the first counts, even if another run absorbed it.

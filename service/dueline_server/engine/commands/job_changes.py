@@ -17,6 +17,7 @@ from dueline_server.domain.jobs import (
     lane_of,
     rerouted,
     same_schedule,
+    slot_limit_of,
     tenant_of,
 )
 from dueline_server.domain.runs import job_slot_key
@@ -85,7 +86,7 @@ def create(
                     run_once_completed_at=earlier.run_once_completed_at,
                 )
         created.append(health.assessed(stored, job, now) if job.HasField("alert") else stored)
-        limits[job_slot_key(stored.job_name)] = job.concurrency
+        limits[job_slot_key(stored.job_name)] = slot_limit_of(job)
     jobs.insert(tx, created, [each.definition for each in wanted])
     revisions.add_first(tx, names := [stored.job_name for stored in created], principal.label)
     retired.forget(tx, names)
@@ -106,7 +107,7 @@ def edit(tx: Transaction, principal: Principal, edits: Sequence[Edit]) -> list[S
             stored = _revised(stored, old, job, tx.now)
             revised.append(job.job_name)
             if job.concurrency != old.concurrency:
-                slots.set_limit(tx, job_slot_key(job.job_name), job.concurrency)
+                slots.set_limit(tx, job_slot_key(job.job_name), slot_limit_of(job))
             if job.script_name != old.script_name:
                 rescripted.append(job.job_name)
             elif rerouted(lane := lane_of(old), job) != lane:

@@ -16,6 +16,7 @@ from dueline_server.domain.ids import new_id
 from dueline_server.domain.job_sync import WantedJob
 from dueline_server.domain.jobs import (
     CRON,
+    EVENT,
     MANUAL,
     StoredJob,
     check_copied_params,
@@ -25,7 +26,7 @@ from dueline_server.domain.jobs import (
 from dueline_server.domain.times import instant_in_words
 from dueline_server.domain.timetable import Timetable
 from dueline_server.engine import tracing, transitions
-from dueline_server.engine.commands import job_changes
+from dueline_server.engine.commands import events, job_changes
 from dueline_server.engine.commands.job_changes import Edit
 from dueline_server.engine.commands.ticks import Firing, settle_before_edit
 from dueline_server.store.db.transaction import Transaction
@@ -151,8 +152,12 @@ def backfill(
     """`kept_us` is how long finished runs are kept, or None to go on regardless."""
     stored = _locked_job(tx, principal, name)
     job = stored.parsed()
-    if job.schedule_kind != CRON:
-        raise FailedPrecondition(f"job_name: {quoted(name)} is not a cron job, so it has no ticks")
+    if job.schedule_kind not in (CRON, EVENT):
+        cause = "is not a cron job or an event job, so it has no ticks"
+        raise FailedPrecondition(f"job_name: {quoted(name)} {cause}")
+    if job.schedule_kind == EVENT:
+        # An event records its runs, so the pruning of a run cannot make it repeat.
+        return events.backfill(tx, stored, job, range(start, end))
     if kept_us is not None and start < tx.now - kept_us:
         raise FailedPrecondition(
             f"start: runs from before {instant_in_words(tx.now - kept_us)} may have been pruned "

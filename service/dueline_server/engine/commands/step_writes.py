@@ -7,17 +7,18 @@ from dueline_server.domain import steps, waits
 from dueline_server.domain.access import Principal
 from dueline_server.domain.enqueue import EnqueueBatch
 from dueline_server.domain.errors import Invalid, NotYet, Refusal
+from dueline_server.domain.events import Awaited
 from dueline_server.domain.runs import Run
 from dueline_server.domain.steps import Deadline, Step, StepCall, StepKey, StepResult
 from dueline_server.engine import transitions
 from dueline_server.engine.commands import enqueue
 from dueline_server.engine.commands.runs import visible_run
 from dueline_server.engine.commands.steps import stale_lease
-from dueline_server.engine.coordination import revival, waiting
+from dueline_server.engine.coordination import listening, revival, waiting
+from dueline_server.engine.coordination.listening import EndedWait, NewWait
 from dueline_server.store import lanes
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.runs import rows
-from dueline_server.store.runs import waits as stored_waits
 from dueline_server.store.workflows import dependencies, signals, step_sets
 
 
@@ -33,6 +34,7 @@ class StepWrite(NamedTuple):
 class WaitStart(NamedTuple):
     call: StepCall
     deadline: Deadline | None
+    awaited: Awaited | None
 
     @property
     def size(self) -> int:
@@ -57,7 +59,8 @@ def apply(tx: Transaction, batches: Sequence[StepWrites]) -> list[list[Answer]]:
     # Each wait that has begun, with the list and the index at which its answer belongs.
     begun: list[tuple[StepCall, list[Answer], int]] = []
     for principal, items in batches:
-        answers.append(given := [])
+        given: list[Answer] = []
+        answers.append(given)
         for item in items:
             try:
                 run = progress.held_run(principal, item.call)
@@ -81,7 +84,7 @@ def start_wait_for_children(
     progress = _Progress(tx, [call])
     run = progress.held_run(principal, call)
     stored = progress.stored(run, call.key)
-    wait = progress.begin_wait(run, call, None, len(children.ids))
+    wait = progress.begin_wait(run, call, None, None, len(children.ids))
     if wait.state == steps.WAITING and not run.cancel_requested:
         progress.save()
         if stored:
@@ -108,6 +111,7 @@ class _Progress:
         self._unsaved_steps: dict[tuple[int, StepKey], bool] = {}
         # By run id, the call of each wait that may be over already.
         self._open_waits: dict[str, StepCall] = {}
+        self._unsaved_listeners: list[NewWait] = []
 
     def held_run(self, principal: Principal, call: StepCall) -> Run:
         """Refuses a caller who does not hold the run's lease."""
@@ -130,7 +134,12 @@ class _Progress:
         return None if is_to_be_retried else step
 
     def begin_wait(
-        self, run: Run, call: StepCall, deadline: Deadline | None, child_count: int = 0
+        self,
+        run: Run,
+        call: StepCall,
+        deadline: Deadline | None,
+        awaited: Awaited | None,
+        child_count: int = 0,
     ) -> Step:
         """Returns the wait as it stood before. `finish` finds out whether it is over."""
         stored, now = self.stored(run, call.key), self._tx.now
@@ -149,9 +158,13 @@ class _Progress:
             self._put_run(run._replace(waits_on=wait.position))
         elif wait.kind != steps.CHILDREN and not deadline:
             raise Invalid("delay_ms", "is required, or else deadline_at")
+        elif wait.kind in steps.LISTENING_KINDS and not awaited:
+            raise Invalid("events", "is required" + ", or else signals" * (wait.kind == steps.ANY))
         else:
             wait = wait._replace(child_count=child_count)
             self._put_step(run, None, wait, call)
+            if awaited:
+                self._unsaved_listeners.append(NewWait(run, wait.position, awaited))
         self._open_waits[run.id] = call
         return wait
 
@@ -161,7 +174,7 @@ class _Progress:
         if not self._open_waits:
             return {}
         seqs = [self._runs[run_id].seq for run_id in self._open_waits]
-        ended = dict(self._end_waits(stored_waits.waiters(self._tx, seqs)))
+        ended = dict(self._end_waits(listening.standings(self._tx, seqs)))
         self.save()
         return ended
 
@@ -170,13 +183,21 @@ class _Progress:
     ) -> Iterable[tuple[tuple[str, StepKey], Step]]:
         """Only a try ends a wait, so a signal is consumed in the commit that stores its data."""
         tx = self._tx
+        over = []
         for standing in standings:
-            if (state := waits.state_of(standing, tx.now)) == steps.WAITING:
-                continue
-            run, call = self._runs[standing.id], self._open_waits[standing.id]
-            wait = self._steps[run.seq, call.key]
+            if (state := waits.state_of(standing, tx.now)) != steps.WAITING:
+                run = self._runs[standing.id]
+                wait = self._steps[run.seq, self._open_waits[run.id].key]
+                over.append((EndedWait(run, wait, standing.arrival), state))
+        received = listening.receive(
+            tx, [each for each, _ in over if each.wait.kind in steps.LISTENING_KINDS]
+        )
+        for (run, wait, _), state in over:
+            call = self._open_waits[run.id]
             ended = steps.ended(wait, state, call, tx.now)
-            if (wait.kind, state) == (steps.SIGNAL, steps.SUCCEEDED):
+            if run.id in received:
+                ended = ended._replace(value=received[run.id])
+            elif (wait.kind, state) == (steps.SIGNAL, steps.SUCCEEDED):
                 ended = ended._replace(value=signals.consume(tx, run, wait.name))
             elif (wait.kind, state) == (steps.CHILDREN, steps.FAILED):
                 dependencies.fix(tx, run, wait.position)
@@ -203,5 +224,7 @@ class _Progress:
         step_sets.update(self._tx, changed)
         for run_id in self._unsaved_runs:
             transitions.save_progress(self._tx, self._runs[run_id])
+        listening.listen(self._tx, self._unsaved_listeners)
+        self._unsaved_listeners.clear()
         self._unsaved_steps.clear()
         self._unsaved_runs.clear()

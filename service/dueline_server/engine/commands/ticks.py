@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from dueline.v1.job_pb2 import OVERLAP_POLICY_BUFFER_ALL, Job
-from dueline_server.domain import firing, health, overdue
+from dueline_server.domain import events, firing, health, overdue
 from dueline_server.domain.errors import Invalid
+from dueline_server.domain.events import Event
 from dueline_server.domain.firing import Settlement, UnfinishedRun
-from dueline_server.domain.ids import new_id, tick_run_id
+from dueline_server.domain.ids import event_run_id, new_id, tick_run_id
 from dueline_server.domain.jobs import RUN_ONCE, StoredJob, insert_params
 from dueline_server.domain.limits import MIB
-from dueline_server.domain.runs import InsertParams, job_slot_key
+from dueline_server.domain.runs import InsertParams, Spec, job_slot_key
 from dueline_server.domain.times import LATEST, SECOND
 from dueline_server.engine import job_health, tracing, transitions
 from dueline_server.engine.commands.cancel import cancel_families
@@ -116,6 +117,30 @@ class Firing:
             self._datas.append(data)
         self.params_bytes += len(ticks) * (len(data) + len(params.spec))
 
+    def add_event_run(
+        self, stored: StoredJob, job: Job, event: Event, traceparent: str, *, from_tick: bool
+    ) -> str:
+        """Returns the run's id."""
+        span_name = "dueline.event" if from_tick else "dueline.backfill"
+        traceparent = tracing.mark(span_name, job.script_name, traceparent, job.job_name)
+        params, tick = insert_params(job, stored.revision, traceparent), event.published_at
+        run_id = event_run_id(stored.job_id, event.seq, tick)
+        self.made.append(TickRun(stored.job_name, tick, run_id))
+        self._datas.append(events.run_data(event.data, job.params_json))
+        self._params.append(
+            params._replace(
+                lane=params.lane._replace(tenanted=event.tenant_id is not None),
+                tenant_id=event.tenant_id,
+                spec=Spec.decode(params.spec)._replace(event_seq=event.seq).encode(),
+                run_at=firing.jittered(stored.job_id, job.jitter_ms, tick),
+                scheduled_for=tick,
+                from_tick=from_tick,
+            )
+        )
+        if not job.concurrency:
+            self._free_slots.add(job_slot_key(stored.job_name))
+        return run_id
+
     def store(self) -> None:
         """Leaves in `made` only the ticks that did not have a run already."""
         tx = self.tx
@@ -132,7 +157,7 @@ class Firing:
         now = tx.now
         for run, each in zip(self.made, params, strict=True):
             if each.from_tick:
-                tx.changes.emit(TickFired(now - run.tick))
+                tx.changes.emit(TickFired(max(0, now - run.tick)))
 
 
 def claim(tx: Transaction, coordinator_id: str, limit: int, partitions: Collection[int]) -> Claim:

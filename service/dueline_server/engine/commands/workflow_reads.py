@@ -12,6 +12,7 @@ from dueline_server.domain.wait_explanations import MOST_NAMED, Holdup
 from dueline_server.engine.commands.runs import visible_run
 from dueline_server.engine.commands.steps import stale_lease
 from dueline_server.store.db.transaction import Transaction
+from dueline_server.store.events import listeners
 from dueline_server.store.paging import within_budget
 from dueline_server.store.runs import rows
 from dueline_server.store.workflows import dependencies, signals
@@ -84,6 +85,8 @@ def holdup_of(tx: Transaction, principal: Principal, run: Run) -> Holdup | None:
         step = stored_steps.at(tx, run, run.waits_on)
         if step and step.kind == steps.SIGNAL and run.run_at > tx.now:
             return Holdup(step, unconsumed=signals.unconsumed_names(tx, run, MOST_NAMED))
+        if step and step.kind in steps.LISTENING_KINDS and run.run_at > tx.now:
+            return Holdup(step, topics=listeners.topics_of(tx, run.seq, step.position))
         if step is None or step.kind != steps.CHILDREN:
             return Holdup(step) if step and run.run_at > tx.now else None
     elif run.cancel_cause != CancelCause.DEPENDENCY and run.wait_reason != WaitReason.DEPENDENCIES:

@@ -14,7 +14,7 @@ from dueline_server.domain.cancels import Reviver
 from dueline_server.domain.runs import CancelCause, FinishedRun, Phase
 from dueline_server.domain.waits import Move
 from dueline_server.engine import transitions
-from dueline_server.engine.coordination import revival
+from dueline_server.engine.coordination import listening, revival
 from dueline_server.store.db.transaction import Conflict, Transaction
 from dueline_server.store.runs import cascades, finish, rows
 from dueline_server.store.runs import waits as stored_waits
@@ -114,7 +114,7 @@ def _tell(tx: Transaction, links: Sequence[Dependent]) -> None:
 def _check(tx: Transaction, seqs: set[int]) -> None:
     """Takes runs that are locked."""
     by_move = defaultdict(list)
-    for wait in stored_waits.waiters(tx, seqs):
+    for wait in listening.standings(tx, seqs):
         by_move[waits.next_move(wait, tx.now)].append(wait)
     for move in (Move.RELEASE, Move.SLEEP):
         transitions.leave_waits(tx, by_move[move], move)

@@ -2,7 +2,7 @@
 
 from dueline_server.domain.runs import job_of_slot
 from dueline_server.engine.commands import cancel
-from dueline_server.engine.coordination import waiting
+from dueline_server.engine.coordination import listening, waiting
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.runs import cascades
 from dueline_server.store.runs.cascades import Kind
@@ -21,6 +21,7 @@ class Cascades:
         taken = cascades.take(tx, scope, _most_per_batch(scope))
         cancel.cancel_children(tx, [each for each in taken if each.kind == Kind.CANCEL_CHILDREN])
         waiting.carry_on(tx, [each for each in taken if each.kind == Kind.TELL_DEPENDENTS])
+        listening.carry_on(tx, [each for each in taken if each.kind == Kind.WAKE_LISTENERS])
         for each in taken:
             if each.kind in (Kind.CANCEL_JOB_RUNS, Kind.REROUTE_JOB_RUNS):
                 cancel.continue_sweep(tx, each)

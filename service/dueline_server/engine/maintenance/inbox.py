@@ -1,4 +1,4 @@
-"""Moves what applications have enqueued in SQL from the inbox to the queues, oldest first.
+"""Admits what applications have enqueued or published in SQL from the inbox, oldest first.
 
 It polls, since a NOTIFY from each caller would make their commits take turns.
 """
@@ -84,6 +84,11 @@ class Inbox:
         while await self._storage.read(inbox.holds_any, ids):
             await self._admit_batch()
 
+    async def admit_committed(self) -> None:
+        """Returns once the rows that are committed now have been admitted."""
+        if self._database.shared and (newest := await self._storage.read(inbox.newest_ids)):
+            await self.admit_named(newest)
+
     async def _admit_batch(self) -> bool:
         """Returns whether rows are left."""
         async with self._one_batch_at_a_time:
@@ -99,7 +104,7 @@ class Inbox:
     def _read_head(self, tx: Transaction) -> tuple[Head, dict[bytes, Options]]:
         """Decoding is slow, so it is done here and not on the writer's thread."""
         head = inbox.head(tx, BATCH_ROWS, BATCH_BYTES)
-        texts = {row.options_json for row in head.rows}
+        texts = {row.options_json for row in head.rows if not row.is_event}
         return head, {text: decoded_options(text, self._decode) for text in texts}
 
     async def _admit_or_isolate(self, rows: list[InboxRow], options: dict[bytes, Options]) -> int:
@@ -114,7 +119,8 @@ class Inbox:
         if len(rows) > 1:
             return await self._admit_or_isolate(rows[: len(rows) // 2], options)
         text, fault = rows[0].options_json, "the server could not store this run; see its log"
-        return await self._admit(rows, {text: Options(options[text].fields, fault)})
+        fields = (options.get(text) or decoded_options(text, self._decode)).fields
+        return await self._admit(rows, {text: Options(fields, fault)})
 
     async def _admit(self, rows: list[InboxRow], options: dict[bytes, Options]) -> int:
         size = sum(ITEM_BYTES + len(row.data) + len(row.options_json) for row in rows)

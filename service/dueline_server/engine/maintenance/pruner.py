@@ -10,6 +10,7 @@ from dueline_server.domain.times import DAY, SECOND
 from dueline_server.engine.storage import Storage
 from dueline_server.store import pruning
 from dueline_server.store.db.transaction import Transaction
+from dueline_server.store.events import published
 from dueline_server.store.pruning import Cutoffs, Place
 
 ROWS_PER_BATCH = 1_000
@@ -40,6 +41,9 @@ class Pruner:
         kept = self._retention
         pruned = await self._drain(
             lambda tx: pruning.prune_records(tx, tx.now - kept.finished_us, ROWS_PER_BATCH)
+        )
+        pruned += await self._drain(
+            lambda tx: published.prune(tx, tx.now - kept.finished_us, ROWS_PER_BATCH)
         )
         # Those that can keep others go first.
         for phase in (Phase.FAILED, Phase.CANCELLED, Phase.SUCCEEDED):

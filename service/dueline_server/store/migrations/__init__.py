@@ -19,6 +19,10 @@ def upgrade(connection: sa.Connection, *, is_new_database: bool) -> None:
 
 
 def define_enqueue_function(connection: sa.Connection) -> None:
+    define_function(connection, "enqueue")
+
+
+def define_function(connection: sa.Connection, name: str) -> None:
     """For PostgreSQL. It keeps the function's grants, and waits for none of its callers."""
-    definition = Path(__file__).with_name("enqueue_function.sql").read_text(encoding="utf-8")
+    definition = Path(__file__).with_name(f"{name}_function.sql").read_text(encoding="utf-8")
     connection.exec_driver_sql(definition, execution_options={"no_parameters": True})

@@ -36,6 +36,8 @@ class Kind(IntEnum):
     TELL_DEPENDENTS = 4
     # Its subject is a slot's key.
     SETTLE_SLOT = 5
+    # Its subject is the topic of an event.
+    WAKE_LISTENERS = 10
 
 
 class Cascade(NamedTuple):

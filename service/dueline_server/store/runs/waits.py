@@ -75,6 +75,7 @@ def _waiters() -> sa.Select[Any]:
         kind=of_step(steps.c.kind),
         began_at=of_step(steps.c.created_at),
         deadline_at=of_step(steps.c.deadline_at),
+        arrival=sa.null(),
         signalled_at=of_step(signal.correlate(steps).scalar_subquery()),
     )
     return sa.select(*columns).where(in_list(_run.seq, "seqs"))

@@ -38,6 +38,15 @@ _LOAD = Statement(_stored_jobs, returns=StoredJob)
 _LOCK_AND_LOAD = Statement(
     _stored_jobs.order_by(_job.job_name).with_for_update(), returns=StoredJob
 )
+_listening = sa.select(_job.job_name).where(
+    in_list(_job.on_event, "events"), _job.on_event.is_not(None)
+)
+_LISTENING: Statement[tuple[str]] = Statement(
+    sa.union_all(
+        _listening.where(_job.tenant_id.is_(None)),
+        _listening.where(in_list(_job.tenant_id, "tenant_ids")),
+    )
+)
 _DUE: Statement[tuple[str, int, int]] = Statement(
     sa.select(_job.job_name, _job.revision, sa.func.length(_job.definition))
     .where(IS_TICKING, _job.next_run_at <= NOW, IS_UNCLAIMED)
@@ -68,7 +77,7 @@ _ADVANCE: Statement[Row] = Statement(
 )
 
 # Copies of parts of the definition, for filters.
-_COPIED = ("schedule_kind", "script_name", "pool", "tenant_id", "app")
+_COPIED = ("schedule_kind", "script_name", "pool", "tenant_id", "app", "on_event")
 # What the new jobs of one transaction do not have in common.
 _OWN = (
     *("job_name", "job_id", "definition", "enabled", "next_run_at", "overdue_at", "owner"),
@@ -123,6 +132,13 @@ def load(tx: Transaction, names: Collection[str]) -> dict[str, StoredJob]:
 def lock(tx: Transaction, names: Collection[str]) -> dict[str, StoredJob]:
     """Whatever changes a job, or adds to its unfinished runs, loads it with this."""
     return _by_name(tx.run(_LOCK_AND_LOAD, names=names) if names else [])
+
+
+def lock_listening(tx: Transaction, heard: Collection[tuple[str, int | None]]) -> list[StoredJob]:
+    """Takes the names and tenants of events, and locks at least the jobs that listen for them."""
+    tenant_ids = {tenant_id for _, tenant_id in heard if tenant_id is not None}
+    found = tx.run(_LISTENING, events={name for name, _ in heard}, tenant_ids=tenant_ids)
+    return list(lock(tx, [name for (name,) in found]).values())
 
 
 def _by_name(found: Sequence[StoredJob]) -> dict[str, StoredJob]:
@@ -212,7 +228,8 @@ def update(tx: Transaction, edited: Sequence[StoredJob], definitions: Sequence[J
 
 
 def _copied_from(job: Job) -> Row:
-    return job.schedule_kind, job.script_name, job.pool, tenant_of(job), job.external_type or None
+    app, on_event = job.external_type or None, job.on_event or None
+    return job.schedule_kind, job.script_name, job.pool, tenant_of(job), app, on_event
 
 
 def note_next_due(tx: Transaction, saved: Sequence[StoredJob]) -> None:

@@ -11,6 +11,7 @@ from dueline_server.store.tables.cluster import (
     tokens,
     workers,
 )
+from dueline_server.store.tables.events import event_ticks, events, listeners
 from dueline_server.store.tables.runs import (
     IS_PENDING,
     IS_RETRYING,
@@ -63,11 +64,14 @@ __all__ = [
     "child_series",
     "debounce_keys",
     "dependencies",
+    "event_ticks",
+    "events",
     "inbox",
     "job_revisions",
     "jobs",
     "lanes",
     "legacy_parents",
+    "listeners",
     "log_chunks",
     "metadata",
     "overruns",

@@ -37,6 +37,9 @@ jobs = sa.Table(
     required("failures", sa.BigInteger, default=0),
     sa.Column("resumed_at", sa.BigInteger),
     sa.Column("overdue_at", sa.BigInteger),
+    # Another copy of a part of the definition.
+    sa.Column("on_event", Name),
+    index_where("jobs_by_event", "on_event IS NOT NULL", "on_event", "tenant_id"),
     sa.Index("jobs_by_id", "job_id", unique=True),
     index_where("jobs_due", "enabled AND schedule_error IS NULL", "next_run_at"),
     index_where("jobs_by_app", "app IS NOT NULL", "app"),

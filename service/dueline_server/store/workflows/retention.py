@@ -15,6 +15,7 @@ from dueline_server.store.tables import (
     child_series,
     dependencies,
     legacy_parents,
+    listeners,
     run_states,
     signals,
     steps,
@@ -78,7 +79,15 @@ ROWS_OF_RUN = (
 
 _DELETES: list[Statement[Row]] = [
     Statement(table.delete().where(in_list(table.c.run_seq, "seqs")))
-    for table in (dependencies, steps, signals, child_calls, child_series, legacy_parents)
+    for table in (
+        dependencies,
+        steps,
+        signals,
+        child_calls,
+        child_series,
+        legacy_parents,
+        listeners,
+    )
 ]
 
 

@@ -6,10 +6,10 @@ import sqlalchemy as sa
 from alembic import op
 
 from dueline.v1.job_pb2 import Job
-from dueline_server.store.migrations import define_enqueue_function
+from dueline_server.store.migrations import define_enqueue_function, define_function
 from dueline_server.store.migrations.run_tables import store_runs_once
 from dueline_server.store.migrations.steps import create_index, step
-from dueline_server.store.tables import Name, Uuid
+from dueline_server.store.tables import Name, RowId, Uuid
 
 revision = "0010"
 down_revision = "0009"
@@ -28,6 +28,7 @@ def upgrade() -> None:
     store_runs_once()
     _hold_slots_past_timeouts()
     _record_when_streams_opened()
+    _store_events()
 
 
 def _record_how_steps_were_called() -> None:
@@ -166,3 +167,47 @@ def _hold_slots_past_timeouts() -> None:
 
 def _record_when_streams_opened() -> None:
     op.add_column("workers", sa.Column("connected_at", sa.BigInteger))
+
+
+def _store_events() -> None:
+    op.create_table(
+        "events",
+        sa.Column("seq", RowId, primary_key=True),
+        sa.Column("event_id", Name, nullable=False),
+        sa.Column("topic", Name, nullable=False),
+        sa.Column("name", Name, nullable=False),
+        sa.Column("tenant_id", sa.BigInteger),
+        sa.Column("published_at", sa.BigInteger, nullable=False),
+        sa.Column("data", sa.LargeBinary, nullable=False),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("events_by_id", "events", ["event_id", "topic"], unique=True)
+    op.create_index("events_by_topic", "events", ["topic", "published_at", "seq"])
+    op.create_index("events_by_name", "events", ["name", "seq"])
+    op.create_index("events_by_name_and_time", "events", ["name", "published_at"])
+    create_index("events_by_tenant", "events", "tenant_id", "seq", where="tenant_id IS NOT NULL")
+    op.create_table(
+        "event_ticks",
+        sa.Column("event_seq", sa.BigInteger, primary_key=True),
+        sa.Column("job_id", Uuid, primary_key=True),
+        sa.Column("job_name", Name, nullable=False),
+        sa.Column("job_tenant_id", sa.BigInteger),
+        sa.Column("run_id", Uuid),
+    )
+    op.create_table(
+        "listeners",
+        sa.Column("run_seq", sa.BigInteger, primary_key=True),
+        sa.Column("position", sa.Integer, primary_key=True),
+        sa.Column("topic", Name, primary_key=True),
+        sa.Column("since_at", sa.BigInteger, nullable=False),
+        sa.Column("after_seq", sa.BigInteger, nullable=False),
+        sa.Column("except_seq", sa.BigInteger, nullable=False),
+        sa.Column("event_seq", sa.BigInteger),
+    )
+    create_index("listeners_open", "listeners", "topic", "run_seq", where="event_seq IS NULL")
+    served = ("event_seq", "run_seq")
+    create_index("listeners_served", "listeners", *served, where="event_seq IS NOT NULL")
+    op.add_column("jobs", sa.Column("on_event", Name))
+    create_index("jobs_by_event", "jobs", "on_event", "tenant_id", where="on_event IS NOT NULL")
+    if op.get_bind().dialect.name == "postgresql":
+        define_function(op.get_bind(), "publish")

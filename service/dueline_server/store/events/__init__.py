@@ -1,0 +1,1 @@
+"""Statements on events, and on the waits that listen for them."""
