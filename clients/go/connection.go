@@ -147,6 +147,8 @@ func isRepeatable(method string, request any) bool {
 		return !slices.ContainsFunc(request.GetRuns(), func(run *pb.NewRun) bool { return run.GetId() == "" })
 	case *pb.SignalRunRequest:
 		return request.GetSignalId() != ""
+	case *pb.PublishEventRequest:
+		return request.GetEventId() != ""
 	case *pb.UpsertJobRequest:
 		return request == nil || request.ExpectedRevision == nil
 	case interface{ GetDryRun() bool }:

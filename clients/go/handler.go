@@ -45,7 +45,12 @@ func Handle[A, R any](worker *Worker, jobType string, function func(ctx context.
 	worker.HandleRaw(jobType, func(ctx context.Context, run *Run) (string, error) {
 		var args A
 		text := cmp.Or(run.payload.GetData(), string(run.payload.GetBinaryData()))
-		if err := run.decode(text, &args); err != nil {
+		decode := run.decode
+		if run.payload.GetFromEvent() {
+			// An event has many readers, and each takes the keys that it knows.
+			decode = decodeJSON
+		}
+		if err := decode(text, &args); err != nil {
 			return "", DataMismatch(fmt.Errorf("the data does not fit the arguments of %s: %w", jobType, err))
 		}
 		result, err := function(ctx, run, args)

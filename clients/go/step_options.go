@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"reflect"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
 )
@@ -15,7 +16,10 @@ const maxItemRunes = 200
 // A StepOption changes one call of [Step], or of a wait.
 type StepOption func(*stepOptions)
 
-type stepOptions struct{ item string }
+type stepOptions struct {
+	item     string
+	lookBack time.Duration
+}
 
 // Item says what a call works on, such as a user's id. A later try matches the call by its name and
 // its item, so a loop may come in another order, or over another list. A step whose name is used

@@ -1,6 +1,7 @@
 package dueline
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -20,14 +21,16 @@ type storedFailure interface {
 	stepName() string
 }
 
-// A SignalTimeoutError says that no signal came in time.
+// A SignalTimeoutError says that no signal or event came in time.
 type SignalTimeoutError struct {
-	// Name is the signal's.
+	// Name is the signal's, the event's or the wait's.
 	Name string
+	// It stands before the name in the message.
+	awaited string
 }
 
 func (e *SignalTimeoutError) Error() string {
-	return fmt.Sprintf("the signal %q did not come in time", e.Name)
+	return fmt.Sprintf("%s %q did not come in time", cmp.Or(e.awaited, "the signal"), e.Name)
 }
 
 func (e *SignalTimeoutError) stepName() string { return e.Name }

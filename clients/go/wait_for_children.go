@@ -120,7 +120,8 @@ func inOrderGiven(ended []Dependency, given, stored []string) []Dependency {
 	return reordered
 }
 
-// A childrenSeries is what one try has seen of the waits for children that share a name and have no item.
+// A childrenSeries is what one try has seen of the waits that share a name, have no item and each take
+// a list: of children, or of signals and events.
 type childrenSeries struct {
 	first                 []string
 	hasVaried, hasChanged bool

@@ -49,7 +49,7 @@ func waitForSignal[T any](ctx context.Context, run *Run, name string, describe d
 	case err != nil:
 		return zero, err
 	case step.GetState() == pb.StepState_STEP_STATE_FAILED:
-		return zero, &SignalTimeoutError{name}
+		return zero, &SignalTimeoutError{Name: name}
 	}
 	return decodeStored[T](run, step.GetValueJson(), fmt.Sprintf("the data of the signal %q", name))
 }

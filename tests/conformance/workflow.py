@@ -55,6 +55,20 @@ class Flow:
                 return await ctx.wait(name, deadline(action))
             case "signal":
                 return await ctx.wait_for_signal(name, deadline(action))
+            case "event":
+                look_back = timedelta(milliseconds=action.get("look_back_ms", 0))
+                return await ctx.wait_for_event(
+                    name, key=action.get("key", ""), timeout=deadline(action), look_back=look_back
+                )
+            case "any":
+                awaited = {each: action.get(each, []) for each in ("signals", "events")}
+                arrival = await ctx.wait_for_any(name, **awaited, timeout=deadline(action))
+                return [arrival.name, arrival.key, arrival.data]
+            case "publish":
+                reply = await self.client.publish(
+                    name.name, action["value"], key=action["key"], event_id=action.get("event_id")
+                )
+                return [len(reply.run_ids), reply.duplicate]
             case "children":
                 return await ctx.wait_for_children(name, new_runs(action["runs"]))
             case "dependencies":

@@ -42,6 +42,7 @@ SETTINGS = [
     Setting("script", "script_name", kinds.Text()),
     Setting("cron", "cron_expr", kinds.Text()),
     Setting("at", "run_once_at", kinds.Time()),
+    Setting("on-event", "on_event", kinds.Text()),
     Setting("timezone", "timezone", kinds.Text(), "UTC"),
     Setting("anchor", "anchor_at", kinds.Time()),
     Setting("start", "start_at", kinds.Time()),
@@ -103,6 +104,8 @@ def without_defaults(job: "Job") -> dict[str, Any]:
     if is_anchored_at_start(job):
         del values["anchor"]
     defaults = {setting.key: setting.default for setting in SETTINGS}
+    if job.on_event:
+        defaults |= {"concurrency": None, "overlap": "buffer-all"}
     return {key: value for key, value in values.items() if value != defaults[key]}
 
 

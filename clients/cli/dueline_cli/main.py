@@ -15,6 +15,7 @@ from dueline_cli.commands import (
     copy,
     cron,
     dev,
+    events,
     explain,
     info,
     jobs,
@@ -34,7 +35,15 @@ add_commands(app, serve, starting.enqueue, starting.run, starting.invoke, explai
 add_commands(app, cron.cron, top.top, apps.apply, apps.schema, programs.host, programs.work)
 add_commands(app, dev.dev, check.check, advance.advance)
 add_commands(app, backup.backup, copy.copy, info.info)
-for group in (jobs.group, runs.group, queues.group, workers.group, apps.group, tokens.group):
+for group in (
+    jobs.group,
+    runs.group,
+    events.group,
+    queues.group,
+    workers.group,
+    apps.group,
+    tokens.group,
+):
     app.add_typer(group)
 
 

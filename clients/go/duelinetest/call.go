@@ -30,6 +30,8 @@ const (
 type Options struct {
 	// Signals has the data of the signals of each name, in order. A wait for which none is left times out.
 	Signals map[string][]any
+	// Events has the events in the order published. They come after the signals.
+	Events []dueline.Event
 	// ChildResult gives the result of each child of a WaitForChildren, or the error with which it fails.
 	ChildResult func(child Child) (any, error)
 	// Dependencies has the results of the runs that this one came after. An error stands for one that failed.

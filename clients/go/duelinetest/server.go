@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"dueline"
 	pb "dueline/gen/dueline/v1"
 	"dueline/internal/offline"
 )
@@ -33,6 +34,8 @@ type server struct {
 	matcher      childMatcher
 	dependencies map[stepID][]*pb.Dependency
 	signalsUsed  map[string]int
+	eventsLeft   []dueline.Event
+	waits        map[stepID]*pb.StartWaitRequest
 	checkpoints  [][]byte
 	waited       time.Duration
 	// It says what is wrong with the options, which fails the test and not the run.
@@ -49,6 +52,7 @@ func newServer(run *pb.JobPayload, options Options) *server {
 	s := &server{
 		options: options, run: run, stepsByID: map[stepID]*pb.Step{}, matcher: newChildMatcher(),
 		dependencies: map[stepID][]*pb.Dependency{}, signalsUsed: map[string]int{},
+		eventsLeft: slices.Clone(options.Events), waits: map[stepID]*pb.StartWaitRequest{},
 	}
 	after := stepID{kind: pb.StepKind_STEP_KIND_CHILDREN}
 	for _, result := range options.Dependencies {
@@ -114,6 +118,7 @@ func (s *server) StartWait(_ context.Context, request *pb.StartWaitRequest, _ ..
 		return nil, err
 	}
 	step = s.addStep(id, request.GetArgumentsJson(), request.GetKeepAttempts())
+	s.waits[id] = request
 	step.State, step.ChildCount, step.DeadlineAt = pb.StepState_STEP_STATE_WAITING, int32(len(request.GetChildren())), request.GetDeadlineAt()
 	if delay, ok := request.GetDeadline().(*pb.StartWaitRequest_DelayMs); ok {
 		step.DeadlineAt = timestamppb.New(s.now().Add(time.Duration(delay.DelayMs) * time.Millisecond))
@@ -130,13 +135,37 @@ func (s *server) endWait(id stepID, wait *pb.Step) bool {
 			return child.GetState() != pb.JobState_JOB_STATE_SUCCEEDED
 		})
 	}
-	if left := s.options.Signals[id.name][s.signalsUsed[id.name]:]; id.kind == pb.StepKind_STEP_KIND_SIGNAL && len(left) > 0 {
-		s.signalsUsed[id.name]++
-		wait.ValueJson = s.encode("Signals", left[0])
+	if arrival := s.takeFirstFor(s.waits[id]); arrival != nil {
+		if wait.ValueJson = string(arrival.Data); id.kind == pb.StepKind_STEP_KIND_ANY {
+			wait.ValueJson = s.encode("Events", arrival)
+		}
 		return true
 	}
 	s.waited += max(wait.GetDeadlineAt().AsTime().Sub(s.now()), 0)
 	return id.kind == pb.StepKind_STEP_KIND_TIMER
+}
+
+// takeFirstFor returns nil if no signal or event is left for the wait.
+func (s *server) takeFirstFor(wait *pb.StartWaitRequest) *dueline.Arrival {
+	signals := wait.GetSignals()
+	if wait.GetKind() == pb.StepKind_STEP_KIND_SIGNAL {
+		signals = []string{wait.GetName()}
+	}
+	for _, name := range signals {
+		if left := s.options.Signals[name][s.signalsUsed[name]:]; len(left) > 0 {
+			s.signalsUsed[name]++
+			return &dueline.Arrival{Name: name, Data: []byte(s.encode("Signals", left[0]))}
+		}
+	}
+	for i, event := range s.eventsLeft {
+		if slices.ContainsFunc(wait.GetEvents(), func(awaited *pb.AwaitedEvent) bool {
+			return awaited.GetName() == event.Name && awaited.GetKey() == event.Key
+		}) {
+			s.eventsLeft = slices.Delete(s.eventsLeft, i, i+1)
+			return &dueline.Arrival{Name: event.Name, Key: &event.Key, Data: []byte(s.encode("Events", event.Data))}
+		}
+	}
+	return nil
 }
 
 func (s *server) runChildren(wait stepID, children []*pb.NewRun) error {

@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from dueline._worker.worker import Worker
     from dueline._worker.workflow.naming import Step
     from dueline._worker.workflow.outcomes import (
+        Arrival,
         ChildrenFailed,
         Dependency,
         SignalTimeout,
@@ -52,6 +53,7 @@ __all__ = [
     "AlreadyExistsError",
     "AppManifest",
     "AppScheduleManifest",
+    "Arrival",
     "AsyncClient",
     "AsyncContext",
     "AsyncRunHandle",
@@ -118,7 +120,13 @@ _NAMES_BY_MODULE = {
     "_worker.context": ["AsyncContext", "Context"],
     "_worker.results": ["Cancelled", "Failure", "PermanentFailure", "Snooze", "Suspended"],
     "_worker.workflow.naming": ["Step"],
-    "_worker.workflow.outcomes": ["ChildrenFailed", "Dependency", "SignalTimeout", "StepFailed"],
+    "_worker.workflow.outcomes": [
+        "Arrival",
+        "ChildrenFailed",
+        "Dependency",
+        "SignalTimeout",
+        "StepFailed",
+    ],
     "_handler": ["Handler", "Task", "task"],
     "_worker.worker": ["Worker"],
     "v1.status_pb2": ["CancelCause", "JobState", "JobStatus", "Outcome"],

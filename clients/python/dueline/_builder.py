@@ -18,8 +18,8 @@ from dueline.v1 import job_pb2
 class JobBuilder:
     """Defines a job for a handler or a bare script name. Each step returns the builder.
 
-    Choose a schedule with `cron`, `run_once_at` or `manual`, then pass the builder, or the
-    result of `build()`, to `upsert_job`.
+    Choose a schedule with `cron`, `run_once_at`, `on_event` or `manual`, then pass the builder,
+    or the result of `build()`, to `upsert_job`.
     """
 
     def __init__(self, script: str | Script, job_name: str = "") -> None:
@@ -38,12 +38,16 @@ class JobBuilder:
             setattr(self._job, name, value)
         return self
 
+    def _schedule(self, kind: str, **fields: Any) -> Self:
+        unset = dict.fromkeys(("cron_expr", "run_once_at", "on_event"))
+        return self._set(schedule_kind=kind, **unset | fields)
+
     def name(self, job_name: str) -> Self:
         return self._set(job_name=job_name)
 
     def cron(self, expr: str, *, timezone: str | None = None) -> Self:
         """Fires at each tick: five fields, or six with seconds first, or "@every 90s"."""
-        self._set(schedule_kind="cron", cron_expr=expr, run_once_at=None)
+        self._schedule("cron", cron_expr=expr)
         return self.timezone(timezone) if timezone else self
 
     def timezone(self, name: str) -> Self:
@@ -63,11 +67,15 @@ class JobBuilder:
         return self._set(excluded_dates=date_texts(dates))
 
     def run_once_at(self, moment: datetime) -> Self:
-        return self._set(schedule_kind="run_once", cron_expr=None, run_once_at=moment)
+        return self._schedule("run_once", run_once_at=moment)
+
+    def on_event(self, name: str) -> Self:
+        """Fires at each event of this name, with the event's data under the job's params."""
+        return self._schedule("event", on_event=name)
 
     def manual(self) -> Self:
         """Fires only through `run_now`."""
-        return self._set(schedule_kind="manual", cron_expr=None, run_once_at=None)
+        return self._schedule("manual")
 
     def params(self, params: Any = None, /, **named: Any) -> Self:
         """The handler's arguments: a dataclass, or a mapping and keywords."""
@@ -148,6 +156,8 @@ class JobBuilder:
         if not job.job_name:
             raise InvalidArgumentError("job_name: is required; call name() on the builder")
         if self._task:
-            job.params_json = self._task._dump_arguments(job.params_json)
+            is_partial = bool(job.on_event)
+            job.params_json = self._task._dump_arguments(job.params_json, is_partial=is_partial)
+        job._fill_in_event_defaults()
         job.job_id = str(uuid.uuid4())
         return job

@@ -95,8 +95,8 @@ class Task(Handler[Concatenate[Any, P], R], TypedScript, Generic[P, R]):
             module="" if module == "__main__" else module,
         )
 
-    def _dump_arguments(self, arguments: Any) -> dict[str, Any]:
-        return self._adapter.dump_arguments(arguments)
+    def _dump_arguments(self, arguments: Any, *, is_partial: bool = False) -> dict[str, Any]:
+        return self._adapter.dump_arguments(arguments, is_partial=is_partial)
 
     def _load_result(self, info: str) -> Any:
         return self._adapter.load_result(info)

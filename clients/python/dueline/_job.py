@@ -31,9 +31,21 @@ _MAX_RETRIES = 100
 _MAX_SPAN_MS = 86_400_000
 
 # Chronon's shape lacks these, so they are written only when they are set.
-_LATER_FIELDS = ("start_within_ms", "anchor_at", "excluded_dates", "alert", "owner", "health")
+_LATER_FIELDS = (
+    "start_within_ms",
+    "anchor_at",
+    "excluded_dates",
+    "alert",
+    "owner",
+    "health",
+    "on_event",
+)
 
 _MESSAGE_FIELDS = job_pb2.Job.DESCRIPTOR.fields_by_name
+
+
+class _Unchosen(int):
+    """The default of `concurrency`, which an event job does not share."""
 
 
 class _TrueUntilSet:
@@ -46,6 +58,9 @@ class _TrueUntilSet:
 
     def __set__(self, job: "Job", value: bool | None) -> None:
         vars(job).update(enabled=value, _enabled_unset=value is None)
+
+
+_ONE_UNLESS_ON_EVENT = _Unchosen(1)
 
 
 def _keeping_enabled_unset(cls: type[J]) -> type[J]:
@@ -114,12 +129,13 @@ class Job:
     anchor_at: datetime | None = None
     excluded_dates: Sequence[date | str] = field(default_factory=list)
     run_once_at: datetime | None = None
+    on_event: str | None = None
     pool: str | None = None
     region: str | None = None
     placement_json: Any = None
     actor_json: Any = None
     params_json: Any = field(default_factory=dict)
-    concurrency: int = 1
+    concurrency: int = _ONE_UNLESS_ON_EVENT
     overlap_policy: str = "buffer_one"
     timeout_ms: int | None = None
     retry_policy_json: Any = field(default_factory=dict)
@@ -151,6 +167,16 @@ class Job:
     owner: str | None = None
     # It changes with the job's runs, and does not make two definitions differ.
     health: str | None = field(default=None, compare=False)
+
+    def __post_init__(self, _enabled_unset: bool) -> None:
+        self._fill_in_event_defaults()
+
+    def _fill_in_event_defaults(self) -> None:
+        """Unless it sets one, an event job has no limit on its concurrency, written as 0."""
+        if self.on_event and self.schedule_kind == "cron" and not self.cron_expr:
+            self.schedule_kind = "event"
+        if self.on_event and isinstance(self.concurrency, _Unchosen):
+            self.concurrency = 0
 
     def retry_policy(self) -> RetryPolicy:
         """The policy in `retry_policy_json`; if that is null or invalid, the default."""
@@ -188,7 +214,7 @@ class Job:
 
     def clamp_security_bounds(self) -> None:
         """Brings concurrency, timeout and retries within the bounds that the server clamps to."""
-        self.concurrency = min(max(self.concurrency, 1), _MAX_CONCURRENCY)
+        self.concurrency = min(max(self.concurrency, 0 if self.on_event else 1), _MAX_CONCURRENCY)
         if self.timeout_ms is not None:
             self.timeout_ms = None if self.timeout_ms < 0 else min(self.timeout_ms, _MAX_SPAN_MS)
         policy = self.retry_policy()
@@ -207,6 +233,7 @@ class Job:
     def to_json(self) -> str:
         """The job in chronon's shape."""
         values = {name: getattr(self, name) for name in _FIELD_NAMES}
+        values["concurrency"] = int(self.concurrency)
         for name in _TIME_FIELDS:
             values[name] = values[name] and format_time(values[name], name)
         for name in _LATER_FIELDS:
@@ -230,6 +257,7 @@ class Job:
         return cls(**values)
 
     def to_proto(self) -> job_pb2.Job:
+        self._fill_in_event_defaults()
         values = {name: getattr(self, name) for name in _FIELD_NAMES if name in _MESSAGE_FIELDS}
         placement = self.placement_json
         if isinstance(placement, Mapping) and not isinstance(placement.get("labels"), Mapping):

@@ -46,7 +46,7 @@ class TypedScript(ABC):
     options: TaskOptions
 
     @abstractmethod
-    def _dump_arguments(self, arguments: Any) -> dict[str, Any]:
+    def _dump_arguments(self, arguments: Any, *, is_partial: bool = False) -> dict[str, Any]:
         """Checks the arguments, and returns them as JSON values. Raises InvalidArgumentError."""
 
     @abstractmethod

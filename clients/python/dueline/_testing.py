@@ -13,7 +13,7 @@ from dueline._fields import build, enum_word
 from dueline._handler import Handler, Task
 from dueline._ids import new_id
 from dueline._json import encode_exactly
-from dueline._testing_workflows import ChildResults, ChildToRun, Signals, WorkflowRecorder
+from dueline._testing_workflows import ChildResults, ChildToRun, Events, Signals, WorkflowRecorder
 from dueline._worker.adapters import Adapter
 from dueline._worker.attempt import Attempt, current_attempt
 from dueline._worker.invoker import Invoker
@@ -56,7 +56,7 @@ class Trial:
     steps: list[workflow_pb2.Step] = field(default_factory=list)
     """Its steps and waits, in the order stored."""
     waited: timedelta = timedelta()
-    """How long its timers, and its signals that never came, would have taken."""
+    """How long its timers, and its signals and events that never came, would have taken."""
     log: str = ""
     """What it gave to `ctx.log`, as it would be stored."""
     progress: status_pb2.Progress | None = None
@@ -80,6 +80,7 @@ def call_handler(handler: Callable[..., Any], data: Any = None, **payload: Any) 
             Those from `ctx.enqueue` run once the handler has ended.
         replay: False calls the handler again only after waits.
         signals: Data by name, or (name, data) pairs. A wait for which none is left times out.
+        events: (name, key, data) triples, in the order published. They come after the signals.
         child_results: For each name given to `wait_for_children`, a list of results; or a function
             from a child's `NewRun` to its result. An exception stands for a child that failed.
         dependencies: The results that `ctx.dependencies()` has, in the same way.
@@ -101,6 +102,7 @@ async def call_handler_async(
         state=payload.pop("state", None),
         replay=payload.pop("replay", True),
         signals=list(signals.items() if isinstance(signals, Mapping) else signals),
+        events=list(payload.pop("events", ())),
         child_results=payload.pop("child_results", {}),
     )
     cancelled, dependencies = payload.pop("cancelled", False), payload.pop("dependencies", ())
@@ -117,6 +119,7 @@ class _Setting:
     state: Any
     replay: bool
     signals: Signals
+    events: Events
     child_results: ChildResults
 
 
@@ -273,7 +276,9 @@ class _Recorder(WorkflowRecorder):
         setting: _Setting,
         dependencies: Sequence[Any],
     ) -> None:
-        super().__init__(run, setting.signals, setting.child_results, dependencies, setting.tasks)
+        super().__init__(
+            run, setting.signals, setting.child_results, dependencies, setting.events, setting.tasks
+        )
         self.children = trial.children
         self._trial = trial
 

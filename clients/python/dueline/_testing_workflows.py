@@ -1,11 +1,12 @@
 """Stands in for the server's side of steps and waits, for `dueline.testing`."""
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 from dueline import _json
+from dueline._client.event_calls import EventKey, key_text
 from dueline._client.handles import json_or_text
 from dueline._client.new_run import NewRun
 from dueline._errors import InvalidArgumentError
@@ -16,9 +17,11 @@ from dueline._worker.workflow.naming import StepKey
 from dueline.v1 import payload_pb2, status_pb2
 from dueline.v1 import service_pb2 as pb
 from dueline.v1.workflow_pb2 import (
+    STEP_KIND_ANY,
     STEP_KIND_CHILDREN,
     STEP_KIND_FUNCTION,
     STEP_KIND_SIGNAL,
+    STEP_KIND_TIMER,
     STEP_STATE_CANCELLED,
     STEP_STATE_FAILED,
     STEP_STATE_STARTED,
@@ -29,6 +32,7 @@ from dueline.v1.workflow_pb2 import (
 )
 
 Signals = Mapping[str, Any] | Iterable[tuple[str, Any]]
+Events = Iterable[tuple[str, EventKey, Any]]
 ChildResults = Mapping[str, Sequence[Any]] | Callable[[NewRun], Any]
 
 _STATE_OF_OUTCOME = {
@@ -58,6 +62,7 @@ class WorkflowRecorder:
         signals: Signals,
         child_results: ChildResults,
         dependencies: Sequence[Any],
+        events: Events,
         task_names: Collection[str],
     ) -> None:
         self.run = run
@@ -65,9 +70,13 @@ class WorkflowRecorder:
         self.is_waiting = False
         self.children: list[NewRun] = []
         self.waited = timedelta()
-        self._signals: defaultdict[str, deque[str]] = defaultdict(deque)
-        for name, data in signals.items() if isinstance(signals, Mapping) else signals:
-            self._signals[name].append(_json.encode(data))
+        # The name, key and data of what no wait has taken yet. A signal's key is None.
+        pairs = signals.items() if isinstance(signals, Mapping) else signals
+        self._arrivals: list[tuple[str, str | None, str]] = [
+            *((name, None, _json.encode(data)) for name, data in pairs),
+            *((name, key_text(key), _json.encode(data)) for name, key, data in events),
+        ]
+        self._awaited: dict[StepKey, set[tuple[str, str | None]]] = {}
         self._child_results = child_results
         self._task_names = task_names
         # The children that are yet to be run, from waits and from `ctx.enqueue`.
@@ -97,7 +106,7 @@ class WorkflowRecorder:
     async def _start_wait(self, request: pb.StartWaitRequest) -> Step:
         key = StepKey(request.kind, request.name, request.number, request.item)
         if step := self.steps.get(key):
-            step.state = STEP_STATE_SUCCEEDED if self._end_wait(step) else STEP_STATE_FAILED
+            step.state = STEP_STATE_SUCCEEDED if self._end_wait(key, step) else STEP_STATE_FAILED
             step.finish_order = request.finish_order
             return step
         step, self.is_waiting = _new_step(key, request), True
@@ -109,22 +118,29 @@ class WorkflowRecorder:
             step.deadline_at.CopyFrom(request.deadline_at)
         else:
             step.deadline_at.FromDatetime(self._now() + timedelta(milliseconds=request.delay_ms))
+        signals = [request.name] if request.kind == STEP_KIND_SIGNAL else request.signals
+        self._awaited[key] = {(name, None) for name in signals}
+        self._awaited[key] |= {(event.name, event.key) for event in request.events}
         self.steps[key] = step
         return step
 
     def _now(self) -> datetime:
         return self.run.created_at.ToDatetime(UTC) + self.waited
 
-    def _end_wait(self, step: Step) -> bool:
+    def _end_wait(self, key: StepKey, step: Step) -> bool:
         """Whether it succeeded."""
         if step.kind == STEP_KIND_CHILDREN:
             children = self._dependencies[step.name, step.number, step.item]
             return all(child.state == status_pb2.JOB_STATE_SUCCEEDED for child in children)
-        if step.kind == STEP_KIND_SIGNAL and self._signals[step.name]:
-            step.value_json = self._signals[step.name].popleft()
+        if came := next((each for each in self._arrivals if each[:2] in self._awaited[key]), None):
+            self._arrivals.remove(came)
+            name, event_key, step.value_json = came
+            if step.kind == STEP_KIND_ANY:
+                label = _json.encode({"name": name, "key": event_key})
+                step.value_json = f'{label[:-1]},"data":{step.value_json}}}'
             return True
         self.waited += max(step.deadline_at.ToDatetime(UTC) - self._now(), timedelta())
-        return step.kind != STEP_KIND_SIGNAL
+        return step.kind == STEP_KIND_TIMER
 
     def _add_children(self, request: pb.StartWaitRequest) -> None:
         for position, child in enumerate(request.children):

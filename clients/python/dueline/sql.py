@@ -1,27 +1,28 @@
-"""Enqueues inside the application's own transaction, where Dueline shares its PostgreSQL database.
+"""Enqueues and publishes inside the application's own transaction, on a shared PostgreSQL database.
 
-The run exists if and only if that transaction commits. No server is called.
+The run or event exists if and only if that transaction commits. No server is called.
 """
 
 import functools
 import inspect
 import json
 import sys
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from google.protobuf import json_format
 
+from dueline._client.event_calls import EventKey, encode_data, publish_request
 from dueline._client.new_run import NewRun, fill
 from dueline._errors import InvalidArgumentError
 from dueline._ids import new_id
 from dueline._tracing import current_traceparent
 from dueline.v1 import payload_pb2
 
-__all__ = ["enqueue", "enqueue_async"]
+__all__ = ["enqueue", "enqueue_async", "publish", "publish_async"]
 
 # The options go as text, so that a JSON codec on the connection does not encode them again.
-_CALL = "SELECT dueline.enqueue(CAST({} AS text), CAST({} AS {kind}), CAST({} AS text)::jsonb)"
+_CALL = "SELECT dueline.{function}(CAST({} AS text), CAST({} AS {kind}), CAST({} AS text)::jsonb)"
 _NAMES = ("job_type", "data", "options")
 _MAX_CACHED_BYTES = 1_024
 
@@ -32,9 +33,59 @@ def enqueue(connection: Any, run: NewRun[Any]) -> str:
     Takes a connection of psycopg or Django, or a connection or session of SQLAlchemy. A run that
     the database refuses raises the driver's error, and fails the transaction.
     """
+    return _execute(connection, _enqueuing(run))
+
+
+async def enqueue_async(connection: Any, run: NewRun[Any]) -> str:
+    """As `enqueue`, for an async connection or session of psycopg, asyncpg or SQLAlchemy."""
+    return await _execute_async(connection, _enqueuing(run))
+
+
+def publish(
+    connection: Any,
+    name: str,
+    data: Any = None,
+    *,
+    key: EventKey = "",
+    event_id: str | None = None,
+    tenant_id: int | None = None,
+) -> str:
+    """Adds an event to the connection's transaction, as `enqueue` adds a run. Returns its id."""
+    return _execute(connection, _publishing(name, data, key, event_id, tenant_id))
+
+
+async def publish_async(
+    connection: Any,
+    name: str,
+    data: Any = None,
+    *,
+    key: EventKey = "",
+    event_id: str | None = None,
+    tenant_id: int | None = None,
+) -> str:
+    """As `publish`, for an async connection or session."""
+    return await _execute_async(connection, _publishing(name, data, key, event_id, tenant_id))
+
+
+class _Call(NamedTuple):
+    function: str
+    # The SQL type of the data.
+    kind: str
+    values: tuple[str, str | bytes, str]
+    # It is chosen here, so no row has to be read back in the connection's own row format.
+    id: str
+
+    def statement(self, *placeholders: str) -> str:
+        return _statement(self.function, self.kind, placeholders)
+
+    def for_sqlalchemy(self) -> tuple[Any, dict[str, Any]]:
+        text = sys.modules["sqlalchemy"].text(self.statement(*(f":{name}" for name in _NAMES)))
+        return text, dict(zip(_NAMES, self.values, strict=True))
+
+
+def _execute(connection: Any, call: _Call) -> str:
     if _is_async(connection):
-        raise InvalidArgumentError("connection: is async, so await enqueue_async")
-    call = _Call(run)
+        raise InvalidArgumentError(f"connection: is async, so await {call.function}_async")
     if _is_sqlalchemy(connection):
         connection.execute(*call.for_sqlalchemy())
     elif hasattr(connection, "cursor"):
@@ -42,55 +93,53 @@ def enqueue(connection: Any, run: NewRun[Any]) -> str:
             cursor.execute(call.statement("%s", "%s", "%s"), call.values)
     else:
         raise _not_a_connection(connection)
-    return call.run_id
+    return call.id
 
 
-async def enqueue_async(connection: Any, run: NewRun[Any]) -> str:
-    """As `enqueue`, for an async connection or session of psycopg, asyncpg or SQLAlchemy."""
-    call = _Call(run)
+async def _execute_async(connection: Any, call: _Call) -> str:
     if _is_asyncpg(connection):
         await connection.execute(call.statement("$1", "$2", "$3"), *call.values)
     elif not (_is_sqlalchemy(connection) or hasattr(connection, "cursor")):
         raise _not_a_connection(connection)
     elif not _is_async(connection):
-        raise InvalidArgumentError("connection: is not async, so call enqueue")
+        raise InvalidArgumentError(f"connection: is not async, so call {call.function}")
     elif _is_sqlalchemy(connection):
         await connection.execute(*call.for_sqlalchemy())
     else:
         await connection.execute(call.statement("%s", "%s", "%s"), call.values)
-    return call.run_id
+    return call.id
 
 
-class _Call:
-    """The id is chosen here, so no row has to be read back in the connection's own row format."""
+def _enqueuing(run: NewRun[Any]) -> _Call:
+    if not isinstance(run, NewRun):
+        raise InvalidArgumentError(f"run: must be a NewRun, not {type(run).__name__}")
+    message, run_id = payload_pb2.NewRun(), new_id()
+    fill(message, run, "", "")
+    is_binary = message.HasField("binary_data")
+    data = message.binary_data if is_binary else message.data
+    if isinstance(data, str) and "\0" in data:
+        raise InvalidArgumentError("data: PostgreSQL's text cannot hold U+0000; send bytes")
+    job_type, members = message.job_type, ""
+    if run.options:
+        run_id = _canonical(message.id) if message.id else run_id
+        for name in "id", "job_type", "body":
+            message.ClearField(name)
+        settings = message.SerializeToString()
+        is_small = len(settings) <= _MAX_CACHED_BYTES
+        members = (_cached_members if is_small else _members)(settings)
+    if (traceparent := current_traceparent()) and not message.traceparent:
+        members += f',"traceparent":"{traceparent}"'
+    values = job_type, data, f'{{"id":"{run_id}"{members}}}'
+    return _Call("enqueue", "bytea" if is_binary else "text", values, run_id)
 
-    def __init__(self, run: NewRun[Any]) -> None:
-        if not isinstance(run, NewRun):
-            raise InvalidArgumentError(f"run: must be a NewRun, not {type(run).__name__}")
-        message, self.run_id = payload_pb2.NewRun(), new_id()
-        fill(message, run, "", "")
-        self._is_binary = message.HasField("binary_data")
-        data = message.binary_data if self._is_binary else message.data
-        if isinstance(data, str) and "\0" in data:
-            raise InvalidArgumentError("data: PostgreSQL's text cannot hold U+0000; send bytes")
-        job_type, members = message.job_type, ""
-        if run.options:
-            self.run_id = _canonical(message.id) if message.id else self.run_id
-            for name in "id", "job_type", "body":
-                message.ClearField(name)
-            settings = message.SerializeToString()
-            is_small = len(settings) <= _MAX_CACHED_BYTES
-            members = (_cached_members if is_small else _members)(settings)
-        if (traceparent := current_traceparent()) and not message.traceparent:
-            members += f',"traceparent":"{traceparent}"'
-        self.values = job_type, data, f'{{"id":"{self.run_id}"{members}}}'
 
-    def statement(self, *placeholders: str) -> str:
-        return _statement("bytea" if self._is_binary else "text", placeholders)
-
-    def for_sqlalchemy(self) -> tuple[Any, dict[str, Any]]:
-        text = sys.modules["sqlalchemy"].text(self.statement(*(f":{name}" for name in _NAMES)))
-        return text, dict(zip(_NAMES, self.values, strict=True))
+def _publishing(
+    name: str, data: Any, key: EventKey, event_id: str | None, tenant_id: int | None
+) -> _Call:
+    request = publish_request(name, encode_data(data), key, event_id, tenant_id)
+    options = json_format.MessageToDict(request, preserving_proto_field_name=True)
+    values = options.pop("name", ""), options.pop("data_json"), json.dumps(options)
+    return _Call("publish", "text", values, request.event_id)
 
 
 def _canonical(run_id: str) -> str:
@@ -112,8 +161,8 @@ _cached_members = functools.lru_cache(maxsize=256)(_members)
 
 
 @functools.cache
-def _statement(kind: str, placeholders: tuple[str, ...]) -> str:
-    return _CALL.format(*placeholders, kind=kind)
+def _statement(function: str, kind: str, placeholders: tuple[str, ...]) -> str:
+    return _CALL.format(*placeholders, function=function, kind=kind)
 
 
 def _is_async(connection: Any) -> bool:

@@ -32,6 +32,10 @@ export interface Action {
   key?: string;
   run_id: string;
   signal_id?: string | null;
+  event_id?: string;
+  look_back_ms?: number;
+  signals?: string[];
+  events?: [string, string][];
 }
 
 interface Item {
@@ -96,6 +100,22 @@ export class Flow {
         return ctx.wait(name, at ? new Date(at) : ms);
       case "signal":
         return ctx.waitForSignal(name, at ? new Date(at) : ms);
+      case "event":
+        return ctx.waitForEvent(name, {
+          key: action.key,
+          timeout: ms,
+          lookBackMs: action.look_back_ms,
+        });
+      case "any": {
+        const { signals, events } = action;
+        const arrival = await ctx.waitForAny(name, { signals, events, timeout: ms });
+        return [arrival.name, arrival.key ?? null, arrival.data];
+      }
+      case "publish": {
+        const options = { key: action.key, eventId: action.event_id };
+        const { runIds, duplicate } = await client.publish(action.name, action.value, options);
+        return [runIds.length, duplicate];
+      }
       case "children":
         return ctx.waitForChildren(name, newRuns(action.runs));
       case "dependencies":

@@ -2,6 +2,7 @@ export {
   Client,
   type ClientOptions,
   type EnqueueOptions,
+  type PublishOptions,
   type SignalOptions,
 } from "./client/client.js";
 export type { CallOptions } from "./client/connection.js";
@@ -36,6 +37,12 @@ export {
   type WorkerRunOptions,
 } from "./worker/worker.js";
 export type { Deadline, StepFunction } from "./worker/workflow/context.js";
+export type {
+  AnyWaitOptions,
+  Arrival,
+  EventKey,
+  EventWaitOptions,
+} from "./worker/workflow/listening.js";
 export type { StepName } from "./worker/workflow/names.js";
 export {
   ChildrenFailed,

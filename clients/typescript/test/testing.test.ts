@@ -113,3 +113,15 @@ test("a handler that waits for ever comes back suspended", async () => {
   const trial = await callHandler((ctx) => ctx.wait(`nap ${Math.random()}`, 1));
   assert.equal(trial.outcome, "suspended");
 });
+
+test("waits get the events of their key in order, and then time out", async () => {
+  const handler = async (ctx: Context) => [
+    await ctx.waitForAny("first", { signals: ["stop"], events: [["paid", 7]], timeout: 1 }),
+    await ctx.waitForEvent("paid", { key: "7", timeout: 1 }),
+    await ctx.waitForEvent("paid", { key: 7, timeout: 500 }).catch(({ name }) => name),
+  ];
+  const events = [7, 8, 7].map((key, index) => ["paid", key, index] as const);
+  const { result, waitedMs } = await callHandler(handler, undefined, { events });
+  assert.deepEqual(result, [{ name: "paid", key: "7", data: 0 }, 2, "SignalTimeout"]);
+  assert.equal(waitedMs, 500);
+});

@@ -34,6 +34,9 @@ class Definition:
     ] = None
     cron: Annotated[str | None, option("cron", "Fire at each tick of this.", "EXPR")] = None
     at: Annotated[str | None, option("at", "Fire once, at this time.", "TIME")] = None
+    on_event: Annotated[
+        str | None, option("on-event", "Fire at each event of this name.", "NAME")
+    ] = None
     timezone: Annotated[str | None, option("timezone", "For --cron.  [default: UTC]", "ZONE")] = (
         None
     )
@@ -119,10 +122,13 @@ class Definition:
         job = copy.deepcopy(base)
         if (self.cron, self.start) != (None, None) and is_anchored_at_start(job):
             job.ClearField("anchor_at")
-        if (self.cron, self.at) != (None, None):
+        if replaced := self._replaced_schedule_keys():
             job.ClearField("schedule_kind")
+            # A default of one kind of job would be a choice in the other.
+            if bool(self.on_event) != bool(base.on_event):
+                replaced |= {"concurrency", "overlap"} - without_defaults(base).keys()
             for setting in SETTINGS:
-                if setting.key in self._replaced_schedule_keys():
+                if setting.key in replaced:
                     setting.clear(job)
         for setting in SETTINGS:
             self._store(setting, job)
@@ -140,9 +146,9 @@ class Definition:
         return [f"--{key}" for key in without_defaults(stored) if key not in decided]
 
     def _replaced_schedule_keys(self) -> set[str]:
-        if self.at is not None:
-            return {"cron", "at", "anchor", "start", "end", "exclude"}
-        return set() if self.cron is None else {"cron", "at"}
+        if (self.at, self.on_event) != (None, None):
+            return {"cron", "at", "on-event", "anchor", "start", "end", "exclude"}
+        return set() if self.cron is None else {"cron", "at", "on-event"}
 
     def _given(self, setting: Setting) -> Any:
         given = getattr(self, setting.key.replace("-", "_"), None)

@@ -47,7 +47,8 @@ def upsert(
     for hint, value in ("NAME", job.job_name), ("--script", job.script_name):
         if not value:
             raise typer.BadParameter("is required", param_hint=hint)
-    if replace and not (job.schedule_kind or job.cron_expr or job.HasField("run_once_at")):
+    has_schedule = job.cron_expr or job.on_event or job.HasField("run_once_at")
+    if replace and not (job.schedule_kind or has_schedule):
         job.schedule_kind = SCHEDULE_KIND_MANUAL
     with server.connect() as client:
         if stored := _stored(client, job.job_name):

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 
 def _schedule(job: "Job") -> str:
+    if job.on_event:
+        return f"on event {job.on_event}"
     if job.cron_expr:
         return job.cron_expr if job.timezone in ("", "UTC") else f"{job.cron_expr} ({job.timezone})"
     once_at = words.time(job, "run_once_at")
@@ -72,7 +74,9 @@ def list_jobs(
     ] = None,
     script: Annotated[str | None, option("script", "Only jobs of this script.", "NAME")] = None,
     queue: Annotated[str | None, option("queue", "Only jobs on this queue.", "NAME")] = None,
-    kind: Annotated[str | None, option("kind", "Only cron, run-once or manual.", "KIND")] = None,
+    kind: Annotated[
+        str | None, option("kind", "Only cron, run-once, event or manual.", "KIND")
+    ] = None,
     enabled: Annotated[
         bool | None, option("enabled/--paused", "Only enabled, or only paused, jobs.")
     ] = None,
@@ -139,7 +143,7 @@ def get(server: Server, name: JobName, as_json: AsJson = False) -> None:
             "Last success": words.time(job, "last_success_at"),
             "Params": words.excerpt(job.params_json),
             "Actor": "" if job.actor_json == "null" else words.excerpt(job.actor_json),
-            "Concurrency": job.concurrency,
+            "Concurrency": job.concurrency or "no limit",
             "Overlap": words.enum(job, "overlap_policy"),
             "Timeout": "none" if job.no_timeout else words.span(job.timeout_ms),
             "Start within": words.span(job.start_within_ms),

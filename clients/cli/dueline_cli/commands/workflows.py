@@ -65,7 +65,7 @@ def _detail(step: "Step") -> str:
     kind, state = words.enum(step, "kind"), words.enum(step, "state")
     if kind == "children":
         return words.count(step.child_count, "run")
-    if kind == "timer" or (kind == "signal" and state != "succeeded"):
+    if kind == "timer" or (kind in ("signal", "event", "any") and state != "succeeded"):
         return f"until {words.time(step, 'deadline_at')}"
     return (words.cause if state == "failed" else words.excerpt)(step.value_json)
 

@@ -6,8 +6,8 @@ from typing import Any
 from dueline_cli.job_file import commands
 
 _ONLY_WITH_CRON = {"anchor", "start", "end", "exclude"}
-# A job that sets one key of a pair takes neither from the defaults.
-_ALTERNATIVES = ({"cron", "at"}, {"enabled", "paused"}, {"script", "command"})
+# A job that sets one key of a group takes none of the others from the defaults.
+_ALTERNATIVES = ({"cron", "at", "on-event"}, {"enabled", "paused"}, {"script", "command"})
 # These are tables whose entries are independent, so a job's own are added to the defaults'.
 _MERGED = ("env", "label")
 
@@ -19,6 +19,8 @@ def with_defaults(own: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[s
         unwanted.add("alert")
     has = (defaults.keys() - unwanted) | own.keys()
     unwanted |= {"params"} if "command" in has else commands.MEANINGS.keys()
+    if "on-event" in has:
+        unwanted.add("overlap")
     if "cron" not in has:
         unwanted |= _ONLY_WITH_CRON
     elif not str(own.get("cron", defaults.get("cron"))).strip().lower().startswith("@every"):

@@ -30,6 +30,10 @@ type action struct {
 	Runs           []item
 	RunID          string `json:"run_id"`
 	SignalID       string `json:"signal_id"`
+	EventID        string `json:"event_id"`
+	LookBackMs     int64  `json:"look_back_ms"`
+	Signals        []string
+	Events         [][2]string
 }
 
 type item struct {
@@ -125,6 +129,19 @@ func (f flow) perform(ctx context.Context, a action) (any, error) {
 		return dueline.WaitForSignalUntil[any](ctx, f.run, a.Name, at, options...)
 	case a.Do == "signal":
 		return dueline.WaitForSignal[any](ctx, f.run, a.Name, span, options...)
+	case a.Do == "event":
+		lookBack := dueline.LookBack(time.Duration(a.LookBackMs) * time.Millisecond)
+		return dueline.WaitForEvent[any](ctx, f.run, a.Name, a.Key, span, append(options, lookBack)...)
+	case a.Do == "any":
+		of := dueline.AnyOf{Signals: a.Signals}
+		for _, event := range a.Events {
+			of.Events = append(of.Events, dueline.AwaitedEvent{Name: event[0], Key: event[1]})
+		}
+		arrival, err := f.run.WaitForAny(ctx, a.Name, of, span, options...)
+		return []any{arrival.Name, arrival.Key, arrival.Data}, err
+	case a.Do == "publish":
+		reply, err := f.client.Publish(ctx, dueline.Event{Name: a.Name, Key: a.Key, Data: a.Value, ID: a.EventID})
+		return []any{len(reply.GetRunIds()), reply.GetDuplicate()}, err
 	case a.Do == "children":
 		return dueline.WaitForChildren[any](ctx, f.run, a.Name, newRuns(a.Runs), options...)
 	case a.Do == "dependencies":

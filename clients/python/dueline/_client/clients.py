@@ -15,6 +15,7 @@ from dueline._client.connection import (
 )
 from dueline._client.endpoint import Endpoint, Tls
 from dueline._client.enqueue_calls import EnqueueCalls
+from dueline._client.event_calls import EventCalls
 from dueline._client.handles import AsyncRunHandle, H, RunHandle
 from dueline._client.job_calls import JobCalls
 from dueline._client.run_calls import RunCalls
@@ -29,7 +30,9 @@ if TYPE_CHECKING:
     from dueline.v1.service_pb2_grpc import SchedulerServiceAsyncStub, SchedulerServiceStub
 
 
-class BaseClient(JobCalls, EnqueueCalls[H], RunCalls, AppCalls, WorkerCalls, WorkflowCalls):
+class BaseClient(
+    JobCalls, EnqueueCalls[H], RunCalls, AppCalls, WorkerCalls, WorkflowCalls, EventCalls
+):
     _connection_type: ClassVar[type[Connection]]
     _batcher_type: ClassVar[type[Batcher]]
 

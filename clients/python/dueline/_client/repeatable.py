@@ -12,7 +12,7 @@ _MARKED_REQUESTS = frozenset(
 
 
 def is_repeatable(request: object) -> bool:
-    """Enqueue and SignalRun need ids to be repeatable, and this SDK always gives them one."""
+    """Enqueue, SignalRun and PublishEvent need ids to be repeatable, and always get them here."""
     if isinstance(request, pb.UpsertJobRequest) and request.HasField("expected_revision"):
         return False
     return type(request).__name__ in _MARKED_REQUESTS or getattr(request, "dry_run", False)

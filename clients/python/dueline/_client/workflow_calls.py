@@ -3,10 +3,9 @@
 from collections.abc import AsyncIterator
 from typing import Any
 
-from dueline import _json
 from dueline._client.calls import Calls
+from dueline._client.event_calls import encode_data
 from dueline._client.styles import dual, dual_iterator
-from dueline._errors import InvalidArgumentError
 from dueline._fields import build
 from dueline._ids import new_id
 from dueline.v1 import service_pb2 as pb
@@ -22,11 +21,7 @@ class WorkflowCalls(Calls):
 
         Returns False if the run had had a signal of this `signal_id`, so that this one was dropped.
         """
-        try:
-            data_json = _json.encode(data, is_data=True)
-        except _json.ENCODING_ERRORS as error:
-            raise InvalidArgumentError(_json.refusal("data", error)) from None
-        return await self._signal_run(run_id, name, data_json, signal_id)
+        return await self._signal_run(run_id, name, encode_data(data), signal_id)
 
     @dual
     async def signal_run(

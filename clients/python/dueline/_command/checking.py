@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dueline._client.clients import Client
+from dueline._errors import InvalidArgumentError
 from dueline._handler import Task
 from dueline._hosting import COMMAND_TYPE_PREFIX
 from dueline.v1.job_pb2 import Job
@@ -50,6 +51,7 @@ class Check:
             return
         self.runs += 1
         payload = JobPayload(job_type=run.job_type, queue=run.queue, data=run.payload)
+        payload.from_event = run.from_event
         if run.binary_payload:
             payload.binary_data = run.binary_payload
         if misfit := self._misfit_of(payload):
@@ -61,17 +63,33 @@ class Check:
             return
         self.jobs += 1
         payload = JobPayload(job_type=job.script_name, queue=job.pool, data=job.params_json)
-        if misfit := self._misfit_of(payload, job.script_sig_hash):
+        if misfit := self._misfit_of(payload, job.script_sig_hash, is_partial=bool(job.on_event)):
             misfit.jobs += 1
             misfit.example_job_name = job.job_name
 
-    def _misfit_of(self, payload: JobPayload, sig_hash: str = "") -> Misfit | None:
+    def _misfit_of(
+        self, payload: JobPayload, sig_hash: str = "", *, is_partial: bool = False
+    ) -> Misfit | None:
         task = self._tasks.get(payload.job_type)
-        cause = task._adapter.misfit(payload) if task else _NO_TASK
+        if task is None:
+            cause = _NO_TASK
+        else:
+            cause = (
+                _params_misfit(task, payload.data) if is_partial else task._adapter.misfit(payload)
+            )
         if task and not cause and sig_hash not in ("", task.sig_hash):
             cause = _OTHER_SIGNATURE
         key = payload.job_type, cause
         return self._misfits.setdefault(key, Misfit(*key)) if cause else None
+
+
+def _params_misfit(task: Task[..., Any], params_json: str) -> str:
+    """An event job's params need only be a part of the arguments, as each event brings the rest."""
+    try:
+        task._dump_arguments(params_json, is_partial=True)
+    except InvalidArgumentError as error:
+        return str(error)
+    return ""
 
 
 def unfinished_runs(client: Client, queue: str) -> Iterator[JobStatus]:

@@ -119,6 +119,9 @@ class JsonAdapter(Adapter):
 
     def _check_keys(self, arguments: dict[str, Any], run: payload_pb2.JobPayload) -> None:
         signature = self.signature
+        if run.from_event and not signature.takes_any:
+            for name in arguments.keys() - signature.accepted:
+                del arguments[name]
         wanted_as_any_key = signature.takes_any and not run.queue.startswith(_APP_QUEUES)
         if _CALLER not in signature.accepted and not wanted_as_any_key:
             arguments.pop(_CALLER, None)
@@ -166,12 +169,16 @@ class TypedAdapter(JsonAdapter):
         super().check()
         _ = self._converters.result
 
-    def dump_arguments(self, arguments: Any) -> dict[str, Any]:
-        """The data of a run with these arguments: a mapping, a dataclass, a model or JSON text."""
+    def dump_arguments(self, arguments: Any, *, is_partial: bool = False) -> dict[str, Any]:
+        """The data of a run with these arguments: a mapping, a dataclass, a model or JSON text.
+
+        With `is_partial`, required ones may be missing, as an event will bring them.
+        """
         data, noted = {}, {}
         try:
             named = self._as_mapping(arguments)
-            if cause := self.signature.mismatch(named.keys()):
+            to_come = self.signature.required if is_partial else frozenset()
+            if cause := self.signature.mismatch(named.keys() | to_come):
                 raise ConversionError(cause)
             for name, value in named.items():
                 data[name], note = self._converters.argument(name).dump(value)

@@ -1,9 +1,13 @@
 import { randomUUID } from "node:crypto";
 import { unlessAborted } from "../async.js";
 import { warnOnConsole } from "../console.js";
+import { invalid } from "../errors.js";
+import type { PublishEventResponse } from "../gen/dueline/v1/service_pb.js";
 import type { JobType } from "../job-type.js";
-import { inRange, MAX_REQUEST_BYTES } from "../limits.js";
+import { inRange, MAX_REQUEST_BYTES, refuseUnknown } from "../limits.js";
 import type { PlainJson, Sendable } from "../value-types.js";
+import type { EventKey } from "../worker/workflow/listening.js";
+import { keyText } from "../worker/workflow/names.js";
 import { type CallOptions, Connection, DEFAULT_TIMEOUT_MS } from "./connection.js";
 import { encodeRuns, withOriginals } from "./dependencies.js";
 import { type ConnectionOptions, Endpoint } from "./endpoint.js";
@@ -31,6 +35,14 @@ export interface EnqueueOptions extends RunOptions {
 export interface SignalOptions extends CallOptions {
   /** Choose it to make the call safe to repeat from another process. */
   signalId?: string;
+}
+
+export interface PublishOptions extends CallOptions {
+  /** What it happened to, such as an order's number. Waits match it exactly. */
+  key?: EventKey;
+  /** Choose it to make the call safe to repeat from another process. */
+  eventId?: string;
+  tenantId?: bigint | number;
 }
 
 /** Connects on first use, retries through outages, and fails over between its addresses. */
@@ -108,6 +120,32 @@ export class Client {
     const { duplicate } = await this.rpc.signalRun(request, options);
     // An id that the SDK chose can only match if this call was retried after a lost reply.
     return !(duplicate && signalId);
+  }
+
+  /**
+   * Publishes an event, for the jobs that listen for it and for waits now or later. `data` always
+   * goes as JSON. The reply has the `runIds` that it started, and is a `duplicate` if an event of
+   * this name and key had this `eventId`.
+   */
+  async publish(
+    name: string,
+    data?: unknown,
+    { key = "", eventId, tenantId, signal, timeoutMs, ...unknown }: PublishOptions = {},
+  ): Promise<PublishEventResponse> {
+    refuseUnknown(unknown);
+    if (keyText(key) === undefined) throw invalid("key", "must be text or an integer");
+    if (typeof tenantId === "number" && !Number.isSafeInteger(tenantId)) {
+      throw invalid("tenantId", "must be a safe integer or a bigint");
+    }
+    const request = {
+      name,
+      key: String(key),
+      dataJson: jsonOf("data", data),
+      eventId: eventId || randomUUID(),
+      tenantId: typeof tenantId === "number" ? BigInt(tenantId) : tenantId,
+    };
+    const reply = await this.rpc.publishEvent(request, { signal, timeoutMs });
+    return { ...reply, duplicate: reply.duplicate && Boolean(eventId) };
   }
 
   /** Finishes the enqueues already begun, then ends any other calls and disconnects. */

@@ -83,6 +83,8 @@ function isRepeatable(method: DescMethodUnary, request: Record<string, unknown>)
       return request.expectedRevision === undefined;
     case "enqueue":
       return ((request.runs ?? []) as { id?: string }[]).every(({ id }) => id);
+    case "publishEvent":
+      return Boolean(request.eventId);
     case "signalRun":
       return Boolean(request.signalId);
     default:

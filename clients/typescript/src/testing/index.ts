@@ -98,11 +98,19 @@ export async function callRawHandler(
 async function runTrial<Result>(
   handler: RegisteredHandler,
   data: unknown,
-  { replay = true, cancelled, signals, childResults, dependencies, ...fields }: TrialOptions,
+  {
+    replay = true,
+    cancelled,
+    signals,
+    events,
+    childResults,
+    dependencies,
+    ...fields
+  }: TrialOptions,
   decode: (info: string) => Result,
 ): Promise<Trial<Result>> {
   const run = payloadOf(data, fields);
-  const server = new OfflineServer(run, { signals, childResults, dependencies });
+  const server = new OfflineServer(run, { signals, events, childResults, dependencies });
   const output = new TryOutput();
   let ending: Ending | undefined;
   for (let resumptions = 0; !ending; ) {

@@ -23,6 +23,7 @@ import { type Step, StepKind, StepSchema, StepState } from "../gen/dueline/v1/wo
 import { encodePlain } from "../values.js";
 import { resultOfThrow } from "../worker/try-result.js";
 import { childDigest } from "../worker/workflow/children.js";
+import type { EventKey } from "../worker/workflow/listening.js";
 import type { StepId } from "../worker/workflow/names.js";
 import { jsonOrText } from "../worker/workflow/outcomes.js";
 
@@ -39,6 +40,8 @@ export interface Child {
 export interface Surroundings {
   /** Data by name, or [name, data] pairs. A wait for which none is left times out. */
   signals?: Record<string, unknown> | readonly (readonly [string, unknown])[];
+  /** [name, key, data] triples, in the order published. They come after the signals. */
+  events?: readonly (readonly [string, EventKey, unknown])[];
   /** For each name given to `waitForChildren`, the results; or a function that gives each child's. */
   childResults?: Record<string, readonly unknown[]> | ((child: Child) => unknown);
   /** The results that `ctx.dependencies()` has. */
@@ -52,7 +55,9 @@ export class OfflineServer {
   readonly children: Child[] = [];
   readonly checkpoints: Buffer[] = [];
   waitedMs = 0;
-  readonly #signals: { name: string; dataJson: string }[];
+  /** What no wait has taken yet. A signal has no key. */
+  readonly #arrivals: { name: string; key?: string; dataJson: string }[];
+  readonly #requests = new Map<Step, StartWaitRequest>();
   readonly #childResults: NonNullable<Surroundings["childResults"]>;
   /** By the wait's name, item and number. */
   readonly #dependencies = new Map<string, EndedRun[]>();
@@ -61,10 +66,17 @@ export class OfflineServer {
 
   constructor(
     private readonly run: JobPayload,
-    { signals = [], childResults = {}, dependencies = [] }: Surroundings,
+    { signals = [], events = [], childResults = {}, dependencies = [] }: Surroundings,
   ) {
     const pairs = Array.isArray(signals) ? signals : Object.entries(signals);
-    this.#signals = pairs.map(([name, data]) => ({ name, dataJson: encodePlain(data) }));
+    this.#arrivals = [
+      ...pairs.map(([name, data]) => ({ name, dataJson: encodePlain(data) })),
+      ...events.map(([name, key, data]) => ({
+        name,
+        key: String(key),
+        dataJson: encodePlain(data),
+      })),
+    ];
     this.#childResults = childResults;
     this.#dependencies.set(keyOf("", "", 0), dependencies.map(endedWith));
   }
@@ -120,6 +132,7 @@ export class OfflineServer {
     if (kind === StepKind.CHILDREN)
       this.#dependencies.set(keyOf(name, item, number), await this.#runChildren(request));
     const step = this.#addStep(kind, request);
+    this.#requests.set(step, request);
     step.childCount = request.children.length;
     step.deadlineAt =
       deadline.case === "delayMs"
@@ -146,11 +159,17 @@ export class OfflineServer {
       const children = this.#dependencies.get(keyOf(step.name, step.item, step.number)) ?? [];
       return children.every(({ state }) => state === JobState.SUCCEEDED);
     }
-    const signal =
-      step.kind === StepKind.SIGNAL && this.#signals.find(({ name }) => name === step.name);
-    if (signal) {
-      this.#signals.splice(this.#signals.indexOf(signal), 1);
-      step.valueJson = signal.dataJson;
+    const { signals, events } = this.#requests.get(step) as StartWaitRequest;
+    const arrival = this.#arrivals.find(({ name, key }) =>
+      key === undefined
+        ? (step.kind === StepKind.SIGNAL ? [step.name] : signals).includes(name)
+        : events.some((event) => event.name === name && event.key === key),
+    );
+    if (arrival) {
+      this.#arrivals.splice(this.#arrivals.indexOf(arrival), 1);
+      const { dataJson, ...label } = arrival;
+      const labelled = `${JSON.stringify(label).slice(0, -1)},"data":${dataJson}}`;
+      step.valueJson = step.kind === StepKind.ANY ? labelled : dataJson;
       return true;
     }
     this.waitedMs += Math.max(timestampMs(step.deadlineAt) - this.#nowMs, 0);

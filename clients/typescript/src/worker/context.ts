@@ -151,6 +151,14 @@ export class RunContext implements Context {
     return this.#workflow.waitForSignal.bind(this.#workflow) as Context["waitForSignal"];
   }
 
+  get waitForEvent(): Context["waitForEvent"] {
+    return this.#workflow.waitForEvent.bind(this.#workflow) as Context["waitForEvent"];
+  }
+
+  get waitForAny(): Context["waitForAny"] {
+    return this.#workflow.waitForAny.bind(this.#workflow) as Context["waitForAny"];
+  }
+
   get waitForChildren(): Context["waitForChildren"] {
     return this.#workflow.waitForChildren.bind(this.#workflow) as Context["waitForChildren"];
   }

@@ -11,6 +11,8 @@ from dueline._worker.results import PermanentFailure
 from dueline.v1.workflow_pb2 import STEP_KIND_FUNCTION, StepKind
 
 _MAX_ITEM_CHARACTERS = 200
+# How much of an event's name is kept in front of a digest.
+_KEPT_CHARACTERS = 100
 _UNSTORABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -61,4 +63,16 @@ def _item_text(text: str) -> str:
     """The server stores a short line of text. Every SDK writes any other item as this digest."""
     if 0 < len(text) <= _MAX_ITEM_CHARACTERS and not _UNSTORABLE.search(text):
         return text
+    return _digest_text(text)
+
+
+def event_wait_name(name: str, key: str) -> str:
+    """The key is part of the wait's name, so waits for different keys match in any order."""
+    whole = f"{name}[{key}]" if key else name
+    if "[" in name or len(whole) > _MAX_ITEM_CHARACTERS:
+        return name[:_KEPT_CHARACTERS] + _digest_text(f"{name}\x1f{key}")
+    return whole
+
+
+def _digest_text(text: str) -> str:
     return "#" + hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]

@@ -33,6 +33,16 @@ class Dependency:
         return json_or_text(self.info) if self.succeeded and self.info else None
 
 
+@dataclass(frozen=True)
+class Arrival:
+    """The signal or event that ended a `wait_for_any`."""
+
+    name: str
+    data: Any
+    key: str | None = None
+    """The event's key; None for a signal."""
+
+
 class StoredFailure(PermanentFailure):
     """A failure that is raised again on every try, so that a handler may act on it."""
 
@@ -73,10 +83,10 @@ def _name_of(kind: type) -> str:
 
 
 class SignalTimeout(StoredFailure):
-    """No signal came in time."""
+    """No signal or event came in time."""
 
-    def __init__(self, name: str) -> None:
-        super().__init__(name, f"the signal {name!r} did not come in time")
+    def __init__(self, name: str, awaited: str = "the signal") -> None:
+        super().__init__(name, f"{awaited} {name!r} did not come in time")
 
 
 class ChildrenFailed(StoredFailure):

@@ -4,10 +4,12 @@ import { labelOf } from "./call.js";
 import { childDigest } from "./children.js";
 import { itemAdvice, type StepId } from "./names.js";
 
-/** Compares the lists that this try gives to `waitForChildren` with those that were stored. */
+/** Compares the lists that this try gives to one kind of wait with those that were stored. */
 export class ChildLists {
   /** For each name that has no item: the lists of this try, and whether one was stored otherwise. */
   readonly #byName = new Map<string, { lists: Set<string>; hasChanged: boolean }>();
+
+  constructor(private readonly listed = "children") {}
 
   /**
    * One list may change, as when it shrinks because its children ran. But in a loop, a changed list
@@ -20,7 +22,7 @@ export class ChildLists {
     seen.lists.add(unordered(digests));
     seen.hasChanged ||= stored !== undefined && unordered(stored) !== unordered(digests);
     if (seen.hasChanged && seen.lists.size > 1) {
-      const fault = `${labelOf(id)} is repeated, with other children than on an earlier try`;
+      const fault = `${labelOf(id)} is repeated, with other ${this.listed} than on an earlier try`;
       throw new PermanentFailure(`${fault}; ${itemAdvice(id)}`);
     }
   }

@@ -3,6 +3,7 @@
 import type { NewRun } from "../../client/new-run.js";
 import type { JobType } from "../../job-type.js";
 import type { PlainJson, Storable } from "../../value-types.js";
+import type { AnyWaitOptions, Arrival, EventWaitOptions } from "./listening.js";
 import type { StepName } from "./names.js";
 import type { Dependency } from "./outcomes.js";
 
@@ -40,6 +41,23 @@ export interface WorkflowContext {
     name: StepName,
     timeout: Deadline & NoInfer<PlainJson<Data>>,
   ): Promise<Data>;
+  /**
+   * Suspends the run until an event of this name and key is published, and resolves to its data. One
+   * published since the root run was made counts, and each further wait gets the next one. Rejects
+   * with `SignalTimeout`, on every try, if none comes in time.
+   */
+  waitForEvent<Data = unknown>(
+    name: StepName,
+    options: EventWaitOptions & NoInfer<PlainJson<Data>>,
+  ): Promise<Data>;
+  /**
+   * Suspends the run until one of these signals or events has come, and resolves to the first. The
+   * others are left for later waits. Rejects with `SignalTimeout`, on every try, if none comes in time.
+   */
+  waitForAny<Data = unknown>(
+    name: StepName,
+    options: AnyWaitOptions & NoInfer<PlainJson<Data>>,
+  ): Promise<Arrival<Data>>;
   /**
    * Adds child runs once, suspends this one until all have ended, and resolves to their results.
    * Rejects with `ChildrenFailed`, on every try, if any did not succeed. A child's `after` may name

@@ -56,12 +56,12 @@ export class StepFailed extends StoredFailure {
   }
 }
 
-/** No signal came in time. */
+/** No signal or event came in time. */
 export class SignalTimeout extends StoredFailure {
   override readonly name = "SignalTimeout";
 
-  constructor(step: string) {
-    super(step, `the signal ${JSON.stringify(step)} did not come in time`);
+  constructor(step: string, awaited = "the signal") {
+    super(step, `${awaited} ${JSON.stringify(step)} did not come in time`);
   }
 }
 

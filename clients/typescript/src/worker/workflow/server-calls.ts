@@ -27,7 +27,7 @@ import { Dependency } from "./outcomes.js";
 
 export type WaitFields = Pick<
   MessageInitShape<typeof StartWaitRequestSchema>,
-  "deadline" | "children" | "argumentsJson"
+  "deadline" | "children" | "argumentsJson" | "events" | "signals" | "lookBackMs"
 >;
 
 type StepFields = Pick<

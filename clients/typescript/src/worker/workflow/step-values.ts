@@ -20,6 +20,8 @@ export interface Notes {
   $overtakenAfterMs?: number;
   /** For a wait for children, a digest of each. Every SDK writes these. */
   children?: string[];
+  /** For a `waitForAny`, its signals and events. */
+  awaited?: string[];
 }
 
 export interface StepResult {

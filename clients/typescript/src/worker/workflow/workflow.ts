@@ -21,7 +21,8 @@ import { Children } from "./children.js";
 import type { Deadline, StepFunction } from "./context.js";
 import { History, type Match } from "./history.js";
 import { Ledger, quietly } from "./ledger.js";
-import { itemAdvice, quoted, type StepName } from "./names.js";
+import { type AnyWaitOptions, Awaited, type EventWaitOptions, eventWaitName } from "./listening.js";
+import { itemAdvice, parseName, quoted, type StepName } from "./names.js";
 import { ChildrenFailed, type Dependency, SignalTimeout, StepFailed } from "./outcomes.js";
 import { type Placing, ServerCalls, storing, type WaitFields } from "./server-calls.js";
 import {
@@ -41,6 +42,7 @@ export class Workflow {
   readonly #server: ServerCalls;
   readonly #children: Children;
   readonly #childLists = new ChildLists();
+  readonly #awaitedLists = new ChildLists("signals or events");
   #history = new History([]);
   #loading: Promise<void> | undefined;
 
@@ -79,6 +81,39 @@ export class Workflow {
         deadlineOf(timeout),
       );
       if (step.state === StepState.FAILED) throw new SignalTimeout(step.name);
+      return parseJson(step.valueJson);
+    });
+  }
+
+  waitForEvent(given: StepName, { key = "", ...options }: EventWaitOptions): Promise<unknown> {
+    return this.#track(StepKind.EVENT, eventWaitName(given, key), async (call) => {
+      const stored = await this.#matchWait(call);
+      const { name } = parseName(given);
+      const { fields, timeout } = await storing(
+        call.id,
+        () => new Awaited({ ...options, events: [[name, key]] }),
+      );
+      const step = await this.#endedWait(call, stored, () => ({
+        ...fields,
+        ...deadlineOf(timeout),
+      }));
+      if (step.state === StepState.FAILED) throw new SignalTimeout(name, "the event");
+      return parseJson(step.valueJson);
+    });
+  }
+
+  waitForAny(name: StepName, options: AnyWaitOptions): Promise<unknown> {
+    return this.#track(StepKind.ANY, name, async (call) => {
+      const stored = await this.#matchWait(call);
+      const { fields, timeout, parts } = await storing(call.id, () => new Awaited(options));
+      this.#awaitedLists.check(call.id, parts, stored && notesOf(stored).awaited);
+      const step = await this.#endedWait(call, stored, () => ({
+        ...fields,
+        ...deadlineOf(timeout),
+        argumentsJson: notesJson({ awaited: parts }),
+      }));
+      if (step.state === StepState.FAILED)
+        throw new SignalTimeout(step.name, "a signal or event for");
       return parseJson(step.valueJson);
     });
   }
