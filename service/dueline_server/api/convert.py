@@ -106,6 +106,7 @@ def status_message(loaded: Loaded) -> JobStatus:
         dependency_count=run.dependency_count,
         awaited_signal=run.awaited_signal or "",
         from_event=spec.is_from_event,
+        tags=dict(spec.tags),
     )
     if data is not None and spec.binary:
         status.binary_payload = data
@@ -182,6 +183,8 @@ def _common_fields(delivery: Delivery, run: LeasedRun) -> JobPayload:
         step_count=run.step_count,
         from_event=spec.is_from_event,
     )
+    if spec.tags:
+        payload.tags.update(spec.tags)
     if spec.binary:
         payload.binary_data = b"?"
     return payload

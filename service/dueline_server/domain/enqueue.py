@@ -19,6 +19,7 @@ from dueline_server.domain.ids import checked_uuid, is_canonical_uuid, new_id, p
 from dueline_server.domain.jobs import checked_parent_limits
 from dueline_server.domain.retries import ENQUEUE_DEFAULT_RETRIES, Bounds, Retries
 from dueline_server.domain.runs import InsertParams, Lane, Run, Spec, scoped_key
+from dueline_server.domain.tags import checked_tags
 from dueline_server.domain.task_policies import checked_no_timeout, unset_fields
 from dueline_server.domain.times import MILLISECOND, checked_instant
 
@@ -158,6 +159,7 @@ def _insert_params(
     spec = (inherited or Spec(actor_json=item.actor_json or "null"))._replace(
         retries=retries,
         unset=unset_fields(item),
+        tags=checked_tags(item.tags, inherited.tags if inherited else ()),
         binary=item.HasField("binary_data"),
         start_within_ms=limits.check_start_within(item.start_within_ms),
         traceparent=limits.check_traceparent(item.traceparent),
@@ -195,6 +197,7 @@ def _insert_params(
         debounce=debounce,
         start_within_ms=spec.start_within_ms,
         root_id=spec.root_run_id or None,
+        tags=spec.tags,
     )
 
 

@@ -18,6 +18,7 @@ from dueline_server.domain.runs import (
     Spec,
     job_slot_key,
 )
+from dueline_server.domain.tags import checked_tags
 from dueline_server.domain.task_policies import checked_no_timeout, unset_fields
 from dueline_server.domain.times import checked_instant, to_timestamp
 from dueline_server.domain.zones import find_zone
@@ -119,6 +120,7 @@ def checked_definition(job: Job) -> tuple[Job, list[str]]:
         ),
         misfire_policy=check(_checked_misfire_policy, job.misfire_policy, copied_json),
         parent_limits=check(checked_parent_limits, job.parent_limits),
+        tags=dict(check(checked_tags, job.tags) or ()),
         priority=job.priority,
         weight=check(limits.check_weight, job.weight),
         tenant_id=tenant_of(job),
@@ -316,6 +318,7 @@ def insert_params(job: Job, revision: int, traceparent: str = "") -> InsertParam
         actor_json=job.actor_json,
         traceparent=traceparent,
         job_revision=revision,
+        tags=tuple(sorted(job.tags.items())) if job.tags else (),
         max_children=family.max_children,
         max_depth=family.max_depth,
         start_within_ms=job.start_within_ms,
@@ -329,4 +332,5 @@ def insert_params(job: Job, revision: int, traceparent: str = "") -> InsertParam
         slot_key=job_slot_key(job.job_name),
         job_name=job.job_name,
         start_within_ms=job.start_within_ms,
+        tags=spec.tags,
     )

@@ -18,6 +18,9 @@ UNLIMITED = 2**31 - 1
 KEY_SEPARATOR = "\x1f"
 _ALERTS_SCOPE = "alerts"
 
+# Pairs of a name and its value, sorted.
+Tags = tuple[tuple[str, str], ...]
+
 
 class Phase(IntEnum):
     """A run's state, with pending split by what it waits for. The numbers are stored."""
@@ -124,6 +127,7 @@ class Spec(NamedTuple):
     unset: int = 0
     # The seq of the event that started its root run, if one did.
     event_seq: int = 0
+    tags: Tags = ()
 
     @property
     def is_from_event(self) -> bool:
@@ -138,6 +142,9 @@ class Spec(NamedTuple):
         """Never raises, as one bad row must not stop other runs. Unknown keys are ignored."""
         try:
             fields = json.loads(stored)
+            fields["tags"] = tuple(
+                (str(name), str(value)) for name, value in fields.get("tags", ())
+            )
             return Spec(Retries(**_known(Retries, fields)), **_known(Spec, fields))
         except (ValueError, TypeError, AttributeError, RecursionError):
             return Spec(is_damaged=True)
@@ -207,6 +214,8 @@ class InsertParams(NamedTuple):
     debounce: Debounce | None = None
     start_within_ms: int = 0
     wait_reason: WaitReason | None = None
+    # As in the spec.
+    tags: Tags = ()
 
 
 class Run(NamedTuple):

@@ -74,6 +74,8 @@ def add(
                 slots.set_limit(tx, each.slot_key, each.slot_limit)
     each_row = rows.values() if len(rows) == 1 else map(rows.__getitem__, map(id, params))
     insert.insert(tx, ids, datas, list(each_row))
+    if any(each.tags for each in distinct.values()):
+        insert.index_tags(tx, ids, params)
 
 
 def count_children(tx: Transaction, children_by_parent: dict[str, int]) -> None:

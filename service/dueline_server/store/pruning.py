@@ -26,6 +26,7 @@ from dueline_server.store.tables import (
     retired_jobs,
     run_bodies,
     run_states,
+    run_tags,
     servers,
     skips,
     slots,
@@ -72,7 +73,7 @@ _UNNEEDED: Statement[tuple[int, int]] = Statement(
 )
 _DELETE_RUNS: list[Statement[Row]] = [
     Statement(table.delete().where(in_list(table.c.seq, "seqs")))
-    for table in (run_states, run_bodies, checkpoints, progress)
+    for table in (run_states, run_bodies, run_tags, checkpoints, progress)
 ]
 
 

@@ -28,6 +28,7 @@ _TEXTS = (
     *("worker_id", "parent_run_id", "after_run_id", "failure_group", "concurrency_key"),
 )
 _TIMES = ("finished_from", "finished_before", "end")
+_FILTERS = ("state", "tenant_id", "tag", *_TEXTS, *_TIMES)
 
 # One part of a span such as 1h30m. A capital M alone could mean months, and so is not read.
 _SPAN_PART = re.compile(
@@ -42,7 +43,7 @@ _TENANT = re.compile(r"-?[0-9]{1,19}")
 
 def filters_in(parameters: Mapping[str, str]) -> dict[str, str]:
     """Every filter, empty if it is not given."""
-    typed = {name: parameters.get(name, "") for name in ("state", "tenant_id", *_TEXTS, *_TIMES)}
+    typed = {name: parameters.get(name, "") for name in _FILTERS}
     filters = {name: "" if text.isspace() else text for name, text in typed.items()}
     return filters | {"state": filters["state"].strip().lower()}
 
@@ -56,9 +57,17 @@ def request_fields(filters: Mapping[str, str], now: int) -> dict[str, Any]:
     return {
         **STATES.get(state, {}),
         **({"tenant_id": int(tenant)} if tenant else {}),
+        **({"tags": _tag_in(filters["tag"])} if filters["tag"] else {}),
         **{name: filters[name] for name in _TEXTS if filters[name]},
         **{name: _moment(name, filters[name], now) for name in _TIMES if filters[name]},
     }
+
+
+def _tag_in(typed: str) -> dict[str, str]:
+    name, equals, value = typed.partition("=")
+    if not equals:
+        raise Invalid("tag", f"{quoted(typed)} is not NAME=VALUE, such as order=42")
+    return {name: value}
 
 
 def check_fit_for_bulk(filters: Mapping[str, str]) -> None:

@@ -48,6 +48,8 @@ LABELS = {
     "id_contains": "Id",
     "job_name": "Job",
     "job_type": "Type",
+    "tag": "Tag",
+    "tags": "Tag",
     "name_contains": "Name",
     "name_prefix": "Start of the name",
     "page_token": "Page",

@@ -51,6 +51,26 @@ class JobPayload(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class TagsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     ID_FIELD_NUMBER: _builtins.int
     JOB_TYPE_FIELD_NUMBER: _builtins.int
     DATA_FIELD_NUMBER: _builtins.int
@@ -69,6 +89,7 @@ class JobPayload(_message.Message):
     REDELIVERIES_FIELD_NUMBER: _builtins.int
     CHECKPOINT_FIELD_NUMBER: _builtins.int
     ACTOR_JSON_FIELD_NUMBER: _builtins.int
+    TAGS_FIELD_NUMBER: _builtins.int
     JOB_NAME_FIELD_NUMBER: _builtins.int
     SCHEDULED_FOR_FIELD_NUMBER: _builtins.int
     TRACEPARENT_FIELD_NUMBER: _builtins.int
@@ -133,6 +154,10 @@ class JobPayload(_message.Message):
         """
 
     @_builtins.property
+    def tags(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """The run's own tags and those of its parent."""
+
+    @_builtins.property
     def scheduled_for(self) -> _timestamp_pb2.Timestamp:
         """The tick that the run stands for; absent if none does."""
 
@@ -157,6 +182,7 @@ class JobPayload(_message.Message):
         redeliveries: _builtins.int = ...,
         checkpoint: _builtins.bytes = ...,
         actor_json: _builtins.str = ...,
+        tags: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         job_name: _builtins.str = ...,
         scheduled_for: _timestamp_pb2.Timestamp | None = ...,
         traceparent: _builtins.str = ...,
@@ -165,7 +191,7 @@ class JobPayload(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_tenant_id", b"_tenant_id", "available_at", b"available_at", "binary_data", b"binary_data", "body", b"body", "created_at", b"created_at", "data", b"data", "expires_at", b"expires_at", "reserved_at", b"reserved_at", "scheduled_for", b"scheduled_for", "tenant_id", b"tenant_id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_tenant_id", b"_tenant_id", "actor_json", b"actor_json", "attempts", b"attempts", "available_at", b"available_at", "binary_data", b"binary_data", "body", b"body", "checkpoint", b"checkpoint", "created_at", b"created_at", "data", b"data", "expires_at", b"expires_at", "from_event", b"from_event", "id", b"id", "job_name", b"job_name", "job_type", b"job_type", "lease_token", b"lease_token", "max_retries", b"max_retries", "queue", b"queue", "redeliveries", b"redeliveries", "reserved_at", b"reserved_at", "scheduled_for", b"scheduled_for", "step_count", b"step_count", "tenant_id", b"tenant_id", "timeout_ms", b"timeout_ms", "traceparent", b"traceparent", "weight", b"weight"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_tenant_id", b"_tenant_id", "actor_json", b"actor_json", "attempts", b"attempts", "available_at", b"available_at", "binary_data", b"binary_data", "body", b"body", "checkpoint", b"checkpoint", "created_at", b"created_at", "data", b"data", "expires_at", b"expires_at", "from_event", b"from_event", "id", b"id", "job_name", b"job_name", "job_type", b"job_type", "lease_token", b"lease_token", "max_retries", b"max_retries", "queue", b"queue", "redeliveries", b"redeliveries", "reserved_at", b"reserved_at", "scheduled_for", b"scheduled_for", "step_count", b"step_count", "tags", b"tags", "tenant_id", b"tenant_id", "timeout_ms", b"timeout_ms", "traceparent", b"traceparent", "weight", b"weight"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__tenant_id: _TypeAlias = _typing.Literal["tenant_id"]  # noqa: Y015
     _WhichOneofArgType__tenant_id: _TypeAlias = _typing.Literal["_tenant_id", b"_tenant_id"]  # noqa: Y015
@@ -186,6 +212,26 @@ class NewRun(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class TagsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     ID_FIELD_NUMBER: _builtins.int
     JOB_TYPE_FIELD_NUMBER: _builtins.int
     DATA_FIELD_NUMBER: _builtins.int
@@ -204,6 +250,7 @@ class NewRun(_message.Message):
     UNIQUE_KEY_FIELD_NUMBER: _builtins.int
     CONCURRENCY_KEY_FIELD_NUMBER: _builtins.int
     CONCURRENCY_LIMIT_FIELD_NUMBER: _builtins.int
+    TAGS_FIELD_NUMBER: _builtins.int
     PARENT_FIELD_NUMBER: _builtins.int
     TRACEPARENT_FIELD_NUMBER: _builtins.int
     AFTER_FIELD_NUMBER: _builtins.int
@@ -278,6 +325,12 @@ class NewRun(_message.Message):
         """Labels that a worker must have."""
 
     @_builtins.property
+    def tags(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """At most 16 pairs of names, by which runs can be found. A child adds these
+        to its parent's.
+        """
+
+    @_builtins.property
     def parent(self) -> Global___Parent:
         """Makes this a child of a running run."""
 
@@ -323,6 +376,7 @@ class NewRun(_message.Message):
         unique_key: _builtins.str = ...,
         concurrency_key: _builtins.str = ...,
         concurrency_limit: _builtins.int = ...,
+        tags: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         parent: Global___Parent | None = ...,
         traceparent: _builtins.str = ...,
         after: _abc.Iterable[_builtins.str] | None = ...,
@@ -334,7 +388,7 @@ class NewRun(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_tenant_id", b"_tenant_id", "binary_data", b"binary_data", "body", b"body", "data", b"data", "debounce", b"debounce", "parent", b"parent", "parent_limits", b"parent_limits", "placement", b"placement", "retry_policy", b"retry_policy", "run_at", b"run_at", "tenant_id", b"tenant_id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_tenant_id", b"_tenant_id", "actor_json", b"actor_json", "after", b"after", "binary_data", b"binary_data", "body", b"body", "concurrency_key", b"concurrency_key", "concurrency_limit", b"concurrency_limit", "data", b"data", "debounce", b"debounce", "delay_ms", b"delay_ms", "id", b"id", "job_type", b"job_type", "no_timeout", b"no_timeout", "on_dependency_failure", b"on_dependency_failure", "parent", b"parent", "parent_limits", b"parent_limits", "placement", b"placement", "priority", b"priority", "queue", b"queue", "region", b"region", "retry_policy", b"retry_policy", "run_at", b"run_at", "start_within_ms", b"start_within_ms", "tenant_id", b"tenant_id", "timeout_ms", b"timeout_ms", "traceparent", b"traceparent", "unique_key", b"unique_key", "weight", b"weight"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_tenant_id", b"_tenant_id", "actor_json", b"actor_json", "after", b"after", "binary_data", b"binary_data", "body", b"body", "concurrency_key", b"concurrency_key", "concurrency_limit", b"concurrency_limit", "data", b"data", "debounce", b"debounce", "delay_ms", b"delay_ms", "id", b"id", "job_type", b"job_type", "no_timeout", b"no_timeout", "on_dependency_failure", b"on_dependency_failure", "parent", b"parent", "parent_limits", b"parent_limits", "placement", b"placement", "priority", b"priority", "queue", b"queue", "region", b"region", "retry_policy", b"retry_policy", "run_at", b"run_at", "start_within_ms", b"start_within_ms", "tags", b"tags", "tenant_id", b"tenant_id", "timeout_ms", b"timeout_ms", "traceparent", b"traceparent", "unique_key", b"unique_key", "weight", b"weight"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__tenant_id: _TypeAlias = _typing.Literal["tenant_id"]  # noqa: Y015
     _WhichOneofArgType__tenant_id: _TypeAlias = _typing.Literal["_tenant_id", b"_tenant_id"]  # noqa: Y015

@@ -1073,11 +1073,32 @@ class ListRunsRequest(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class TagsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     JOB_NAME_FIELD_NUMBER: _builtins.int
     QUEUE_FIELD_NUMBER: _builtins.int
     JOB_TYPE_FIELD_NUMBER: _builtins.int
     STATE_FIELD_NUMBER: _builtins.int
     TENANT_ID_FIELD_NUMBER: _builtins.int
+    TAGS_FIELD_NUMBER: _builtins.int
     PARENT_RUN_ID_FIELD_NUMBER: _builtins.int
     CONCURRENCY_KEY_FIELD_NUMBER: _builtins.int
     START_FIELD_NUMBER: _builtins.int
@@ -1148,6 +1169,10 @@ class ListRunsRequest(_message.Message):
     no limit.
     """
     @_builtins.property
+    def tags(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """Only runs that have all these tags; at most 16."""
+
+    @_builtins.property
     def start(self) -> _timestamp_pb2.Timestamp:
         """Only runs added at or after this."""
 
@@ -1171,6 +1196,7 @@ class ListRunsRequest(_message.Message):
         job_type: _builtins.str = ...,
         state: _status_pb2.JobState.ValueType = ...,
         tenant_id: _builtins.int | None = ...,
+        tags: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         parent_run_id: _builtins.str = ...,
         concurrency_key: _builtins.str = ...,
         start: _timestamp_pb2.Timestamp | None = ...,
@@ -1195,7 +1221,7 @@ class ListRunsRequest(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_due", b"_due", "_tenant_id", b"_tenant_id", "due", b"due", "end", b"end", "finished_before", b"finished_before", "finished_from", b"finished_from", "start", b"start", "tenant_id", b"tenant_id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_due", b"_due", "_tenant_id", b"_tenant_id", "after_run_id", b"after_run_id", "awaits_signal", b"awaits_signal", "cancel_cause", b"cancel_cause", "concurrency_key", b"concurrency_key", "count_total", b"count_total", "due", b"due", "end", b"end", "error_contains", b"error_contains", "failure_group", b"failure_group", "finished_before", b"finished_before", "finished_from", b"finished_from", "id_contains", b"id_contains", "job_name", b"job_name", "job_type", b"job_type", "omit_payload", b"omit_payload", "page_size", b"page_size", "page_token", b"page_token", "parent_run_id", b"parent_run_id", "queue", b"queue", "retrying", b"retrying", "root_run_id", b"root_run_id", "start", b"start", "state", b"state", "tenant_id", b"tenant_id", "time_limit_ms", b"time_limit_ms", "worker_id", b"worker_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_due", b"_due", "_tenant_id", b"_tenant_id", "after_run_id", b"after_run_id", "awaits_signal", b"awaits_signal", "cancel_cause", b"cancel_cause", "concurrency_key", b"concurrency_key", "count_total", b"count_total", "due", b"due", "end", b"end", "error_contains", b"error_contains", "failure_group", b"failure_group", "finished_before", b"finished_before", "finished_from", b"finished_from", "id_contains", b"id_contains", "job_name", b"job_name", "job_type", b"job_type", "omit_payload", b"omit_payload", "page_size", b"page_size", "page_token", b"page_token", "parent_run_id", b"parent_run_id", "queue", b"queue", "retrying", b"retrying", "root_run_id", b"root_run_id", "start", b"start", "state", b"state", "tags", b"tags", "tenant_id", b"tenant_id", "time_limit_ms", b"time_limit_ms", "worker_id", b"worker_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__due: _TypeAlias = _typing.Literal["due"]  # noqa: Y015
     _WhichOneofArgType__due: _TypeAlias = _typing.Literal["_due", b"_due"]  # noqa: Y015
@@ -1256,10 +1282,31 @@ class ListFailuresRequest(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class TagsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     JOB_NAME_FIELD_NUMBER: _builtins.int
     QUEUE_FIELD_NUMBER: _builtins.int
     JOB_TYPE_FIELD_NUMBER: _builtins.int
     TENANT_ID_FIELD_NUMBER: _builtins.int
+    TAGS_FIELD_NUMBER: _builtins.int
     LIMIT_FIELD_NUMBER: _builtins.int
     TIME_LIMIT_MS_FIELD_NUMBER: _builtins.int
     job_name: _builtins.str
@@ -1276,6 +1323,10 @@ class ListFailuresRequest(_message.Message):
     """
     time_limit_ms: _builtins.int
     """Stops after about this long, and says so. Default and cap 5,000."""
+    @_builtins.property
+    def tags(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """Only runs that have all these tags; at most 16."""
+
     def __init__(
         self,
         *,
@@ -1283,12 +1334,13 @@ class ListFailuresRequest(_message.Message):
         queue: _builtins.str = ...,
         job_type: _builtins.str = ...,
         tenant_id: _builtins.int | None = ...,
+        tags: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         limit: _builtins.int = ...,
         time_limit_ms: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_tenant_id", b"_tenant_id", "tenant_id", b"tenant_id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_tenant_id", b"_tenant_id", "job_name", b"job_name", "job_type", b"job_type", "limit", b"limit", "queue", b"queue", "tenant_id", b"tenant_id", "time_limit_ms", b"time_limit_ms"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_tenant_id", b"_tenant_id", "job_name", b"job_name", "job_type", b"job_type", "limit", b"limit", "queue", b"queue", "tags", b"tags", "tenant_id", b"tenant_id", "time_limit_ms", b"time_limit_ms"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__tenant_id: _TypeAlias = _typing.Literal["tenant_id"]  # noqa: Y015
     _WhichOneofArgType__tenant_id: _TypeAlias = _typing.Literal["_tenant_id", b"_tenant_id"]  # noqa: Y015
@@ -1538,11 +1590,32 @@ class CancelRunsRequest(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class TagsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     JOB_NAME_FIELD_NUMBER: _builtins.int
     QUEUE_FIELD_NUMBER: _builtins.int
     JOB_TYPE_FIELD_NUMBER: _builtins.int
     STATE_FIELD_NUMBER: _builtins.int
     TENANT_ID_FIELD_NUMBER: _builtins.int
+    TAGS_FIELD_NUMBER: _builtins.int
     PARENT_RUN_ID_FIELD_NUMBER: _builtins.int
     CONCURRENCY_KEY_FIELD_NUMBER: _builtins.int
     START_FIELD_NUMBER: _builtins.int
@@ -1598,6 +1671,10 @@ class CancelRunsRequest(_message.Message):
     they still match. ABORTED if more other runs would go with them than it said.
     """
     @_builtins.property
+    def tags(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """Only runs that have all these tags; at most 16."""
+
+    @_builtins.property
     def start(self) -> _timestamp_pb2.Timestamp:
         """Only runs added at or after this."""
 
@@ -1621,6 +1698,7 @@ class CancelRunsRequest(_message.Message):
         job_type: _builtins.str = ...,
         state: _status_pb2.JobState.ValueType = ...,
         tenant_id: _builtins.int | None = ...,
+        tags: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         parent_run_id: _builtins.str = ...,
         concurrency_key: _builtins.str = ...,
         start: _timestamp_pb2.Timestamp | None = ...,
@@ -1640,7 +1718,7 @@ class CancelRunsRequest(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_due", b"_due", "_selection", b"_selection", "_tenant_id", b"_tenant_id", "due", b"due", "end", b"end", "finished_before", b"finished_before", "finished_from", b"finished_from", "selection", b"selection", "start", b"start", "tenant_id", b"tenant_id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_due", b"_due", "_selection", b"_selection", "_tenant_id", b"_tenant_id", "awaits_signal", b"awaits_signal", "cancel_cause", b"cancel_cause", "concurrency_key", b"concurrency_key", "dry_run", b"dry_run", "due", b"due", "end", b"end", "error_contains", b"error_contains", "failure_group", b"failure_group", "finished_before", b"finished_before", "finished_from", b"finished_from", "id_contains", b"id_contains", "job_name", b"job_name", "job_type", b"job_type", "parent_run_id", b"parent_run_id", "queue", b"queue", "retrying", b"retrying", "selection", b"selection", "start", b"start", "state", b"state", "tenant_id", b"tenant_id", "worker_id", b"worker_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_due", b"_due", "_selection", b"_selection", "_tenant_id", b"_tenant_id", "awaits_signal", b"awaits_signal", "cancel_cause", b"cancel_cause", "concurrency_key", b"concurrency_key", "dry_run", b"dry_run", "due", b"due", "end", b"end", "error_contains", b"error_contains", "failure_group", b"failure_group", "finished_before", b"finished_before", "finished_from", b"finished_from", "id_contains", b"id_contains", "job_name", b"job_name", "job_type", b"job_type", "parent_run_id", b"parent_run_id", "queue", b"queue", "retrying", b"retrying", "selection", b"selection", "start", b"start", "state", b"state", "tags", b"tags", "tenant_id", b"tenant_id", "worker_id", b"worker_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__due: _TypeAlias = _typing.Literal["due"]  # noqa: Y015
     _WhichOneofArgType__due: _TypeAlias = _typing.Literal["_due", b"_due"]  # noqa: Y015
@@ -1705,11 +1783,32 @@ class RetryRunsRequest(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class TagsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     JOB_NAME_FIELD_NUMBER: _builtins.int
     QUEUE_FIELD_NUMBER: _builtins.int
     JOB_TYPE_FIELD_NUMBER: _builtins.int
     STATE_FIELD_NUMBER: _builtins.int
     TENANT_ID_FIELD_NUMBER: _builtins.int
+    TAGS_FIELD_NUMBER: _builtins.int
     PARENT_RUN_ID_FIELD_NUMBER: _builtins.int
     CONCURRENCY_KEY_FIELD_NUMBER: _builtins.int
     START_FIELD_NUMBER: _builtins.int
@@ -1765,6 +1864,10 @@ class RetryRunsRequest(_message.Message):
     still match and have not ended again since.
     """
     @_builtins.property
+    def tags(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """Only runs that have all these tags; at most 16."""
+
+    @_builtins.property
     def start(self) -> _timestamp_pb2.Timestamp:
         """Only runs added at or after this."""
 
@@ -1788,6 +1891,7 @@ class RetryRunsRequest(_message.Message):
         job_type: _builtins.str = ...,
         state: _status_pb2.JobState.ValueType = ...,
         tenant_id: _builtins.int | None = ...,
+        tags: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         parent_run_id: _builtins.str = ...,
         concurrency_key: _builtins.str = ...,
         start: _timestamp_pb2.Timestamp | None = ...,
@@ -1807,7 +1911,7 @@ class RetryRunsRequest(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_due", b"_due", "_selection", b"_selection", "_tenant_id", b"_tenant_id", "due", b"due", "end", b"end", "finished_before", b"finished_before", "finished_from", b"finished_from", "selection", b"selection", "start", b"start", "tenant_id", b"tenant_id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_due", b"_due", "_selection", b"_selection", "_tenant_id", b"_tenant_id", "awaits_signal", b"awaits_signal", "cancel_cause", b"cancel_cause", "concurrency_key", b"concurrency_key", "dry_run", b"dry_run", "due", b"due", "end", b"end", "error_contains", b"error_contains", "failure_group", b"failure_group", "finished_before", b"finished_before", "finished_from", b"finished_from", "id_contains", b"id_contains", "job_name", b"job_name", "job_type", b"job_type", "parent_run_id", b"parent_run_id", "queue", b"queue", "retrying", b"retrying", "selection", b"selection", "start", b"start", "state", b"state", "tenant_id", b"tenant_id", "worker_id", b"worker_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_due", b"_due", "_selection", b"_selection", "_tenant_id", b"_tenant_id", "awaits_signal", b"awaits_signal", "cancel_cause", b"cancel_cause", "concurrency_key", b"concurrency_key", "dry_run", b"dry_run", "due", b"due", "end", b"end", "error_contains", b"error_contains", "failure_group", b"failure_group", "finished_before", b"finished_before", "finished_from", b"finished_from", "id_contains", b"id_contains", "job_name", b"job_name", "job_type", b"job_type", "parent_run_id", b"parent_run_id", "queue", b"queue", "retrying", b"retrying", "selection", b"selection", "start", b"start", "state", b"state", "tags", b"tags", "tenant_id", b"tenant_id", "worker_id", b"worker_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__due: _TypeAlias = _typing.Literal["due"]  # noqa: Y015
     _WhichOneofArgType__due: _TypeAlias = _typing.Literal["_due", b"_due"]  # noqa: Y015

@@ -271,6 +271,26 @@ class JobStatus(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class TagsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     ID_FIELD_NUMBER: _builtins.int
     JOB_TYPE_FIELD_NUMBER: _builtins.int
     STATE_FIELD_NUMBER: _builtins.int
@@ -295,6 +315,7 @@ class JobStatus(_message.Message):
     TIMEOUT_MS_FIELD_NUMBER: _builtins.int
     UNIQUE_KEY_FIELD_NUMBER: _builtins.int
     CONCURRENCY_KEY_FIELD_NUMBER: _builtins.int
+    TAGS_FIELD_NUMBER: _builtins.int
     TENANT_ID_FIELD_NUMBER: _builtins.int
     ACTOR_JSON_FIELD_NUMBER: _builtins.int
     JOB_NAME_FIELD_NUMBER: _builtins.int
@@ -410,6 +431,10 @@ class JobStatus(_message.Message):
         """
 
     @_builtins.property
+    def tags(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """The run's own tags and those of its parent."""
+
+    @_builtins.property
     def scheduled_for(self) -> _timestamp_pb2.Timestamp:
         """The tick that the run stands for; absent if none does."""
 
@@ -450,6 +475,7 @@ class JobStatus(_message.Message):
         timeout_ms: _builtins.int = ...,
         unique_key: _builtins.str = ...,
         concurrency_key: _builtins.str = ...,
+        tags: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         tenant_id: _builtins.int | None = ...,
         actor_json: _builtins.str = ...,
         job_name: _builtins.str = ...,
@@ -471,7 +497,7 @@ class JobStatus(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_current_try", b"_current_try", "_tenant_id", b"_tenant_id", "added_at", b"added_at", "backoff_initial_interval", b"backoff_initial_interval", "binary_payload", b"binary_payload", "body", b"body", "current_try", b"current_try", "expires_at", b"expires_at", "finished_at", b"finished_at", "orig_run_at", b"orig_run_at", "payload", b"payload", "progress", b"progress", "run_at", b"run_at", "scheduled_for", b"scheduled_for", "start_deadline_at", b"start_deadline_at", "started_at", b"started_at", "tenant_id", b"tenant_id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_current_try", b"_current_try", "_tenant_id", b"_tenant_id", "actor_json", b"actor_json", "added_at", b"added_at", "awaited_signal", b"awaited_signal", "backoff_initial_interval", b"backoff_initial_interval", "backoff_multiplier", b"backoff_multiplier", "backoff_randomization", b"backoff_randomization", "binary_payload", b"binary_payload", "body", b"body", "cancel_cause", b"cancel_cause", "cancel_requested", b"cancel_requested", "concurrency_key", b"concurrency_key", "current_try", b"current_try", "debounce_key", b"debounce_key", "dependency_count", b"dependency_count", "expires_at", b"expires_at", "finished_at", b"finished_at", "from_event", b"from_event", "id", b"id", "job_name", b"job_name", "job_revision", b"job_revision", "job_type", b"job_type", "max_retries", b"max_retries", "orig_run_at", b"orig_run_at", "parent_run_id", b"parent_run_id", "payload", b"payload", "priority", b"priority", "progress", b"progress", "queue", b"queue", "redeliveries", b"redeliveries", "root_run_id", b"root_run_id", "run_at", b"run_at", "run_info", b"run_info", "scheduled_for", b"scheduled_for", "start_deadline_at", b"start_deadline_at", "start_within_ms", b"start_within_ms", "started_at", b"started_at", "state", b"state", "step_count", b"step_count", "tenant_id", b"tenant_id", "timeout_ms", b"timeout_ms", "unique_key", b"unique_key", "weight", b"weight", "worker_id", b"worker_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_current_try", b"_current_try", "_tenant_id", b"_tenant_id", "actor_json", b"actor_json", "added_at", b"added_at", "awaited_signal", b"awaited_signal", "backoff_initial_interval", b"backoff_initial_interval", "backoff_multiplier", b"backoff_multiplier", "backoff_randomization", b"backoff_randomization", "binary_payload", b"binary_payload", "body", b"body", "cancel_cause", b"cancel_cause", "cancel_requested", b"cancel_requested", "concurrency_key", b"concurrency_key", "current_try", b"current_try", "debounce_key", b"debounce_key", "dependency_count", b"dependency_count", "expires_at", b"expires_at", "finished_at", b"finished_at", "from_event", b"from_event", "id", b"id", "job_name", b"job_name", "job_revision", b"job_revision", "job_type", b"job_type", "max_retries", b"max_retries", "orig_run_at", b"orig_run_at", "parent_run_id", b"parent_run_id", "payload", b"payload", "priority", b"priority", "progress", b"progress", "queue", b"queue", "redeliveries", b"redeliveries", "root_run_id", b"root_run_id", "run_at", b"run_at", "run_info", b"run_info", "scheduled_for", b"scheduled_for", "start_deadline_at", b"start_deadline_at", "start_within_ms", b"start_within_ms", "started_at", b"started_at", "state", b"state", "step_count", b"step_count", "tags", b"tags", "tenant_id", b"tenant_id", "timeout_ms", b"timeout_ms", "unique_key", b"unique_key", "weight", b"weight", "worker_id", b"worker_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__current_try: _TypeAlias = _typing.Literal["current_try"]  # noqa: Y015
     _WhichOneofArgType__current_try: _TypeAlias = _typing.Literal["_current_try", b"_current_try"]  # noqa: Y015

@@ -16,6 +16,7 @@ from dueline_server.domain.errors import Invalid, quoted
 from dueline_server.domain.ids import checked_uuid
 from dueline_server.domain.run_state import UNFINISHED_PHASES
 from dueline_server.domain.runs import STATE_OF_PHASE, Phase
+from dueline_server.domain.tags import checked_tags
 from dueline_server.domain.times import checked_instant
 from dueline_server.engine.engine import Engine
 from dueline_server.store.db.transaction import Transaction
@@ -41,6 +42,7 @@ def _scope_of(request: FilteredRequest | pb.ListFailuresRequest, principal: Prin
         job_type=limits.check_name("job_type", request.job_type),
         job_name=limits.check_name("job_name", request.job_name),
         tenant_id=tenant_id,
+        tags=checked_tags(request.tags),
     )
 
 

@@ -71,6 +71,8 @@ BEGIN
                 ) AS member
         LOOP
             CONTINUE WHEN value = 'null';
+            -- The names of tags are the caller's own, and are checked with `tags`.
+            CONTINUE WHEN is_nested AND starts_with(key, 'tags.');
             -- Protobuf's JSON has two spellings of a name, such as delay_ms and delayMs.
             field := lower(regexp_replace(key, '([a-z])([A-Z])', '\1_\2', 'g'));
             scalar := value #>> '{}';
@@ -133,12 +135,15 @@ BEGIN
                         AND coalesce(options ->> 'timeout_ms', options ->> 'timeoutMs') !~ '^0(\.0+)?$'
                     THEN 'cannot be given together with timeout_ms'
                 END;
-            ELSIF field = 'placement.labels' THEN
+            ELSIF field IN ('placement.labels', 'tags') THEN
+                bounds := ARRAY[CASE field WHEN 'tags' THEN 16 ELSE 64 END];
                 fault := CASE
                     WHEN jsonb_typeof(value) <> 'object' THEN 'must be an object'
-                    WHEN (SELECT count(*) FROM jsonb_each(value)) > 64 THEN 'is over the limit of 64 items'
+                    WHEN (SELECT count(*) FROM jsonb_each(value)) > bounds[1] THEN
+                        format('is over the limit of %s items', bounds[1])
                     ELSE (
-                        SELECT min(format('the label %L %s', left(label.name, 200), CASE
+                        SELECT min(format('the %s %L %s', CASE field WHEN 'tags' THEN 'tag' ELSE 'label' END,
+                            left(label.name, 200), CASE
                             WHEN jsonb_typeof(label.given) <> 'string' THEN
                                 'must be a string; cast it with ::text'
                             ELSE 'needs a name, and takes at most 200 characters with no controls'

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from dueline_server.domain.runs import InsertParams, Phase, WaitReason
+from dueline_server.domain.tags import index_key
 from dueline_server.store.db.statement import NOW, Param, Row, Rows, Statement, key_is
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.runs.lookup import id_is, seq_of
-from dueline_server.store.tables import run_bodies, run_states
+from dueline_server.store.tables import run_bodies, run_states, run_tags
 
 _run = run_states.c
 
@@ -87,6 +88,12 @@ _last_seq = sa.select(sa.func.max(_body.seq)).correlate(None).scalar_subquery()
 _newest = sa.select(*_of_body).where(_body.seq > _last_seq - Param("count")).subquery()
 _INSERT_STATES_OF_NEWEST: Statement[Row] = Statement(sqlite=_insert_states_of(_newest))
 
+_tags = Rows(id=_run.id.type, tag=sa.Text)
+_INDEX_TAGS: Statement[Row] = Statement(
+    run_tags.insert().from_select(["tag", "seq"], sa.select(_tags.c.tag, seq_of(_tags.c.id))),
+    rows=_tags,
+)
+
 _SET_DATA: Statement[Row] = Statement(
     run_bodies.update().where(key_is(_body.id, _bodies.c.id)).values(data=_bodies.c.data),
     rows=_bodies,
@@ -115,6 +122,11 @@ def insert(
         tx.send(_INSERT_BODIES, bodies)
         each = zip(ids, map(len, datas), rows, strict=True)
         tx.send(_INSERT_STATES, [(run_id, size, *row) for run_id, size, row in each])
+
+
+def index_tags(tx: Transaction, ids: Sequence[str], params: Sequence[InsertParams]) -> None:
+    runs = zip(ids, params, strict=True)
+    tx.send(_INDEX_TAGS, [(run_id, index_key(tag)) for run_id, each in runs for tag in each.tags])
 
 
 def replace_data(tx: Transaction, by_run_id: Mapping[str, bytes]) -> None:

@@ -99,7 +99,7 @@ def _stretches(
     while ordered:
         lasts = (
             sa.select(_run.seq)
-            .where(*source.indexed, _run.seq < before)
+            .where(*source.indexed, source.seq < before)
             .order_by(*_newest_first(source))
             .offset(length - 1)
             .limit(1)
@@ -115,11 +115,11 @@ def _stretches(
 
 
 def _newest_first(source: Source) -> list[Any]:
-    return [column.desc() for column in (*source.leading, _run.seq)]
+    return [column.desc() for column in (*source.leading, source.seq)]
 
 
 def _within(source: Source, stretch: Stretch, is_ordered: bool) -> list[Any]:
-    bounds = _run.seq >= stretch.floor, _run.seq < stretch.before
+    bounds = source.seq >= stretch.floor, source.seq < stretch.before
     if is_ordered:
         return [*source.indexed, *bounds, unindexed(source.conditions)]
     return [*source.indexed, unindexed([*bounds, *source.conditions])]

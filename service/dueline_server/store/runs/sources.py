@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from dueline_server.domain.ids import is_canonical_uuid
-from dueline_server.domain.runs import KEY_SEPARATOR, Phase, job_slot_key, orphans_slot_key
+from dueline_server.domain.runs import KEY_SEPARATOR, Phase, Tags, job_slot_key, orphans_slot_key
+from dueline_server.domain.tags import index_key
 from dueline_server.store import lanes
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.runs.lookup import (
@@ -18,7 +19,7 @@ from dueline_server.store.runs.lookup import (
     seq_of,
 )
 from dueline_server.store.runs.rows import AWAITED_SIGNAL
-from dueline_server.store.tables import IS_PENDING, IS_RETRYING, run_states
+from dueline_server.store.tables import IS_PENDING, IS_RETRYING, run_states, run_tags
 from dueline_server.store.workflows.dependencies import dependents_query
 
 # Up to this many runs are read in any order and sorted.
@@ -42,6 +43,7 @@ class RunFilter(NamedTuple):
     # Runs whose `after` names this one.
     after_id: str = ""
     concurrency_key: str = ""
+    tags: Tags = ()
     added_from: int | None = None
     added_before: int | None = None
     finished_from: int | None = None
@@ -69,6 +71,8 @@ class Source(NamedTuple):
     conditions: Sequence[sa.ColumnElement[bool]]
     # The columns of the index that come before `seq`.
     leading: Sequence[sa.ColumnElement[Any]] = ()
+    # The index's own column, if it is that of another table.
+    seq: sa.ColumnElement[int] = _run.seq
 
 
 class Sources(NamedTuple):
@@ -100,6 +104,9 @@ def of(tx: Transaction, wanted: RunFilter) -> Sources:
         phases = [phase for phase in phases if phase not in covered]
     if not phases:
         return Sources([], few)
+    if wanted.tags:
+        indexed = [run_tags.c.tag == _rarest_tag(tx, wanted.tags), run_tags.c.seq == _run.seq]
+        return Sources([source(indexed, phases)._replace(seq=run_tags.c.seq)], few)
     if wanted.after_id:
         return Sources([source([_run.seq.in_(dependents_query(wanted.after_id))], phases)], few)
     for name in ("parent_id", "root_id", "job_name"):
@@ -126,6 +133,17 @@ def of(tx: Transaction, wanted: RunFilter) -> Sources:
     return Sources(ordered, few)
 
 
+def _rarest_tag(tx: Transaction, tags: Tags) -> str:
+    keys = list(map(index_key, tags))
+    if len(keys) == 1:
+        return keys[0]
+    firsts = (sa.select(run_tags.c.seq).where(run_tags.c.tag == k).limit(_FEW_RUNS) for k in keys)
+    counts = (
+        sa.select(sa.func.count()).select_from(f.subquery()).scalar_subquery() for f in firsts
+    )
+    return min(zip(tx.execute(sa.select(*counts)).one(), keys, strict=True))[1]
+
+
 def lanes_of(tx: Transaction, wanted: RunFilter) -> Sequence[int] | None:
     if wanted.queues is None and not wanted.job_type:
         return None
@@ -139,7 +157,7 @@ def _narrow(
     wanted: RunFilter, phases: list[Phase], lane_ids: Sequence[int] | None
 ) -> Iterator[_Narrow]:
     """The parts of unordered indexes that hold all the wanted runs of some phases."""
-    if wanted.parent_id or wanted.root_id or wanted.after_id or wanted.reads_errors:
+    if wanted.parent_id or wanted.root_id or wanted.after_id or wanted.tags or wanted.reads_errors:
         return
     finished = [phase for phase in phases if phase > Phase.RUNNING]
     unfinished = [phase for phase in phases if phase <= Phase.RUNNING]
@@ -188,6 +206,11 @@ def conditions(
         yield _run.seq.in_(dependents_query(wanted.after_id))
     if wanted.concurrency_key:
         yield from _under_key(wanted.concurrency_key)
+    for tag in wanted.tags:
+        has = run_tags.alias().c
+        yield (
+            sa.exists().where(has.tag == index_key(tag), has.seq == _run.seq).correlate(run_states)
+        )
     if wanted.id_part:
         yield sa.cast(_run.id, sa.Text).contains(wanted.id_part)
     yield from _between(_run.added_at, wanted.added_from, wanted.added_before)

@@ -27,6 +27,7 @@ from dueline_server.store.tables.runs import (
     run_aliases,
     run_bodies,
     run_states,
+    run_tags,
     slots,
 )
 from dueline_server.store.tables.schedules import (
@@ -82,6 +83,7 @@ __all__ = [
     "run_aliases",
     "run_bodies",
     "run_states",
+    "run_tags",
     "servers",
     "sessions",
     "signals",

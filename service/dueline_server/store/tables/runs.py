@@ -139,6 +139,15 @@ checkpoints = sa.Table(
 )
 progress = sa.Table("progress", metadata, _seq_of_run(), required("progress", sa.LargeBinary))
 
+# The index of runs by tag. A run's own copy of its tags is in its spec.
+run_tags = sa.Table(
+    "run_tags",
+    metadata,
+    sa.Column("tag", Name, primary_key=True),
+    sa.Column("seq", sa.BigInteger, primary_key=True),
+    sa.Index("tags_by_run", "seq"),
+)
+
 # A key's row is the lock that its enqueues take, and is pruned with its latest run.
 debounce_keys = sa.Table(
     "debounce_keys",

@@ -363,6 +363,8 @@ type Job struct {
 	// Tries have no time limit, even if the task declares one. Refused together
 	// with timeout_ms.
 	NoTimeout bool `protobuf:"varint,31,opt,name=no_timeout,json=noTimeout,proto3" json:"no_timeout,omitempty"`
+	// As NewRun.tags. Copied onto each run when it is made.
+	Tags map[string]string `protobuf:"bytes,62,rep,name=tags,proto3" json:"tags,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Each event of this name is a tick. Its run has the event's tenant, the tags
 	// "event" and "key", and as data the event's object with params_json laid over
 	// it; data that is no object becomes the member "data". A job with a tenant
@@ -656,6 +658,13 @@ func (x *Job) GetNoTimeout() bool {
 		return x.NoTimeout
 	}
 	return false
+}
+
+func (x *Job) GetTags() map[string]string {
+	if x != nil {
+		return x.Tags
+	}
+	return nil
 }
 
 func (x *Job) GetOnEvent() string {
@@ -1351,7 +1360,7 @@ var File_dueline_v1_job_proto protoreflect.FileDescriptor
 const file_dueline_v1_job_proto_rawDesc = "" +
 	"\n" +
 	"\x14dueline/v1/job.proto\x12\n" +
-	"dueline.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa3\x11\n" +
+	"dueline.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8b\x12\n" +
 	"\x03Job\x12\x15\n" +
 	"\x06job_id\x18\x01 \x01(\tR\x05jobId\x12\x19\n" +
 	"\bjob_name\x18\x02 \x01(\tR\ajobName\x12\x1f\n" +
@@ -1389,7 +1398,8 @@ const file_dueline_v1_job_proto_rawDesc = "" +
 	"\x0eexcluded_dates\x18\x1d \x03(\tR\rexcludedDates\x12-\n" +
 	"\x05alert\x18\x1e \x01(\v2\x17.dueline.v1.AlertPolicyR\x05alert\x12\x1d\n" +
 	"\n" +
-	"no_timeout\x18\x1f \x01(\bR\tnoTimeout\x12\x19\n" +
+	"no_timeout\x18\x1f \x01(\bR\tnoTimeout\x12-\n" +
+	"\x04tags\x18> \x03(\v2\x19.dueline.v1.Job.TagsEntryR\x04tags\x12\x19\n" +
 	"\bon_event\x18& \x01(\tR\aonEvent\x12:\n" +
 	"\vnext_run_at\x18( \x01(\v2\x1a.google.protobuf.TimestampR\tnextRunAt\x12B\n" +
 	"\x0flast_success_at\x18) \x01(\v2\x1a.google.protobuf.TimestampR\rlastSuccessAt\x12)\n" +
@@ -1410,7 +1420,10 @@ const file_dueline_v1_job_proto_rawDesc = "" +
 	"externalId\x12%\n" +
 	"\x0eschedule_error\x186 \x01(\tR\rscheduleError\x12\x14\n" +
 	"\x05owner\x187 \x01(\tR\x05owner\x12-\n" +
-	"\x06health\x188 \x01(\x0e2\x15.dueline.v1.JobHealthR\x06healthB\n" +
+	"\x06health\x188 \x01(\x0e2\x15.dueline.v1.JobHealthR\x06health\x1a7\n" +
+	"\tTagsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\n" +
 	"\n" +
 	"\b_enabledB\f\n" +
 	"\n" +
@@ -1512,7 +1525,7 @@ func file_dueline_v1_job_proto_rawDescGZIP() []byte {
 }
 
 var file_dueline_v1_job_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_dueline_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_dueline_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_dueline_v1_job_proto_goTypes = []any{
 	(JobHealth)(0),                // 0: dueline.v1.JobHealth
 	(ScheduleKind)(0),             // 1: dueline.v1.ScheduleKind
@@ -1527,42 +1540,44 @@ var file_dueline_v1_job_proto_goTypes = []any{
 	(*JobRevision)(nil),           // 10: dueline.v1.JobRevision
 	(*Claim)(nil),                 // 11: dueline.v1.Claim
 	(*Skip)(nil),                  // 12: dueline.v1.Skip
-	nil,                           // 13: dueline.v1.Placement.LabelsEntry
-	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
+	nil,                           // 13: dueline.v1.Job.TagsEntry
+	nil,                           // 14: dueline.v1.Placement.LabelsEntry
+	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
 }
 var file_dueline_v1_job_proto_depIdxs = []int32{
 	1,  // 0: dueline.v1.Job.schedule_kind:type_name -> dueline.v1.ScheduleKind
-	14, // 1: dueline.v1.Job.start_at:type_name -> google.protobuf.Timestamp
-	14, // 2: dueline.v1.Job.end_at:type_name -> google.protobuf.Timestamp
-	14, // 3: dueline.v1.Job.run_once_at:type_name -> google.protobuf.Timestamp
+	15, // 1: dueline.v1.Job.start_at:type_name -> google.protobuf.Timestamp
+	15, // 2: dueline.v1.Job.end_at:type_name -> google.protobuf.Timestamp
+	15, // 3: dueline.v1.Job.run_once_at:type_name -> google.protobuf.Timestamp
 	6,  // 4: dueline.v1.Job.placement:type_name -> dueline.v1.Placement
 	2,  // 5: dueline.v1.Job.overlap_policy:type_name -> dueline.v1.OverlapPolicy
 	7,  // 6: dueline.v1.Job.retry_policy:type_name -> dueline.v1.RetryPolicy
 	8,  // 7: dueline.v1.Job.misfire_policy:type_name -> dueline.v1.MisfirePolicy
 	9,  // 8: dueline.v1.Job.parent_limits:type_name -> dueline.v1.ParentLimits
-	14, // 9: dueline.v1.Job.anchor_at:type_name -> google.protobuf.Timestamp
+	15, // 9: dueline.v1.Job.anchor_at:type_name -> google.protobuf.Timestamp
 	5,  // 10: dueline.v1.Job.alert:type_name -> dueline.v1.AlertPolicy
-	14, // 11: dueline.v1.Job.next_run_at:type_name -> google.protobuf.Timestamp
-	14, // 12: dueline.v1.Job.last_success_at:type_name -> google.protobuf.Timestamp
-	14, // 13: dueline.v1.Job.created_at:type_name -> google.protobuf.Timestamp
-	14, // 14: dueline.v1.Job.updated_at:type_name -> google.protobuf.Timestamp
-	14, // 15: dueline.v1.Job.claim_lease_until:type_name -> google.protobuf.Timestamp
-	14, // 16: dueline.v1.Job.run_once_claimed_at:type_name -> google.protobuf.Timestamp
-	14, // 17: dueline.v1.Job.run_once_claim_expires_at:type_name -> google.protobuf.Timestamp
-	14, // 18: dueline.v1.Job.run_once_completed_at:type_name -> google.protobuf.Timestamp
-	0,  // 19: dueline.v1.Job.health:type_name -> dueline.v1.JobHealth
-	13, // 20: dueline.v1.Placement.labels:type_name -> dueline.v1.Placement.LabelsEntry
-	14, // 21: dueline.v1.JobRevision.changed_at:type_name -> google.protobuf.Timestamp
-	4,  // 22: dueline.v1.JobRevision.job:type_name -> dueline.v1.Job
-	14, // 23: dueline.v1.Claim.scheduled_for:type_name -> google.protobuf.Timestamp
-	14, // 24: dueline.v1.Skip.first_at:type_name -> google.protobuf.Timestamp
-	14, // 25: dueline.v1.Skip.last_at:type_name -> google.protobuf.Timestamp
-	3,  // 26: dueline.v1.Skip.reason:type_name -> dueline.v1.SkipReason
-	27, // [27:27] is the sub-list for method output_type
-	27, // [27:27] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	13, // 11: dueline.v1.Job.tags:type_name -> dueline.v1.Job.TagsEntry
+	15, // 12: dueline.v1.Job.next_run_at:type_name -> google.protobuf.Timestamp
+	15, // 13: dueline.v1.Job.last_success_at:type_name -> google.protobuf.Timestamp
+	15, // 14: dueline.v1.Job.created_at:type_name -> google.protobuf.Timestamp
+	15, // 15: dueline.v1.Job.updated_at:type_name -> google.protobuf.Timestamp
+	15, // 16: dueline.v1.Job.claim_lease_until:type_name -> google.protobuf.Timestamp
+	15, // 17: dueline.v1.Job.run_once_claimed_at:type_name -> google.protobuf.Timestamp
+	15, // 18: dueline.v1.Job.run_once_claim_expires_at:type_name -> google.protobuf.Timestamp
+	15, // 19: dueline.v1.Job.run_once_completed_at:type_name -> google.protobuf.Timestamp
+	0,  // 20: dueline.v1.Job.health:type_name -> dueline.v1.JobHealth
+	14, // 21: dueline.v1.Placement.labels:type_name -> dueline.v1.Placement.LabelsEntry
+	15, // 22: dueline.v1.JobRevision.changed_at:type_name -> google.protobuf.Timestamp
+	4,  // 23: dueline.v1.JobRevision.job:type_name -> dueline.v1.Job
+	15, // 24: dueline.v1.Claim.scheduled_for:type_name -> google.protobuf.Timestamp
+	15, // 25: dueline.v1.Skip.first_at:type_name -> google.protobuf.Timestamp
+	15, // 26: dueline.v1.Skip.last_at:type_name -> google.protobuf.Timestamp
+	3,  // 27: dueline.v1.Skip.reason:type_name -> dueline.v1.SkipReason
+	28, // [28:28] is the sub-list for method output_type
+	28, // [28:28] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_dueline_v1_job_proto_init() }
@@ -1581,7 +1596,7 @@ func file_dueline_v1_job_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_dueline_v1_job_proto_rawDesc), len(file_dueline_v1_job_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   10,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

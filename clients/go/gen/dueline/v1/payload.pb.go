@@ -119,6 +119,8 @@ type JobPayload struct {
 	Checkpoint []byte `protobuf:"bytes,17,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
 	// JSON text: who the enqueuer said is acting. "null" if nobody.
 	ActorJson string `protobuf:"bytes,18,opt,name=actor_json,json=actorJson,proto3" json:"actor_json,omitempty"`
+	// The run's own tags and those of its parent.
+	Tags map[string]string `protobuf:"bytes,35,rep,name=tags,proto3" json:"tags,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The job that made the run; empty for an enqueued run.
 	JobName string `protobuf:"bytes,19,opt,name=job_name,json=jobName,proto3" json:"job_name,omitempty"`
 	// The tick that the run stands for; absent if none does.
@@ -301,6 +303,13 @@ func (x *JobPayload) GetActorJson() string {
 	return ""
 }
 
+func (x *JobPayload) GetTags() map[string]string {
+	if x != nil {
+		return x.Tags
+	}
+	return nil
+}
+
 func (x *JobPayload) GetJobName() string {
 	if x != nil {
 		return x.JobName
@@ -402,6 +411,9 @@ type NewRun struct {
 	ConcurrencyKey string `protobuf:"bytes,17,opt,name=concurrency_key,json=concurrencyKey,proto3" json:"concurrency_key,omitempty"`
 	// Default 1; needs concurrency_key. The latest limit given for a key applies.
 	ConcurrencyLimit int32 `protobuf:"varint,18,opt,name=concurrency_limit,json=concurrencyLimit,proto3" json:"concurrency_limit,omitempty"`
+	// At most 16 pairs of names, by which runs can be found. A child adds these
+	// to its parent's.
+	Tags map[string]string `protobuf:"bytes,32,rep,name=tags,proto3" json:"tags,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Makes this a child of a running run.
 	Parent *Parent `protobuf:"bytes,19,opt,name=parent,proto3" json:"parent,omitempty"`
 	// W3C trace context, handed on to the worker.
@@ -596,6 +608,13 @@ func (x *NewRun) GetConcurrencyLimit() int32 {
 		return x.ConcurrencyLimit
 	}
 	return 0
+}
+
+func (x *NewRun) GetTags() map[string]string {
+	if x != nil {
+		return x.Tags
+	}
+	return nil
 }
 
 func (x *NewRun) GetParent() *Parent {
@@ -876,7 +895,7 @@ var File_dueline_v1_payload_proto protoreflect.FileDescriptor
 const file_dueline_v1_payload_proto_rawDesc = "" +
 	"\n" +
 	"\x18dueline/v1/payload.proto\x12\n" +
-	"dueline.v1\x1a\x14dueline/v1/job.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe4\x06\n" +
+	"dueline.v1\x1a\x14dueline/v1/job.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd3\a\n" +
 	"\n" +
 	"JobPayload\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x19\n" +
@@ -907,17 +926,21 @@ const file_dueline_v1_payload_proto_rawDesc = "" +
 	"checkpoint\x18\x11 \x01(\fR\n" +
 	"checkpoint\x12\x1d\n" +
 	"\n" +
-	"actor_json\x18\x12 \x01(\tR\tactorJson\x12\x19\n" +
+	"actor_json\x18\x12 \x01(\tR\tactorJson\x124\n" +
+	"\x04tags\x18# \x03(\v2 .dueline.v1.JobPayload.TagsEntryR\x04tags\x12\x19\n" +
 	"\bjob_name\x18\x13 \x01(\tR\ajobName\x12?\n" +
 	"\rscheduled_for\x18\x14 \x01(\v2\x1a.google.protobuf.TimestampR\fscheduledFor\x12 \n" +
 	"\vtraceparent\x18\x15 \x01(\tR\vtraceparent\x12\x1d\n" +
 	"\n" +
 	"step_count\x18\x16 \x01(\x05R\tstepCount\x12\x1d\n" +
 	"\n" +
-	"from_event\x18\x1e \x01(\bR\tfromEventB\x06\n" +
+	"from_event\x18\x1e \x01(\bR\tfromEvent\x1a7\n" +
+	"\tTagsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x06\n" +
 	"\x04bodyB\f\n" +
 	"\n" +
-	"_tenant_id\"\xe7\a\n" +
+	"_tenant_id\"\xd2\b\n" +
 	"\x06NewRun\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x19\n" +
 	"\bjob_type\x18\x02 \x01(\tR\ajobType\x12\x14\n" +
@@ -941,7 +964,8 @@ const file_dueline_v1_payload_proto_rawDesc = "" +
 	"\n" +
 	"unique_key\x18\x10 \x01(\tR\tuniqueKey\x12'\n" +
 	"\x0fconcurrency_key\x18\x11 \x01(\tR\x0econcurrencyKey\x12+\n" +
-	"\x11concurrency_limit\x18\x12 \x01(\x05R\x10concurrencyLimit\x12*\n" +
+	"\x11concurrency_limit\x18\x12 \x01(\x05R\x10concurrencyLimit\x120\n" +
+	"\x04tags\x18  \x03(\v2\x1c.dueline.v1.NewRun.TagsEntryR\x04tags\x12*\n" +
 	"\x06parent\x18\x13 \x01(\v2\x12.dueline.v1.ParentR\x06parent\x12 \n" +
 	"\vtraceparent\x18\x14 \x01(\tR\vtraceparent\x12\x14\n" +
 	"\x05after\x18\x15 \x03(\tR\x05after\x12Q\n" +
@@ -950,7 +974,10 @@ const file_dueline_v1_payload_proto_rawDesc = "" +
 	"\bdebounce\x18\x18 \x01(\v2\x14.dueline.v1.DebounceR\bdebounce\x12&\n" +
 	"\x0fstart_within_ms\x18\x19 \x01(\x03R\rstartWithinMs\x12\x1d\n" +
 	"\n" +
-	"no_timeout\x18\x1a \x01(\bR\tnoTimeoutB\x06\n" +
+	"no_timeout\x18\x1a \x01(\bR\tnoTimeout\x1a7\n" +
+	"\tTagsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x06\n" +
 	"\x04bodyB\f\n" +
 	"\n" +
 	"_tenant_id\"U\n" +
@@ -989,7 +1016,7 @@ func file_dueline_v1_payload_proto_rawDescGZIP() []byte {
 }
 
 var file_dueline_v1_payload_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_dueline_v1_payload_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_dueline_v1_payload_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_dueline_v1_payload_proto_goTypes = []any{
 	(DependencyFailure)(0),        // 0: dueline.v1.DependencyFailure
 	(*JobPayload)(nil),            // 1: dueline.v1.JobPayload
@@ -997,29 +1024,33 @@ var file_dueline_v1_payload_proto_goTypes = []any{
 	(*Debounce)(nil),              // 3: dueline.v1.Debounce
 	(*Parent)(nil),                // 4: dueline.v1.Parent
 	(*EnqueuedRun)(nil),           // 5: dueline.v1.EnqueuedRun
-	(*timestamppb.Timestamp)(nil), // 6: google.protobuf.Timestamp
-	(*RetryPolicy)(nil),           // 7: dueline.v1.RetryPolicy
-	(*Placement)(nil),             // 8: dueline.v1.Placement
-	(*ParentLimits)(nil),          // 9: dueline.v1.ParentLimits
+	nil,                           // 6: dueline.v1.JobPayload.TagsEntry
+	nil,                           // 7: dueline.v1.NewRun.TagsEntry
+	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
+	(*RetryPolicy)(nil),           // 9: dueline.v1.RetryPolicy
+	(*Placement)(nil),             // 10: dueline.v1.Placement
+	(*ParentLimits)(nil),          // 11: dueline.v1.ParentLimits
 }
 var file_dueline_v1_payload_proto_depIdxs = []int32{
-	6,  // 0: dueline.v1.JobPayload.created_at:type_name -> google.protobuf.Timestamp
-	6,  // 1: dueline.v1.JobPayload.available_at:type_name -> google.protobuf.Timestamp
-	6,  // 2: dueline.v1.JobPayload.reserved_at:type_name -> google.protobuf.Timestamp
-	6,  // 3: dueline.v1.JobPayload.expires_at:type_name -> google.protobuf.Timestamp
-	6,  // 4: dueline.v1.JobPayload.scheduled_for:type_name -> google.protobuf.Timestamp
-	6,  // 5: dueline.v1.NewRun.run_at:type_name -> google.protobuf.Timestamp
-	7,  // 6: dueline.v1.NewRun.retry_policy:type_name -> dueline.v1.RetryPolicy
-	8,  // 7: dueline.v1.NewRun.placement:type_name -> dueline.v1.Placement
-	4,  // 8: dueline.v1.NewRun.parent:type_name -> dueline.v1.Parent
-	0,  // 9: dueline.v1.NewRun.on_dependency_failure:type_name -> dueline.v1.DependencyFailure
-	9,  // 10: dueline.v1.NewRun.parent_limits:type_name -> dueline.v1.ParentLimits
-	3,  // 11: dueline.v1.NewRun.debounce:type_name -> dueline.v1.Debounce
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	8,  // 0: dueline.v1.JobPayload.created_at:type_name -> google.protobuf.Timestamp
+	8,  // 1: dueline.v1.JobPayload.available_at:type_name -> google.protobuf.Timestamp
+	8,  // 2: dueline.v1.JobPayload.reserved_at:type_name -> google.protobuf.Timestamp
+	8,  // 3: dueline.v1.JobPayload.expires_at:type_name -> google.protobuf.Timestamp
+	6,  // 4: dueline.v1.JobPayload.tags:type_name -> dueline.v1.JobPayload.TagsEntry
+	8,  // 5: dueline.v1.JobPayload.scheduled_for:type_name -> google.protobuf.Timestamp
+	8,  // 6: dueline.v1.NewRun.run_at:type_name -> google.protobuf.Timestamp
+	9,  // 7: dueline.v1.NewRun.retry_policy:type_name -> dueline.v1.RetryPolicy
+	10, // 8: dueline.v1.NewRun.placement:type_name -> dueline.v1.Placement
+	7,  // 9: dueline.v1.NewRun.tags:type_name -> dueline.v1.NewRun.TagsEntry
+	4,  // 10: dueline.v1.NewRun.parent:type_name -> dueline.v1.Parent
+	0,  // 11: dueline.v1.NewRun.on_dependency_failure:type_name -> dueline.v1.DependencyFailure
+	11, // 12: dueline.v1.NewRun.parent_limits:type_name -> dueline.v1.ParentLimits
+	3,  // 13: dueline.v1.NewRun.debounce:type_name -> dueline.v1.Debounce
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_dueline_v1_payload_proto_init() }
@@ -1042,7 +1073,7 @@ func file_dueline_v1_payload_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_dueline_v1_payload_proto_rawDesc), len(file_dueline_v1_payload_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   5,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

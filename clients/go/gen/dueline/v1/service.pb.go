@@ -2047,6 +2047,8 @@ type ListRunsRequest struct {
 	State JobState `protobuf:"varint,4,opt,name=state,proto3,enum=dueline.v1.JobState" json:"state,omitempty"`
 	// Only runs of this tenant.
 	TenantId *int64 `protobuf:"varint,5,opt,name=tenant_id,json=tenantId,proto3,oneof" json:"tenant_id,omitempty"`
+	// Only runs that have all these tags; at most 16.
+	Tags map[string]string `protobuf:"bytes,50,rep,name=tags,proto3" json:"tags,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Only children of this run.
 	ParentRunId string `protobuf:"bytes,6,opt,name=parent_run_id,json=parentRunId,proto3" json:"parent_run_id,omitempty"`
 	// Only runs with this key.
@@ -2158,6 +2160,13 @@ func (x *ListRunsRequest) GetTenantId() int64 {
 		return *x.TenantId
 	}
 	return 0
+}
+
+func (x *ListRunsRequest) GetTags() map[string]string {
+	if x != nil {
+		return x.Tags
+	}
+	return nil
 }
 
 func (x *ListRunsRequest) GetParentRunId() string {
@@ -2401,6 +2410,8 @@ type ListFailuresRequest struct {
 	JobType string `protobuf:"bytes,3,opt,name=job_type,json=jobType,proto3" json:"job_type,omitempty"`
 	// Only runs of this tenant.
 	TenantId *int64 `protobuf:"varint,4,opt,name=tenant_id,json=tenantId,proto3,oneof" json:"tenant_id,omitempty"`
+	// Only runs that have all these tags; at most 16.
+	Tags map[string]string `protobuf:"bytes,50,rep,name=tags,proto3" json:"tags,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Most groups to return. Default 100; capped at 1,000. Each job or type gets
 	// one before any gets a second.
 	Limit int32 `protobuf:"varint,5,opt,name=limit,proto3" json:"limit,omitempty"`
@@ -2466,6 +2477,13 @@ func (x *ListFailuresRequest) GetTenantId() int64 {
 		return *x.TenantId
 	}
 	return 0
+}
+
+func (x *ListFailuresRequest) GetTags() map[string]string {
+	if x != nil {
+		return x.Tags
+	}
+	return nil
 }
 
 func (x *ListFailuresRequest) GetLimit() int32 {
@@ -2970,6 +2988,8 @@ type CancelRunsRequest struct {
 	State JobState `protobuf:"varint,4,opt,name=state,proto3,enum=dueline.v1.JobState" json:"state,omitempty"`
 	// Only runs of this tenant.
 	TenantId *int64 `protobuf:"varint,5,opt,name=tenant_id,json=tenantId,proto3,oneof" json:"tenant_id,omitempty"`
+	// Only runs that have all these tags; at most 16.
+	Tags map[string]string `protobuf:"bytes,50,rep,name=tags,proto3" json:"tags,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Only children of this run.
 	ParentRunId string `protobuf:"bytes,6,opt,name=parent_run_id,json=parentRunId,proto3" json:"parent_run_id,omitempty"`
 	// Only runs with this key.
@@ -3071,6 +3091,13 @@ func (x *CancelRunsRequest) GetTenantId() int64 {
 		return *x.TenantId
 	}
 	return 0
+}
+
+func (x *CancelRunsRequest) GetTags() map[string]string {
+	if x != nil {
+		return x.Tags
+	}
+	return nil
 }
 
 func (x *CancelRunsRequest) GetParentRunId() string {
@@ -3289,6 +3316,8 @@ type RetryRunsRequest struct {
 	State JobState `protobuf:"varint,4,opt,name=state,proto3,enum=dueline.v1.JobState" json:"state,omitempty"`
 	// Only runs of this tenant.
 	TenantId *int64 `protobuf:"varint,5,opt,name=tenant_id,json=tenantId,proto3,oneof" json:"tenant_id,omitempty"`
+	// Only runs that have all these tags; at most 16.
+	Tags map[string]string `protobuf:"bytes,50,rep,name=tags,proto3" json:"tags,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Only children of this run.
 	ParentRunId string `protobuf:"bytes,6,opt,name=parent_run_id,json=parentRunId,proto3" json:"parent_run_id,omitempty"`
 	// Only runs with this key.
@@ -3390,6 +3419,13 @@ func (x *RetryRunsRequest) GetTenantId() int64 {
 		return *x.TenantId
 	}
 	return 0
+}
+
+func (x *RetryRunsRequest) GetTags() map[string]string {
+	if x != nil {
+		return x.Tags
+	}
+	return nil
 }
 
 func (x *RetryRunsRequest) GetParentRunId() string {
@@ -6955,13 +6991,14 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\x05tries\x18\x01 \x03(\v2\x12.dueline.v1.TryLogR\x05tries\x12\x16\n" +
 	"\x06cursor\x18\x02 \x01(\tR\x06cursor\x12\x19\n" +
 	"\bhas_more\x18\x03 \x01(\bR\ahasMore\x12*\n" +
-	"\x05state\x18\x04 \x01(\x0e2\x14.dueline.v1.JobStateR\x05state\"\xf8\a\n" +
+	"\x05state\x18\x04 \x01(\x0e2\x14.dueline.v1.JobStateR\x05state\"\xec\b\n" +
 	"\x0fListRunsRequest\x12\x19\n" +
 	"\bjob_name\x18\x01 \x01(\tR\ajobName\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\tR\x05queue\x12\x19\n" +
 	"\bjob_type\x18\x03 \x01(\tR\ajobType\x12*\n" +
 	"\x05state\x18\x04 \x01(\x0e2\x14.dueline.v1.JobStateR\x05state\x12 \n" +
-	"\ttenant_id\x18\x05 \x01(\x03H\x00R\btenantId\x88\x01\x01\x12\"\n" +
+	"\ttenant_id\x18\x05 \x01(\x03H\x00R\btenantId\x88\x01\x01\x129\n" +
+	"\x04tags\x182 \x03(\v2%.dueline.v1.ListRunsRequest.TagsEntryR\x04tags\x12\"\n" +
 	"\rparent_run_id\x18\x06 \x01(\tR\vparentRunId\x12'\n" +
 	"\x0fconcurrency_key\x18\a \x01(\tR\x0econcurrencyKey\x120\n" +
 	"\x05start\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\x05start\x12,\n" +
@@ -6987,7 +7024,10 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\fcancel_cause\x18' \x01(\x0e2\x17.dueline.v1.CancelCauseR\vcancelCause\x12\x1f\n" +
 	"\vcount_total\x18( \x01(\bR\n" +
 	"countTotal\x12\"\n" +
-	"\rtime_limit_ms\x18) \x01(\x03R\vtimeLimitMsB\f\n" +
+	"\rtime_limit_ms\x18) \x01(\x03R\vtimeLimitMs\x1a7\n" +
+	"\tTagsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\f\n" +
 	"\n" +
 	"_tenant_idB\x06\n" +
 	"\x04_due\"\xcb\x01\n" +
@@ -6997,14 +7037,18 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\n" +
 	"total_size\x18\x03 \x01(\x03R\ttotalSize\x12(\n" +
 	"\x10total_is_partial\x18\x04 \x01(\bR\x0etotalIsPartial\x12\x1b\n" +
-	"\ttimed_out\x18\x05 \x01(\bR\btimedOut\"\xcb\x01\n" +
+	"\ttimed_out\x18\x05 \x01(\bR\btimedOut\"\xc3\x02\n" +
 	"\x13ListFailuresRequest\x12\x19\n" +
 	"\bjob_name\x18\x01 \x01(\tR\ajobName\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\tR\x05queue\x12\x19\n" +
 	"\bjob_type\x18\x03 \x01(\tR\ajobType\x12 \n" +
-	"\ttenant_id\x18\x04 \x01(\x03H\x00R\btenantId\x88\x01\x01\x12\x14\n" +
+	"\ttenant_id\x18\x04 \x01(\x03H\x00R\btenantId\x88\x01\x01\x12=\n" +
+	"\x04tags\x182 \x03(\v2).dueline.v1.ListFailuresRequest.TagsEntryR\x04tags\x12\x14\n" +
 	"\x05limit\x18\x05 \x01(\x05R\x05limit\x12\"\n" +
-	"\rtime_limit_ms\x18\x06 \x01(\x03R\vtimeLimitMsB\f\n" +
+	"\rtime_limit_ms\x18\x06 \x01(\x03R\vtimeLimitMs\x1a7\n" +
+	"\tTagsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\f\n" +
 	"\n" +
 	"_tenant_id\"\x86\x01\n" +
 	"\x14ListFailuresResponse\x120\n" +
@@ -7041,13 +7085,14 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\x0fRetryRunRequest\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\"A\n" +
 	"\x10RetryRunResponse\x12-\n" +
-	"\x06status\x18\x01 \x01(\v2\x15.dueline.v1.JobStatusR\x06status\"\xde\x06\n" +
+	"\x06status\x18\x01 \x01(\v2\x15.dueline.v1.JobStatusR\x06status\"\xd4\a\n" +
 	"\x11CancelRunsRequest\x12\x19\n" +
 	"\bjob_name\x18\x01 \x01(\tR\ajobName\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\tR\x05queue\x12\x19\n" +
 	"\bjob_type\x18\x03 \x01(\tR\ajobType\x12*\n" +
 	"\x05state\x18\x04 \x01(\x0e2\x14.dueline.v1.JobStateR\x05state\x12 \n" +
-	"\ttenant_id\x18\x05 \x01(\x03H\x00R\btenantId\x88\x01\x01\x12\"\n" +
+	"\ttenant_id\x18\x05 \x01(\x03H\x00R\btenantId\x88\x01\x01\x12;\n" +
+	"\x04tags\x182 \x03(\v2'.dueline.v1.CancelRunsRequest.TagsEntryR\x04tags\x12\"\n" +
 	"\rparent_run_id\x18\x06 \x01(\tR\vparentRunId\x12'\n" +
 	"\x0fconcurrency_key\x18\a \x01(\tR\x0econcurrencyKey\x120\n" +
 	"\x05start\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\x05start\x12,\n" +
@@ -7065,7 +7110,10 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\rfailure_group\x18% \x01(\tR\ffailureGroup\x12#\n" +
 	"\rawaits_signal\x18& \x01(\bR\fawaitsSignal\x12:\n" +
 	"\fcancel_cause\x18' \x01(\x0e2\x17.dueline.v1.CancelCauseR\vcancelCause\x12!\n" +
-	"\tselection\x18( \x01(\tH\x02R\tselection\x88\x01\x01B\f\n" +
+	"\tselection\x18( \x01(\tH\x02R\tselection\x88\x01\x01\x1a7\n" +
+	"\tTagsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\f\n" +
 	"\n" +
 	"_tenant_idB\x06\n" +
 	"\x04_dueB\f\n" +
@@ -7078,13 +7126,14 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\x15other_runs_is_partial\x18\x03 \x01(\bR\x12otherRunsIsPartial\x12#\n" +
 	"\rstill_running\x18\x04 \x01(\x03R\fstillRunning\x12\x1c\n" +
 	"\tselection\x18\x05 \x01(\tR\tselection\x12\x1a\n" +
-	"\bselected\x18\x06 \x01(\x03R\bselected\"\xdd\x06\n" +
+	"\bselected\x18\x06 \x01(\x03R\bselected\"\xd2\a\n" +
 	"\x10RetryRunsRequest\x12\x19\n" +
 	"\bjob_name\x18\x01 \x01(\tR\ajobName\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\tR\x05queue\x12\x19\n" +
 	"\bjob_type\x18\x03 \x01(\tR\ajobType\x12*\n" +
 	"\x05state\x18\x04 \x01(\x0e2\x14.dueline.v1.JobStateR\x05state\x12 \n" +
-	"\ttenant_id\x18\x05 \x01(\x03H\x00R\btenantId\x88\x01\x01\x12\"\n" +
+	"\ttenant_id\x18\x05 \x01(\x03H\x00R\btenantId\x88\x01\x01\x12:\n" +
+	"\x04tags\x182 \x03(\v2&.dueline.v1.RetryRunsRequest.TagsEntryR\x04tags\x12\"\n" +
 	"\rparent_run_id\x18\x06 \x01(\tR\vparentRunId\x12'\n" +
 	"\x0fconcurrency_key\x18\a \x01(\tR\x0econcurrencyKey\x120\n" +
 	"\x05start\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\x05start\x12,\n" +
@@ -7102,7 +7151,10 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\rfailure_group\x18% \x01(\tR\ffailureGroup\x12#\n" +
 	"\rawaits_signal\x18& \x01(\bR\fawaitsSignal\x12:\n" +
 	"\fcancel_cause\x18' \x01(\x0e2\x17.dueline.v1.CancelCauseR\vcancelCause\x12!\n" +
-	"\tselection\x18( \x01(\tH\x02R\tselection\x88\x01\x01B\f\n" +
+	"\tselection\x18( \x01(\tH\x02R\tselection\x88\x01\x01\x1a7\n" +
+	"\tTagsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\f\n" +
 	"\n" +
 	"_tenant_idB\x06\n" +
 	"\x04_dueB\f\n" +
@@ -7427,7 +7479,7 @@ func file_dueline_v1_service_proto_rawDescGZIP() []byte {
 	return file_dueline_v1_service_proto_rawDescData
 }
 
-var file_dueline_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 93)
+var file_dueline_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 97)
 var file_dueline_v1_service_proto_goTypes = []any{
 	(*UpsertJobRequest)(nil),         // 0: dueline.v1.UpsertJobRequest
 	(*UpsertJobResponse)(nil),        // 1: dueline.v1.UpsertJobResponse
@@ -7522,224 +7574,232 @@ var file_dueline_v1_service_proto_goTypes = []any{
 	(*AdvanceClockResponse)(nil),     // 90: dueline.v1.AdvanceClockResponse
 	(*GetServerInfoRequest)(nil),     // 91: dueline.v1.GetServerInfoRequest
 	(*GetServerInfoResponse)(nil),    // 92: dueline.v1.GetServerInfoResponse
-	(*Job)(nil),                      // 93: dueline.v1.Job
-	(ScheduleKind)(0),                // 94: dueline.v1.ScheduleKind
-	(JobHealth)(0),                   // 95: dueline.v1.JobHealth
-	(*JobRevision)(nil),              // 96: dueline.v1.JobRevision
-	(*Claim)(nil),                    // 97: dueline.v1.Claim
-	(*Skip)(nil),                     // 98: dueline.v1.Skip
-	(*JobStatus)(nil),                // 99: dueline.v1.JobStatus
-	(*timestamppb.Timestamp)(nil),    // 100: google.protobuf.Timestamp
-	(*NewRun)(nil),                   // 101: dueline.v1.NewRun
-	(*EnqueuedRun)(nil),              // 102: dueline.v1.EnqueuedRun
-	(*TryLog)(nil),                   // 103: dueline.v1.TryLog
-	(JobState)(0),                    // 104: dueline.v1.JobState
-	(CancelCause)(0),                 // 105: dueline.v1.CancelCause
-	(*FailureGroup)(nil),             // 106: dueline.v1.FailureGroup
-	(*RateLimit)(nil),                // 107: dueline.v1.RateLimit
-	(*Queue)(nil),                    // 108: dueline.v1.Queue
-	(*Reason)(nil),                   // 109: dueline.v1.Reason
-	(*Worker)(nil),                   // 110: dueline.v1.Worker
-	(*JobPayload)(nil),               // 111: dueline.v1.JobPayload
-	(*RunResult)(nil),                // 112: dueline.v1.RunResult
-	(*ResultAck)(nil),                // 113: dueline.v1.ResultAck
-	(*Lease)(nil),                    // 114: dueline.v1.Lease
-	(*LeaseStatus)(nil),              // 115: dueline.v1.LeaseStatus
-	(*Step)(nil),                     // 116: dueline.v1.Step
-	(*WorkerStatus)(nil),             // 117: dueline.v1.WorkerStatus
-	(*Event)(nil),                    // 118: dueline.v1.Event
-	(*Dependency)(nil),               // 119: dueline.v1.Dependency
-	(Outcome)(0),                     // 120: dueline.v1.Outcome
-	(StepKind)(0),                    // 121: dueline.v1.StepKind
-	(*AwaitedEvent)(nil),             // 122: dueline.v1.AwaitedEvent
-	(*AppManifest)(nil),              // 123: dueline.v1.AppManifest
-	(*App)(nil),                      // 124: dueline.v1.App
+	nil,                              // 93: dueline.v1.ListRunsRequest.TagsEntry
+	nil,                              // 94: dueline.v1.ListFailuresRequest.TagsEntry
+	nil,                              // 95: dueline.v1.CancelRunsRequest.TagsEntry
+	nil,                              // 96: dueline.v1.RetryRunsRequest.TagsEntry
+	(*Job)(nil),                      // 97: dueline.v1.Job
+	(ScheduleKind)(0),                // 98: dueline.v1.ScheduleKind
+	(JobHealth)(0),                   // 99: dueline.v1.JobHealth
+	(*JobRevision)(nil),              // 100: dueline.v1.JobRevision
+	(*Claim)(nil),                    // 101: dueline.v1.Claim
+	(*Skip)(nil),                     // 102: dueline.v1.Skip
+	(*JobStatus)(nil),                // 103: dueline.v1.JobStatus
+	(*timestamppb.Timestamp)(nil),    // 104: google.protobuf.Timestamp
+	(*NewRun)(nil),                   // 105: dueline.v1.NewRun
+	(*EnqueuedRun)(nil),              // 106: dueline.v1.EnqueuedRun
+	(*TryLog)(nil),                   // 107: dueline.v1.TryLog
+	(JobState)(0),                    // 108: dueline.v1.JobState
+	(CancelCause)(0),                 // 109: dueline.v1.CancelCause
+	(*FailureGroup)(nil),             // 110: dueline.v1.FailureGroup
+	(*RateLimit)(nil),                // 111: dueline.v1.RateLimit
+	(*Queue)(nil),                    // 112: dueline.v1.Queue
+	(*Reason)(nil),                   // 113: dueline.v1.Reason
+	(*Worker)(nil),                   // 114: dueline.v1.Worker
+	(*JobPayload)(nil),               // 115: dueline.v1.JobPayload
+	(*RunResult)(nil),                // 116: dueline.v1.RunResult
+	(*ResultAck)(nil),                // 117: dueline.v1.ResultAck
+	(*Lease)(nil),                    // 118: dueline.v1.Lease
+	(*LeaseStatus)(nil),              // 119: dueline.v1.LeaseStatus
+	(*Step)(nil),                     // 120: dueline.v1.Step
+	(*WorkerStatus)(nil),             // 121: dueline.v1.WorkerStatus
+	(*Event)(nil),                    // 122: dueline.v1.Event
+	(*Dependency)(nil),               // 123: dueline.v1.Dependency
+	(Outcome)(0),                     // 124: dueline.v1.Outcome
+	(StepKind)(0),                    // 125: dueline.v1.StepKind
+	(*AwaitedEvent)(nil),             // 126: dueline.v1.AwaitedEvent
+	(*AppManifest)(nil),              // 127: dueline.v1.AppManifest
+	(*App)(nil),                      // 128: dueline.v1.App
 }
 var file_dueline_v1_service_proto_depIdxs = []int32{
-	93,  // 0: dueline.v1.UpsertJobRequest.job:type_name -> dueline.v1.Job
-	93,  // 1: dueline.v1.UpsertJobResponse.job:type_name -> dueline.v1.Job
-	93,  // 2: dueline.v1.SyncJobsRequest.jobs:type_name -> dueline.v1.Job
+	97,  // 0: dueline.v1.UpsertJobRequest.job:type_name -> dueline.v1.Job
+	97,  // 1: dueline.v1.UpsertJobResponse.job:type_name -> dueline.v1.Job
+	97,  // 2: dueline.v1.SyncJobsRequest.jobs:type_name -> dueline.v1.Job
 	4,   // 3: dueline.v1.SyncJobsResponse.changes:type_name -> dueline.v1.JobChange
-	93,  // 4: dueline.v1.JobChange.before:type_name -> dueline.v1.Job
-	93,  // 5: dueline.v1.JobChange.after:type_name -> dueline.v1.Job
-	93,  // 6: dueline.v1.GetJobResponse.job:type_name -> dueline.v1.Job
-	94,  // 7: dueline.v1.ListJobsRequest.schedule_kind:type_name -> dueline.v1.ScheduleKind
-	95,  // 8: dueline.v1.ListJobsRequest.health:type_name -> dueline.v1.JobHealth
-	93,  // 9: dueline.v1.ListJobsResponse.jobs:type_name -> dueline.v1.Job
-	93,  // 10: dueline.v1.DeleteJobResponse.job:type_name -> dueline.v1.Job
-	93,  // 11: dueline.v1.PauseJobResponse.job:type_name -> dueline.v1.Job
-	93,  // 12: dueline.v1.ResumeJobResponse.job:type_name -> dueline.v1.Job
-	96,  // 13: dueline.v1.ListRevisionsResponse.revisions:type_name -> dueline.v1.JobRevision
-	97,  // 14: dueline.v1.ClaimDueResponse.claims:type_name -> dueline.v1.Claim
-	98,  // 15: dueline.v1.ClaimDueResponse.skips:type_name -> dueline.v1.Skip
-	99,  // 16: dueline.v1.RunNowResponse.status:type_name -> dueline.v1.JobStatus
-	100, // 17: dueline.v1.BackfillRequest.start:type_name -> google.protobuf.Timestamp
-	100, // 18: dueline.v1.BackfillRequest.end:type_name -> google.protobuf.Timestamp
-	98,  // 19: dueline.v1.ListSkipsResponse.skips:type_name -> dueline.v1.Skip
-	100, // 20: dueline.v1.PreviewScheduleRequest.after:type_name -> google.protobuf.Timestamp
-	100, // 21: dueline.v1.PreviewScheduleRequest.anchor_at:type_name -> google.protobuf.Timestamp
-	100, // 22: dueline.v1.PreviewScheduleResponse.times:type_name -> google.protobuf.Timestamp
-	101, // 23: dueline.v1.EnqueueRequest.runs:type_name -> dueline.v1.NewRun
-	102, // 24: dueline.v1.EnqueueResponse.runs:type_name -> dueline.v1.EnqueuedRun
-	99,  // 25: dueline.v1.GetRunResponse.status:type_name -> dueline.v1.JobStatus
-	103, // 26: dueline.v1.GetRunLogResponse.tries:type_name -> dueline.v1.TryLog
-	104, // 27: dueline.v1.GetRunLogResponse.state:type_name -> dueline.v1.JobState
-	104, // 28: dueline.v1.ListRunsRequest.state:type_name -> dueline.v1.JobState
-	100, // 29: dueline.v1.ListRunsRequest.start:type_name -> google.protobuf.Timestamp
-	100, // 30: dueline.v1.ListRunsRequest.end:type_name -> google.protobuf.Timestamp
-	100, // 31: dueline.v1.ListRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
-	100, // 32: dueline.v1.ListRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
-	105, // 33: dueline.v1.ListRunsRequest.cancel_cause:type_name -> dueline.v1.CancelCause
-	99,  // 34: dueline.v1.ListRunsResponse.runs:type_name -> dueline.v1.JobStatus
-	106, // 35: dueline.v1.ListFailuresResponse.groups:type_name -> dueline.v1.FailureGroup
-	100, // 36: dueline.v1.UpdateRunRequest.run_at:type_name -> google.protobuf.Timestamp
-	99,  // 37: dueline.v1.UpdateRunResponse.status:type_name -> dueline.v1.JobStatus
-	99,  // 38: dueline.v1.CancelRunResponse.status:type_name -> dueline.v1.JobStatus
-	99,  // 39: dueline.v1.RetryRunResponse.status:type_name -> dueline.v1.JobStatus
-	104, // 40: dueline.v1.CancelRunsRequest.state:type_name -> dueline.v1.JobState
-	100, // 41: dueline.v1.CancelRunsRequest.start:type_name -> google.protobuf.Timestamp
-	100, // 42: dueline.v1.CancelRunsRequest.end:type_name -> google.protobuf.Timestamp
-	100, // 43: dueline.v1.CancelRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
-	100, // 44: dueline.v1.CancelRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
-	105, // 45: dueline.v1.CancelRunsRequest.cancel_cause:type_name -> dueline.v1.CancelCause
-	104, // 46: dueline.v1.RetryRunsRequest.state:type_name -> dueline.v1.JobState
-	100, // 47: dueline.v1.RetryRunsRequest.start:type_name -> google.protobuf.Timestamp
-	100, // 48: dueline.v1.RetryRunsRequest.end:type_name -> google.protobuf.Timestamp
-	100, // 49: dueline.v1.RetryRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
-	100, // 50: dueline.v1.RetryRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
-	105, // 51: dueline.v1.RetryRunsRequest.cancel_cause:type_name -> dueline.v1.CancelCause
-	107, // 52: dueline.v1.UpdateQueueRequest.rate_limit:type_name -> dueline.v1.RateLimit
-	108, // 53: dueline.v1.UpdateQueueResponse.queue:type_name -> dueline.v1.Queue
-	108, // 54: dueline.v1.ListQueuesResponse.queues:type_name -> dueline.v1.Queue
-	109, // 55: dueline.v1.ExplainResponse.reasons:type_name -> dueline.v1.Reason
-	110, // 56: dueline.v1.ReserveRunRequest.worker:type_name -> dueline.v1.Worker
-	111, // 57: dueline.v1.ReserveRunResponse.runs:type_name -> dueline.v1.JobPayload
-	112, // 58: dueline.v1.ReportResultRequest.results:type_name -> dueline.v1.RunResult
-	113, // 59: dueline.v1.ReportResultResponse.acks:type_name -> dueline.v1.ResultAck
-	114, // 60: dueline.v1.HeartbeatRequest.leases:type_name -> dueline.v1.Lease
-	115, // 61: dueline.v1.HeartbeatResponse.leases:type_name -> dueline.v1.LeaseStatus
-	110, // 62: dueline.v1.SubscribeRequest.worker:type_name -> dueline.v1.Worker
-	112, // 63: dueline.v1.SubscribeRequest.results:type_name -> dueline.v1.RunResult
-	114, // 64: dueline.v1.SubscribeRequest.leases:type_name -> dueline.v1.Lease
-	60,  // 65: dueline.v1.SubscribeRequest.steps:type_name -> dueline.v1.StepCall
-	75,  // 66: dueline.v1.StepCall.step:type_name -> dueline.v1.StoreStepRequest
-	77,  // 67: dueline.v1.StepCall.wait:type_name -> dueline.v1.StartWaitRequest
-	116, // 68: dueline.v1.StepAck.wait:type_name -> dueline.v1.Step
-	111, // 69: dueline.v1.SubscribeResponse.runs:type_name -> dueline.v1.JobPayload
-	113, // 70: dueline.v1.SubscribeResponse.acks:type_name -> dueline.v1.ResultAck
-	115, // 71: dueline.v1.SubscribeResponse.leases:type_name -> dueline.v1.LeaseStatus
-	61,  // 72: dueline.v1.SubscribeResponse.step_acks:type_name -> dueline.v1.StepAck
-	117, // 73: dueline.v1.ListWorkersResponse.workers:type_name -> dueline.v1.WorkerStatus
-	118, // 74: dueline.v1.ListEventsResponse.events:type_name -> dueline.v1.Event
-	116, // 75: dueline.v1.ListStepsResponse.steps:type_name -> dueline.v1.Step
-	119, // 76: dueline.v1.ListDependenciesResponse.dependencies:type_name -> dueline.v1.Dependency
-	120, // 77: dueline.v1.StoreStepRequest.outcome:type_name -> dueline.v1.Outcome
-	116, // 78: dueline.v1.StoreStepResponse.step:type_name -> dueline.v1.Step
-	121, // 79: dueline.v1.StartWaitRequest.kind:type_name -> dueline.v1.StepKind
-	100, // 80: dueline.v1.StartWaitRequest.deadline_at:type_name -> google.protobuf.Timestamp
-	101, // 81: dueline.v1.StartWaitRequest.children:type_name -> dueline.v1.NewRun
-	122, // 82: dueline.v1.StartWaitRequest.events:type_name -> dueline.v1.AwaitedEvent
-	116, // 83: dueline.v1.StartWaitResponse.step:type_name -> dueline.v1.Step
-	101, // 84: dueline.v1.AddChildRequest.child:type_name -> dueline.v1.NewRun
-	123, // 85: dueline.v1.ApplyManifestRequest.manifest:type_name -> dueline.v1.AppManifest
-	124, // 86: dueline.v1.ListAppsResponse.apps:type_name -> dueline.v1.App
-	99,  // 87: dueline.v1.InvokeCapabilityResponse.status:type_name -> dueline.v1.JobStatus
-	100, // 88: dueline.v1.AdvanceClockResponse.now:type_name -> google.protobuf.Timestamp
-	0,   // 89: dueline.v1.SchedulerService.UpsertJob:input_type -> dueline.v1.UpsertJobRequest
-	2,   // 90: dueline.v1.SchedulerService.SyncJobs:input_type -> dueline.v1.SyncJobsRequest
-	5,   // 91: dueline.v1.SchedulerService.GetJob:input_type -> dueline.v1.GetJobRequest
-	7,   // 92: dueline.v1.SchedulerService.ListJobs:input_type -> dueline.v1.ListJobsRequest
-	9,   // 93: dueline.v1.SchedulerService.DeleteJob:input_type -> dueline.v1.DeleteJobRequest
-	11,  // 94: dueline.v1.SchedulerService.PauseJob:input_type -> dueline.v1.PauseJobRequest
-	13,  // 95: dueline.v1.SchedulerService.ResumeJob:input_type -> dueline.v1.ResumeJobRequest
-	15,  // 96: dueline.v1.SchedulerService.ListRevisions:input_type -> dueline.v1.ListRevisionsRequest
-	17,  // 97: dueline.v1.SchedulerService.ClaimDue:input_type -> dueline.v1.ClaimDueRequest
-	19,  // 98: dueline.v1.SchedulerService.RunNow:input_type -> dueline.v1.RunNowRequest
-	21,  // 99: dueline.v1.SchedulerService.Backfill:input_type -> dueline.v1.BackfillRequest
-	23,  // 100: dueline.v1.SchedulerService.ListSkips:input_type -> dueline.v1.ListSkipsRequest
-	25,  // 101: dueline.v1.SchedulerService.PreviewSchedule:input_type -> dueline.v1.PreviewScheduleRequest
-	27,  // 102: dueline.v1.SchedulerService.Enqueue:input_type -> dueline.v1.EnqueueRequest
-	29,  // 103: dueline.v1.SchedulerService.GetRun:input_type -> dueline.v1.GetRunRequest
-	31,  // 104: dueline.v1.SchedulerService.GetRunLog:input_type -> dueline.v1.GetRunLogRequest
-	33,  // 105: dueline.v1.SchedulerService.ListRuns:input_type -> dueline.v1.ListRunsRequest
-	35,  // 106: dueline.v1.SchedulerService.ListFailures:input_type -> dueline.v1.ListFailuresRequest
-	37,  // 107: dueline.v1.SchedulerService.UpdateRun:input_type -> dueline.v1.UpdateRunRequest
-	39,  // 108: dueline.v1.SchedulerService.CancelRun:input_type -> dueline.v1.CancelRunRequest
-	41,  // 109: dueline.v1.SchedulerService.RetryRun:input_type -> dueline.v1.RetryRunRequest
-	43,  // 110: dueline.v1.SchedulerService.CancelRuns:input_type -> dueline.v1.CancelRunsRequest
-	45,  // 111: dueline.v1.SchedulerService.RetryRuns:input_type -> dueline.v1.RetryRunsRequest
-	47,  // 112: dueline.v1.SchedulerService.UpdateQueue:input_type -> dueline.v1.UpdateQueueRequest
-	49,  // 113: dueline.v1.SchedulerService.ListQueues:input_type -> dueline.v1.ListQueuesRequest
-	51,  // 114: dueline.v1.SchedulerService.Explain:input_type -> dueline.v1.ExplainRequest
-	53,  // 115: dueline.v1.SchedulerService.ReserveRun:input_type -> dueline.v1.ReserveRunRequest
-	55,  // 116: dueline.v1.SchedulerService.ReportResult:input_type -> dueline.v1.ReportResultRequest
-	57,  // 117: dueline.v1.SchedulerService.Heartbeat:input_type -> dueline.v1.HeartbeatRequest
-	59,  // 118: dueline.v1.SchedulerService.Subscribe:input_type -> dueline.v1.SubscribeRequest
-	63,  // 119: dueline.v1.SchedulerService.ListWorkers:input_type -> dueline.v1.ListWorkersRequest
-	65,  // 120: dueline.v1.SchedulerService.SignalRun:input_type -> dueline.v1.SignalRunRequest
-	71,  // 121: dueline.v1.SchedulerService.ListSteps:input_type -> dueline.v1.ListStepsRequest
-	73,  // 122: dueline.v1.SchedulerService.ListDependencies:input_type -> dueline.v1.ListDependenciesRequest
-	75,  // 123: dueline.v1.SchedulerService.StoreStep:input_type -> dueline.v1.StoreStepRequest
-	77,  // 124: dueline.v1.SchedulerService.StartWait:input_type -> dueline.v1.StartWaitRequest
-	79,  // 125: dueline.v1.SchedulerService.AddChild:input_type -> dueline.v1.AddChildRequest
-	67,  // 126: dueline.v1.SchedulerService.PublishEvent:input_type -> dueline.v1.PublishEventRequest
-	69,  // 127: dueline.v1.SchedulerService.ListEvents:input_type -> dueline.v1.ListEventsRequest
-	81,  // 128: dueline.v1.SchedulerService.ApplyManifest:input_type -> dueline.v1.ApplyManifestRequest
-	83,  // 129: dueline.v1.SchedulerService.ListApps:input_type -> dueline.v1.ListAppsRequest
-	85,  // 130: dueline.v1.SchedulerService.DeleteApp:input_type -> dueline.v1.DeleteAppRequest
-	87,  // 131: dueline.v1.SchedulerService.InvokeCapability:input_type -> dueline.v1.InvokeCapabilityRequest
-	89,  // 132: dueline.v1.SchedulerService.AdvanceClock:input_type -> dueline.v1.AdvanceClockRequest
-	91,  // 133: dueline.v1.SchedulerService.GetServerInfo:input_type -> dueline.v1.GetServerInfoRequest
-	1,   // 134: dueline.v1.SchedulerService.UpsertJob:output_type -> dueline.v1.UpsertJobResponse
-	3,   // 135: dueline.v1.SchedulerService.SyncJobs:output_type -> dueline.v1.SyncJobsResponse
-	6,   // 136: dueline.v1.SchedulerService.GetJob:output_type -> dueline.v1.GetJobResponse
-	8,   // 137: dueline.v1.SchedulerService.ListJobs:output_type -> dueline.v1.ListJobsResponse
-	10,  // 138: dueline.v1.SchedulerService.DeleteJob:output_type -> dueline.v1.DeleteJobResponse
-	12,  // 139: dueline.v1.SchedulerService.PauseJob:output_type -> dueline.v1.PauseJobResponse
-	14,  // 140: dueline.v1.SchedulerService.ResumeJob:output_type -> dueline.v1.ResumeJobResponse
-	16,  // 141: dueline.v1.SchedulerService.ListRevisions:output_type -> dueline.v1.ListRevisionsResponse
-	18,  // 142: dueline.v1.SchedulerService.ClaimDue:output_type -> dueline.v1.ClaimDueResponse
-	20,  // 143: dueline.v1.SchedulerService.RunNow:output_type -> dueline.v1.RunNowResponse
-	22,  // 144: dueline.v1.SchedulerService.Backfill:output_type -> dueline.v1.BackfillResponse
-	24,  // 145: dueline.v1.SchedulerService.ListSkips:output_type -> dueline.v1.ListSkipsResponse
-	26,  // 146: dueline.v1.SchedulerService.PreviewSchedule:output_type -> dueline.v1.PreviewScheduleResponse
-	28,  // 147: dueline.v1.SchedulerService.Enqueue:output_type -> dueline.v1.EnqueueResponse
-	30,  // 148: dueline.v1.SchedulerService.GetRun:output_type -> dueline.v1.GetRunResponse
-	32,  // 149: dueline.v1.SchedulerService.GetRunLog:output_type -> dueline.v1.GetRunLogResponse
-	34,  // 150: dueline.v1.SchedulerService.ListRuns:output_type -> dueline.v1.ListRunsResponse
-	36,  // 151: dueline.v1.SchedulerService.ListFailures:output_type -> dueline.v1.ListFailuresResponse
-	38,  // 152: dueline.v1.SchedulerService.UpdateRun:output_type -> dueline.v1.UpdateRunResponse
-	40,  // 153: dueline.v1.SchedulerService.CancelRun:output_type -> dueline.v1.CancelRunResponse
-	42,  // 154: dueline.v1.SchedulerService.RetryRun:output_type -> dueline.v1.RetryRunResponse
-	44,  // 155: dueline.v1.SchedulerService.CancelRuns:output_type -> dueline.v1.CancelRunsResponse
-	46,  // 156: dueline.v1.SchedulerService.RetryRuns:output_type -> dueline.v1.RetryRunsResponse
-	48,  // 157: dueline.v1.SchedulerService.UpdateQueue:output_type -> dueline.v1.UpdateQueueResponse
-	50,  // 158: dueline.v1.SchedulerService.ListQueues:output_type -> dueline.v1.ListQueuesResponse
-	52,  // 159: dueline.v1.SchedulerService.Explain:output_type -> dueline.v1.ExplainResponse
-	54,  // 160: dueline.v1.SchedulerService.ReserveRun:output_type -> dueline.v1.ReserveRunResponse
-	56,  // 161: dueline.v1.SchedulerService.ReportResult:output_type -> dueline.v1.ReportResultResponse
-	58,  // 162: dueline.v1.SchedulerService.Heartbeat:output_type -> dueline.v1.HeartbeatResponse
-	62,  // 163: dueline.v1.SchedulerService.Subscribe:output_type -> dueline.v1.SubscribeResponse
-	64,  // 164: dueline.v1.SchedulerService.ListWorkers:output_type -> dueline.v1.ListWorkersResponse
-	66,  // 165: dueline.v1.SchedulerService.SignalRun:output_type -> dueline.v1.SignalRunResponse
-	72,  // 166: dueline.v1.SchedulerService.ListSteps:output_type -> dueline.v1.ListStepsResponse
-	74,  // 167: dueline.v1.SchedulerService.ListDependencies:output_type -> dueline.v1.ListDependenciesResponse
-	76,  // 168: dueline.v1.SchedulerService.StoreStep:output_type -> dueline.v1.StoreStepResponse
-	78,  // 169: dueline.v1.SchedulerService.StartWait:output_type -> dueline.v1.StartWaitResponse
-	80,  // 170: dueline.v1.SchedulerService.AddChild:output_type -> dueline.v1.AddChildResponse
-	68,  // 171: dueline.v1.SchedulerService.PublishEvent:output_type -> dueline.v1.PublishEventResponse
-	70,  // 172: dueline.v1.SchedulerService.ListEvents:output_type -> dueline.v1.ListEventsResponse
-	82,  // 173: dueline.v1.SchedulerService.ApplyManifest:output_type -> dueline.v1.ApplyManifestResponse
-	84,  // 174: dueline.v1.SchedulerService.ListApps:output_type -> dueline.v1.ListAppsResponse
-	86,  // 175: dueline.v1.SchedulerService.DeleteApp:output_type -> dueline.v1.DeleteAppResponse
-	88,  // 176: dueline.v1.SchedulerService.InvokeCapability:output_type -> dueline.v1.InvokeCapabilityResponse
-	90,  // 177: dueline.v1.SchedulerService.AdvanceClock:output_type -> dueline.v1.AdvanceClockResponse
-	92,  // 178: dueline.v1.SchedulerService.GetServerInfo:output_type -> dueline.v1.GetServerInfoResponse
-	134, // [134:179] is the sub-list for method output_type
-	89,  // [89:134] is the sub-list for method input_type
-	89,  // [89:89] is the sub-list for extension type_name
-	89,  // [89:89] is the sub-list for extension extendee
-	0,   // [0:89] is the sub-list for field type_name
+	97,  // 4: dueline.v1.JobChange.before:type_name -> dueline.v1.Job
+	97,  // 5: dueline.v1.JobChange.after:type_name -> dueline.v1.Job
+	97,  // 6: dueline.v1.GetJobResponse.job:type_name -> dueline.v1.Job
+	98,  // 7: dueline.v1.ListJobsRequest.schedule_kind:type_name -> dueline.v1.ScheduleKind
+	99,  // 8: dueline.v1.ListJobsRequest.health:type_name -> dueline.v1.JobHealth
+	97,  // 9: dueline.v1.ListJobsResponse.jobs:type_name -> dueline.v1.Job
+	97,  // 10: dueline.v1.DeleteJobResponse.job:type_name -> dueline.v1.Job
+	97,  // 11: dueline.v1.PauseJobResponse.job:type_name -> dueline.v1.Job
+	97,  // 12: dueline.v1.ResumeJobResponse.job:type_name -> dueline.v1.Job
+	100, // 13: dueline.v1.ListRevisionsResponse.revisions:type_name -> dueline.v1.JobRevision
+	101, // 14: dueline.v1.ClaimDueResponse.claims:type_name -> dueline.v1.Claim
+	102, // 15: dueline.v1.ClaimDueResponse.skips:type_name -> dueline.v1.Skip
+	103, // 16: dueline.v1.RunNowResponse.status:type_name -> dueline.v1.JobStatus
+	104, // 17: dueline.v1.BackfillRequest.start:type_name -> google.protobuf.Timestamp
+	104, // 18: dueline.v1.BackfillRequest.end:type_name -> google.protobuf.Timestamp
+	102, // 19: dueline.v1.ListSkipsResponse.skips:type_name -> dueline.v1.Skip
+	104, // 20: dueline.v1.PreviewScheduleRequest.after:type_name -> google.protobuf.Timestamp
+	104, // 21: dueline.v1.PreviewScheduleRequest.anchor_at:type_name -> google.protobuf.Timestamp
+	104, // 22: dueline.v1.PreviewScheduleResponse.times:type_name -> google.protobuf.Timestamp
+	105, // 23: dueline.v1.EnqueueRequest.runs:type_name -> dueline.v1.NewRun
+	106, // 24: dueline.v1.EnqueueResponse.runs:type_name -> dueline.v1.EnqueuedRun
+	103, // 25: dueline.v1.GetRunResponse.status:type_name -> dueline.v1.JobStatus
+	107, // 26: dueline.v1.GetRunLogResponse.tries:type_name -> dueline.v1.TryLog
+	108, // 27: dueline.v1.GetRunLogResponse.state:type_name -> dueline.v1.JobState
+	108, // 28: dueline.v1.ListRunsRequest.state:type_name -> dueline.v1.JobState
+	93,  // 29: dueline.v1.ListRunsRequest.tags:type_name -> dueline.v1.ListRunsRequest.TagsEntry
+	104, // 30: dueline.v1.ListRunsRequest.start:type_name -> google.protobuf.Timestamp
+	104, // 31: dueline.v1.ListRunsRequest.end:type_name -> google.protobuf.Timestamp
+	104, // 32: dueline.v1.ListRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
+	104, // 33: dueline.v1.ListRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
+	109, // 34: dueline.v1.ListRunsRequest.cancel_cause:type_name -> dueline.v1.CancelCause
+	103, // 35: dueline.v1.ListRunsResponse.runs:type_name -> dueline.v1.JobStatus
+	94,  // 36: dueline.v1.ListFailuresRequest.tags:type_name -> dueline.v1.ListFailuresRequest.TagsEntry
+	110, // 37: dueline.v1.ListFailuresResponse.groups:type_name -> dueline.v1.FailureGroup
+	104, // 38: dueline.v1.UpdateRunRequest.run_at:type_name -> google.protobuf.Timestamp
+	103, // 39: dueline.v1.UpdateRunResponse.status:type_name -> dueline.v1.JobStatus
+	103, // 40: dueline.v1.CancelRunResponse.status:type_name -> dueline.v1.JobStatus
+	103, // 41: dueline.v1.RetryRunResponse.status:type_name -> dueline.v1.JobStatus
+	108, // 42: dueline.v1.CancelRunsRequest.state:type_name -> dueline.v1.JobState
+	95,  // 43: dueline.v1.CancelRunsRequest.tags:type_name -> dueline.v1.CancelRunsRequest.TagsEntry
+	104, // 44: dueline.v1.CancelRunsRequest.start:type_name -> google.protobuf.Timestamp
+	104, // 45: dueline.v1.CancelRunsRequest.end:type_name -> google.protobuf.Timestamp
+	104, // 46: dueline.v1.CancelRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
+	104, // 47: dueline.v1.CancelRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
+	109, // 48: dueline.v1.CancelRunsRequest.cancel_cause:type_name -> dueline.v1.CancelCause
+	108, // 49: dueline.v1.RetryRunsRequest.state:type_name -> dueline.v1.JobState
+	96,  // 50: dueline.v1.RetryRunsRequest.tags:type_name -> dueline.v1.RetryRunsRequest.TagsEntry
+	104, // 51: dueline.v1.RetryRunsRequest.start:type_name -> google.protobuf.Timestamp
+	104, // 52: dueline.v1.RetryRunsRequest.end:type_name -> google.protobuf.Timestamp
+	104, // 53: dueline.v1.RetryRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
+	104, // 54: dueline.v1.RetryRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
+	109, // 55: dueline.v1.RetryRunsRequest.cancel_cause:type_name -> dueline.v1.CancelCause
+	111, // 56: dueline.v1.UpdateQueueRequest.rate_limit:type_name -> dueline.v1.RateLimit
+	112, // 57: dueline.v1.UpdateQueueResponse.queue:type_name -> dueline.v1.Queue
+	112, // 58: dueline.v1.ListQueuesResponse.queues:type_name -> dueline.v1.Queue
+	113, // 59: dueline.v1.ExplainResponse.reasons:type_name -> dueline.v1.Reason
+	114, // 60: dueline.v1.ReserveRunRequest.worker:type_name -> dueline.v1.Worker
+	115, // 61: dueline.v1.ReserveRunResponse.runs:type_name -> dueline.v1.JobPayload
+	116, // 62: dueline.v1.ReportResultRequest.results:type_name -> dueline.v1.RunResult
+	117, // 63: dueline.v1.ReportResultResponse.acks:type_name -> dueline.v1.ResultAck
+	118, // 64: dueline.v1.HeartbeatRequest.leases:type_name -> dueline.v1.Lease
+	119, // 65: dueline.v1.HeartbeatResponse.leases:type_name -> dueline.v1.LeaseStatus
+	114, // 66: dueline.v1.SubscribeRequest.worker:type_name -> dueline.v1.Worker
+	116, // 67: dueline.v1.SubscribeRequest.results:type_name -> dueline.v1.RunResult
+	118, // 68: dueline.v1.SubscribeRequest.leases:type_name -> dueline.v1.Lease
+	60,  // 69: dueline.v1.SubscribeRequest.steps:type_name -> dueline.v1.StepCall
+	75,  // 70: dueline.v1.StepCall.step:type_name -> dueline.v1.StoreStepRequest
+	77,  // 71: dueline.v1.StepCall.wait:type_name -> dueline.v1.StartWaitRequest
+	120, // 72: dueline.v1.StepAck.wait:type_name -> dueline.v1.Step
+	115, // 73: dueline.v1.SubscribeResponse.runs:type_name -> dueline.v1.JobPayload
+	117, // 74: dueline.v1.SubscribeResponse.acks:type_name -> dueline.v1.ResultAck
+	119, // 75: dueline.v1.SubscribeResponse.leases:type_name -> dueline.v1.LeaseStatus
+	61,  // 76: dueline.v1.SubscribeResponse.step_acks:type_name -> dueline.v1.StepAck
+	121, // 77: dueline.v1.ListWorkersResponse.workers:type_name -> dueline.v1.WorkerStatus
+	122, // 78: dueline.v1.ListEventsResponse.events:type_name -> dueline.v1.Event
+	120, // 79: dueline.v1.ListStepsResponse.steps:type_name -> dueline.v1.Step
+	123, // 80: dueline.v1.ListDependenciesResponse.dependencies:type_name -> dueline.v1.Dependency
+	124, // 81: dueline.v1.StoreStepRequest.outcome:type_name -> dueline.v1.Outcome
+	120, // 82: dueline.v1.StoreStepResponse.step:type_name -> dueline.v1.Step
+	125, // 83: dueline.v1.StartWaitRequest.kind:type_name -> dueline.v1.StepKind
+	104, // 84: dueline.v1.StartWaitRequest.deadline_at:type_name -> google.protobuf.Timestamp
+	105, // 85: dueline.v1.StartWaitRequest.children:type_name -> dueline.v1.NewRun
+	126, // 86: dueline.v1.StartWaitRequest.events:type_name -> dueline.v1.AwaitedEvent
+	120, // 87: dueline.v1.StartWaitResponse.step:type_name -> dueline.v1.Step
+	105, // 88: dueline.v1.AddChildRequest.child:type_name -> dueline.v1.NewRun
+	127, // 89: dueline.v1.ApplyManifestRequest.manifest:type_name -> dueline.v1.AppManifest
+	128, // 90: dueline.v1.ListAppsResponse.apps:type_name -> dueline.v1.App
+	103, // 91: dueline.v1.InvokeCapabilityResponse.status:type_name -> dueline.v1.JobStatus
+	104, // 92: dueline.v1.AdvanceClockResponse.now:type_name -> google.protobuf.Timestamp
+	0,   // 93: dueline.v1.SchedulerService.UpsertJob:input_type -> dueline.v1.UpsertJobRequest
+	2,   // 94: dueline.v1.SchedulerService.SyncJobs:input_type -> dueline.v1.SyncJobsRequest
+	5,   // 95: dueline.v1.SchedulerService.GetJob:input_type -> dueline.v1.GetJobRequest
+	7,   // 96: dueline.v1.SchedulerService.ListJobs:input_type -> dueline.v1.ListJobsRequest
+	9,   // 97: dueline.v1.SchedulerService.DeleteJob:input_type -> dueline.v1.DeleteJobRequest
+	11,  // 98: dueline.v1.SchedulerService.PauseJob:input_type -> dueline.v1.PauseJobRequest
+	13,  // 99: dueline.v1.SchedulerService.ResumeJob:input_type -> dueline.v1.ResumeJobRequest
+	15,  // 100: dueline.v1.SchedulerService.ListRevisions:input_type -> dueline.v1.ListRevisionsRequest
+	17,  // 101: dueline.v1.SchedulerService.ClaimDue:input_type -> dueline.v1.ClaimDueRequest
+	19,  // 102: dueline.v1.SchedulerService.RunNow:input_type -> dueline.v1.RunNowRequest
+	21,  // 103: dueline.v1.SchedulerService.Backfill:input_type -> dueline.v1.BackfillRequest
+	23,  // 104: dueline.v1.SchedulerService.ListSkips:input_type -> dueline.v1.ListSkipsRequest
+	25,  // 105: dueline.v1.SchedulerService.PreviewSchedule:input_type -> dueline.v1.PreviewScheduleRequest
+	27,  // 106: dueline.v1.SchedulerService.Enqueue:input_type -> dueline.v1.EnqueueRequest
+	29,  // 107: dueline.v1.SchedulerService.GetRun:input_type -> dueline.v1.GetRunRequest
+	31,  // 108: dueline.v1.SchedulerService.GetRunLog:input_type -> dueline.v1.GetRunLogRequest
+	33,  // 109: dueline.v1.SchedulerService.ListRuns:input_type -> dueline.v1.ListRunsRequest
+	35,  // 110: dueline.v1.SchedulerService.ListFailures:input_type -> dueline.v1.ListFailuresRequest
+	37,  // 111: dueline.v1.SchedulerService.UpdateRun:input_type -> dueline.v1.UpdateRunRequest
+	39,  // 112: dueline.v1.SchedulerService.CancelRun:input_type -> dueline.v1.CancelRunRequest
+	41,  // 113: dueline.v1.SchedulerService.RetryRun:input_type -> dueline.v1.RetryRunRequest
+	43,  // 114: dueline.v1.SchedulerService.CancelRuns:input_type -> dueline.v1.CancelRunsRequest
+	45,  // 115: dueline.v1.SchedulerService.RetryRuns:input_type -> dueline.v1.RetryRunsRequest
+	47,  // 116: dueline.v1.SchedulerService.UpdateQueue:input_type -> dueline.v1.UpdateQueueRequest
+	49,  // 117: dueline.v1.SchedulerService.ListQueues:input_type -> dueline.v1.ListQueuesRequest
+	51,  // 118: dueline.v1.SchedulerService.Explain:input_type -> dueline.v1.ExplainRequest
+	53,  // 119: dueline.v1.SchedulerService.ReserveRun:input_type -> dueline.v1.ReserveRunRequest
+	55,  // 120: dueline.v1.SchedulerService.ReportResult:input_type -> dueline.v1.ReportResultRequest
+	57,  // 121: dueline.v1.SchedulerService.Heartbeat:input_type -> dueline.v1.HeartbeatRequest
+	59,  // 122: dueline.v1.SchedulerService.Subscribe:input_type -> dueline.v1.SubscribeRequest
+	63,  // 123: dueline.v1.SchedulerService.ListWorkers:input_type -> dueline.v1.ListWorkersRequest
+	65,  // 124: dueline.v1.SchedulerService.SignalRun:input_type -> dueline.v1.SignalRunRequest
+	71,  // 125: dueline.v1.SchedulerService.ListSteps:input_type -> dueline.v1.ListStepsRequest
+	73,  // 126: dueline.v1.SchedulerService.ListDependencies:input_type -> dueline.v1.ListDependenciesRequest
+	75,  // 127: dueline.v1.SchedulerService.StoreStep:input_type -> dueline.v1.StoreStepRequest
+	77,  // 128: dueline.v1.SchedulerService.StartWait:input_type -> dueline.v1.StartWaitRequest
+	79,  // 129: dueline.v1.SchedulerService.AddChild:input_type -> dueline.v1.AddChildRequest
+	67,  // 130: dueline.v1.SchedulerService.PublishEvent:input_type -> dueline.v1.PublishEventRequest
+	69,  // 131: dueline.v1.SchedulerService.ListEvents:input_type -> dueline.v1.ListEventsRequest
+	81,  // 132: dueline.v1.SchedulerService.ApplyManifest:input_type -> dueline.v1.ApplyManifestRequest
+	83,  // 133: dueline.v1.SchedulerService.ListApps:input_type -> dueline.v1.ListAppsRequest
+	85,  // 134: dueline.v1.SchedulerService.DeleteApp:input_type -> dueline.v1.DeleteAppRequest
+	87,  // 135: dueline.v1.SchedulerService.InvokeCapability:input_type -> dueline.v1.InvokeCapabilityRequest
+	89,  // 136: dueline.v1.SchedulerService.AdvanceClock:input_type -> dueline.v1.AdvanceClockRequest
+	91,  // 137: dueline.v1.SchedulerService.GetServerInfo:input_type -> dueline.v1.GetServerInfoRequest
+	1,   // 138: dueline.v1.SchedulerService.UpsertJob:output_type -> dueline.v1.UpsertJobResponse
+	3,   // 139: dueline.v1.SchedulerService.SyncJobs:output_type -> dueline.v1.SyncJobsResponse
+	6,   // 140: dueline.v1.SchedulerService.GetJob:output_type -> dueline.v1.GetJobResponse
+	8,   // 141: dueline.v1.SchedulerService.ListJobs:output_type -> dueline.v1.ListJobsResponse
+	10,  // 142: dueline.v1.SchedulerService.DeleteJob:output_type -> dueline.v1.DeleteJobResponse
+	12,  // 143: dueline.v1.SchedulerService.PauseJob:output_type -> dueline.v1.PauseJobResponse
+	14,  // 144: dueline.v1.SchedulerService.ResumeJob:output_type -> dueline.v1.ResumeJobResponse
+	16,  // 145: dueline.v1.SchedulerService.ListRevisions:output_type -> dueline.v1.ListRevisionsResponse
+	18,  // 146: dueline.v1.SchedulerService.ClaimDue:output_type -> dueline.v1.ClaimDueResponse
+	20,  // 147: dueline.v1.SchedulerService.RunNow:output_type -> dueline.v1.RunNowResponse
+	22,  // 148: dueline.v1.SchedulerService.Backfill:output_type -> dueline.v1.BackfillResponse
+	24,  // 149: dueline.v1.SchedulerService.ListSkips:output_type -> dueline.v1.ListSkipsResponse
+	26,  // 150: dueline.v1.SchedulerService.PreviewSchedule:output_type -> dueline.v1.PreviewScheduleResponse
+	28,  // 151: dueline.v1.SchedulerService.Enqueue:output_type -> dueline.v1.EnqueueResponse
+	30,  // 152: dueline.v1.SchedulerService.GetRun:output_type -> dueline.v1.GetRunResponse
+	32,  // 153: dueline.v1.SchedulerService.GetRunLog:output_type -> dueline.v1.GetRunLogResponse
+	34,  // 154: dueline.v1.SchedulerService.ListRuns:output_type -> dueline.v1.ListRunsResponse
+	36,  // 155: dueline.v1.SchedulerService.ListFailures:output_type -> dueline.v1.ListFailuresResponse
+	38,  // 156: dueline.v1.SchedulerService.UpdateRun:output_type -> dueline.v1.UpdateRunResponse
+	40,  // 157: dueline.v1.SchedulerService.CancelRun:output_type -> dueline.v1.CancelRunResponse
+	42,  // 158: dueline.v1.SchedulerService.RetryRun:output_type -> dueline.v1.RetryRunResponse
+	44,  // 159: dueline.v1.SchedulerService.CancelRuns:output_type -> dueline.v1.CancelRunsResponse
+	46,  // 160: dueline.v1.SchedulerService.RetryRuns:output_type -> dueline.v1.RetryRunsResponse
+	48,  // 161: dueline.v1.SchedulerService.UpdateQueue:output_type -> dueline.v1.UpdateQueueResponse
+	50,  // 162: dueline.v1.SchedulerService.ListQueues:output_type -> dueline.v1.ListQueuesResponse
+	52,  // 163: dueline.v1.SchedulerService.Explain:output_type -> dueline.v1.ExplainResponse
+	54,  // 164: dueline.v1.SchedulerService.ReserveRun:output_type -> dueline.v1.ReserveRunResponse
+	56,  // 165: dueline.v1.SchedulerService.ReportResult:output_type -> dueline.v1.ReportResultResponse
+	58,  // 166: dueline.v1.SchedulerService.Heartbeat:output_type -> dueline.v1.HeartbeatResponse
+	62,  // 167: dueline.v1.SchedulerService.Subscribe:output_type -> dueline.v1.SubscribeResponse
+	64,  // 168: dueline.v1.SchedulerService.ListWorkers:output_type -> dueline.v1.ListWorkersResponse
+	66,  // 169: dueline.v1.SchedulerService.SignalRun:output_type -> dueline.v1.SignalRunResponse
+	72,  // 170: dueline.v1.SchedulerService.ListSteps:output_type -> dueline.v1.ListStepsResponse
+	74,  // 171: dueline.v1.SchedulerService.ListDependencies:output_type -> dueline.v1.ListDependenciesResponse
+	76,  // 172: dueline.v1.SchedulerService.StoreStep:output_type -> dueline.v1.StoreStepResponse
+	78,  // 173: dueline.v1.SchedulerService.StartWait:output_type -> dueline.v1.StartWaitResponse
+	80,  // 174: dueline.v1.SchedulerService.AddChild:output_type -> dueline.v1.AddChildResponse
+	68,  // 175: dueline.v1.SchedulerService.PublishEvent:output_type -> dueline.v1.PublishEventResponse
+	70,  // 176: dueline.v1.SchedulerService.ListEvents:output_type -> dueline.v1.ListEventsResponse
+	82,  // 177: dueline.v1.SchedulerService.ApplyManifest:output_type -> dueline.v1.ApplyManifestResponse
+	84,  // 178: dueline.v1.SchedulerService.ListApps:output_type -> dueline.v1.ListAppsResponse
+	86,  // 179: dueline.v1.SchedulerService.DeleteApp:output_type -> dueline.v1.DeleteAppResponse
+	88,  // 180: dueline.v1.SchedulerService.InvokeCapability:output_type -> dueline.v1.InvokeCapabilityResponse
+	90,  // 181: dueline.v1.SchedulerService.AdvanceClock:output_type -> dueline.v1.AdvanceClockResponse
+	92,  // 182: dueline.v1.SchedulerService.GetServerInfo:output_type -> dueline.v1.GetServerInfoResponse
+	138, // [138:183] is the sub-list for method output_type
+	93,  // [93:138] is the sub-list for method input_type
+	93,  // [93:93] is the sub-list for extension type_name
+	93,  // [93:93] is the sub-list for extension extendee
+	0,   // [0:93] is the sub-list for field type_name
 }
 
 func init() { file_dueline_v1_service_proto_init() }
@@ -7788,7 +7848,7 @@ func file_dueline_v1_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_dueline_v1_service_proto_rawDesc), len(file_dueline_v1_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   93,
+			NumMessages:   97,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -426,6 +426,8 @@ type JobStatus struct {
 	UniqueKey string `protobuf:"bytes,23,opt,name=unique_key,json=uniqueKey,proto3" json:"unique_key,omitempty"`
 	// As enqueued; may be empty.
 	ConcurrencyKey string `protobuf:"bytes,24,opt,name=concurrency_key,json=concurrencyKey,proto3" json:"concurrency_key,omitempty"`
+	// The run's own tags and those of its parent.
+	Tags map[string]string `protobuf:"bytes,50,rep,name=tags,proto3" json:"tags,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Absent is system scope; 0 is a tenant.
 	TenantId *int64 `protobuf:"varint,25,opt,name=tenant_id,json=tenantId,proto3,oneof" json:"tenant_id,omitempty"`
 	// JSON text: who the enqueuer said is acting. "null" if nobody.
@@ -674,6 +676,13 @@ func (x *JobStatus) GetConcurrencyKey() string {
 		return x.ConcurrencyKey
 	}
 	return ""
+}
+
+func (x *JobStatus) GetTags() map[string]string {
+	if x != nil {
+		return x.Tags
+	}
+	return nil
 }
 
 func (x *JobStatus) GetTenantId() int64 {
@@ -1117,7 +1126,7 @@ var File_dueline_v1_status_proto protoreflect.FileDescriptor
 const file_dueline_v1_status_proto_rawDesc = "" +
 	"\n" +
 	"\x17dueline/v1/status.proto\x12\n" +
-	"dueline.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x88\x0e\n" +
+	"dueline.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf6\x0e\n" +
 	"\tJobStatus\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x19\n" +
 	"\bjob_type\x18\x02 \x01(\tR\ajobType\x12*\n" +
@@ -1150,7 +1159,8 @@ const file_dueline_v1_status_proto_rawDesc = "" +
 	"timeout_ms\x18\x16 \x01(\x03R\ttimeoutMs\x12\x1d\n" +
 	"\n" +
 	"unique_key\x18\x17 \x01(\tR\tuniqueKey\x12'\n" +
-	"\x0fconcurrency_key\x18\x18 \x01(\tR\x0econcurrencyKey\x12 \n" +
+	"\x0fconcurrency_key\x18\x18 \x01(\tR\x0econcurrencyKey\x123\n" +
+	"\x04tags\x182 \x03(\v2\x1f.dueline.v1.JobStatus.TagsEntryR\x04tags\x12 \n" +
 	"\ttenant_id\x18\x19 \x01(\x03H\x02R\btenantId\x88\x01\x01\x12\x1d\n" +
 	"\n" +
 	"actor_json\x18\x1a \x01(\tR\tactorJson\x12\x19\n" +
@@ -1171,7 +1181,10 @@ const file_dueline_v1_status_proto_rawDesc = "" +
 	"\x11start_deadline_at\x18( \x01(\v2\x1a.google.protobuf.TimestampR\x0fstartDeadlineAt\x12%\n" +
 	"\x0eawaited_signal\x18- \x01(\tR\rawaitedSignal\x12\x1d\n" +
 	"\n" +
-	"from_event\x18F \x01(\bR\tfromEventB\x06\n" +
+	"from_event\x18F \x01(\bR\tfromEvent\x1a7\n" +
+	"\tTagsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x06\n" +
 	"\x04bodyB\x0e\n" +
 	"\f_current_tryB\f\n" +
 	"\n" +
@@ -1266,7 +1279,7 @@ func file_dueline_v1_status_proto_rawDescGZIP() []byte {
 }
 
 var file_dueline_v1_status_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_dueline_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_dueline_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_dueline_v1_status_proto_goTypes = []any{
 	(CancelCause)(0),              // 0: dueline.v1.CancelCause
 	(JobState)(0),                 // 1: dueline.v1.JobState
@@ -1277,34 +1290,36 @@ var file_dueline_v1_status_proto_goTypes = []any{
 	(*Progress)(nil),              // 6: dueline.v1.Progress
 	(*TryLog)(nil),                // 7: dueline.v1.TryLog
 	(*Reason)(nil),                // 8: dueline.v1.Reason
-	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 10: google.protobuf.Duration
+	nil,                           // 9: dueline.v1.JobStatus.TagsEntry
+	(*timestamppb.Timestamp)(nil), // 10: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 11: google.protobuf.Duration
 }
 var file_dueline_v1_status_proto_depIdxs = []int32{
 	1,  // 0: dueline.v1.JobStatus.state:type_name -> dueline.v1.JobState
-	9,  // 1: dueline.v1.JobStatus.orig_run_at:type_name -> google.protobuf.Timestamp
-	9,  // 2: dueline.v1.JobStatus.run_at:type_name -> google.protobuf.Timestamp
-	10, // 3: dueline.v1.JobStatus.backoff_initial_interval:type_name -> google.protobuf.Duration
-	9,  // 4: dueline.v1.JobStatus.added_at:type_name -> google.protobuf.Timestamp
-	9,  // 5: dueline.v1.JobStatus.started_at:type_name -> google.protobuf.Timestamp
-	9,  // 6: dueline.v1.JobStatus.finished_at:type_name -> google.protobuf.Timestamp
-	9,  // 7: dueline.v1.JobStatus.expires_at:type_name -> google.protobuf.Timestamp
+	10, // 1: dueline.v1.JobStatus.orig_run_at:type_name -> google.protobuf.Timestamp
+	10, // 2: dueline.v1.JobStatus.run_at:type_name -> google.protobuf.Timestamp
+	11, // 3: dueline.v1.JobStatus.backoff_initial_interval:type_name -> google.protobuf.Duration
+	10, // 4: dueline.v1.JobStatus.added_at:type_name -> google.protobuf.Timestamp
+	10, // 5: dueline.v1.JobStatus.started_at:type_name -> google.protobuf.Timestamp
+	10, // 6: dueline.v1.JobStatus.finished_at:type_name -> google.protobuf.Timestamp
+	10, // 7: dueline.v1.JobStatus.expires_at:type_name -> google.protobuf.Timestamp
 	5,  // 8: dueline.v1.JobStatus.run_info:type_name -> dueline.v1.RunInfo
-	9,  // 9: dueline.v1.JobStatus.scheduled_for:type_name -> google.protobuf.Timestamp
-	0,  // 10: dueline.v1.JobStatus.cancel_cause:type_name -> dueline.v1.CancelCause
-	6,  // 11: dueline.v1.JobStatus.progress:type_name -> dueline.v1.Progress
-	9,  // 12: dueline.v1.JobStatus.start_deadline_at:type_name -> google.protobuf.Timestamp
-	9,  // 13: dueline.v1.RunInfo.start:type_name -> google.protobuf.Timestamp
-	9,  // 14: dueline.v1.RunInfo.end:type_name -> google.protobuf.Timestamp
-	2,  // 15: dueline.v1.RunInfo.outcome:type_name -> dueline.v1.Outcome
-	9,  // 16: dueline.v1.TryLog.started_at:type_name -> google.protobuf.Timestamp
-	2,  // 17: dueline.v1.TryLog.outcome:type_name -> dueline.v1.Outcome
-	3,  // 18: dueline.v1.Reason.code:type_name -> dueline.v1.ReasonCode
-	19, // [19:19] is the sub-list for method output_type
-	19, // [19:19] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	9,  // 9: dueline.v1.JobStatus.tags:type_name -> dueline.v1.JobStatus.TagsEntry
+	10, // 10: dueline.v1.JobStatus.scheduled_for:type_name -> google.protobuf.Timestamp
+	0,  // 11: dueline.v1.JobStatus.cancel_cause:type_name -> dueline.v1.CancelCause
+	6,  // 12: dueline.v1.JobStatus.progress:type_name -> dueline.v1.Progress
+	10, // 13: dueline.v1.JobStatus.start_deadline_at:type_name -> google.protobuf.Timestamp
+	10, // 14: dueline.v1.RunInfo.start:type_name -> google.protobuf.Timestamp
+	10, // 15: dueline.v1.RunInfo.end:type_name -> google.protobuf.Timestamp
+	2,  // 16: dueline.v1.RunInfo.outcome:type_name -> dueline.v1.Outcome
+	10, // 17: dueline.v1.TryLog.started_at:type_name -> google.protobuf.Timestamp
+	2,  // 18: dueline.v1.TryLog.outcome:type_name -> dueline.v1.Outcome
+	3,  // 19: dueline.v1.Reason.code:type_name -> dueline.v1.ReasonCode
+	20, // [20:20] is the sub-list for method output_type
+	20, // [20:20] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_dueline_v1_status_proto_init() }
@@ -1323,7 +1338,7 @@ func file_dueline_v1_status_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_dueline_v1_status_proto_rawDesc), len(file_dueline_v1_status_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   5,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -27,6 +27,7 @@ def upgrade() -> None:
     _keep_jobs_without_timeouts()
     store_runs_once()
     _hold_slots_past_timeouts()
+    _index_runs_by_tag()
     _record_when_streams_opened()
     _store_events()
 
@@ -163,6 +164,15 @@ def _hold_slots_past_timeouts() -> None:
     )
     op.create_index("overruns_by_slot", "overruns", ["slot_key"])
     op.create_index("overruns_by_expiry", "overruns", ["expires_at"])
+
+
+def _index_runs_by_tag() -> None:
+    op.create_table(
+        "run_tags",
+        sa.Column("tag", Name, primary_key=True),
+        sa.Column("seq", sa.BigInteger, primary_key=True),
+    )
+    op.create_index("tags_by_run", "run_tags", ["seq"])
 
 
 def _record_when_streams_opened() -> None:
