@@ -23,6 +23,7 @@ READS = {
     *("ListSteps", "ListDependencies"),
 }
 PRODUCING = {"Enqueue", "InvokeCapability", "CancelRun", "CancelRuns", "RetryRun", "RetryRuns"}
+PRODUCING |= {"RepeatRun"}
 ALLOWED = {
     "viewer": READS,
     "producer": READS | PRODUCING | {"SignalRun", "PublishEvent"},
@@ -184,9 +185,9 @@ class Victim:
                 (asked, hidden)
                 for asked in (pending, pending | {"dry_run": True}, {"run_id": self.held.id})
             ],
-            "RetryRun": [({"run_id": self.cancelled}, hidden)],
             "PublishEvent": [({"name": "go", "tenant_id": 1}, denied)],
             "ListEvents": [(asked, denied | empty) for asked in ({}, {"tenant_id": 1})],
+            **dict.fromkeys(["RetryRun", "RepeatRun"], (({"run_id": self.cancelled}, hidden),)),
             "SignalRun": [(pending | {"name": "go"}, hidden)],
             **dict.fromkeys(["ListSteps", "ListDependencies"], ((lease(self.held), hidden),)),
             "StoreStep": [(result(self.held, name="step"), hidden)],

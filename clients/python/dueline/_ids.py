@@ -39,8 +39,9 @@ def ascending_ids() -> Iterator[str]:
         yield from map(_id_at(ticks)[:-3].__add__, _counters())
 
 
-def step_key(run_id: str, name: str, number: int, item: str) -> str:
+def step_key(run_id: str, name: str, number: int, item: str, *, of_undo: bool) -> str:
     """The same UUID (version 8) on every try and in every SDK."""
     path = f"item/{name}\x1f{item}" if item else f"step/{number}/{name}"
+    path = f"undo/{path}" if of_undo else path
     digest = hashlib.sha256(f"{run_id}/{path}".encode(errors="surrogatepass")).hexdigest()
     return f"{run_id[:13]}-8{digest[:3]}-8{digest[3:6]}-{digest[6:18]}"

@@ -17,9 +17,15 @@ from dueline._testing_workflows import ChildResults, ChildToRun, Events, Signals
 from dueline._worker.adapters import Adapter
 from dueline._worker.attempt import Attempt, current_attempt
 from dueline._worker.invoker import Invoker
-from dueline._worker.results import Cancelled, DataMismatch, Suspended, TryResult, error_result
+from dueline._worker.results import (
+    Cancelled,
+    DataMismatch,
+    PermanentFailure,
+    Suspended,
+    TryResult,
+    error_result,
+)
 from dueline._worker.server_calls import DirectLink
-from dueline._worker.workflow.ledger import Ledger
 from dueline.v1 import payload_pb2, status_pb2, worker_pb2, workflow_pb2
 from dueline.v1.workflow_pb2 import STEP_STATE_STARTED
 
@@ -78,6 +84,8 @@ def call_handler(handler: Callable[..., Any], data: Any = None, **payload: Any) 
     Keyword Args:
         tasks: Children of these types are run too, with their retries and their own children.
             Those from `ctx.enqueue` run once the handler has ended.
+        cancel_at: The run is cancelled in the wait, or just after the step, of this name. Then, as
+            when it fails for good, its steps are undone.
         replay: False calls the handler again only after waits.
         signals: Data by name, or (name, data) pairs. A wait for which none is left times out.
         events: (name, key, data) triples, in the order published. They come after the signals.
@@ -101,6 +109,7 @@ async def call_handler_async(
         tasks={each.name: each for each in tasks},
         state=payload.pop("state", None),
         replay=payload.pop("replay", True),
+        cancel_at=payload.pop("cancel_at", None),
         signals=list(signals.items() if isinstance(signals, Mapping) else signals),
         events=list(payload.pop("events", ())),
         child_results=payload.pop("child_results", {}),
@@ -118,6 +127,7 @@ class _Setting:
     tasks: Mapping[str, Handler[..., Any]]
     state: Any
     replay: bool
+    cancel_at: str | None
     signals: Signals
     events: Events
     child_results: ChildResults
@@ -140,17 +150,14 @@ async def _run_trial(
     invoker.state = setting.state
     resumptions = 0
     while resumptions <= _MAX_RESUMPTIONS:
-        recorder.begin_try()
-        attempt = Attempt(run)
-        replays = setting.replay and run.step_count < _MAX_REPLAYED_STEPS
-        Ledger.of(attempt).suspends_after_step = replays
+        replays = setting.replay and len(recorder.steps) < _MAX_REPLAYED_STEPS
+        attempt = recorder.next_attempt(suspends_after_step=replays or bool(setting.cancel_at))
         if cancelled:
             attempt.stop("cancelled")
-        result, trial.error = await _one_try(invoker, adapter, attempt)
-        if attempt.output and (output := attempt.output.close()):
-            trial.log += output.log.decode(errors="replace")
-            trial.progress = output.progress if output.HasField("progress") else trial.progress
-        if cancelled:
+        result = await _recorded_try(trial, invoker, adapter, attempt)
+        is_cancel_due = not depth and any(key.name == setting.cancel_at for key in recorder.steps)
+        if cancelled or is_cancel_due:
+            cancelled = True
             break
         if result.outcome == status_pb2.OUTCOME_SUSPENDED:
             resumptions += recorder.is_waiting
@@ -160,15 +167,49 @@ async def _run_trial(
         else:
             await _run_children(setting, trial, run, recorder.enqueued, depth)
             break
+    must_undo = (cancelled or _has_failed_for_good(run, result)) and recorder.has_steps_to_undo
+    if must_undo and (failure := await _undo(trial, recorder, invoker, adapter)):
+        result, cancelled = failure, False
     trial.steps = [each for each in recorder.steps.values() if each.state != STEP_STATE_STARTED]
     trial.waited = recorder.waited
     outcome, trial.info, trial.delay_ms = result.outcome, result.info, result.delay_ms
-    if outcome == status_pb2.OUTCOME_SUCCEEDED:
+    if outcome == status_pb2.OUTCOME_SUCCEEDED and not run.undoing:
         trial.result = adapter.load_result(trial.info)
     elif cancelled:
         outcome = status_pb2.OUTCOME_CANCELLED
     trial.outcome = enum_word(status_pb2.Outcome.DESCRIPTOR, outcome)
     return trial
+
+
+async def _recorded_try(
+    trial: Trial, invoker: Invoker, adapter: Adapter, attempt: Attempt
+) -> TryResult:
+    result, trial.error = await _one_try(invoker, adapter, attempt)
+    if attempt.output and (output := attempt.output.close()):
+        trial.log += output.log.decode(errors="replace")
+        trial.progress = output.progress if output.HasField("progress") else trial.progress
+    return result
+
+
+def _has_failed_for_good(run: payload_pb2.JobPayload, result: TryResult) -> bool:
+    if result.outcome == status_pb2.OUTCOME_FAILED:
+        return run.attempts >= run.max_retries
+    return result.outcome == status_pb2.OUTCOME_FAILED_PERMANENTLY
+
+
+async def _undo(
+    trial: Trial, recorder: WorkflowRecorder, invoker: Invoker, adapter: Adapter
+) -> TryResult | None:
+    """Runs the try that undoes the steps. Returns its failure if it leaves any of them."""
+    earlier_error, recorder.run.undoing, recorder.run.attempts = trial.error, True, 0
+    result = await _recorded_try(trial, invoker, adapter, recorder.next_attempt())
+    if not recorder.has_steps_to_undo:
+        trial.error = earlier_error
+        return None
+    if result.outcome in (status_pb2.OUTCOME_SUCCEEDED, status_pb2.OUTCOME_SUSPENDED):
+        trial.error = PermanentFailure("the replay did not reach a step that is to be undone")
+        return error_result(trial.error)
+    return result
 
 
 def _prepare_retry(run: payload_pb2.JobPayload, result: TryResult, trial: Trial) -> bool:

@@ -1,5 +1,6 @@
 """Stands in for the server's side of steps and waits, for `dueline.testing`."""
 
+import copy
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
@@ -12,7 +13,10 @@ from dueline._client.new_run import NewRun
 from dueline._errors import InvalidArgumentError
 from dueline._ids import new_id
 from dueline._series import Arguments, Series, arguments_in, children_differ
+from dueline._worker.attempt import Attempt
 from dueline._worker.results import error_result
+from dueline._worker.workflow.history import History
+from dueline._worker.workflow.ledger import Ledger
 from dueline._worker.workflow.naming import StepKey
 from dueline.v1 import payload_pb2, status_pb2
 from dueline.v1 import service_pb2 as pb
@@ -22,6 +26,7 @@ from dueline.v1.workflow_pb2 import (
     STEP_KIND_FUNCTION,
     STEP_KIND_SIGNAL,
     STEP_KIND_TIMER,
+    STEP_KIND_UNDO,
     STEP_STATE_CANCELLED,
     STEP_STATE_FAILED,
     STEP_STATE_STARTED,
@@ -88,20 +93,30 @@ class WorkflowRecorder:
         self._added: dict[tuple[Any, ...], tuple[str, Arguments]] = {}
         self._series: defaultdict[tuple[Any, ...], Series] = defaultdict(Series)
 
-    def begin_try(self) -> None:
+    def next_attempt(self, *, suspends_after_step: bool = False) -> Attempt:
         self.run.step_count, self.is_waiting = len(self.steps), False
         for scope, series in self._series.items():
             self._series[scope] = Series(series.varying)
+        attempt = Attempt(self.run)
+        Ledger.of(attempt).suspends_after_step = suspends_after_step
+        return attempt
+
+    @property
+    def has_steps_to_undo(self) -> bool:
+        return bool(History(list(self.steps.values())).to_be_undone)
 
     async def _store_step(self, request: pb.StoreStepRequest) -> Step | None:
-        has_retry = self.run.attempts < self.run.max_retries
-        if request.outcome == status_pb2.OUTCOME_FAILED and has_retry:
+        has_own = request.retry_policy.HasField("max_retries")
+        max_retries = (request.retry_policy if has_own else self.run).max_retries
+        if request.outcome == status_pb2.OUTCOME_FAILED and self.run.attempts < max_retries:
             return None
-        key = StepKey(STEP_KIND_FUNCTION, request.name, request.number, request.item)
+        kind = STEP_KIND_UNDO if request.is_undo else STEP_KIND_FUNCTION
+        key = StepKey(kind, request.name, request.number, request.item)
         step = self.steps.setdefault(key, _new_step(key, request))
+        step.has_undo = request.has_undo
         step.state, step.value_json = _STATE_OF_OUTCOME[request.outcome], request.value_json
         step.finish_order = request.finish_order
-        return step
+        return copy.copy(step)
 
     async def _start_wait(self, request: pb.StartWaitRequest) -> Step:
         key = StepKey(request.kind, request.name, request.number, request.item)
@@ -193,6 +208,8 @@ class WorkflowRecorder:
             return pb.AddChildResponse(mismatch=children_differ(message.job_type, names))
         if child_id:
             return pb.AddChildResponse(id=child_id, duplicate=True)
+        if self.run.undoing and not request.step_name:
+            return pb.AddChildResponse()
         child_id = message.id or new_id()
         self._added |= dict.fromkeys(matches, (child_id, arguments))
         self.children.append(child)

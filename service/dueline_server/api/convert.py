@@ -10,7 +10,7 @@ from dueline.v1.payload_pb2 import JobPayload
 from dueline.v1.service_pb2 import ReserveRunResponse, SubscribeResponse
 from dueline.v1.status_pb2 import CancelCause, JobStatus, RunInfo
 from dueline.v1.worker_pb2 import WorkerStatus
-from dueline_server.domain import tries, try_output
+from dueline_server.domain import tries, try_output, undoing
 from dueline_server.domain.firing import SkippedTicks
 from dueline_server.domain.ids import partition_of
 from dueline_server.domain.jobs import StoredJob
@@ -104,6 +104,8 @@ def status_message(loaded: Loaded) -> JobStatus:
         start_deadline_at=to_timestamp(run.start_deadline_at),
         step_count=run.step_count,
         dependency_count=run.dependency_count,
+        undo_state=undoing.state_of(run),
+        repeat_of=spec.repeat_of,
         awaited_signal=run.awaited_signal or "",
         from_event=spec.is_from_event,
         tags=dict(spec.tags),
@@ -182,6 +184,8 @@ def _common_fields(delivery: Delivery, run: LeasedRun) -> JobPayload:
         traceparent=spec.traceparent,
         step_count=run.step_count,
         from_event=spec.is_from_event,
+        undoing=run.undo_goal is not None,
+        is_legacy=bool(run.is_legacy),
     )
     if spec.tags:
         payload.tags.update(spec.tags)

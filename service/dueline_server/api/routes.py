@@ -76,6 +76,7 @@ _OWN_ROUTES = {
     "UpdateRun": Route(runs.update_run, ADMINS),
     "CancelRun": Route(runs.cancel_run, PRODUCERS),
     "RetryRun": Route(runs.retry_run, PRODUCERS),
+    "RepeatRun": Route(runs.repeat_run, PRODUCERS),
     "CancelRuns": Route(bulk.cancel_runs, PRODUCERS, waits=True),
     "RetryRuns": Route(bulk.retry_runs, PRODUCERS, waits=True),
     "Explain": Route(runs.explain, READERS),

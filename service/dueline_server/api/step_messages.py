@@ -24,6 +24,8 @@ def fill_step(message: workflow_pb2.Step, step: Step, *, with_times: bool = True
         message.child_count = step.child_count
     if step.arguments:
         message.arguments_json = step.arguments.decode()
+    if step.has_undo:
+        message.has_undo = True
     if step.finished_at is not None:
         message.finish_order = step.finish_order or step.position
     if step.started_after is None:

@@ -50,6 +50,8 @@ def revives(reviver: Reviver, phase: int, cause: int | None) -> bool:
 class CancelStep(Enum):
     FINISH = auto()
     ASK_WORKER = auto()
+    # The run is pending, and must undo its steps before it ends.
+    UNDO = auto()
     # The run has finished. It only takes the new cause, so that less can revive it.
     RECORD_CAUSE = auto()
     NOTHING = auto()
@@ -66,3 +68,10 @@ def cancel_step(phase: int, earlier_cause: int | None, cause: CancelCause) -> Ca
     if is_failure_given_up or (phase == Phase.CANCELLED and is_stronger):
         return CancelStep.RECORD_CAUSE
     return CancelStep.NOTHING
+
+
+def given_undos(step: CancelStep, undos_owed: int, undo_goal: int | None) -> CancelStep:
+    """What the cancel of an unfinished run comes to. One that is undoing ignores it."""
+    if undo_goal:
+        return CancelStep.NOTHING
+    return CancelStep.UNDO if undos_owed and step == CancelStep.FINISH else step

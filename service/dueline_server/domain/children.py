@@ -24,6 +24,8 @@ class ChildCall(NamedTuple):
     series: str | None
     # Equal for the calls that have the same number in a series, within one epoch.
     place: str | None
+    # Stands for the step whose function made the call, if one did.
+    step: str | None
     epoch: str
     is_repeat: bool
     started_after: int
@@ -47,19 +49,29 @@ def checked_call(request: pb.AddChildRequest, run_id: str) -> ChildCall:
         limits.check_name("step_item", request.step_item),
         request.is_detached,
     )
+    of_step = step_digest(*step[:3]) if request.step_name else None
     epoch = limits.check_name("epoch", request.epoch)
     started_after = limits.check_range("started_after", request.started_after, 0)
     if request.HasField("key"):
         limits.check_size("key", request.key.encode(), _MAX_KEY_BYTES)
-        identity = _uuid_of(run_id, "key", child.job_type, request.key)
+        identity = _uuid_of("key", child.job_type, request.key)
         legacy_id = legacy_child_id(run_id, f"key/{request.key}")
         return ChildCall(
-            child.job_type, identity, None, None, epoch, False, started_after, {}, legacy_id
+            child.job_type,
+            identity,
+            None,
+            None,
+            of_step,
+            epoch,
+            False,
+            started_after,
+            {},
+            legacy_id,
         )
     data = child.binary_data or child.data.encode()
     number = limits.check_range("number", request.number or 1, 1)
     repeat = limits.check_range("repeat", request.repeat, 0)
-    series = _uuid_of(run_id, "series", child.job_type, *step)
+    series = _uuid_of("series", child.job_type, *step)
     path = f"ordinal/{request.ordinal}"
     if request.step_name:
         path = f"step-child/{request.step_number}/{request.ordinal}/{request.step_name}"
@@ -71,12 +83,17 @@ def checked_call(request: pb.AddChildRequest, run_id: str) -> ChildCall:
         identity=_uuid_of(series, "data", sorted(arguments.items()), repeat),
         series=series,
         place=_uuid_of(series, "place", epoch, number),
+        step=of_step,
         epoch=epoch,
         is_repeat=repeat > 0,
         started_after=started_after,
         arguments=arguments,
         legacy_id=legacy_child_id(run_id, path),
     )
+
+
+def step_digest(name: str, number: int, item: str) -> str:
+    return _uuid_of("step", name, number, item)
 
 
 def _uuid_of(*parts: object) -> str:

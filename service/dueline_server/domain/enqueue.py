@@ -211,7 +211,10 @@ def child_params(item: NewRun, principal: Principal, parent: Run, queue: str) ->
     child.MergeFrom(item)
     family = Spec.decode(parent.spec)
     inherited = family._replace(
-        job_revision=0, root_run_id=family.root_run_id or parent.id, depth=family.depth + 1
+        job_revision=0,
+        repeat_of="",
+        root_run_id=family.root_run_id or parent.id,
+        depth=family.depth + 1,
     )
     return _insert_params(child, principal, inherited)
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from dueline.v1 import job_pb2
 from dueline.v1 import status_pb2 as codes
 from dueline.v1.status_pb2 import Reason
-from dueline_server.domain import run_state, tries
+from dueline_server.domain import run_state, tries, undoing
 from dueline_server.domain.access import Principal
 from dueline_server.domain.failures import error_in
 from dueline_server.domain.firing import SkippedTicks
@@ -67,6 +67,7 @@ class Surroundings(NamedTuple):
 def explain_run(run: Run, around: Surroundings) -> list[Reason]:
     overruns = [o for o in around.overruns if run.phase == Phase.BLOCKED or o.run_id == run.id]
     return [
+        *undoing.explain(run),
         *_explain_state(run, around),
         *explain_overruns(run, overruns),
         *explain_conflict(around.lane, _visible_workers(around)),
@@ -74,6 +75,8 @@ def explain_run(run: Run, around: Surroundings) -> list[Reason]:
 
 
 def _explain_state(run: Run, around: Surroundings) -> list[Reason]:
+    if run.waits_on == undoing.CANCELLED_CHILDREN:
+        return []
     if run.is_finished and around.holdup:
         return [explain_cancel(run, around.holdup, around.now)]
     if run.is_finished:
@@ -157,7 +160,8 @@ def _finished(run: Run, now: int) -> Reason:
         ended = tries.ended_tries(run)
         last = tries.outcome_in_words(ended[-1].outcome) if ended else ""
         how = last and f" Its last try ended as {last}."
-        message = f"It {verb} at {when}.{how} Retry it (`dueline runs retry`) to run it again."
+        remedy = "" if run.undo_goal else " Retry it (`dueline runs retry`) to run it again."
+        message = f"It {verb} at {when}.{how}{remedy}"
     return Reason(code=codes.REASON_CODE_FINISHED, message=message)
 
 

@@ -35,10 +35,13 @@ def ruling(run: Run, report: Report, now: int, chance: float) -> tuple[Run, Repo
     return run, report
 
 
-def possible_outcomes(report: Report) -> tuple[Outcome, ...]:
+def possible_outcomes(run: Run, report: Report) -> tuple[Outcome, ...]:
     """The outcomes that a run's history may hold for a report that was accepted."""
     if report.interrupted or report.mismatch_window_ms:
         return tries.RELEASED, tries.FAILED
+    if run.undo_goal and report.outcome in (tries.SUCCEEDED, tries.SUSPENDED):
+        # A run that undoes its steps ends in a way of its own; see `domain.undoing`.
+        return report.outcome, tries.CANCELLED, tries.FAILED_PERMANENTLY
     return (report.outcome,)
 
 

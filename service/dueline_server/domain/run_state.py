@@ -75,9 +75,9 @@ def times_out_at(run: Run) -> int:
 
     `store.runs.lease` keeps each lease's end at or before this instant.
     """
-    if not run.timeout_ms or run.started_at is None:
+    if not run.current_timeout_ms or run.started_at is None:
         return NEVER
-    return run.started_at + (run.timeout_ms + (run.extra_ms or 0)) * MILLISECOND
+    return run.started_at + (run.current_timeout_ms + (run.extra_ms or 0)) * MILLISECOND
 
 
 def expiry_report(run: Run, available_since: int) -> Report:
@@ -101,7 +101,7 @@ def damage_report(run_id: str, lease_token: int) -> Report:
 def after_try(run: Run, report: Report, now: int, chance: float) -> Run:
     """Applies any outcome but success. `chance`, drawn from [0, 1), spreads the backoff."""
     spec, outcome, delay_ms = Spec.decode(run.spec), report.outcome, report.delay_ms
-    retries, attempts, redeliveries = spec.retries, run.attempts, run.redeliveries
+    retries, attempts, redeliveries = run.current_retries, run.attempts, run.redeliveries
     if run.cancel_requested and run.cancel_cause is None and outcome == tries.CANCELLED:
         # The worker obeyed a cancel that has been withdrawn since.
         outcome, delay_ms = tries.RELEASED, None

@@ -128,6 +128,8 @@ class Spec(NamedTuple):
     # The seq of the event that started its root run, if one did.
     event_seq: int = 0
     tags: Tags = ()
+    # The id of the run that RepeatRun made it from.
+    repeat_of: str = ""
 
     @property
     def is_from_event(self) -> bool:
@@ -275,12 +277,33 @@ class Run(NamedTuple):
     keeps_slot: int
     # When a worker first said that its data does not fit, if no handler has taken the data since.
     mismatch_since: int | None
+    # See `domain.undoing`. The goal is the phase in which it is to end.
+    undos_owed: int
+    undo_goal: int | None
+    # A step in flight has replaced the current try's timeout, or its retry policy (as a `Spec`).
+    try_timeout_ms: int | None
+    step_retries: bytes | None
+    # Version 0.1 started it, so its steps and children are matched as they were then.
+    is_legacy: int | None
     # The name of the signal that it is asleep for. Only `rows.load` reads it.
     awaited_signal: str | None
 
     @property
     def has_started(self) -> bool:
         return self.started_at is not None
+
+    @property
+    def is_undone(self) -> bool:
+        return self.undo_goal is not None and not self.undos_owed
+
+    @property
+    def current_timeout_ms(self) -> int:
+        """Counted from the start of the current try. 0 means none."""
+        return self.timeout_ms if self.try_timeout_ms is None else self.try_timeout_ms
+
+    @property
+    def current_retries(self) -> Retries:
+        return Spec.decode(self.step_retries or self.spec).retries
 
     @property
     def wanted_slot(self) -> str | None:

@@ -1,5 +1,6 @@
 """What a run remembers between tries: its steps, its waits and the signals sent to it."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from dueline.v1 import service_pb2 as pb
@@ -7,6 +8,7 @@ from dueline.v1 import workflow_pb2
 from dueline_server.domain import limits, tries
 from dueline_server.domain.errors import FailedPrecondition, Invalid
 from dueline_server.domain.ids import checked_uuid, parse_lease_token
+from dueline_server.domain.retries import Bounds
 from dueline_server.domain.runs import Run, Spec
 from dueline_server.domain.times import MILLISECOND, checked_instant
 
@@ -18,6 +20,8 @@ EVENT = workflow_pb2.STEP_KIND_EVENT
 ANY = workflow_pb2.STEP_KIND_ANY
 # These waits name what they are for apart from their own name. See `store.events.listeners`.
 LISTENING_KINDS = (EVENT, ANY)
+UNDO = workflow_pb2.STEP_KIND_UNDO
+FUNCTION_KINDS = (FUNCTION, UNDO)
 
 WAITING = workflow_pb2.STEP_STATE_WAITING
 SUCCEEDED = workflow_pb2.STEP_STATE_SUCCEEDED
@@ -67,10 +71,18 @@ class Step(NamedTuple):
     finish_order: int | None = None
     started_after: int | None = None
     arguments: bytes | None = None
+    has_undo: int | None = None
 
     @property
     def key(self) -> StepKey:
         return StepKey(self.kind, self.name, self.number, self.item)
+
+    @property
+    def undos_owed(self) -> int:
+        """What it adds to its run's count of the steps that are to be undone."""
+        if self.kind == UNDO:
+            return -(self.state == SUCCEEDED)
+        return int(bool(self.has_undo) and self.state != FAILED)
 
     @property
     def size(self) -> int:
@@ -105,6 +117,11 @@ class StepResult(NamedTuple):
     outcome: tries.Outcome | None
     value: bytes
     duration_us: int
+    has_undo: bool = False
+    # The fields of its own retry policy.
+    retries: Mapping[str, Any] | None = None
+    # How long its try has from now on, where 0 means no limit. None leaves that as it is.
+    try_timeout_ms: int | None = None
 
 
 class Deadline(NamedTuple):
@@ -139,6 +156,8 @@ def checked_call(request: pb.StoreStepRequest | pb.StartWaitRequest) -> StepCall
         kind = request.kind
         if kind not in (TIMER, SIGNAL, CHILDREN, *LISTENING_KINDS):
             raise Invalid("kind", "must be TIMER, SIGNAL, CHILDREN, EVENT or ANY")
+    elif request.is_undo:
+        kind = UNDO
     started_after = limits.check_range("started_after", request.started_after, 0)
     arguments = request.arguments_json
     return StepCall(
@@ -153,6 +172,23 @@ def checked_call(request: pb.StoreStepRequest | pb.StartWaitRequest) -> StepCall
 
 
 def checked_result(request: pb.StoreStepRequest) -> StepResult:
+    result = _checked_outcome(request)
+    has_timeout = request.HasField("try_timeout_ms")
+    if not (request.has_undo or has_timeout or request.HasField("retry_policy")):
+        return result
+    bounds = Bounds()
+    retries = bounds.retry_fields(request.retry_policy)
+    timeout_ms = bounds.clamp("try_timeout_ms", request.try_timeout_ms, 0, limits.ONE_DAY_MS)
+    if bounds.faults:
+        raise Invalid.of(bounds.faults)
+    return result._replace(
+        has_undo=request.has_undo and not request.is_undo,
+        retries=retries,
+        try_timeout_ms=timeout_ms if has_timeout else None,
+    )
+
+
+def _checked_outcome(request: pb.StoreStepRequest) -> StepResult:
     duration_ms = limits.check_range("duration_ms", request.duration_ms, 0, limits.MAX_DELAY_MS)
     if request.is_start:
         if request.outcome or request.value_json:
@@ -197,17 +233,43 @@ def after_result(
 
     A failure that a retry may mend is no outcome yet, since the handler must not get to act on it.
     """
+    if stored and stored.state == CANCELLED and stored.has_undo and run.undo_goal:
+        # It is run again, to learn its outcome.
+        stored = stored._replace(state=STARTED, finished_at=None, finish_order=None)
     if stored and stored.state != STARTED:
         # The handler gave up on the call while its outcome was on the way here.
         was_unseen = stored.finish_order == call.finish_order and result.outcome == tries.CANCELLED
         return stored._replace(state=CANCELLED, value=result.value) if was_unseen else stored
     step, started_at = stored or call.new_step(position, STARTED, now), now - result.duration_us
+    if result.has_undo:
+        step = step._replace(has_undo=1)
     if result.outcome is None:
         return step._replace(started_at=started_at)
-    if result.outcome == tries.FAILED and run.attempts < Spec.decode(run.spec).retries.max_retries:
+    if result.outcome == tries.FAILED and run.attempts < run.current_retries.max_retries:
         return step._replace(started_at=started_at) if step.arguments else stored
     state = _STATE_OF_OUTCOME[result.outcome]
     return ended(step, state, call, now, started_at=started_at, value=result.value)
+
+
+def check_allowed(run: Run, key: StepKey, stored: Step | None) -> None:
+    """A run that is undoing stores only its undos and the steps that they wait for."""
+    if key.kind == UNDO and not run.undo_goal:
+        raise FailedPrecondition(f"is_undo: run {run.id} is not undoing its steps")
+    if run.undo_goal and key.kind != UNDO and not (stored and stored.has_undo):
+        raise FailedPrecondition(f"run_id: {run.id} is undoing its steps, and starts no other")
+
+
+def with_policy_of(run: Run, result: StepResult, now: int) -> Run:
+    """Gives the current try the retry policy and the timeout of the step that is being stored."""
+    if result.try_timeout_ms is not None:
+        elapsed_ms = (now - (run.started_at or now)) // MILLISECOND - (run.extra_ms or 0)
+        timeout_ms = result.try_timeout_ms and max(elapsed_ms + result.try_timeout_ms, 1)
+        run = run._replace(try_timeout_ms=timeout_ms)
+    if result.retries and result.outcome in (None, tries.FAILED):
+        retries = Spec.decode(run.spec).retries._replace(**result.retries)
+        return run._replace(step_retries=Spec(retries).encode())
+    is_over = result.retries or result.outcome == tries.FAILED
+    return run._replace(step_retries=None) if run.step_retries and is_over else run
 
 
 def is_as_sent(step: Step, call: StepCall, result: StepResult) -> bool:
@@ -235,9 +297,12 @@ def after_storing(run: Run, before: Step | None, step: Step, call: StepCall) -> 
     if (run.attempts or run.redeliveries) and step.state != STARTED and not call.keep_attempts:
         run = run._replace(attempts=0, redeliveries=0)
     if step.state == FAILED:
-        run = run._replace(failed_step=step.position)
+        run = run._replace(failed_step=step.position, step_retries=None)
+    if step.has_undo or step.kind == UNDO:
+        owed = run.undos_owed + step.undos_owed - (before.undos_owed if before else 0)
+        run = run._replace(undos_owed=max(owed, 0))
     # A step that ends beside a wait leaves the run waiting.
-    if step.kind != FUNCTION:
+    if step.kind not in FUNCTION_KINDS:
         run = run._replace(waits_on=step.position if step.state == WAITING else None)
     count = run.step_count + (before is None)
     size = run.step_bytes + step.size - (before.size if before else 0)

@@ -121,7 +121,7 @@ def server_info(message: str) -> bytes:
 
 
 def timeout_info(run: Run) -> bytes:
-    return server_info(f"timed out after {run.timeout_ms} ms")
+    return server_info(f"timed out after {run.current_timeout_ms} ms")
 
 
 def history_with(run: Run, report: Report, now: int) -> bytes:

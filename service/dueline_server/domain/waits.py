@@ -106,7 +106,8 @@ def _is_in_time(wait: Waiter, at: int, is_event: bool = False) -> bool:
 
 
 def _cancels_on_failure(wait: Waiter) -> bool:
-    return wait.kind is None and not Spec.decode(wait.spec).runs_after_failure
+    is_for_after = wait.kind is None and wait.wait_reason != WaitReason.STEP
+    return is_for_after and not Spec.decode(wait.spec).runs_after_failure
 
 
 def next_move(wait: Waiter, now: int) -> Move:

@@ -32,7 +32,7 @@ class Routes:
             return lane
         if job.script_name == lane.job_type:
             return rerouted(lane, job)
-        return lane if run.step_count and not run.is_finished else None
+        return lane if run.undo_goal or (run.step_count and not run.is_finished) else None
 
     def is_orphan(self, run: Run) -> bool:
         """Whether the job that made the run has been deleted."""

@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from operator import attrgetter
 
-from dueline_server.domain import cancels, rulings, run_state, tries, waits
+from dueline_server.domain import cancels, rulings, run_state, tries, undoing, waits
 from dueline_server.domain.cancels import CancelStep
 from dueline_server.domain.runs import (
     CancelCause,
@@ -29,13 +29,14 @@ from dueline_server.engine.routing import Routes
 from dueline_server.store import lanes
 from dueline_server.store.changes import Due, RunExpired, RunWarning, TryEnded, TryStarted
 from dueline_server.store.db.transaction import Reply, Transaction
-from dueline_server.store.runs import cascades, finish, insert, lease, pending, slots
+from dueline_server.store.runs import cascades, finish, insert, lease, pending, rows, slots
 from dueline_server.store.runs import waits as stored_waits
 from dueline_server.store.runs.finish import Cancellable, as_finished
 from dueline_server.store.runs.insert import NewRow
-from dueline_server.store.runs.lease import Grant, LeasedRun
+from dueline_server.store.runs.lease import Grant, LeasedRun, Renewal
 from dueline_server.store.runs.pending import DueRun, SlotRun
 from dueline_server.store.runs.waits import Brief, Release
+from dueline_server.store.workflows import steps
 
 _WARNINGS = {tries.LOST: "a lease ran out", tries.TIMED_OUT: "a try timed out"}
 
@@ -207,10 +208,13 @@ def end_tries(tx: Transaction, held: Sequence[tuple[Run, Report]]) -> None:
 
 def _after_try(tx: Transaction, run: Run, report: Report, routes: Routes, lane: Lane) -> Run:
     run, report = rulings.ruling(run, report, tx.now, random.random())
+    if undoing.is_left_undone(run, report):
+        report = undoing.not_reached(report, steps.last_to_be_undone(tx, run))
     tx.changes.ended_tries[report.lease_token] = run.id
     took = max(0, tx.now - (run.started_at or tx.now))
     tx.changes.emit(TryEnded(run.lane_id, report.outcome, took))
-    run = run_state.after_try(run, report, tx.now, random.random())
+    rule = undoing.after_try if run.undos_owed or run.undo_goal else run_state.after_try
+    run = rule(run, report, tx.now, random.random())
     warning = (
         "a run failed for good" if run.phase == Phase.FAILED else _WARNINGS.get(report.outcome)
     )
@@ -239,7 +243,9 @@ def cancel(tx: Transaction, runs: Sequence[Cancellable], cause: CancelCause) -> 
     """Takes unfinished runs, locked. Pending ones end at once; running ones are asked to stop."""
     by_step = defaultdict(list)
     for run in runs:
-        by_step[cancels.cancel_step(run.phase, run.cancel_cause, cause)].append(run)
+        step = cancels.cancel_step(run.phase, run.cancel_cause, cause)
+        by_step[cancels.given_undos(step, run.undos_owed, run.undo_goal)].append(run)
+    _begin_undoing(tx, [run.id for run in by_step[CancelStep.UNDO]], cause)
     ended = [as_finished(run, Phase.CANCELLED, cause) for run in by_step[CancelStep.FINISH]]
     _finish(tx, ended, Phase.CANCELLED, cause)
     tx.changes.ready_runs_withdrawn |= bool(ended)
@@ -248,12 +254,37 @@ def cancel(tx: Transaction, runs: Sequence[Cancellable], cause: CancelCause) -> 
         tx.changes.cancelled_tries.update((run.lease_token or 0, run.id) for run in running)
 
 
+def _begin_undoing(tx: Transaction, pending_ids: Sequence[str], cause: CancelCause) -> None:
+    if not pending_ids:
+        return
+    runs = [
+        undoing.begin(run._replace(cancel_cause=cause.value), Phase.CANCELLED, tx.now)
+        for run in rows.lock_unfinished(tx, pending_ids).values()
+    ]
+    finish.begin_undoing(tx, runs)
+    tx.changes.ready_runs_withdrawn = True
+    _note_pending_again(tx, runs, Routes(tx, runs))
+
+
+def stop_undoing(tx: Transaction, run: Run) -> None:
+    """Takes a pending run, locked, that a cancel by force ends whatever undos it owes."""
+    cause = CancelCause.REQUESTED
+    _finish(tx, [as_finished(run, Phase.CANCELLED, cause)], Phase.CANCELLED, cause)
+    tx.changes.ready_runs_withdrawn = True
+
+
+def retime(tx: Transaction, held: Sequence[Renewal]) -> None:
+    """Takes tries whose timeout has changed, and gives each the lease that goes with it."""
+    for each in lease.renew(tx, held):
+        tx.changes.note_due(Due.REAP, each.expires_at)
+
+
 def cancel_finished(
     tx: Transaction, runs: Iterable[Brief | Cancellable], cause: CancelCause
 ) -> None:
     """Takes finished runs, locked. They keep their state, but a weaker cause is replaced."""
-    steps = {run.seq: cancels.cancel_step(run.phase, run.cancel_cause, cause) for run in runs}
-    if seqs := [seq for seq, step in steps.items() if step == CancelStep.RECORD_CAUSE]:
+    by_seq = {run.seq: cancels.cancel_step(run.phase, run.cancel_cause, cause) for run in runs}
+    if seqs := [seq for seq, step in by_seq.items() if step == CancelStep.RECORD_CAUSE]:
         finish.record_cause(tx, seqs, cause)
 
 
@@ -277,7 +308,7 @@ def revive(
     for run, lane in finished:
         phase = run_state.pending_phase(tx.now, tx.now, run.slot_key)
         reason = WaitReason.DEBOUNCE if run.id in waiting_ids else None
-        reason = WaitReason.DEPENDENCIES if run.dependency_count else reason
+        reason = WaitReason.DEPENDENCIES if run.dependency_count and not run.undo_goal else reason
         phase = Phase.WAITING if reason else phase
         if run.awaited:
             tx.changes.changed_dependencies[run.seq] = run.lane_id
@@ -317,7 +348,9 @@ def _note_pending_again(tx: Transaction, runs: Sequence[Run], routes: Routes) ->
     set_orphans_apart(tx, runs, routes)
     for run in runs:
         _note_pending(tx, run.phase, run.lane_id, run.run_at, run.slot_key)
-        if run.wait_reason in waits.CHECKED_REASONS:
+        if run.waits_on == undoing.CANCELLED_CHILDREN:
+            tx.changes.undoing_parents.append(run)
+        elif run.wait_reason in waits.CHECKED_REASONS:
             tx.changes.unchecked_waits.add(run.seq)
 
 

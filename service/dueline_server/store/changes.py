@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from dueline_server.domain.queues import QueueSettings
-from dueline_server.domain.runs import FinishedRun, Lane
+from dueline_server.domain.runs import FinishedRun, Lane, Run
 from dueline_server.domain.times import NEVER
 
 Event = TypeVar("Event", bound=tuple[Any, ...])
@@ -74,6 +74,8 @@ class Changes:
     # By seq, the lane of each awaited run that has finished or been revived.
     changed_dependencies: dict[int, int] = field(default_factory=dict)
     dependents_told: int = 0
+    # These have begun to undo their steps, and must wait for the children cancelled with them.
+    undoing_parents: list[Run] = field(default_factory=list)
     # The seqs of locked runs whose wait may be over.
     unchecked_waits: set[int] = field(default_factory=set)
     # Slots that may have room, or too many holders.

@@ -177,6 +177,14 @@ async def _retry_run(visit: Visit, run_id: str, form: QueryParams) -> Outcome:
     return Outcome(f"Already retried {_named(run)}. Its state is now {wording.state(run.state)}.")
 
 
+async def _repeat_run(visit: Visit, run_id: str, form: QueryParams) -> Outcome:
+    start = {name: form.get(name, "") for name in ("from_step", "from_item")}
+    run = (await visit.call("RepeatRun", run_id=run_id, **start)).status
+    return Outcome(
+        f"Made {_named(run)}, which starts at `{start['from_step']}`.", f"/runs/{run.id}"
+    )
+
+
 def _retried(run: JobStatus) -> Outcome:
     if run.state == status_pb2.JOB_STATE_CANCELLED:
         return Outcome(f"Did not get {_named(run)} going: it was {_CANCELLED_AGAIN}")
@@ -236,6 +244,7 @@ ACTIONS = {
     "/jobs/run": Action("Run now", "RunNow", "job_name", _run_job),
     "/runs/cancel": Action("Cancel", "CancelRun", "run_id", _cancel_run),
     "/runs/retry": Action("Retry", "RetryRun", "run_id", _retry_run),
+    "/runs/repeat": Action("Repeat from here", "RepeatRun", "run_id", _repeat_run),
     "/runs/cancel-all": Action(
         "Cancel", "CancelRuns", "filters", _cancel_all, _MAX_LARGE_FORM_BYTES
     ),

@@ -71,6 +71,7 @@ _templates.filters |= {
     "label": wording.label,
     "plain": wording.without_escapes,
     "standing": wording.standing,
+    "is_undone": wording.is_undone,
     "took": durations.took,
     "ending": actions.ending_of,
     "explanation": wording.explanation,

@@ -27,6 +27,7 @@ _MOST_BARS = 200
 _DIGITS = re.compile(r"\d+")
 _KINDS = {
     steps.FUNCTION: "step",
+    steps.UNDO: "undo",
     steps.TIMER: "timer",
     steps.SIGNAL: "signal",
     steps.EVENT: "event",
@@ -53,6 +54,8 @@ class Row(NamedTuple):
     took: str
     href: str = ""
     size: int = 1
+    # The first of its steps, if the run can be repeated from there.
+    step: BriefStep | None = None
 
 
 class Section(NamedTuple):
@@ -172,7 +175,7 @@ def _timed(run: JobStatus, step: BriefStep, earliest: int, until: int) -> _Timed
     """`earliest` is when the step before it ended, or its try began."""
     state = wording.enum_word(StepState, step.state)
     began = step.started_at or step.created_at
-    if step.finished_at is None and step.kind == steps.FUNCTION:
+    if step.finished_at is None and step.kind in steps.FUNCTION_KINDS:
         try_began = from_timestamp(run.started_at)
         if run.state == JOB_STATE_RUNNING:
             return _Timed(step, Span(max(began, try_began), until, "running"))
@@ -207,9 +210,11 @@ def _step_row(alike: Sequence[_Timed]) -> Row:
         took += " so far" if state in ("running", "waiting") else ""
     if len(spans) > _MOST_BARS:
         spans = [Span(min(span.start for span in spans), max(span.end for span in spans), state)]
-    if first.kind != steps.FUNCTION:
+    if first.kind not in steps.FUNCTION_KINDS:
         spans = [span._replace(kind="waiting") for span in spans]
-    return Row(name, note, state, spans, took, size=len(alike))
+    # A repeat can name a step only by its name and item.
+    is_nameable = first.kind != steps.UNDO and first.number == 1
+    return Row(name, note, state, spans, took, size=len(alike), step=first if is_nameable else None)
 
 
 def _relatives(title: str, found: Relatives, now: int, **filters: str) -> Section:

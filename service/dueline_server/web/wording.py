@@ -85,11 +85,17 @@ def state(number: int) -> str:
 
 def standing(run: status_pb2.JobStatus) -> str:
     """A run's state, or a more exact word where there is one."""
+    if run.undo_state and not run.HasField("finished_at"):
+        return "undoing"
     if run.cancel_requested:
         return "cancelling"
     if run.cancel_cause == status_pb2.CANCEL_CAUSE_EXPIRED:
         return "expired"
     return "awaiting signal" if run.awaited_signal else state(run.state)
+
+
+def is_undone(run: status_pb2.JobStatus) -> bool:
+    return run.undo_state == status_pb2.UNDO_STATE_UNDONE
 
 
 def short_id(run_id: str) -> str:

@@ -55,6 +55,25 @@ def signal(
     output.say(f"{run_id}: {'signalled' if is_new else 'has had a signal of this id already'}")
 
 
+def repeat(
+    server: Server,
+    run_id: RunId,
+    from_step: Annotated[
+        str | None, option("from-step", "Keep the steps that were stored before this one.", "NAME")
+    ] = None,
+    from_item: Annotated[
+        str | None, option("from-item", "Choose the call of that step with this item.", "TEXT")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make a new run like a finished one, and print its id."""
+    with server.connect() as client:
+        run = client.repeat_run(run_id, from_step=from_step, from_item=from_item)
+    if as_json:
+        return output.say_json(run)
+    output.say(run.id)
+
+
 def _name(step: "Step") -> str:
     if step.item:
         return f"{step.name} [{step.item}]"

@@ -172,6 +172,17 @@ class RunCalls(Calls):
         return reply.status
 
     @dual
+    async def repeat_run(
+        self, run_id: str, *, from_step: str | None = None, from_item: str | None = None
+    ) -> status_pb2.JobStatus:
+        """Makes a new run like a finished one, with the steps stored before `from_step`."""
+        request = build(
+            pb.RepeatRunRequest, run_id=run_id, from_step=from_step, from_item=from_item
+        )
+        reply = await self._connection.call(lambda stub: stub.RepeatRun, request)
+        return reply.status
+
+    @dual
     async def cancel_runs(self, *, dry_run: bool = False, **filters: Unpack[RunFilter]) -> int:
         """Cancels the unfinished runs that match, and returns how many. Needs a filter."""
         request = _bulk_request(pb.CancelRunsRequest, dry_run, None, filters)

@@ -23,6 +23,8 @@ class Attempt:
     """One is made for every run, so it holds no more than it must."""
 
     __slots__ = (
+        "_cancel_holds",
+        "_is_cancel_held",
         "_stopped",
         "epoch",
         "ledger",
@@ -56,17 +58,34 @@ class Attempt:
         # Set in the process that holds the stream.
         self.step_queue: StepQueue | None = None
         self._stopped: threading.Event | None = None
+        self._cancel_holds = 0
+        self._is_cancel_held = False
 
     def stop(self, reason: StopReason) -> None:
         """Tells the handler only once, so that a second cancel cannot interrupt its cleanup."""
-        if self.stop_reason:
-            return
-        self.stop_reason = reason
+        with _LAZY_CREATION:
+            if reason == "cancelled" and self._cancel_holds:
+                self._is_cancel_held = True
+                return
+            if self.stop_reason:
+                return
+            self.stop_reason = reason
         if self._stopped:
             self._stopped.set()
         if self.task:
             # A task that is cancelled before its first step would never report a result.
             self.task.get_loop().call_soon(self.task.cancel)
+
+    def hold_cancel(self) -> None:
+        """Keeps a cancel from the handler until `release_cancel`, so that a step can finish."""
+        with _LAZY_CREATION:
+            self._cancel_holds += 1
+
+    def release_cancel(self) -> None:
+        with _LAZY_CREATION:
+            self._cancel_holds -= 1
+        if self._is_cancel_held:
+            self.stop("cancelled")
 
     def add_thread_call(self, call: Future[Any]) -> None:
         with _LAZY_CREATION:

@@ -180,6 +180,8 @@ class BaseContext(Steps, Waits, Generic[H]):
         reply = await self._link.call(calls.add_child, attempt, request, child)
         if reply.mismatch:
             raise ledger.end_with(PermanentFailure(reply.mismatch))
+        if not reply.id:
+            await self._stop_replay(ledger)
         return self._handle_type(self._wait_for_run, reply.id, reply.duplicate, child._task)
 
     async def _wait_for_run(self, run_id: str, timeout: float | None) -> status_pb2.JobStatus:

@@ -61,6 +61,7 @@ class Dispatcher:
         self._max_stuck_threads = capacity + _SPARE_STUCK_THREADS
         self._try_ended = asyncio.Event()
         executor.on_result = self._finish
+        send_queue.steps.on_new_timeout = self._change_timeout_soon
 
     def start(self, runs: Iterable[payload_pb2.JobPayload]) -> None:
         attempts = list(map(Attempt, runs))
@@ -76,10 +77,26 @@ class Dispatcher:
             attempt.step_queue = step_queue
             if timeout_ms := attempt.run.timeout_ms:
                 self.on_timed_start()
-                attempt.timer = self._loop.call_later(
-                    timeout_ms / 1000, self._abandon, attempt, "timed_out"
-                )
+                self._start_timer(attempt, timeout_ms)
         self._executor.start(attempts)
+
+    def _start_timer(self, attempt: Attempt, timeout_ms: int) -> None:
+        attempt.timer = self._loop.call_later(
+            timeout_ms / 1000, self._abandon, attempt, "timed_out"
+        )
+
+    def _change_timeout_soon(self, attempt: Attempt, timeout_ms: int) -> None:
+        with contextlib.suppress(RuntimeError):  # The handler has outlived the loop.
+            self._loop.call_soon_threadsafe(self._change_timeout, attempt, timeout_ms)
+
+    def _change_timeout(self, attempt: Attempt, timeout_ms: int) -> None:
+        if attempt.token not in self.held:
+            return
+        if attempt.timer:
+            attempt.timer.cancel()
+        attempt.timer, attempt.run.timeout_ms = None, timeout_ms
+        if timeout_ms:
+            self._start_timer(attempt, timeout_ms)
 
     def needing_heartbeats(self) -> list[Attempt]:
         return [*self.held.values(), *self._overruns]

@@ -4,7 +4,8 @@ import asyncio
 import concurrent.futures
 import threading
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any
 
 from dueline._fields import MAX_BATCH_ITEMS
 from dueline.v1 import service_pb2 as pb
@@ -28,6 +29,8 @@ class StepQueue:
 
     def __init__(self, wakeup: asyncio.Event) -> None:
         self.is_connected = False
+        # It is called, on any thread, with a try whose step changes its timeout, and the new one.
+        self.on_new_timeout: Callable[[Any, int], None] = lambda attempt, timeout_ms: None
         self._wakeup = wakeup
         self._loop = asyncio.get_running_loop()
         self._loop_thread = threading.get_ident()

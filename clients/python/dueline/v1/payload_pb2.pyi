@@ -95,6 +95,8 @@ class JobPayload(_message.Message):
     TRACEPARENT_FIELD_NUMBER: _builtins.int
     STEP_COUNT_FIELD_NUMBER: _builtins.int
     FROM_EVENT_FIELD_NUMBER: _builtins.int
+    UNDOING_FIELD_NUMBER: _builtins.int
+    IS_LEGACY_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The run's UUID, the same through all its tries."""
     job_type: _builtins.str
@@ -135,6 +137,12 @@ class JobPayload(_message.Message):
     """Its data came from an event, so a handler should ignore the members that it
     does not know.
     """
+    undoing: _builtins.bool
+    """The run has been cancelled or has failed for good, and this try is to undo its
+    steps. It may start no other step, wait or child. Report SUSPENDED at its end.
+    """
+    is_legacy: _builtins.bool
+    """Version 0.1 started the run, so a repeated step is matched by its order alone."""
     @_builtins.property
     def created_at(self) -> _timestamp_pb2.Timestamp:
         """When the run was made."""
@@ -188,10 +196,12 @@ class JobPayload(_message.Message):
         traceparent: _builtins.str = ...,
         step_count: _builtins.int = ...,
         from_event: _builtins.bool = ...,
+        undoing: _builtins.bool = ...,
+        is_legacy: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_tenant_id", b"_tenant_id", "available_at", b"available_at", "binary_data", b"binary_data", "body", b"body", "created_at", b"created_at", "data", b"data", "expires_at", b"expires_at", "reserved_at", b"reserved_at", "scheduled_for", b"scheduled_for", "tenant_id", b"tenant_id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_tenant_id", b"_tenant_id", "actor_json", b"actor_json", "attempts", b"attempts", "available_at", b"available_at", "binary_data", b"binary_data", "body", b"body", "checkpoint", b"checkpoint", "created_at", b"created_at", "data", b"data", "expires_at", b"expires_at", "from_event", b"from_event", "id", b"id", "job_name", b"job_name", "job_type", b"job_type", "lease_token", b"lease_token", "max_retries", b"max_retries", "queue", b"queue", "redeliveries", b"redeliveries", "reserved_at", b"reserved_at", "scheduled_for", b"scheduled_for", "step_count", b"step_count", "tags", b"tags", "tenant_id", b"tenant_id", "timeout_ms", b"timeout_ms", "traceparent", b"traceparent", "weight", b"weight"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_tenant_id", b"_tenant_id", "actor_json", b"actor_json", "attempts", b"attempts", "available_at", b"available_at", "binary_data", b"binary_data", "body", b"body", "checkpoint", b"checkpoint", "created_at", b"created_at", "data", b"data", "expires_at", b"expires_at", "from_event", b"from_event", "id", b"id", "is_legacy", b"is_legacy", "job_name", b"job_name", "job_type", b"job_type", "lease_token", b"lease_token", "max_retries", b"max_retries", "queue", b"queue", "redeliveries", b"redeliveries", "reserved_at", b"reserved_at", "scheduled_for", b"scheduled_for", "step_count", b"step_count", "tags", b"tags", "tenant_id", b"tenant_id", "timeout_ms", b"timeout_ms", "traceparent", b"traceparent", "undoing", b"undoing", "weight", b"weight"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__tenant_id: _TypeAlias = _typing.Literal["tenant_id"]  # noqa: Y015
     _WhichOneofArgType__tenant_id: _TypeAlias = _typing.Literal["_tenant_id", b"_tenant_id"]  # noqa: Y015

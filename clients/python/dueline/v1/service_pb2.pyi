@@ -1585,6 +1585,63 @@ class RetryRunResponse(_message.Message):
 Global___RetryRunResponse: _TypeAlias = RetryRunResponse  # noqa: Y015
 
 @_typing.final
+class RepeatRunRequest(_message.Message):
+    """The input of RepeatRun."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    FROM_STEP_FIELD_NUMBER: _builtins.int
+    FROM_ITEM_FIELD_NUMBER: _builtins.int
+    run_id: _builtins.str
+    """Required. NOT_FOUND if there is no such run, or no longer."""
+    from_step: _builtins.str
+    """The name of the first step or wait that runs again. Those stored before its
+    first call are copied, and children added before it count as added. Default:
+    nothing is copied.
+    """
+    from_item: _builtins.str
+    """Chooses the call of from_step that has this item."""
+    def __init__(
+        self,
+        *,
+        run_id: _builtins.str = ...,
+        from_step: _builtins.str = ...,
+        from_item: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["from_item", b"from_item", "from_step", b"from_step", "run_id", b"run_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RepeatRunRequest: _TypeAlias = RepeatRunRequest  # noqa: Y015
+
+@_typing.final
+class RepeatRunResponse(_message.Message):
+    """The output of RepeatRun."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STATUS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def status(self) -> _status_pb2.JobStatus:
+        """The new run."""
+
+    def __init__(
+        self,
+        *,
+        status: _status_pb2.JobStatus | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["status", b"status"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["status", b"status"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RepeatRunResponse: _TypeAlias = RepeatRunResponse  # noqa: Y015
+
+@_typing.final
 class CancelRunsRequest(_message.Message):
     """The input of CancelRuns."""
 
@@ -2945,6 +3002,10 @@ class StoreStepRequest(_message.Message):
     KEEP_ATTEMPTS_FIELD_NUMBER: _builtins.int
     DURATION_MS_FIELD_NUMBER: _builtins.int
     IS_START_FIELD_NUMBER: _builtins.int
+    HAS_UNDO_FIELD_NUMBER: _builtins.int
+    IS_UNDO_FIELD_NUMBER: _builtins.int
+    RETRY_POLICY_FIELD_NUMBER: _builtins.int
+    TRY_TIMEOUT_MS_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """Required. JobPayload.id."""
     lease_token: _builtins.str
@@ -2980,6 +3041,18 @@ class StoreStepRequest(_message.Message):
     """How long the function has run. 0 to 100 years."""
     is_start: _builtins.bool
     """Stores the step as STARTED, with its arguments, in place of an outcome."""
+    has_undo: _builtins.bool
+    """See Step. Give it with is_start, before the function runs."""
+    is_undo: _builtins.bool
+    """This is the UNDO of the step that it names. Only an undoing try may store one."""
+    try_timeout_ms: _builtins.int
+    """The try now times out this long from now, in place of its timeout_ms. 0 lifts
+    the timeout; at most 86,400,000.
+    """
+    @_builtins.property
+    def retry_policy(self) -> _job_pb2.RetryPolicy:
+        """The fields that this sets replace the run's until the step has an outcome."""
+
     def __init__(
         self,
         *,
@@ -2996,14 +3069,23 @@ class StoreStepRequest(_message.Message):
         keep_attempts: _builtins.bool = ...,
         duration_ms: _builtins.int = ...,
         is_start: _builtins.bool = ...,
+        has_undo: _builtins.bool = ...,
+        is_undo: _builtins.bool = ...,
+        retry_policy: _job_pb2.RetryPolicy | None = ...,
+        try_timeout_ms: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_started_after", b"_started_after", "started_after", b"started_after"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_started_after", b"_started_after", "_try_timeout_ms", b"_try_timeout_ms", "retry_policy", b"retry_policy", "started_after", b"started_after", "try_timeout_ms", b"try_timeout_ms"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_started_after", b"_started_after", "arguments_json", b"arguments_json", "duration_ms", b"duration_ms", "finish_order", b"finish_order", "is_start", b"is_start", "item", b"item", "keep_attempts", b"keep_attempts", "lease_token", b"lease_token", "name", b"name", "number", b"number", "outcome", b"outcome", "run_id", b"run_id", "started_after", b"started_after", "value_json", b"value_json"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_started_after", b"_started_after", "_try_timeout_ms", b"_try_timeout_ms", "arguments_json", b"arguments_json", "duration_ms", b"duration_ms", "finish_order", b"finish_order", "has_undo", b"has_undo", "is_start", b"is_start", "is_undo", b"is_undo", "item", b"item", "keep_attempts", b"keep_attempts", "lease_token", b"lease_token", "name", b"name", "number", b"number", "outcome", b"outcome", "retry_policy", b"retry_policy", "run_id", b"run_id", "started_after", b"started_after", "try_timeout_ms", b"try_timeout_ms", "value_json", b"value_json"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__started_after: _TypeAlias = _typing.Literal["started_after"]  # noqa: Y015
     _WhichOneofArgType__started_after: _TypeAlias = _typing.Literal["_started_after", b"_started_after"]  # noqa: Y015
+    _WhichOneofReturnType__try_timeout_ms: _TypeAlias = _typing.Literal["try_timeout_ms"]  # noqa: Y015
+    _WhichOneofArgType__try_timeout_ms: _TypeAlias = _typing.Literal["_try_timeout_ms", b"_try_timeout_ms"]  # noqa: Y015
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__started_after) -> _WhichOneofReturnType__started_after | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__try_timeout_ms) -> _WhichOneofReturnType__try_timeout_ms | None: ...
 
 Global___StoreStepRequest: _TypeAlias = StoreStepRequest  # noqa: Y015
 

@@ -150,6 +150,11 @@ class SchedulerServiceStub(object):
                 request_serializer=dueline_dot_v1_dot_service__pb2.RetryRunRequest.SerializeToString,
                 response_deserializer=dueline_dot_v1_dot_service__pb2.RetryRunResponse.FromString,
                 _registered_method=True)
+        self.RepeatRun = channel.unary_unary(
+                '/dueline.v1.SchedulerService/RepeatRun',
+                request_serializer=dueline_dot_v1_dot_service__pb2.RepeatRunRequest.SerializeToString,
+                response_deserializer=dueline_dot_v1_dot_service__pb2.RepeatRunResponse.FromString,
+                _registered_method=True)
         self.CancelRuns = channel.unary_unary(
                 '/dueline.v1.SchedulerService/CancelRuns',
                 request_serializer=dueline_dot_v1_dot_service__pb2.CancelRunsRequest.SerializeToString,
@@ -445,7 +450,18 @@ class SchedulerServiceServicer(object):
     def RetryRun(self, request, context):
         """Makes a failed or cancelled run pending again, with fresh retries and its
         history; FAILED_PRECONDITION for any other, or if its job now has another
-        script_name. ALREADY_EXISTS while another run holds its unique_key.
+        script_name. ALREADY_EXISTS while another run holds its unique_key. A run
+        that has begun to undo its steps goes on with that, and one that has undone
+        them is refused.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RepeatRun(self, request, context):
+        """Makes a new run with the type, data and options of a finished one. It has no
+        parent, `after`, `run_at`, debounce or start deadline. FAILED_PRECONDITION if
+        the run is unfinished, or a step that would be copied has been undone.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -752,6 +768,11 @@ def add_SchedulerServiceServicer_to_server(servicer, server):
                     servicer.RetryRun,
                     request_deserializer=dueline_dot_v1_dot_service__pb2.RetryRunRequest.FromString,
                     response_serializer=dueline_dot_v1_dot_service__pb2.RetryRunResponse.SerializeToString,
+            ),
+            'RepeatRun': grpc.unary_unary_rpc_method_handler(
+                    servicer.RepeatRun,
+                    request_deserializer=dueline_dot_v1_dot_service__pb2.RepeatRunRequest.FromString,
+                    response_serializer=dueline_dot_v1_dot_service__pb2.RepeatRunResponse.SerializeToString,
             ),
             'CancelRuns': grpc.unary_unary_rpc_method_handler(
                     servicer.CancelRuns,
@@ -1452,6 +1473,33 @@ class SchedulerService(object):
             '/dueline.v1.SchedulerService/RetryRun',
             dueline_dot_v1_dot_service__pb2.RetryRunRequest.SerializeToString,
             dueline_dot_v1_dot_service__pb2.RetryRunResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RepeatRun(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/dueline.v1.SchedulerService/RepeatRun',
+            dueline_dot_v1_dot_service__pb2.RepeatRunRequest.SerializeToString,
+            dueline_dot_v1_dot_service__pb2.RepeatRunResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -111,7 +111,14 @@ class SchedulerServiceStub:
     RetryRun: _grpc.UnaryUnaryMultiCallable[_service_pb2.RetryRunRequest, _service_pb2.RetryRunResponse]
     """Makes a failed or cancelled run pending again, with fresh retries and its
     history; FAILED_PRECONDITION for any other, or if its job now has another
-    script_name. ALREADY_EXISTS while another run holds its unique_key.
+    script_name. ALREADY_EXISTS while another run holds its unique_key. A run
+    that has begun to undo its steps goes on with that, and one that has undone
+    them is refused.
+    """
+    RepeatRun: _grpc.UnaryUnaryMultiCallable[_service_pb2.RepeatRunRequest, _service_pb2.RepeatRunResponse]
+    """Makes a new run with the type, data and options of a finished one. It has no
+    parent, `after`, `run_at`, debounce or start deadline. FAILED_PRECONDITION if
+    the run is unfinished, or a step that would be copied has been undone.
     """
     CancelRuns: _grpc.UnaryUnaryMultiCallable[_service_pb2.CancelRunsRequest, _service_pb2.CancelRunsResponse]
     """Cancels every unfinished run that matches, in bounded batches. Needs at
@@ -282,7 +289,14 @@ class SchedulerServiceAsyncStub(SchedulerServiceStub):
     RetryRun: _aio.UnaryUnaryMultiCallable[_service_pb2.RetryRunRequest, _service_pb2.RetryRunResponse]  # type: ignore[assignment]
     """Makes a failed or cancelled run pending again, with fresh retries and its
     history; FAILED_PRECONDITION for any other, or if its job now has another
-    script_name. ALREADY_EXISTS while another run holds its unique_key.
+    script_name. ALREADY_EXISTS while another run holds its unique_key. A run
+    that has begun to undo its steps goes on with that, and one that has undone
+    them is refused.
+    """
+    RepeatRun: _aio.UnaryUnaryMultiCallable[_service_pb2.RepeatRunRequest, _service_pb2.RepeatRunResponse]  # type: ignore[assignment]
+    """Makes a new run with the type, data and options of a finished one. It has no
+    parent, `after`, `run_at`, debounce or start deadline. FAILED_PRECONDITION if
+    the run is unfinished, or a step that would be copied has been undone.
     """
     CancelRuns: _aio.UnaryUnaryMultiCallable[_service_pb2.CancelRunsRequest, _service_pb2.CancelRunsResponse]  # type: ignore[assignment]
     """Cancels every unfinished run that matches, in bounded batches. Needs at
@@ -576,7 +590,20 @@ class SchedulerServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_service_pb2.RetryRunResponse, _abc.Awaitable[_service_pb2.RetryRunResponse]]:
         """Makes a failed or cancelled run pending again, with fresh retries and its
         history; FAILED_PRECONDITION for any other, or if its job now has another
-        script_name. ALREADY_EXISTS while another run holds its unique_key.
+        script_name. ALREADY_EXISTS while another run holds its unique_key. A run
+        that has begun to undo its steps goes on with that, and one that has undone
+        them is refused.
+        """
+
+    @_abc_1.abstractmethod
+    def RepeatRun(
+        self,
+        request: _service_pb2.RepeatRunRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_service_pb2.RepeatRunResponse, _abc.Awaitable[_service_pb2.RepeatRunResponse]]:
+        """Makes a new run with the type, data and options of a finished one. It has no
+        parent, `after`, `run_at`, debounce or start deadline. FAILED_PRECONDITION if
+        the run is unfinished, or a step that would be copied has been undone.
         """
 
     @_abc_1.abstractmethod

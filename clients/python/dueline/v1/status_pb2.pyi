@@ -21,6 +21,34 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _UndoState:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _UndoStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_UndoState.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    UNDO_STATE_UNSPECIFIED: _UndoState.ValueType  # 0
+    """It has not begun to."""
+    UNDO_STATE_UNDOING: _UndoState.ValueType  # 1
+    """Some steps are still to be undone. If the run has finished, RetryRun goes on
+    with them.
+    """
+    UNDO_STATE_UNDONE: _UndoState.ValueType  # 2
+    """All are undone, and nothing revives the run."""
+
+class UndoState(_UndoState, metaclass=_UndoStateEnumTypeWrapper):
+    """How far a run has got with undoing its steps."""
+
+UNDO_STATE_UNSPECIFIED: UndoState.ValueType  # 0
+"""It has not begun to."""
+UNDO_STATE_UNDOING: UndoState.ValueType  # 1
+"""Some steps are still to be undone. If the run has finished, RetryRun goes on
+with them.
+"""
+UNDO_STATE_UNDONE: UndoState.ValueType  # 2
+"""All are undone, and nothing revives the run."""
+Global___UndoState: _TypeAlias = UndoState  # noqa: Y015
+
 class _CancelCause:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -207,6 +235,8 @@ class _ReasonCodeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ReasonCode
     """Workers define its type in different modules, so some are given none of it."""
     REASON_CODE_HANDLER_OVERRUN: _ReasonCode.ValueType  # 23
     """A handler that timed out is still going, and holds the key or the job's slot."""
+    REASON_CODE_UNDOING: _ReasonCode.ValueType  # 29
+    """It has been cancelled or has failed for good, and is undoing its steps."""
     REASON_CODE_EVENT: _ReasonCode.ValueType  # 30
     """Its handler waits for an event, or the job listens for one."""
 
@@ -261,6 +291,8 @@ REASON_CODE_TASK_CONFLICT: ReasonCode.ValueType  # 22
 """Workers define its type in different modules, so some are given none of it."""
 REASON_CODE_HANDLER_OVERRUN: ReasonCode.ValueType  # 23
 """A handler that timed out is still going, and holds the key or the job's slot."""
+REASON_CODE_UNDOING: ReasonCode.ValueType  # 29
+"""It has been cancelled or has failed for good, and is undoing its steps."""
 REASON_CODE_EVENT: ReasonCode.ValueType  # 30
 """Its handler waits for an event, or the job listens for one."""
 Global___ReasonCode: _TypeAlias = ReasonCode  # noqa: Y015
@@ -334,6 +366,8 @@ class JobStatus(_message.Message):
     START_DEADLINE_AT_FIELD_NUMBER: _builtins.int
     AWAITED_SIGNAL_FIELD_NUMBER: _builtins.int
     FROM_EVENT_FIELD_NUMBER: _builtins.int
+    UNDO_STATE_FIELD_NUMBER: _builtins.int
+    REPEAT_OF_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The run's UUID."""
     job_type: _builtins.str
@@ -396,6 +430,10 @@ class JobStatus(_message.Message):
     """The name of the signal that it waits for. Only while pending."""
     from_event: _builtins.bool
     """Its payload came from an event. See JobPayload.from_event."""
+    undo_state: Global___UndoState.ValueType
+    """Whether it has begun to undo its steps, and how far that has got."""
+    repeat_of: _builtins.str
+    """The run that RepeatRun made this one from; otherwise empty."""
     @_builtins.property
     def orig_run_at(self) -> _timestamp_pb2.Timestamp:
         """When it was first due. Never moves."""
@@ -494,10 +532,12 @@ class JobStatus(_message.Message):
         start_deadline_at: _timestamp_pb2.Timestamp | None = ...,
         awaited_signal: _builtins.str = ...,
         from_event: _builtins.bool = ...,
+        undo_state: Global___UndoState.ValueType = ...,
+        repeat_of: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_current_try", b"_current_try", "_tenant_id", b"_tenant_id", "added_at", b"added_at", "backoff_initial_interval", b"backoff_initial_interval", "binary_payload", b"binary_payload", "body", b"body", "current_try", b"current_try", "expires_at", b"expires_at", "finished_at", b"finished_at", "orig_run_at", b"orig_run_at", "payload", b"payload", "progress", b"progress", "run_at", b"run_at", "scheduled_for", b"scheduled_for", "start_deadline_at", b"start_deadline_at", "started_at", b"started_at", "tenant_id", b"tenant_id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_current_try", b"_current_try", "_tenant_id", b"_tenant_id", "actor_json", b"actor_json", "added_at", b"added_at", "awaited_signal", b"awaited_signal", "backoff_initial_interval", b"backoff_initial_interval", "backoff_multiplier", b"backoff_multiplier", "backoff_randomization", b"backoff_randomization", "binary_payload", b"binary_payload", "body", b"body", "cancel_cause", b"cancel_cause", "cancel_requested", b"cancel_requested", "concurrency_key", b"concurrency_key", "current_try", b"current_try", "debounce_key", b"debounce_key", "dependency_count", b"dependency_count", "expires_at", b"expires_at", "finished_at", b"finished_at", "from_event", b"from_event", "id", b"id", "job_name", b"job_name", "job_revision", b"job_revision", "job_type", b"job_type", "max_retries", b"max_retries", "orig_run_at", b"orig_run_at", "parent_run_id", b"parent_run_id", "payload", b"payload", "priority", b"priority", "progress", b"progress", "queue", b"queue", "redeliveries", b"redeliveries", "root_run_id", b"root_run_id", "run_at", b"run_at", "run_info", b"run_info", "scheduled_for", b"scheduled_for", "start_deadline_at", b"start_deadline_at", "start_within_ms", b"start_within_ms", "started_at", b"started_at", "state", b"state", "step_count", b"step_count", "tags", b"tags", "tenant_id", b"tenant_id", "timeout_ms", b"timeout_ms", "unique_key", b"unique_key", "weight", b"weight", "worker_id", b"worker_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_current_try", b"_current_try", "_tenant_id", b"_tenant_id", "actor_json", b"actor_json", "added_at", b"added_at", "awaited_signal", b"awaited_signal", "backoff_initial_interval", b"backoff_initial_interval", "backoff_multiplier", b"backoff_multiplier", "backoff_randomization", b"backoff_randomization", "binary_payload", b"binary_payload", "body", b"body", "cancel_cause", b"cancel_cause", "cancel_requested", b"cancel_requested", "concurrency_key", b"concurrency_key", "current_try", b"current_try", "debounce_key", b"debounce_key", "dependency_count", b"dependency_count", "expires_at", b"expires_at", "finished_at", b"finished_at", "from_event", b"from_event", "id", b"id", "job_name", b"job_name", "job_revision", b"job_revision", "job_type", b"job_type", "max_retries", b"max_retries", "orig_run_at", b"orig_run_at", "parent_run_id", b"parent_run_id", "payload", b"payload", "priority", b"priority", "progress", b"progress", "queue", b"queue", "redeliveries", b"redeliveries", "repeat_of", b"repeat_of", "root_run_id", b"root_run_id", "run_at", b"run_at", "run_info", b"run_info", "scheduled_for", b"scheduled_for", "start_deadline_at", b"start_deadline_at", "start_within_ms", b"start_within_ms", "started_at", b"started_at", "state", b"state", "step_count", b"step_count", "tags", b"tags", "tenant_id", b"tenant_id", "timeout_ms", b"timeout_ms", "undo_state", b"undo_state", "unique_key", b"unique_key", "weight", b"weight", "worker_id", b"worker_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__current_try: _TypeAlias = _typing.Literal["current_try"]  # noqa: Y015
     _WhichOneofArgType__current_try: _TypeAlias = _typing.Literal["_current_try", b"_current_try"]  # noqa: Y015

@@ -26,19 +26,19 @@ from dueline.v1 import status_pb2 as dueline_dot_v1_dot_status__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x64ueline/v1/workflow.proto\x12\ndueline.v1\x1a\x17\x64ueline/v1/status.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xbf\x03\n\x04Step\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\"\n\x04kind\x18\x02 \x01(\x0e\x32\x14.dueline.v1.StepKind\x12\x12\n\nvalue_json\x18\x03 \x01(\t\x12\x0e\n\x06number\x18\x04 \x01(\x05\x12$\n\x05state\x18\x05 \x01(\x0e\x32\x15.dueline.v1.StepState\x12.\n\ncreated_at\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0b\x66inished_at\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0b\x64\x65\x61\x64line_at\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x13\n\x0b\x63hild_count\x18\t \x01(\x05\x12\x0c\n\x04item\x18\n \x01(\t\x12.\n\nstarted_at\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x14\n\x0c\x66inish_order\x18\x0c \x01(\x05\x12\x15\n\rstarted_after\x18\r \x01(\x05\x12\x16\n\x0e\x61rguments_json\x18\x0e \x01(\t\x12\x11\n\tis_legacy\x18\x0f \x01(\x08\"O\n\nDependency\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12#\n\x05state\x18\x02 \x01(\x0e\x32\x14.dueline.v1.JobState\x12\x0c\n\x04info\x18\x03 \x01(\t*\xa8\x01\n\x08StepKind\x12\x19\n\x15STEP_KIND_UNSPECIFIED\x10\x00\x12\x16\n\x12STEP_KIND_FUNCTION\x10\x01\x12\x13\n\x0fSTEP_KIND_TIMER\x10\x02\x12\x14\n\x10STEP_KIND_SIGNAL\x10\x03\x12\x16\n\x12STEP_KIND_CHILDREN\x10\x04\x12\x13\n\x0fSTEP_KIND_EVENT\x10\n\x12\x11\n\rSTEP_KIND_ANY\x10\x0b*\xa2\x01\n\tStepState\x12\x1a\n\x16STEP_STATE_UNSPECIFIED\x10\x00\x12\x16\n\x12STEP_STATE_WAITING\x10\x01\x12\x18\n\x14STEP_STATE_SUCCEEDED\x10\x02\x12\x15\n\x11STEP_STATE_FAILED\x10\x03\x12\x16\n\x12STEP_STATE_STARTED\x10\x04\x12\x18\n\x14STEP_STATE_CANCELLED\x10\x05\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x64ueline/v1/workflow.proto\x12\ndueline.v1\x1a\x17\x64ueline/v1/status.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd1\x03\n\x04Step\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\"\n\x04kind\x18\x02 \x01(\x0e\x32\x14.dueline.v1.StepKind\x12\x12\n\nvalue_json\x18\x03 \x01(\t\x12\x0e\n\x06number\x18\x04 \x01(\x05\x12$\n\x05state\x18\x05 \x01(\x0e\x32\x15.dueline.v1.StepState\x12.\n\ncreated_at\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0b\x66inished_at\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0b\x64\x65\x61\x64line_at\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x13\n\x0b\x63hild_count\x18\t \x01(\x05\x12\x0c\n\x04item\x18\n \x01(\t\x12.\n\nstarted_at\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x14\n\x0c\x66inish_order\x18\x0c \x01(\x05\x12\x15\n\rstarted_after\x18\r \x01(\x05\x12\x16\n\x0e\x61rguments_json\x18\x0e \x01(\t\x12\x11\n\tis_legacy\x18\x0f \x01(\x08\x12\x10\n\x08has_undo\x18\x14 \x01(\x08\"O\n\nDependency\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12#\n\x05state\x18\x02 \x01(\x0e\x32\x14.dueline.v1.JobState\x12\x0c\n\x04info\x18\x03 \x01(\t*\xbc\x01\n\x08StepKind\x12\x19\n\x15STEP_KIND_UNSPECIFIED\x10\x00\x12\x16\n\x12STEP_KIND_FUNCTION\x10\x01\x12\x13\n\x0fSTEP_KIND_TIMER\x10\x02\x12\x14\n\x10STEP_KIND_SIGNAL\x10\x03\x12\x16\n\x12STEP_KIND_CHILDREN\x10\x04\x12\x12\n\x0eSTEP_KIND_UNDO\x10\x05\x12\x13\n\x0fSTEP_KIND_EVENT\x10\n\x12\x11\n\rSTEP_KIND_ANY\x10\x0b*\xa2\x01\n\tStepState\x12\x1a\n\x16STEP_STATE_UNSPECIFIED\x10\x00\x12\x16\n\x12STEP_STATE_WAITING\x10\x01\x12\x18\n\x14STEP_STATE_SUCCEEDED\x10\x02\x12\x15\n\x11STEP_STATE_FAILED\x10\x03\x12\x16\n\x12STEP_STATE_STARTED\x10\x04\x12\x18\n\x14STEP_STATE_CANCELLED\x10\x05\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'dueline.v1.workflow_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_STEPKIND']._serialized_start=631
-  _globals['_STEPKIND']._serialized_end=799
-  _globals['_STEPSTATE']._serialized_start=802
-  _globals['_STEPSTATE']._serialized_end=964
+  _globals['_STEPKIND']._serialized_start=649
+  _globals['_STEPKIND']._serialized_end=837
+  _globals['_STEPSTATE']._serialized_start=840
+  _globals['_STEPSTATE']._serialized_end=1002
   _globals['_STEP']._serialized_start=100
-  _globals['_STEP']._serialized_end=547
-  _globals['_DEPENDENCY']._serialized_start=549
-  _globals['_DEPENDENCY']._serialized_end=628
+  _globals['_STEP']._serialized_end=565
+  _globals['_DEPENDENCY']._serialized_start=567
+  _globals['_DEPENDENCY']._serialized_end=646
 # @@protoc_insertion_point(module_scope)

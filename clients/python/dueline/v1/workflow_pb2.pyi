@@ -35,6 +35,10 @@ class _StepKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_StepKind.Val
     """A wait for a signal."""
     STEP_KIND_CHILDREN: _StepKind.ValueType  # 4
     """A wait for child runs."""
+    STEP_KIND_UNDO: _StepKind.ValueType  # 5
+    """The undoing of the FUNCTION that has the same name, item and number. Made by
+    StoreStep.
+    """
     STEP_KIND_EVENT: _StepKind.ValueType  # 10
     """A wait for an event."""
     STEP_KIND_ANY: _StepKind.ValueType  # 11
@@ -53,6 +57,10 @@ STEP_KIND_SIGNAL: StepKind.ValueType  # 3
 """A wait for a signal."""
 STEP_KIND_CHILDREN: StepKind.ValueType  # 4
 """A wait for child runs."""
+STEP_KIND_UNDO: StepKind.ValueType  # 5
+"""The undoing of the FUNCTION that has the same name, item and number. Made by
+StoreStep.
+"""
 STEP_KIND_EVENT: StepKind.ValueType  # 10
 """A wait for an event."""
 STEP_KIND_ANY: StepKind.ValueType  # 11
@@ -126,6 +134,7 @@ class Step(_message.Message):
     STARTED_AFTER_FIELD_NUMBER: _builtins.int
     ARGUMENTS_JSON_FIELD_NUMBER: _builtins.int
     IS_LEGACY_FIELD_NUMBER: _builtins.int
+    HAS_UNDO_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """As the handler gave it. For a SIGNAL, also the signal's name."""
     kind: Global___StepKind.ValueType
@@ -163,6 +172,8 @@ class Step(_message.Message):
     """It was stored with no started_after, as by version 0.1. Its run's steps are
     matched by order alone.
     """
+    has_undo: _builtins.bool
+    """A FUNCTION that is undone if its run is cancelled or fails for good."""
     @_builtins.property
     def created_at(self) -> _timestamp_pb2.Timestamp:
         """When it was first stored."""
@@ -197,10 +208,11 @@ class Step(_message.Message):
         started_after: _builtins.int = ...,
         arguments_json: _builtins.str = ...,
         is_legacy: _builtins.bool = ...,
+        has_undo: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "deadline_at", b"deadline_at", "finished_at", b"finished_at", "started_at", b"started_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arguments_json", b"arguments_json", "child_count", b"child_count", "created_at", b"created_at", "deadline_at", b"deadline_at", "finish_order", b"finish_order", "finished_at", b"finished_at", "is_legacy", b"is_legacy", "item", b"item", "kind", b"kind", "name", b"name", "number", b"number", "started_after", b"started_after", "started_at", b"started_at", "state", b"state", "value_json", b"value_json"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arguments_json", b"arguments_json", "child_count", b"child_count", "created_at", b"created_at", "deadline_at", b"deadline_at", "finish_order", b"finish_order", "finished_at", b"finished_at", "has_undo", b"has_undo", "is_legacy", b"is_legacy", "item", b"item", "kind", b"kind", "name", b"name", "number", b"number", "started_after", b"started_after", "started_at", b"started_at", "state", b"state", "value_json", b"value_json"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

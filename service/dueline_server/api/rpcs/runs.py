@@ -19,6 +19,7 @@ from dueline_server.engine import tracing
 from dueline_server.engine.commands import runs as commands
 from dueline_server.engine.commands.enqueue import Admitted
 from dueline_server.engine.commands.explain import explain_job, explain_run
+from dueline_server.engine.commands.repeat import repeat
 from dueline_server.engine.engine import Engine
 from dueline_server.engine.writer.backlog import ITEM_BYTES
 
@@ -120,6 +121,16 @@ async def retry_run(
     run_id = checked_uuid("run_id", request.run_id)
     loaded = await engine.storage.change(lambda tx: commands.retry(tx, principal, run_id))
     return pb.RetryRunResponse(status=status_message(loaded))
+
+
+async def repeat_run(
+    engine: Engine, principal: Principal, request: pb.RepeatRunRequest
+) -> pb.RepeatRunResponse:
+    run_id = checked_uuid("run_id", request.run_id)
+    item = limits.check_name("from_item", request.from_item)
+    name = limits.check_name("from_step", request.from_step, required=bool(item))
+    loaded = await engine.storage.change(lambda tx: repeat(tx, principal, run_id, name, item))
+    return pb.RepeatRunResponse(status=status_message(loaded))
 
 
 async def explain(

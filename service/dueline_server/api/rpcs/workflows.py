@@ -87,7 +87,10 @@ async def add_child(
         if earlier := batch.outside_dependencies():
             await engine.inbox.admit_named(earlier)
         return await engine.storage.change(
-            lambda tx: child_commands.add_child(tx, run_id, token, call, batch), size=size
+            lambda tx: child_commands.add_child(
+                tx, run_id, token, call, batch, is_in_step=bool(request.step_name)
+            ),
+            size=size,
         )
 
 

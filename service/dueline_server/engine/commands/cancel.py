@@ -58,9 +58,14 @@ def end_at_once(tx: Transaction, run_id: str) -> None:
     """Ends the try of a run that was just cancelled by force, and frees what earlier tries hold."""
     run = rows.lock_unfinished(tx, [run_id]).get(run_id)
     if run is not None and run.lease_token is not None:
-        report = Report(run_id, run.lease_token, tries.CANCELLED, _FORCED)
+        # An undoing try that gives up fails its run, so that one is handed back and then ended.
+        outcome = tries.RELEASED if run.undo_goal else tries.CANCELLED
+        report = Report(run_id, run.lease_token, outcome, _FORCED)
         transitions.end_tries(tx, [(run, report)])
         tx.changes.expired_tries[run.lease_token] = report.outcome
+    if run is not None and (run.undos_owed or run.undo_goal):
+        for undoing in rows.lock_unfinished(tx, [run_id]).values():
+            transitions.stop_undoing(tx, undoing)
     overruns.end_of_run(tx, run_id)
 
 

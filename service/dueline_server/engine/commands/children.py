@@ -14,21 +14,32 @@ from dueline_server.store.workflows import children as stored_children
 
 
 def add_child(
-    tx: Transaction, run_id: str, lease_token: int, call: ChildCall | None, child: EnqueueBatch
+    tx: Transaction,
+    run_id: str,
+    lease_token: int,
+    call: ChildCall | None,
+    child: EnqueueBatch,
+    *,
+    is_in_step: bool,
 ) -> pb.AddChildResponse:
     """Takes a batch of one. `call` is None for a child that has an id of its own."""
     parent = held_run(tx, child.principal, run_id, lease_token)
-    if call is None:
-        return _admit(tx, child, child.ids[0])
+    # A replay that only looks for undos adds no child of its own.
+    may_add = is_in_step or not parent.undo_goal
+    if call is None or parent.is_legacy:
+        child_id = call.legacy_id if call else child.ids[0]
+        if may_add:
+            return _admit(tx, child, child_id)
+        return pb.AddChildResponse(id=child_id, duplicate=True)
     found = stored_children.find(tx, parent, call)
-    if found.is_legacy_parent:
-        return _admit(tx, child, call.legacy_id)
     match = children.match_among(call, found.calls)
     series = ChildSeries.decode(found.series, lease_token)
     if call.series and (mismatch := series.note(call, match)):
         return pb.AddChildResponse(mismatch=mismatch)
     if match:
         reply = _added_again(tx, parent, match.child_id)
+    elif not may_add:
+        return pb.AddChildResponse()
     else:
         reply = _admit(tx, child, child.ids[0])
         stored_children.insert(tx, parent, call, reply.id)
@@ -47,6 +58,6 @@ def _admit(tx: Transaction, child: EnqueueBatch, child_id: str) -> pb.AddChildRe
 
 
 def _added_again(tx: Transaction, parent: Run, child_id: str) -> pb.AddChildResponse:
-    if not parent.cancel_requested:
+    if not parent.cancel_requested and not parent.undo_goal:
         revival.revive_children(tx, {child_id: parent.id})
     return pb.AddChildResponse(id=child_id, duplicate=True)

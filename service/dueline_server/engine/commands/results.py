@@ -58,7 +58,8 @@ def apply_reports(tx: Transaction, calls: Sequence[Reports]) -> list[list[Ack]]:
     if len(succeeded) == sum(len(call.items) for call in calls):
         return [[ACCEPTED_SUCCESS] * len(call.items) for call in calls]
 
-    _end_tries(tx, [report for report in first if report.outcome != SUCCEEDED])
+    # A success is left over too if its run must undo its steps.
+    _end_tries(tx, [r for r in first if succeeded.get(r.lease_token) != r.run_id])
     unsure = {
         report
         for call in calls
@@ -100,7 +101,7 @@ def _first_for_each_try(
 def _verdict(run: Run, report: Report, recorded: Outcome | None) -> Ack:
     """A report is accepted if history holds it, whether it got there just now or earlier."""
     state = STATE_OF_PHASE[run.phase]
-    if recorded in rulings.possible_outcomes(report):
+    if recorded in rulings.possible_outcomes(run, report):
         return Ack(True, state)
     if run.is_held_by(report.lease_token):
         return Ack(False, state, "outcome: cannot be TIMED_OUT, as the run has no timeout")
@@ -118,7 +119,7 @@ def _end_tries(tx: Transaction, reports: Sequence[Report]) -> None:
             for report in chunk
             if (run := found.get(report.run_id))
             and run.is_held_by(report.lease_token)
-            and (report.outcome != tries.TIMED_OUT or run.timeout_ms)
+            and (report.outcome != tries.TIMED_OUT or run.current_timeout_ms)
         ]
         transitions.end_tries(tx, held)
 

@@ -129,6 +129,10 @@ def retry(tx: Transaction, principal: Principal, run_id: str) -> Loaded:
             "run_id: only a failed or cancelled run can be retried; "
             f"{run_id} is {state_in_words(run)}"
         )
+    if run.is_undone:
+        raise FailedPrecondition(
+            f"run_id: the steps of {run_id} have been undone; repeat it to run it afresh"
+        )
     if Spec.decode(run.spec).is_refused:
         raise FailedPrecondition(
             f"run_id: {run_id} was refused; mend the call and enqueue it again"
@@ -147,7 +151,7 @@ def retry(tx: Transaction, principal: Principal, run_id: str) -> Loaded:
         key = quoted(callers_key(run.unique_key))
         raise AlreadyExists(f"unique_key: {key} is held by another unfinished run")
     # A job's run retries its children only once it has the job's slot again.
-    if run.failed_step is not None and not run.job_name:
+    if run.failed_step is not None and not (run.job_name or run.undo_goal):
         revival.resume_children(tx, run, run.failed_step)
     # So that the reply shows a run that its dependencies cancel again.
     reactions.react_to_finished_runs(tx)

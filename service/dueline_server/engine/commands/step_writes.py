@@ -19,6 +19,7 @@ from dueline_server.engine.coordination.listening import EndedWait, NewWait
 from dueline_server.store import lanes
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.runs import rows
+from dueline_server.store.runs.lease import Renewal
 from dueline_server.store.workflows import dependencies, signals, step_sets
 
 
@@ -109,6 +110,8 @@ class _Progress:
         self._unsaved_runs: set[str] = set()
         # For each step that has changed, whether it is new.
         self._unsaved_steps: dict[tuple[int, StepKey], bool] = {}
+        # The tries whose leases must follow a new timeout.
+        self._retimed: list[Renewal] = []
         # By run id, the call of each wait that may be over already.
         self._open_waits: dict[str, StepCall] = {}
         self._unsaved_listeners: list[NewWait] = []
@@ -127,9 +130,16 @@ class _Progress:
 
     def store_step(self, run: Run, call: StepCall, result: StepResult) -> Step | None:
         stored, position = self.stored(run, call.key), self._last_positions[run.seq] + 1
+        if run.undo_goal or call.key.kind == steps.UNDO:
+            steps.check_allowed(run, call.key, stored)
+        before, run = run, steps.with_policy_of(run, result, self._tx.now)
         step = steps.after_result(run, stored, position, call, result, self._tx.now)
         if step and step != stored:
             self._put_step(run, stored, step, call)
+        elif run is not before:
+            self._put_run(run)
+        if result.try_timeout_ms is not None:
+            self._retimed.append(Renewal(run.id, call.lease_token, None))
         is_to_be_retried = step and step.state == steps.STARTED and result.outcome is not None
         return None if is_to_be_retried else step
 
@@ -145,6 +155,7 @@ class _Progress:
         stored, now = self.stored(run, call.key), self._tx.now
         if stored and stored.state != steps.WAITING:
             return stored
+        steps.check_allowed(run, call.key, stored)
         if run.id in self._open_waits:
             raise NotYet("run_id: another wait of this run is being stored")
         wait = stored or call.new_step(self._last_positions[run.seq] + 1, steps.WAITING, now)
@@ -226,5 +237,8 @@ class _Progress:
             transitions.save_progress(self._tx, self._runs[run_id])
         listening.listen(self._tx, self._unsaved_listeners)
         self._unsaved_listeners.clear()
+        if self._retimed:
+            transitions.retime(self._tx, list(set(self._retimed)))
+        self._retimed.clear()
         self._unsaved_steps.clear()
         self._unsaved_runs.clear()

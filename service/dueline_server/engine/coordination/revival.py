@@ -23,6 +23,8 @@ def revive(tx: Transaction, finished: Sequence[Run], reviver: Reviver | None) ->
 
     Returns those that no cancel, refusal, key or edit of a job rules out.
     """
+    # Only a caller has a run go on undoing, and nothing revives one that has been undone.
+    finished = [r for r in finished if not r.undo_goal or not (reviver or r.is_undone)]
     if reviver:
         finished = [r for r in finished if cancels.revives(reviver, r.phase, r.cancel_cause)]
     finished = [run for run in finished if not Spec.decode(run.spec).is_refused]
@@ -65,6 +67,7 @@ def revive_children(tx: Transaction, parent_of: Mapping[str, str]) -> None:
         run
         for run in rows.send_lock(tx, parent_of).rows
         if run.parent_id == parent_of[run.id]
+        and not run.undo_goal
         and (not run.is_finished or run.phase == Phase.CANCELLED)
         and cancels.revives(Reviver.PARENT, run.phase, run.cancel_cause)
     ]

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from operator import attrgetter
 
-from dueline_server.domain import waits
+from dueline_server.domain import undoing, waits
 from dueline_server.domain.cancels import Reviver
 from dueline_server.domain.runs import CancelCause, FinishedRun, Phase
 from dueline_server.domain.waits import Move
@@ -55,12 +55,17 @@ def note_finished(tx: Transaction, finished: Sequence[FinishedRun]) -> None:
 
 
 def is_unsettled(tx: Transaction) -> bool:
-    return bool(tx.changes.unchecked_waits or tx.changes.changed_dependencies)
+    changes = tx.changes
+    return bool(changes.unchecked_waits or changes.changed_dependencies or changes.undoing_parents)
 
 
 def settle(tx: Transaction) -> None:
     """One round. The runs that it cancels or revives call for another."""
     changes = tx.changes
+    while changes.undoing_parents:
+        parent = changes.undoing_parents.pop()
+        children = rows.unfinished_children(tx, parent)
+        link(tx, {parent.id: children}, undoing.CANCELLED_CHILDREN)
     # First, so that a retried run that must be cancelled again revives none of its dependents.
     if changes.unchecked_waits:
         seqs, changes.unchecked_waits = changes.unchecked_waits, set()

@@ -108,6 +108,10 @@ def _create_tables() -> sa.Table:
         required("cancel_requested", sa.SmallInteger, default=0),
         sa.Column("cancel_cause", sa.SmallInteger),
         sa.Column("wait_reason", sa.SmallInteger),
+        required("undos_owed", sa.Integer, default=0),
+        sa.Column("undo_goal", sa.SmallInteger),
+        sa.Column("try_timeout_ms", sa.BigInteger),
+        sa.Column("is_legacy", sa.SmallInteger),
         required("phase", sa.SmallInteger),
         sa.Column("extra_ms", sa.SmallInteger),
         sa.Column("checkpoint_bytes", sa.Integer),
@@ -124,6 +128,7 @@ def _create_tables() -> sa.Table:
         sa.Column("unique_key", Name),
         sa.Column("debounce_key", Name),
         required("spec", sa.LargeBinary),
+        sa.Column("step_retries", sa.LargeBinary),
         sa.Column("tries", sa.LargeBinary),
         sa.Column("info", sa.LargeBinary),
         sa.CheckConstraint("(phase = -1) = (wait_reason IS NOT NULL)", name="waits_for_a_reason"),
@@ -150,6 +155,8 @@ def _copy_runs(old: str, states: sa.Table) -> None:
     names = [column["name"] for column in sa.inspect(connection).get_columns(old)]
     values = {name: f"{old}.{name}" for name in names if name in states.c}
     values |= {"data_bytes": "length(run_bodies.data)", "checkpoint_bytes": "length(checkpoint)"}
+    # A run that has succeeded, which is phase 4, is never tried again.
+    values["is_legacy"] = "CASE WHEN started_at IS NOT NULL AND phase != 4 THEN 1 END"
     if old == "live_runs":
         values["wait_reason"] = _WAIT_REASON
     with step(f"moving the states of {count:,} runs out of {old}"):

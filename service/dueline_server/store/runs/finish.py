@@ -57,6 +57,7 @@ _AS_FINISHED = {
     **dict.fromkeys(("wait_reason", "waits_on", "mismatch_since")),
 }
 
+_must_undo = _run.undo_goal.is_not(None) | ((_run.undos_owed > 0) & _run.cancel_cause.is_not(None))
 _results = Rows(run_id=_run.id.type, token=sa.BigInteger, result=sa.LargeBinary)
 _among_seqs = in_list(_run.seq, "seqs")
 _has_effects = sa.or_(
@@ -66,7 +67,7 @@ _has_effects = sa.or_(
 _unless_plain = {name: sa.case((_has_effects, _run[name])) for name in ("id", "seq", "awaited")}
 _SUCCEED = Statement(
     run_states.update()
-    .where(*holds_lease(_results))
+    .where(*holds_lease(_results), ~_must_undo)
     .values(phase=Phase.SUCCEEDED, info=_results.c.result, **_AS_FINISHED)
     .returning(*columns_of(Success, run_states, **_unless_plain)),
     rows=_results,
@@ -89,13 +90,16 @@ _AFTER_TRY = (
     "waits_on",
     "keeps_slot",
     "mismatch_since",
+    "undo_goal",
+    "info",
 )
 _ended = Rows(**{name: _run[name].type for name in ("seq", "lease_token", *_AFTER_TRY)})
 _END_TRY: Statement[Row] = Statement(
     run_states.update()
     .where(key_is(_run.seq, _ended.c.seq), _run.lease_token == _ended.c.lease_token)
     .values({name: _ended.c[name] for name in _AFTER_TRY})
-    .values(worker_id=None, lease_token=None, lease_ms=None, expires_at=None, cancel_requested=0),
+    .values(worker_id=None, lease_token=None, lease_ms=None, expires_at=None, cancel_requested=0)
+    .values(try_timeout_ms=None, step_retries=None),
     rows=_ended,
 )
 _histories = Rows(seq=sa.BigInteger, tries=sa.LargeBinary)
@@ -114,6 +118,16 @@ _ASK_TO_STOP: Statement[Row] = Statement(
 )
 _RECORD_CAUSE: Statement[Row] = Statement(
     run_states.update().where(_among_seqs).values(cancel_cause=Param("cause"))
+)
+
+_UNDOING = ("phase", "wait_reason", "waits_on", "cancel_cause", "undo_goal")
+_undoing = Rows(**{name: _run[name].type for name in ("seq", *_UNDOING)})
+_BEGIN_UNDOING: Statement[Row] = Statement(
+    run_states.update()
+    .where(key_is(_run.seq, _undoing.c.seq))
+    .values({name: _undoing.c[name] for name in _UNDOING})
+    .values(run_at=NOW, attempts=0, redeliveries=0),
+    rows=_undoing,
 )
 
 _REVIVED = ("lane_id", "phase", "wait_reason")
@@ -142,6 +156,8 @@ class Cancellable(NamedTuple):
     lease_token: int | None
     cancel_cause: int | None
     children: int
+    undos_owed: int
+    undo_goal: int | None
 
 
 _LOCK_FOR_CANCEL = Statement(
@@ -203,6 +219,10 @@ def lock_past_deadline(tx: Transaction, most: int) -> list[Cancellable]:
 def ask_to_stop(tx: Transaction, seqs: Collection[int], cause: CancelCause | None) -> None:
     """Without a cause, the runs will be pending again once their workers have stopped."""
     tx.send(_ASK_TO_STOP, seqs=seqs, cause=cause and cause.value)
+
+
+def begin_undoing(tx: Transaction, runs: Sequence[Run]) -> None:
+    tx.send(_BEGIN_UNDOING, list(map(attrgetter(*_BEGIN_UNDOING.row_columns), runs)))
 
 
 def record_cause(tx: Transaction, seqs: Collection[int], cause: CancelCause) -> None:

@@ -69,6 +69,8 @@ class LeasedRun(NamedTuple):
     redeliveries: int
     scheduled_for: int | None
     step_count: int
+    undo_goal: int | None
+    is_legacy: int | None
 
 
 SHARED_FIELDS = slice(LeasedRun._fields.index("lane_id"), None)
@@ -100,9 +102,8 @@ _latest_start = _run.started_at + MILLISECOND * sa.func.coalesce(_run.extra_ms, 
 
 def lease_end(start: Any, length_ms: Any, started_at: Any) -> sa.ColumnElement[int]:
     """No lease outlasts `run_state.times_out_at`."""
-    times_out_at = sa.case(
-        (_run.timeout_ms > 0, started_at + MILLISECOND * _run.timeout_ms), else_=NEVER
-    )
+    timeout_ms = sa.func.coalesce(_run.try_timeout_ms, _run.timeout_ms)
+    times_out_at = sa.case((timeout_ms > 0, started_at + MILLISECOND * timeout_ms), else_=NEVER)
     return least(start + MILLISECOND * length_ms, times_out_at)
 
 

@@ -141,3 +141,19 @@ def send_key_holders(tx: Transaction, unique_keys: Collection[str]) -> Reply[tup
 def send_children(tx: Transaction, parent_id: str, after_seq: int, most: int) -> Reply[Relative]:
     """Replies with up to `most` children, oldest first."""
     return tx.send(_CHILDREN, parent_id=parent_id, after_seq=after_seq, most=most)
+
+
+_UNFINISHED_CHILDREN: Statement[tuple[str]] = Statement(
+    sa.select(run_states.c.id).where(
+        run_states.c.parent_id == Param("parent_id", run_states.c.parent_id.type),
+        run_states.c.seq > Param("after_seq"),
+        run_states.c.phase + 0 <= Phase.RUNNING.value,
+        run_states.c.debounce_key.is_(None),
+    )
+)
+
+
+def unfinished_children(tx: Transaction, parent: Run) -> list[str]:
+    """The ids of those that a cancel of the parent reaches, which spares debounced ones."""
+    found = tx.run(_UNFINISHED_CHILDREN, parent_id=parent.id, after_seq=parent.seq)
+    return [child_id for (child_id,) in found]

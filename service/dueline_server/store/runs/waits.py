@@ -112,11 +112,21 @@ _RELEASE: Statement[Row] = Statement(
     ),
     rows=_released,
 )
-_PROGRESS = ("attempts", "redeliveries", "step_count", "step_bytes", "failed_step", "waits_on")
+_PROGRESS = (
+    "attempts",
+    "redeliveries",
+    "step_count",
+    "step_bytes",
+    "failed_step",
+    "waits_on",
+    "undos_owed",
+    "try_timeout_ms",
+    "step_retries",
+)
 _SAVE_PROGRESS: Statement[Row] = Statement(
     run_states.update()
     .where(_run.seq == Param("seq"))
-    .values({name: Param(name) for name in _PROGRESS})
+    .values({name: Param(name, _run[name].type) for name in _PROGRESS})
 )
 
 

@@ -42,7 +42,6 @@ from dueline_server.store.tables.workflows import (
     child_calls,
     child_series,
     dependencies,
-    legacy_parents,
     signals,
     steps,
 )
@@ -71,7 +70,6 @@ __all__ = [
     "job_revisions",
     "jobs",
     "lanes",
-    "legacy_parents",
     "listeners",
     "log_chunks",
     "metadata",

@@ -80,6 +80,10 @@ run_states = sa.Table(
     required("cancel_requested", sa.SmallInteger, default=0),
     sa.Column("cancel_cause", sa.SmallInteger),
     sa.Column("wait_reason", sa.SmallInteger),
+    required("undos_owed", sa.Integer, default=0),
+    sa.Column("undo_goal", sa.SmallInteger),
+    sa.Column("try_timeout_ms", sa.BigInteger),
+    sa.Column("is_legacy", sa.SmallInteger),
     # What a try changes is kept together, since PostgreSQL logs only the span that differs.
     required("phase", sa.SmallInteger),
     sa.Column("extra_ms", sa.SmallInteger),
@@ -98,6 +102,7 @@ run_states = sa.Table(
     sa.Column("debounce_key", Name),
     # Large values come last, since SQLite reads through a row to reach a column.
     required("spec", sa.LargeBinary),
+    sa.Column("step_retries", sa.LargeBinary),
     sa.Column("tries", sa.LargeBinary),
     sa.Column("info", sa.LargeBinary),
     sa.CheckConstraint("(phase = -1) = (wait_reason IS NOT NULL)", name="waits_for_a_reason"),

@@ -42,6 +42,7 @@ steps = sa.Table(
     sa.Column("finish_order", sa.Integer),
     sa.Column("started_after", sa.Integer),
     sa.Column("arguments", sa.LargeBinary),
+    sa.Column("has_undo", sa.SmallInteger),
     # The condition always holds. It keeps the planner from using this index for anything else.
     index_where(
         "steps_by_key", "number > 0", "run_seq", "name", "item", "kind", "number", unique=True
@@ -55,12 +56,13 @@ child_calls = sa.Table(
     sa.Column("run_seq", sa.BigInteger, primary_key=True),
     sa.Column("identity", Uuid, primary_key=True),
     sa.Column("place", Uuid),
+    sa.Column("step", Uuid),
     # This is another run's id if that run absorbed the child.
     required("child_id", Uuid),
     required("epoch", Name),
     required("started_after", sa.Integer),
     required("arguments", sa.LargeBinary),
-    index_where("child_calls_by_place", "place IS NOT NULL", "place"),
+    index_where("child_calls_by_place", "place IS NOT NULL", "place", "run_seq"),
 )
 
 child_series = sa.Table(
@@ -69,11 +71,6 @@ child_series = sa.Table(
     sa.Column("run_seq", sa.BigInteger, primary_key=True),
     sa.Column("series", Uuid, primary_key=True),
     required("state", sa.LargeBinary),
-)
-
-# The runs that added children under version 0.1, which matched them by derived ids.
-legacy_parents = sa.Table(
-    "legacy_parents", metadata, sa.Column("run_seq", sa.BigInteger, primary_key=True)
 )
 
 signals = sa.Table(

@@ -9,13 +9,12 @@ from dueline_server.domain.children import ChildCall, StoredCall
 from dueline_server.domain.runs import Run
 from dueline_server.store.db.statement import Param, Row, Statement, columns_of
 from dueline_server.store.db.transaction import Transaction
-from dueline_server.store.tables import Uuid, child_calls, child_series, legacy_parents
+from dueline_server.store.tables import Uuid, child_calls, child_series
 
 
 class Found(NamedTuple):
     calls: list[StoredCall]
     series: bytes | None
-    is_legacy_parent: bool
 
 
 _call, _series, _run_seq = child_calls.c, child_series.c, Param("run_seq")
@@ -23,7 +22,7 @@ _stored = sa.select(*columns_of(StoredCall, child_calls))
 _FIND = Statement(
     sa.union_all(
         _stored.where(_call.run_seq == _run_seq, _call.identity == Param("identity", Uuid)),
-        _stored.where(_call.place == Param("place", Uuid)),
+        _stored.where(_call.run_seq == _run_seq, _call.place == Param("place", Uuid)),
     ),
     returns=StoredCall,
 )
@@ -38,17 +37,13 @@ _INSERT_SERIES: Statement[Row] = Statement(
 _UPDATE_SERIES: Statement[Row] = Statement(
     child_series.update().where(_is_series).values(state=Param("state", sa.LargeBinary))
 )
-_FIND_LEGACY: Statement[tuple[int]] = Statement(
-    sa.select(legacy_parents.c.run_seq).where(legacy_parents.c.run_seq == _run_seq)
-)
 
 
 def find(tx: Transaction, parent: Run, call: ChildCall) -> Found:
     """Reads the stored calls that have this one's identity or place, and its series."""
     calls = tx.send(_FIND, run_seq=parent.seq, identity=call.identity, place=call.place)
     series = tx.send(_FIND_SERIES, run_seq=parent.seq, series=call.series)
-    legacy = tx.send(_FIND_LEGACY, run_seq=parent.seq)
-    return Found(calls.rows, next((state for (state,) in series.rows), None), bool(legacy.rows))
+    return Found(calls.rows, next((state for (state,) in series.rows), None))
 
 
 def insert(tx: Transaction, parent: Run, call: ChildCall, child_id: str) -> None:

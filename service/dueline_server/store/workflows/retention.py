@@ -14,7 +14,6 @@ from dueline_server.store.tables import (
     child_calls,
     child_series,
     dependencies,
-    legacy_parents,
     listeners,
     run_states,
     signals,
@@ -85,7 +84,6 @@ _DELETES: list[Statement[Row]] = [
         signals,
         child_calls,
         child_series,
-        legacy_parents,
         listeners,
     )
 ]

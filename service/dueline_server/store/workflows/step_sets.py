@@ -45,7 +45,15 @@ _new = _rows_of(*Step._fields)
 _INSERT: Statement[Row] = Statement(
     steps.insert().from_select(_new.c.keys(), sa.select(_new)), rows=_new
 )
-_CHANGING = ("state", "started_at", "finished_at", "value", "finish_order", "started_after")
+_CHANGING = (
+    "state",
+    "started_at",
+    "finished_at",
+    "value",
+    "finish_order",
+    "started_after",
+    "has_undo",
+)
 _changed = _rows_of("position", *_CHANGING)
 _UPDATE: Statement[Row] = Statement(
     steps.update()

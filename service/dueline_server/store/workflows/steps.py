@@ -6,8 +6,17 @@ from typing import Any
 import sqlalchemy as sa
 
 from dueline_server.domain.runs import Run
-from dueline_server.domain.steps import CANCELLED, CHILDREN, FAILED, WAITING, Step, StepKey
-from dueline_server.store.db.statement import Param, Row, Statement, columns_of, greatest
+from dueline_server.domain.steps import (
+    CANCELLED,
+    CHILDREN,
+    FAILED,
+    SUCCEEDED,
+    UNDO,
+    WAITING,
+    Step,
+    StepKey,
+)
+from dueline_server.store.db.statement import Param, Row, Statement, any_row, columns_of, greatest
 from dueline_server.store.db.transaction import Reply, Transaction
 from dueline_server.store.runs.lookup import (
     seq_of,
@@ -77,6 +86,8 @@ _LAST_ACTED_ON: Statement[tuple[int]] = Statement(
 _is_forgotten = sa.and_(
     _of_run,
     _step.state.in_([sa.literal(FAILED), sa.literal(CANCELLED)]),
+    # The effect of a cancelled step may still have to be undone.
+    (_step.state == FAILED) | _step.has_undo.is_(None),
     sa.func.coalesce(_step.finish_order, _step.position) > Param("acted_on"),
 )
 _REOPEN: Statement[Row] = Statement(
@@ -134,3 +145,24 @@ def forget_failures(tx: Transaction, runs: Sequence[Run]) -> list[list[Step]]:
         tx.send(_REOPEN, run_seq=run.seq, acted_on=acted_on)
         replies.append(tx.send(_DELETE, run_seq=run.seq, acted_on=acted_on))
     return [reply.rows for reply in replies]
+
+
+_undo = steps.alias("undo")
+_is_undone = sa.select(_undo.c.position).where(
+    *(_undo.c[name] == _step[name] for name in ("run_seq", "name", "item", "number")),
+    _undo.c.kind == UNDO,
+    _undo.c.number > 0,
+    _undo.c.state == SUCCEEDED,
+)
+_LAST_OWED: Statement[tuple[str]] = Statement(
+    sa.select(_step.name)
+    .where(_of_run, _step.has_undo == 1, _step.state != FAILED)
+    .where(~any_row(_is_undone.correlate(steps)))
+    .order_by(_step.position.desc())
+    .limit(1)
+)
+
+
+def last_to_be_undone(tx: Transaction, run: Run) -> str:
+    """The name of the last step whose undo the run owes."""
+    return next((name for (name,) in tx.run(_LAST_OWED, run_seq=run.seq)), "")

@@ -131,7 +131,12 @@ type JobPayload struct {
 	StepCount int32 `protobuf:"varint,22,opt,name=step_count,json=stepCount,proto3" json:"step_count,omitempty"`
 	// Its data came from an event, so a handler should ignore the members that it
 	// does not know.
-	FromEvent     bool `protobuf:"varint,30,opt,name=from_event,json=fromEvent,proto3" json:"from_event,omitempty"`
+	FromEvent bool `protobuf:"varint,30,opt,name=from_event,json=fromEvent,proto3" json:"from_event,omitempty"`
+	// The run has been cancelled or has failed for good, and this try is to undo its
+	// steps. It may start no other step, wait or child. Report SUSPENDED at its end.
+	Undoing bool `protobuf:"varint,40,opt,name=undoing,proto3" json:"undoing,omitempty"`
+	// Version 0.1 started the run, so a repeated step is matched by its order alone.
+	IsLegacy      bool `protobuf:"varint,41,opt,name=is_legacy,json=isLegacy,proto3" json:"is_legacy,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -341,6 +346,20 @@ func (x *JobPayload) GetStepCount() int32 {
 func (x *JobPayload) GetFromEvent() bool {
 	if x != nil {
 		return x.FromEvent
+	}
+	return false
+}
+
+func (x *JobPayload) GetUndoing() bool {
+	if x != nil {
+		return x.Undoing
+	}
+	return false
+}
+
+func (x *JobPayload) GetIsLegacy() bool {
+	if x != nil {
+		return x.IsLegacy
 	}
 	return false
 }
@@ -895,7 +914,7 @@ var File_dueline_v1_payload_proto protoreflect.FileDescriptor
 const file_dueline_v1_payload_proto_rawDesc = "" +
 	"\n" +
 	"\x18dueline/v1/payload.proto\x12\n" +
-	"dueline.v1\x1a\x14dueline/v1/job.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd3\a\n" +
+	"dueline.v1\x1a\x14dueline/v1/job.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8a\b\n" +
 	"\n" +
 	"JobPayload\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x19\n" +
@@ -934,7 +953,9 @@ const file_dueline_v1_payload_proto_rawDesc = "" +
 	"\n" +
 	"step_count\x18\x16 \x01(\x05R\tstepCount\x12\x1d\n" +
 	"\n" +
-	"from_event\x18\x1e \x01(\bR\tfromEvent\x1a7\n" +
+	"from_event\x18\x1e \x01(\bR\tfromEvent\x12\x18\n" +
+	"\aundoing\x18( \x01(\bR\aundoing\x12\x1b\n" +
+	"\tis_legacy\x18) \x01(\bR\bisLegacy\x1a7\n" +
 	"\tTagsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x06\n" +

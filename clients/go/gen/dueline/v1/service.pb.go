@@ -2975,6 +2975,118 @@ func (x *RetryRunResponse) GetStatus() *JobStatus {
 	return nil
 }
 
+// The input of RepeatRun.
+type RepeatRunRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Required. NOT_FOUND if there is no such run, or no longer.
+	RunId string `protobuf:"bytes,1,opt,name=run_id,json=runId,proto3" json:"run_id,omitempty"`
+	// The name of the first step or wait that runs again. Those stored before its
+	// first call are copied, and children added before it count as added. Default:
+	// nothing is copied.
+	FromStep string `protobuf:"bytes,2,opt,name=from_step,json=fromStep,proto3" json:"from_step,omitempty"`
+	// Chooses the call of from_step that has this item.
+	FromItem      string `protobuf:"bytes,3,opt,name=from_item,json=fromItem,proto3" json:"from_item,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RepeatRunRequest) Reset() {
+	*x = RepeatRunRequest{}
+	mi := &file_dueline_v1_service_proto_msgTypes[43]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RepeatRunRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RepeatRunRequest) ProtoMessage() {}
+
+func (x *RepeatRunRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_dueline_v1_service_proto_msgTypes[43]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RepeatRunRequest.ProtoReflect.Descriptor instead.
+func (*RepeatRunRequest) Descriptor() ([]byte, []int) {
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{43}
+}
+
+func (x *RepeatRunRequest) GetRunId() string {
+	if x != nil {
+		return x.RunId
+	}
+	return ""
+}
+
+func (x *RepeatRunRequest) GetFromStep() string {
+	if x != nil {
+		return x.FromStep
+	}
+	return ""
+}
+
+func (x *RepeatRunRequest) GetFromItem() string {
+	if x != nil {
+		return x.FromItem
+	}
+	return ""
+}
+
+// The output of RepeatRun.
+type RepeatRunResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The new run.
+	Status        *JobStatus `protobuf:"bytes,1,opt,name=status,proto3" json:"status,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RepeatRunResponse) Reset() {
+	*x = RepeatRunResponse{}
+	mi := &file_dueline_v1_service_proto_msgTypes[44]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RepeatRunResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RepeatRunResponse) ProtoMessage() {}
+
+func (x *RepeatRunResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_dueline_v1_service_proto_msgTypes[44]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RepeatRunResponse.ProtoReflect.Descriptor instead.
+func (*RepeatRunResponse) Descriptor() ([]byte, []int) {
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{44}
+}
+
+func (x *RepeatRunResponse) GetStatus() *JobStatus {
+	if x != nil {
+		return x.Status
+	}
+	return nil
+}
+
 // The input of CancelRuns.
 type CancelRunsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -3030,7 +3142,7 @@ type CancelRunsRequest struct {
 
 func (x *CancelRunsRequest) Reset() {
 	*x = CancelRunsRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[43]
+	mi := &file_dueline_v1_service_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3042,7 +3154,7 @@ func (x *CancelRunsRequest) String() string {
 func (*CancelRunsRequest) ProtoMessage() {}
 
 func (x *CancelRunsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[43]
+	mi := &file_dueline_v1_service_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3055,7 +3167,7 @@ func (x *CancelRunsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelRunsRequest.ProtoReflect.Descriptor instead.
 func (*CancelRunsRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{43}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *CancelRunsRequest) GetJobName() string {
@@ -3233,7 +3345,7 @@ type CancelRunsResponse struct {
 
 func (x *CancelRunsResponse) Reset() {
 	*x = CancelRunsResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[44]
+	mi := &file_dueline_v1_service_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3245,7 +3357,7 @@ func (x *CancelRunsResponse) String() string {
 func (*CancelRunsResponse) ProtoMessage() {}
 
 func (x *CancelRunsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[44]
+	mi := &file_dueline_v1_service_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3258,7 +3370,7 @@ func (x *CancelRunsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelRunsResponse.ProtoReflect.Descriptor instead.
 func (*CancelRunsResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{44}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *CancelRunsResponse) GetCount() int64 {
@@ -3358,7 +3470,7 @@ type RetryRunsRequest struct {
 
 func (x *RetryRunsRequest) Reset() {
 	*x = RetryRunsRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[45]
+	mi := &file_dueline_v1_service_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3370,7 +3482,7 @@ func (x *RetryRunsRequest) String() string {
 func (*RetryRunsRequest) ProtoMessage() {}
 
 func (x *RetryRunsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[45]
+	mi := &file_dueline_v1_service_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3383,7 +3495,7 @@ func (x *RetryRunsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetryRunsRequest.ProtoReflect.Descriptor instead.
 func (*RetryRunsRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{45}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *RetryRunsRequest) GetJobName() string {
@@ -3560,7 +3672,7 @@ type RetryRunsResponse struct {
 
 func (x *RetryRunsResponse) Reset() {
 	*x = RetryRunsResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[46]
+	mi := &file_dueline_v1_service_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3572,7 +3684,7 @@ func (x *RetryRunsResponse) String() string {
 func (*RetryRunsResponse) ProtoMessage() {}
 
 func (x *RetryRunsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[46]
+	mi := &file_dueline_v1_service_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3585,7 +3697,7 @@ func (x *RetryRunsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetryRunsResponse.ProtoReflect.Descriptor instead.
 func (*RetryRunsResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{46}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *RetryRunsResponse) GetCount() int64 {
@@ -3642,7 +3754,7 @@ type UpdateQueueRequest struct {
 
 func (x *UpdateQueueRequest) Reset() {
 	*x = UpdateQueueRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[47]
+	mi := &file_dueline_v1_service_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3654,7 +3766,7 @@ func (x *UpdateQueueRequest) String() string {
 func (*UpdateQueueRequest) ProtoMessage() {}
 
 func (x *UpdateQueueRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[47]
+	mi := &file_dueline_v1_service_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3667,7 +3779,7 @@ func (x *UpdateQueueRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateQueueRequest.ProtoReflect.Descriptor instead.
 func (*UpdateQueueRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{47}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *UpdateQueueRequest) GetName() string {
@@ -3716,7 +3828,7 @@ type UpdateQueueResponse struct {
 
 func (x *UpdateQueueResponse) Reset() {
 	*x = UpdateQueueResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[48]
+	mi := &file_dueline_v1_service_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3728,7 +3840,7 @@ func (x *UpdateQueueResponse) String() string {
 func (*UpdateQueueResponse) ProtoMessage() {}
 
 func (x *UpdateQueueResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[48]
+	mi := &file_dueline_v1_service_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3741,7 +3853,7 @@ func (x *UpdateQueueResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateQueueResponse.ProtoReflect.Descriptor instead.
 func (*UpdateQueueResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{48}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *UpdateQueueResponse) GetQueue() *Queue {
@@ -3764,7 +3876,7 @@ type ListQueuesRequest struct {
 
 func (x *ListQueuesRequest) Reset() {
 	*x = ListQueuesRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[49]
+	mi := &file_dueline_v1_service_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3776,7 +3888,7 @@ func (x *ListQueuesRequest) String() string {
 func (*ListQueuesRequest) ProtoMessage() {}
 
 func (x *ListQueuesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[49]
+	mi := &file_dueline_v1_service_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3789,7 +3901,7 @@ func (x *ListQueuesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListQueuesRequest.ProtoReflect.Descriptor instead.
 func (*ListQueuesRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{49}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *ListQueuesRequest) GetPageSize() int32 {
@@ -3819,7 +3931,7 @@ type ListQueuesResponse struct {
 
 func (x *ListQueuesResponse) Reset() {
 	*x = ListQueuesResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[50]
+	mi := &file_dueline_v1_service_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3831,7 +3943,7 @@ func (x *ListQueuesResponse) String() string {
 func (*ListQueuesResponse) ProtoMessage() {}
 
 func (x *ListQueuesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[50]
+	mi := &file_dueline_v1_service_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3844,7 +3956,7 @@ func (x *ListQueuesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListQueuesResponse.ProtoReflect.Descriptor instead.
 func (*ListQueuesResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{50}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *ListQueuesResponse) GetQueues() []*Queue {
@@ -3874,7 +3986,7 @@ type ExplainRequest struct {
 
 func (x *ExplainRequest) Reset() {
 	*x = ExplainRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[51]
+	mi := &file_dueline_v1_service_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3886,7 +3998,7 @@ func (x *ExplainRequest) String() string {
 func (*ExplainRequest) ProtoMessage() {}
 
 func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[51]
+	mi := &file_dueline_v1_service_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3899,7 +4011,7 @@ func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainRequest.ProtoReflect.Descriptor instead.
 func (*ExplainRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{51}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *ExplainRequest) GetRunId() string {
@@ -3927,7 +4039,7 @@ type ExplainResponse struct {
 
 func (x *ExplainResponse) Reset() {
 	*x = ExplainResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[52]
+	mi := &file_dueline_v1_service_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3939,7 +4051,7 @@ func (x *ExplainResponse) String() string {
 func (*ExplainResponse) ProtoMessage() {}
 
 func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[52]
+	mi := &file_dueline_v1_service_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3952,7 +4064,7 @@ func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainResponse.ProtoReflect.Descriptor instead.
 func (*ExplainResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{52}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *ExplainResponse) GetReasons() []*Reason {
@@ -3975,7 +4087,7 @@ type ReserveRunRequest struct {
 
 func (x *ReserveRunRequest) Reset() {
 	*x = ReserveRunRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[53]
+	mi := &file_dueline_v1_service_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3987,7 +4099,7 @@ func (x *ReserveRunRequest) String() string {
 func (*ReserveRunRequest) ProtoMessage() {}
 
 func (x *ReserveRunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[53]
+	mi := &file_dueline_v1_service_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4000,7 +4112,7 @@ func (x *ReserveRunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReserveRunRequest.ProtoReflect.Descriptor instead.
 func (*ReserveRunRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{53}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *ReserveRunRequest) GetWorker() *Worker {
@@ -4028,7 +4140,7 @@ type ReserveRunResponse struct {
 
 func (x *ReserveRunResponse) Reset() {
 	*x = ReserveRunResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[54]
+	mi := &file_dueline_v1_service_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4040,7 +4152,7 @@ func (x *ReserveRunResponse) String() string {
 func (*ReserveRunResponse) ProtoMessage() {}
 
 func (x *ReserveRunResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[54]
+	mi := &file_dueline_v1_service_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4053,7 +4165,7 @@ func (x *ReserveRunResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReserveRunResponse.ProtoReflect.Descriptor instead.
 func (*ReserveRunResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{54}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *ReserveRunResponse) GetRuns() []*JobPayload {
@@ -4074,7 +4186,7 @@ type ReportResultRequest struct {
 
 func (x *ReportResultRequest) Reset() {
 	*x = ReportResultRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[55]
+	mi := &file_dueline_v1_service_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4086,7 +4198,7 @@ func (x *ReportResultRequest) String() string {
 func (*ReportResultRequest) ProtoMessage() {}
 
 func (x *ReportResultRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[55]
+	mi := &file_dueline_v1_service_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4099,7 +4211,7 @@ func (x *ReportResultRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportResultRequest.ProtoReflect.Descriptor instead.
 func (*ReportResultRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{55}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *ReportResultRequest) GetResults() []*RunResult {
@@ -4120,7 +4232,7 @@ type ReportResultResponse struct {
 
 func (x *ReportResultResponse) Reset() {
 	*x = ReportResultResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[56]
+	mi := &file_dueline_v1_service_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4132,7 +4244,7 @@ func (x *ReportResultResponse) String() string {
 func (*ReportResultResponse) ProtoMessage() {}
 
 func (x *ReportResultResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[56]
+	mi := &file_dueline_v1_service_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4145,7 +4257,7 @@ func (x *ReportResultResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportResultResponse.ProtoReflect.Descriptor instead.
 func (*ReportResultResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{56}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{58}
 }
 
 func (x *ReportResultResponse) GetAcks() []*ResultAck {
@@ -4170,7 +4282,7 @@ type HeartbeatRequest struct {
 
 func (x *HeartbeatRequest) Reset() {
 	*x = HeartbeatRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[57]
+	mi := &file_dueline_v1_service_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4182,7 +4294,7 @@ func (x *HeartbeatRequest) String() string {
 func (*HeartbeatRequest) ProtoMessage() {}
 
 func (x *HeartbeatRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[57]
+	mi := &file_dueline_v1_service_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4195,7 +4307,7 @@ func (x *HeartbeatRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeartbeatRequest.ProtoReflect.Descriptor instead.
 func (*HeartbeatRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{57}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{59}
 }
 
 func (x *HeartbeatRequest) GetLeases() []*Lease {
@@ -4223,7 +4335,7 @@ type HeartbeatResponse struct {
 
 func (x *HeartbeatResponse) Reset() {
 	*x = HeartbeatResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[58]
+	mi := &file_dueline_v1_service_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4235,7 +4347,7 @@ func (x *HeartbeatResponse) String() string {
 func (*HeartbeatResponse) ProtoMessage() {}
 
 func (x *HeartbeatResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[58]
+	mi := &file_dueline_v1_service_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4248,7 +4360,7 @@ func (x *HeartbeatResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeartbeatResponse.ProtoReflect.Descriptor instead.
 func (*HeartbeatResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{58}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{60}
 }
 
 func (x *HeartbeatResponse) GetLeases() []*LeaseStatus {
@@ -4290,7 +4402,7 @@ type SubscribeRequest struct {
 
 func (x *SubscribeRequest) Reset() {
 	*x = SubscribeRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[59]
+	mi := &file_dueline_v1_service_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4302,7 +4414,7 @@ func (x *SubscribeRequest) String() string {
 func (*SubscribeRequest) ProtoMessage() {}
 
 func (x *SubscribeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[59]
+	mi := &file_dueline_v1_service_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4315,7 +4427,7 @@ func (x *SubscribeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubscribeRequest.ProtoReflect.Descriptor instead.
 func (*SubscribeRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{59}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{61}
 }
 
 func (x *SubscribeRequest) GetWorker() *Worker {
@@ -4390,7 +4502,7 @@ type StepCall struct {
 
 func (x *StepCall) Reset() {
 	*x = StepCall{}
-	mi := &file_dueline_v1_service_proto_msgTypes[60]
+	mi := &file_dueline_v1_service_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4402,7 +4514,7 @@ func (x *StepCall) String() string {
 func (*StepCall) ProtoMessage() {}
 
 func (x *StepCall) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[60]
+	mi := &file_dueline_v1_service_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4415,7 +4527,7 @@ func (x *StepCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepCall.ProtoReflect.Descriptor instead.
 func (*StepCall) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{60}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{62}
 }
 
 func (x *StepCall) GetCall() isStepCall_Call {
@@ -4475,7 +4587,7 @@ type StepAck struct {
 
 func (x *StepAck) Reset() {
 	*x = StepAck{}
-	mi := &file_dueline_v1_service_proto_msgTypes[61]
+	mi := &file_dueline_v1_service_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4487,7 +4599,7 @@ func (x *StepAck) String() string {
 func (*StepAck) ProtoMessage() {}
 
 func (x *StepAck) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[61]
+	mi := &file_dueline_v1_service_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4500,7 +4612,7 @@ func (x *StepAck) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepAck.ProtoReflect.Descriptor instead.
 func (*StepAck) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{61}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{63}
 }
 
 func (x *StepAck) GetAccepted() bool {
@@ -4540,7 +4652,7 @@ type SubscribeResponse struct {
 
 func (x *SubscribeResponse) Reset() {
 	*x = SubscribeResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[62]
+	mi := &file_dueline_v1_service_proto_msgTypes[64]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4552,7 +4664,7 @@ func (x *SubscribeResponse) String() string {
 func (*SubscribeResponse) ProtoMessage() {}
 
 func (x *SubscribeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[62]
+	mi := &file_dueline_v1_service_proto_msgTypes[64]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4565,7 +4677,7 @@ func (x *SubscribeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubscribeResponse.ProtoReflect.Descriptor instead.
 func (*SubscribeResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{62}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{64}
 }
 
 func (x *SubscribeResponse) GetRuns() []*JobPayload {
@@ -4632,7 +4744,7 @@ type ListWorkersRequest struct {
 
 func (x *ListWorkersRequest) Reset() {
 	*x = ListWorkersRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[63]
+	mi := &file_dueline_v1_service_proto_msgTypes[65]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4644,7 +4756,7 @@ func (x *ListWorkersRequest) String() string {
 func (*ListWorkersRequest) ProtoMessage() {}
 
 func (x *ListWorkersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[63]
+	mi := &file_dueline_v1_service_proto_msgTypes[65]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4657,7 +4769,7 @@ func (x *ListWorkersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListWorkersRequest.ProtoReflect.Descriptor instead.
 func (*ListWorkersRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{63}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{65}
 }
 
 func (x *ListWorkersRequest) GetPageSize() int32 {
@@ -4694,7 +4806,7 @@ type ListWorkersResponse struct {
 
 func (x *ListWorkersResponse) Reset() {
 	*x = ListWorkersResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[64]
+	mi := &file_dueline_v1_service_proto_msgTypes[66]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4706,7 +4818,7 @@ func (x *ListWorkersResponse) String() string {
 func (*ListWorkersResponse) ProtoMessage() {}
 
 func (x *ListWorkersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[64]
+	mi := &file_dueline_v1_service_proto_msgTypes[66]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4719,7 +4831,7 @@ func (x *ListWorkersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListWorkersResponse.ProtoReflect.Descriptor instead.
 func (*ListWorkersResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{64}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{66}
 }
 
 func (x *ListWorkersResponse) GetWorkers() []*WorkerStatus {
@@ -4759,7 +4871,7 @@ type SignalRunRequest struct {
 
 func (x *SignalRunRequest) Reset() {
 	*x = SignalRunRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[65]
+	mi := &file_dueline_v1_service_proto_msgTypes[67]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4771,7 +4883,7 @@ func (x *SignalRunRequest) String() string {
 func (*SignalRunRequest) ProtoMessage() {}
 
 func (x *SignalRunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[65]
+	mi := &file_dueline_v1_service_proto_msgTypes[67]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4784,7 +4896,7 @@ func (x *SignalRunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignalRunRequest.ProtoReflect.Descriptor instead.
 func (*SignalRunRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{65}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{67}
 }
 
 func (x *SignalRunRequest) GetRunId() string {
@@ -4840,7 +4952,7 @@ type SignalRunResponse struct {
 
 func (x *SignalRunResponse) Reset() {
 	*x = SignalRunResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[66]
+	mi := &file_dueline_v1_service_proto_msgTypes[68]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4852,7 +4964,7 @@ func (x *SignalRunResponse) String() string {
 func (*SignalRunResponse) ProtoMessage() {}
 
 func (x *SignalRunResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[66]
+	mi := &file_dueline_v1_service_proto_msgTypes[68]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4865,7 +4977,7 @@ func (x *SignalRunResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignalRunResponse.ProtoReflect.Descriptor instead.
 func (*SignalRunResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{66}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{68}
 }
 
 func (x *SignalRunResponse) GetDuplicate() bool {
@@ -4898,7 +5010,7 @@ type PublishEventRequest struct {
 
 func (x *PublishEventRequest) Reset() {
 	*x = PublishEventRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[67]
+	mi := &file_dueline_v1_service_proto_msgTypes[69]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4910,7 +5022,7 @@ func (x *PublishEventRequest) String() string {
 func (*PublishEventRequest) ProtoMessage() {}
 
 func (x *PublishEventRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[67]
+	mi := &file_dueline_v1_service_proto_msgTypes[69]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4923,7 +5035,7 @@ func (x *PublishEventRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PublishEventRequest.ProtoReflect.Descriptor instead.
 func (*PublishEventRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{67}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{69}
 }
 
 func (x *PublishEventRequest) GetName() string {
@@ -4985,7 +5097,7 @@ type PublishEventResponse struct {
 
 func (x *PublishEventResponse) Reset() {
 	*x = PublishEventResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[68]
+	mi := &file_dueline_v1_service_proto_msgTypes[70]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4997,7 +5109,7 @@ func (x *PublishEventResponse) String() string {
 func (*PublishEventResponse) ProtoMessage() {}
 
 func (x *PublishEventResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[68]
+	mi := &file_dueline_v1_service_proto_msgTypes[70]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5010,7 +5122,7 @@ func (x *PublishEventResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PublishEventResponse.ProtoReflect.Descriptor instead.
 func (*PublishEventResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{68}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{70}
 }
 
 func (x *PublishEventResponse) GetRunIds() []string {
@@ -5062,7 +5174,7 @@ type ListEventsRequest struct {
 
 func (x *ListEventsRequest) Reset() {
 	*x = ListEventsRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[69]
+	mi := &file_dueline_v1_service_proto_msgTypes[71]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5074,7 +5186,7 @@ func (x *ListEventsRequest) String() string {
 func (*ListEventsRequest) ProtoMessage() {}
 
 func (x *ListEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[69]
+	mi := &file_dueline_v1_service_proto_msgTypes[71]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5087,7 +5199,7 @@ func (x *ListEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEventsRequest.ProtoReflect.Descriptor instead.
 func (*ListEventsRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{69}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{71}
 }
 
 func (x *ListEventsRequest) GetName() string {
@@ -5145,7 +5257,7 @@ type ListEventsResponse struct {
 
 func (x *ListEventsResponse) Reset() {
 	*x = ListEventsResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[70]
+	mi := &file_dueline_v1_service_proto_msgTypes[72]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5157,7 +5269,7 @@ func (x *ListEventsResponse) String() string {
 func (*ListEventsResponse) ProtoMessage() {}
 
 func (x *ListEventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[70]
+	mi := &file_dueline_v1_service_proto_msgTypes[72]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5170,7 +5282,7 @@ func (x *ListEventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEventsResponse.ProtoReflect.Descriptor instead.
 func (*ListEventsResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{70}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{72}
 }
 
 func (x *ListEventsResponse) GetEvents() []*Event {
@@ -5207,7 +5319,7 @@ type ListStepsRequest struct {
 
 func (x *ListStepsRequest) Reset() {
 	*x = ListStepsRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[71]
+	mi := &file_dueline_v1_service_proto_msgTypes[73]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5219,7 +5331,7 @@ func (x *ListStepsRequest) String() string {
 func (*ListStepsRequest) ProtoMessage() {}
 
 func (x *ListStepsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[71]
+	mi := &file_dueline_v1_service_proto_msgTypes[73]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5232,7 +5344,7 @@ func (x *ListStepsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListStepsRequest.ProtoReflect.Descriptor instead.
 func (*ListStepsRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{71}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{73}
 }
 
 func (x *ListStepsRequest) GetRunId() string {
@@ -5283,7 +5395,7 @@ type ListStepsResponse struct {
 
 func (x *ListStepsResponse) Reset() {
 	*x = ListStepsResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[72]
+	mi := &file_dueline_v1_service_proto_msgTypes[74]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5295,7 +5407,7 @@ func (x *ListStepsResponse) String() string {
 func (*ListStepsResponse) ProtoMessage() {}
 
 func (x *ListStepsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[72]
+	mi := &file_dueline_v1_service_proto_msgTypes[74]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5308,7 +5420,7 @@ func (x *ListStepsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListStepsResponse.ProtoReflect.Descriptor instead.
 func (*ListStepsResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{72}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{74}
 }
 
 func (x *ListStepsResponse) GetSteps() []*Step {
@@ -5350,7 +5462,7 @@ type ListDependenciesRequest struct {
 
 func (x *ListDependenciesRequest) Reset() {
 	*x = ListDependenciesRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[73]
+	mi := &file_dueline_v1_service_proto_msgTypes[75]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5362,7 +5474,7 @@ func (x *ListDependenciesRequest) String() string {
 func (*ListDependenciesRequest) ProtoMessage() {}
 
 func (x *ListDependenciesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[73]
+	mi := &file_dueline_v1_service_proto_msgTypes[75]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5375,7 +5487,7 @@ func (x *ListDependenciesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDependenciesRequest.ProtoReflect.Descriptor instead.
 func (*ListDependenciesRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{73}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{75}
 }
 
 func (x *ListDependenciesRequest) GetRunId() string {
@@ -5440,7 +5552,7 @@ type ListDependenciesResponse struct {
 
 func (x *ListDependenciesResponse) Reset() {
 	*x = ListDependenciesResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[74]
+	mi := &file_dueline_v1_service_proto_msgTypes[76]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5452,7 +5564,7 @@ func (x *ListDependenciesResponse) String() string {
 func (*ListDependenciesResponse) ProtoMessage() {}
 
 func (x *ListDependenciesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[74]
+	mi := &file_dueline_v1_service_proto_msgTypes[76]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5465,7 +5577,7 @@ func (x *ListDependenciesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDependenciesResponse.ProtoReflect.Descriptor instead.
 func (*ListDependenciesResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{74}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{76}
 }
 
 func (x *ListDependenciesResponse) GetDependencies() []*Dependency {
@@ -5516,14 +5628,23 @@ type StoreStepRequest struct {
 	// How long the function has run. 0 to 100 years.
 	DurationMs int64 `protobuf:"varint,12,opt,name=duration_ms,json=durationMs,proto3" json:"duration_ms,omitempty"`
 	// Stores the step as STARTED, with its arguments, in place of an outcome.
-	IsStart       bool `protobuf:"varint,13,opt,name=is_start,json=isStart,proto3" json:"is_start,omitempty"`
+	IsStart bool `protobuf:"varint,13,opt,name=is_start,json=isStart,proto3" json:"is_start,omitempty"`
+	// See Step. Give it with is_start, before the function runs.
+	HasUndo bool `protobuf:"varint,14,opt,name=has_undo,json=hasUndo,proto3" json:"has_undo,omitempty"`
+	// This is the UNDO of the step that it names. Only an undoing try may store one.
+	IsUndo bool `protobuf:"varint,15,opt,name=is_undo,json=isUndo,proto3" json:"is_undo,omitempty"`
+	// The fields that this sets replace the run's until the step has an outcome.
+	RetryPolicy *RetryPolicy `protobuf:"bytes,16,opt,name=retry_policy,json=retryPolicy,proto3" json:"retry_policy,omitempty"`
+	// The try now times out this long from now, in place of its timeout_ms. 0 lifts
+	// the timeout; at most 86,400,000.
+	TryTimeoutMs  *int64 `protobuf:"varint,17,opt,name=try_timeout_ms,json=tryTimeoutMs,proto3,oneof" json:"try_timeout_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *StoreStepRequest) Reset() {
 	*x = StoreStepRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[75]
+	mi := &file_dueline_v1_service_proto_msgTypes[77]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5535,7 +5656,7 @@ func (x *StoreStepRequest) String() string {
 func (*StoreStepRequest) ProtoMessage() {}
 
 func (x *StoreStepRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[75]
+	mi := &file_dueline_v1_service_proto_msgTypes[77]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5548,7 +5669,7 @@ func (x *StoreStepRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StoreStepRequest.ProtoReflect.Descriptor instead.
 func (*StoreStepRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{75}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{77}
 }
 
 func (x *StoreStepRequest) GetRunId() string {
@@ -5642,6 +5763,34 @@ func (x *StoreStepRequest) GetIsStart() bool {
 	return false
 }
 
+func (x *StoreStepRequest) GetHasUndo() bool {
+	if x != nil {
+		return x.HasUndo
+	}
+	return false
+}
+
+func (x *StoreStepRequest) GetIsUndo() bool {
+	if x != nil {
+		return x.IsUndo
+	}
+	return false
+}
+
+func (x *StoreStepRequest) GetRetryPolicy() *RetryPolicy {
+	if x != nil {
+		return x.RetryPolicy
+	}
+	return nil
+}
+
+func (x *StoreStepRequest) GetTryTimeoutMs() int64 {
+	if x != nil && x.TryTimeoutMs != nil {
+		return *x.TryTimeoutMs
+	}
+	return 0
+}
+
 // The output of StoreStep.
 type StoreStepResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -5654,7 +5803,7 @@ type StoreStepResponse struct {
 
 func (x *StoreStepResponse) Reset() {
 	*x = StoreStepResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[76]
+	mi := &file_dueline_v1_service_proto_msgTypes[78]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5666,7 +5815,7 @@ func (x *StoreStepResponse) String() string {
 func (*StoreStepResponse) ProtoMessage() {}
 
 func (x *StoreStepResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[76]
+	mi := &file_dueline_v1_service_proto_msgTypes[78]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5679,7 +5828,7 @@ func (x *StoreStepResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StoreStepResponse.ProtoReflect.Descriptor instead.
 func (*StoreStepResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{76}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{78}
 }
 
 func (x *StoreStepResponse) GetStep() *Step {
@@ -5742,7 +5891,7 @@ type StartWaitRequest struct {
 
 func (x *StartWaitRequest) Reset() {
 	*x = StartWaitRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[77]
+	mi := &file_dueline_v1_service_proto_msgTypes[79]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5754,7 +5903,7 @@ func (x *StartWaitRequest) String() string {
 func (*StartWaitRequest) ProtoMessage() {}
 
 func (x *StartWaitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[77]
+	mi := &file_dueline_v1_service_proto_msgTypes[79]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5767,7 +5916,7 @@ func (x *StartWaitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartWaitRequest.ProtoReflect.Descriptor instead.
 func (*StartWaitRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{77}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{79}
 }
 
 func (x *StartWaitRequest) GetRunId() string {
@@ -5923,7 +6072,7 @@ type StartWaitResponse struct {
 
 func (x *StartWaitResponse) Reset() {
 	*x = StartWaitResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[78]
+	mi := &file_dueline_v1_service_proto_msgTypes[80]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5935,7 +6084,7 @@ func (x *StartWaitResponse) String() string {
 func (*StartWaitResponse) ProtoMessage() {}
 
 func (x *StartWaitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[78]
+	mi := &file_dueline_v1_service_proto_msgTypes[80]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5948,7 +6097,7 @@ func (x *StartWaitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartWaitResponse.ProtoReflect.Descriptor instead.
 func (*StartWaitResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{78}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{80}
 }
 
 func (x *StartWaitResponse) GetStep() *Step {
@@ -5998,7 +6147,7 @@ type AddChildRequest struct {
 
 func (x *AddChildRequest) Reset() {
 	*x = AddChildRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[79]
+	mi := &file_dueline_v1_service_proto_msgTypes[81]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6010,7 +6159,7 @@ func (x *AddChildRequest) String() string {
 func (*AddChildRequest) ProtoMessage() {}
 
 func (x *AddChildRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[79]
+	mi := &file_dueline_v1_service_proto_msgTypes[81]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6023,7 +6172,7 @@ func (x *AddChildRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddChildRequest.ProtoReflect.Descriptor instead.
 func (*AddChildRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{79}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{81}
 }
 
 func (x *AddChildRequest) GetRunId() string {
@@ -6133,7 +6282,7 @@ type AddChildResponse struct {
 
 func (x *AddChildResponse) Reset() {
 	*x = AddChildResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[80]
+	mi := &file_dueline_v1_service_proto_msgTypes[82]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6145,7 +6294,7 @@ func (x *AddChildResponse) String() string {
 func (*AddChildResponse) ProtoMessage() {}
 
 func (x *AddChildResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[80]
+	mi := &file_dueline_v1_service_proto_msgTypes[82]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6158,7 +6307,7 @@ func (x *AddChildResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddChildResponse.ProtoReflect.Descriptor instead.
 func (*AddChildResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{80}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{82}
 }
 
 func (x *AddChildResponse) GetId() string {
@@ -6195,7 +6344,7 @@ type ApplyManifestRequest struct {
 
 func (x *ApplyManifestRequest) Reset() {
 	*x = ApplyManifestRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[81]
+	mi := &file_dueline_v1_service_proto_msgTypes[83]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6207,7 +6356,7 @@ func (x *ApplyManifestRequest) String() string {
 func (*ApplyManifestRequest) ProtoMessage() {}
 
 func (x *ApplyManifestRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[81]
+	mi := &file_dueline_v1_service_proto_msgTypes[83]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6220,7 +6369,7 @@ func (x *ApplyManifestRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyManifestRequest.ProtoReflect.Descriptor instead.
 func (*ApplyManifestRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{81}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{83}
 }
 
 func (x *ApplyManifestRequest) GetManifest() *AppManifest {
@@ -6258,7 +6407,7 @@ type ApplyManifestResponse struct {
 
 func (x *ApplyManifestResponse) Reset() {
 	*x = ApplyManifestResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[82]
+	mi := &file_dueline_v1_service_proto_msgTypes[84]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6270,7 +6419,7 @@ func (x *ApplyManifestResponse) String() string {
 func (*ApplyManifestResponse) ProtoMessage() {}
 
 func (x *ApplyManifestResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[82]
+	mi := &file_dueline_v1_service_proto_msgTypes[84]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6283,7 +6432,7 @@ func (x *ApplyManifestResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyManifestResponse.ProtoReflect.Descriptor instead.
 func (*ApplyManifestResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{82}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{84}
 }
 
 func (x *ApplyManifestResponse) GetCreated() []string {
@@ -6341,7 +6490,7 @@ type ListAppsRequest struct {
 
 func (x *ListAppsRequest) Reset() {
 	*x = ListAppsRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[83]
+	mi := &file_dueline_v1_service_proto_msgTypes[85]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6353,7 +6502,7 @@ func (x *ListAppsRequest) String() string {
 func (*ListAppsRequest) ProtoMessage() {}
 
 func (x *ListAppsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[83]
+	mi := &file_dueline_v1_service_proto_msgTypes[85]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6366,7 +6515,7 @@ func (x *ListAppsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAppsRequest.ProtoReflect.Descriptor instead.
 func (*ListAppsRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{83}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{85}
 }
 
 func (x *ListAppsRequest) GetPageSize() int32 {
@@ -6396,7 +6545,7 @@ type ListAppsResponse struct {
 
 func (x *ListAppsResponse) Reset() {
 	*x = ListAppsResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[84]
+	mi := &file_dueline_v1_service_proto_msgTypes[86]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6408,7 +6557,7 @@ func (x *ListAppsResponse) String() string {
 func (*ListAppsResponse) ProtoMessage() {}
 
 func (x *ListAppsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[84]
+	mi := &file_dueline_v1_service_proto_msgTypes[86]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6421,7 +6570,7 @@ func (x *ListAppsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAppsResponse.ProtoReflect.Descriptor instead.
 func (*ListAppsResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{84}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{86}
 }
 
 func (x *ListAppsResponse) GetApps() []*App {
@@ -6449,7 +6598,7 @@ type DeleteAppRequest struct {
 
 func (x *DeleteAppRequest) Reset() {
 	*x = DeleteAppRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[85]
+	mi := &file_dueline_v1_service_proto_msgTypes[87]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6461,7 +6610,7 @@ func (x *DeleteAppRequest) String() string {
 func (*DeleteAppRequest) ProtoMessage() {}
 
 func (x *DeleteAppRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[85]
+	mi := &file_dueline_v1_service_proto_msgTypes[87]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6474,7 +6623,7 @@ func (x *DeleteAppRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteAppRequest.ProtoReflect.Descriptor instead.
 func (*DeleteAppRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{85}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{87}
 }
 
 func (x *DeleteAppRequest) GetName() string {
@@ -6495,7 +6644,7 @@ type DeleteAppResponse struct {
 
 func (x *DeleteAppResponse) Reset() {
 	*x = DeleteAppResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[86]
+	mi := &file_dueline_v1_service_proto_msgTypes[88]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6507,7 +6656,7 @@ func (x *DeleteAppResponse) String() string {
 func (*DeleteAppResponse) ProtoMessage() {}
 
 func (x *DeleteAppResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[86]
+	mi := &file_dueline_v1_service_proto_msgTypes[88]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6520,7 +6669,7 @@ func (x *DeleteAppResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteAppResponse.ProtoReflect.Descriptor instead.
 func (*DeleteAppResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{86}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{88}
 }
 
 func (x *DeleteAppResponse) GetRetired() []string {
@@ -6546,7 +6695,7 @@ type InvokeCapabilityRequest struct {
 
 func (x *InvokeCapabilityRequest) Reset() {
 	*x = InvokeCapabilityRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[87]
+	mi := &file_dueline_v1_service_proto_msgTypes[89]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6558,7 +6707,7 @@ func (x *InvokeCapabilityRequest) String() string {
 func (*InvokeCapabilityRequest) ProtoMessage() {}
 
 func (x *InvokeCapabilityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[87]
+	mi := &file_dueline_v1_service_proto_msgTypes[89]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6571,7 +6720,7 @@ func (x *InvokeCapabilityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InvokeCapabilityRequest.ProtoReflect.Descriptor instead.
 func (*InvokeCapabilityRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{87}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{89}
 }
 
 func (x *InvokeCapabilityRequest) GetCapability() string {
@@ -6606,7 +6755,7 @@ type InvokeCapabilityResponse struct {
 
 func (x *InvokeCapabilityResponse) Reset() {
 	*x = InvokeCapabilityResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[88]
+	mi := &file_dueline_v1_service_proto_msgTypes[90]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6618,7 +6767,7 @@ func (x *InvokeCapabilityResponse) String() string {
 func (*InvokeCapabilityResponse) ProtoMessage() {}
 
 func (x *InvokeCapabilityResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[88]
+	mi := &file_dueline_v1_service_proto_msgTypes[90]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6631,7 +6780,7 @@ func (x *InvokeCapabilityResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InvokeCapabilityResponse.ProtoReflect.Descriptor instead.
 func (*InvokeCapabilityResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{88}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{90}
 }
 
 func (x *InvokeCapabilityResponse) GetStatus() *JobStatus {
@@ -6660,7 +6809,7 @@ type AdvanceClockRequest struct {
 
 func (x *AdvanceClockRequest) Reset() {
 	*x = AdvanceClockRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[89]
+	mi := &file_dueline_v1_service_proto_msgTypes[91]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6672,7 +6821,7 @@ func (x *AdvanceClockRequest) String() string {
 func (*AdvanceClockRequest) ProtoMessage() {}
 
 func (x *AdvanceClockRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[89]
+	mi := &file_dueline_v1_service_proto_msgTypes[91]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6685,7 +6834,7 @@ func (x *AdvanceClockRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdvanceClockRequest.ProtoReflect.Descriptor instead.
 func (*AdvanceClockRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{89}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{91}
 }
 
 func (x *AdvanceClockRequest) GetByMs() int64 {
@@ -6720,7 +6869,7 @@ type AdvanceClockResponse struct {
 
 func (x *AdvanceClockResponse) Reset() {
 	*x = AdvanceClockResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[90]
+	mi := &file_dueline_v1_service_proto_msgTypes[92]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6732,7 +6881,7 @@ func (x *AdvanceClockResponse) String() string {
 func (*AdvanceClockResponse) ProtoMessage() {}
 
 func (x *AdvanceClockResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[90]
+	mi := &file_dueline_v1_service_proto_msgTypes[92]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6745,7 +6894,7 @@ func (x *AdvanceClockResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdvanceClockResponse.ProtoReflect.Descriptor instead.
 func (*AdvanceClockResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{90}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{92}
 }
 
 func (x *AdvanceClockResponse) GetNow() *timestamppb.Timestamp {
@@ -6764,7 +6913,7 @@ type GetServerInfoRequest struct {
 
 func (x *GetServerInfoRequest) Reset() {
 	*x = GetServerInfoRequest{}
-	mi := &file_dueline_v1_service_proto_msgTypes[91]
+	mi := &file_dueline_v1_service_proto_msgTypes[93]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6776,7 +6925,7 @@ func (x *GetServerInfoRequest) String() string {
 func (*GetServerInfoRequest) ProtoMessage() {}
 
 func (x *GetServerInfoRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[91]
+	mi := &file_dueline_v1_service_proto_msgTypes[93]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6789,7 +6938,7 @@ func (x *GetServerInfoRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetServerInfoRequest.ProtoReflect.Descriptor instead.
 func (*GetServerInfoRequest) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{91}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{93}
 }
 
 // The output of GetServerInfo.
@@ -6806,7 +6955,7 @@ type GetServerInfoResponse struct {
 
 func (x *GetServerInfoResponse) Reset() {
 	*x = GetServerInfoResponse{}
-	mi := &file_dueline_v1_service_proto_msgTypes[92]
+	mi := &file_dueline_v1_service_proto_msgTypes[94]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6818,7 +6967,7 @@ func (x *GetServerInfoResponse) String() string {
 func (*GetServerInfoResponse) ProtoMessage() {}
 
 func (x *GetServerInfoResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_dueline_v1_service_proto_msgTypes[92]
+	mi := &file_dueline_v1_service_proto_msgTypes[94]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6831,7 +6980,7 @@ func (x *GetServerInfoResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetServerInfoResponse.ProtoReflect.Descriptor instead.
 func (*GetServerInfoResponse) Descriptor() ([]byte, []int) {
-	return file_dueline_v1_service_proto_rawDescGZIP(), []int{92}
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{94}
 }
 
 func (x *GetServerInfoResponse) GetVersion() string {
@@ -7085,6 +7234,12 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\x0fRetryRunRequest\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\"A\n" +
 	"\x10RetryRunResponse\x12-\n" +
+	"\x06status\x18\x01 \x01(\v2\x15.dueline.v1.JobStatusR\x06status\"c\n" +
+	"\x10RepeatRunRequest\x12\x15\n" +
+	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12\x1b\n" +
+	"\tfrom_step\x18\x02 \x01(\tR\bfromStep\x12\x1b\n" +
+	"\tfrom_item\x18\x03 \x01(\tR\bfromItem\"B\n" +
+	"\x11RepeatRunResponse\x12-\n" +
 	"\x06status\x18\x01 \x01(\v2\x15.dueline.v1.JobStatusR\x06status\"\xd4\a\n" +
 	"\x11CancelRunsRequest\x12\x19\n" +
 	"\bjob_name\x18\x01 \x01(\tR\ajobName\x12\x14\n" +
@@ -7302,7 +7457,7 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\tstep_item\x18\a \x01(\tR\bstepItem\"~\n" +
 	"\x18ListDependenciesResponse\x12:\n" +
 	"\fdependencies\x18\x01 \x03(\v2\x16.dueline.v1.DependencyR\fdependencies\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xbf\x03\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xed\x04\n" +
 	"\x10StoreStepRequest\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12\x1f\n" +
 	"\vlease_token\x18\x02 \x01(\tR\n" +
@@ -7320,8 +7475,13 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\rkeep_attempts\x18\v \x01(\bR\fkeepAttempts\x12\x1f\n" +
 	"\vduration_ms\x18\f \x01(\x03R\n" +
 	"durationMs\x12\x19\n" +
-	"\bis_start\x18\r \x01(\bR\aisStartB\x10\n" +
-	"\x0e_started_after\"9\n" +
+	"\bis_start\x18\r \x01(\bR\aisStart\x12\x19\n" +
+	"\bhas_undo\x18\x0e \x01(\bR\ahasUndo\x12\x17\n" +
+	"\ais_undo\x18\x0f \x01(\bR\x06isUndo\x12:\n" +
+	"\fretry_policy\x18\x10 \x01(\v2\x17.dueline.v1.RetryPolicyR\vretryPolicy\x12)\n" +
+	"\x0etry_timeout_ms\x18\x11 \x01(\x03H\x01R\ftryTimeoutMs\x88\x01\x01B\x10\n" +
+	"\x0e_started_afterB\x11\n" +
+	"\x0f_try_timeout_ms\"9\n" +
 	"\x11StoreStepResponse\x12$\n" +
 	"\x04step\x18\x01 \x01(\v2\x10.dueline.v1.StepR\x04step\"\xe5\x04\n" +
 	"\x10StartWaitRequest\x12\x15\n" +
@@ -7412,7 +7572,7 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\x14GetServerInfoRequest\"M\n" +
 	"\x15GetServerInfoResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x1a\n" +
-	"\bfeatures\x18\x02 \x03(\tR\bfeatures2\x9c\x1c\n" +
+	"\bfeatures\x18\x02 \x03(\tR\bfeatures2\xe6\x1c\n" +
 	"\x10SchedulerService\x12M\n" +
 	"\tUpsertJob\x12\x1c.dueline.v1.UpsertJobRequest\x1a\x1d.dueline.v1.UpsertJobResponse\"\x03\x90\x02\x02\x12J\n" +
 	"\bSyncJobs\x12\x1b.dueline.v1.SyncJobsRequest\x1a\x1c.dueline.v1.SyncJobsResponse\"\x03\x90\x02\x02\x12D\n" +
@@ -7434,7 +7594,8 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\fListFailures\x12\x1f.dueline.v1.ListFailuresRequest\x1a .dueline.v1.ListFailuresResponse\"\x03\x90\x02\x01\x12H\n" +
 	"\tUpdateRun\x12\x1c.dueline.v1.UpdateRunRequest\x1a\x1d.dueline.v1.UpdateRunResponse\x12M\n" +
 	"\tCancelRun\x12\x1c.dueline.v1.CancelRunRequest\x1a\x1d.dueline.v1.CancelRunResponse\"\x03\x90\x02\x02\x12E\n" +
-	"\bRetryRun\x12\x1b.dueline.v1.RetryRunRequest\x1a\x1c.dueline.v1.RetryRunResponse\x12K\n" +
+	"\bRetryRun\x12\x1b.dueline.v1.RetryRunRequest\x1a\x1c.dueline.v1.RetryRunResponse\x12H\n" +
+	"\tRepeatRun\x12\x1c.dueline.v1.RepeatRunRequest\x1a\x1d.dueline.v1.RepeatRunResponse\x12K\n" +
 	"\n" +
 	"CancelRuns\x12\x1d.dueline.v1.CancelRunsRequest\x1a\x1e.dueline.v1.CancelRunsResponse\x12H\n" +
 	"\tRetryRuns\x12\x1c.dueline.v1.RetryRunsRequest\x1a\x1d.dueline.v1.RetryRunsResponse\x12S\n" +
@@ -7479,7 +7640,7 @@ func file_dueline_v1_service_proto_rawDescGZIP() []byte {
 	return file_dueline_v1_service_proto_rawDescData
 }
 
-var file_dueline_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 97)
+var file_dueline_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 99)
 var file_dueline_v1_service_proto_goTypes = []any{
 	(*UpsertJobRequest)(nil),         // 0: dueline.v1.UpsertJobRequest
 	(*UpsertJobResponse)(nil),        // 1: dueline.v1.UpsertJobResponse
@@ -7524,282 +7685,289 @@ var file_dueline_v1_service_proto_goTypes = []any{
 	(*CancelRunResponse)(nil),        // 40: dueline.v1.CancelRunResponse
 	(*RetryRunRequest)(nil),          // 41: dueline.v1.RetryRunRequest
 	(*RetryRunResponse)(nil),         // 42: dueline.v1.RetryRunResponse
-	(*CancelRunsRequest)(nil),        // 43: dueline.v1.CancelRunsRequest
-	(*CancelRunsResponse)(nil),       // 44: dueline.v1.CancelRunsResponse
-	(*RetryRunsRequest)(nil),         // 45: dueline.v1.RetryRunsRequest
-	(*RetryRunsResponse)(nil),        // 46: dueline.v1.RetryRunsResponse
-	(*UpdateQueueRequest)(nil),       // 47: dueline.v1.UpdateQueueRequest
-	(*UpdateQueueResponse)(nil),      // 48: dueline.v1.UpdateQueueResponse
-	(*ListQueuesRequest)(nil),        // 49: dueline.v1.ListQueuesRequest
-	(*ListQueuesResponse)(nil),       // 50: dueline.v1.ListQueuesResponse
-	(*ExplainRequest)(nil),           // 51: dueline.v1.ExplainRequest
-	(*ExplainResponse)(nil),          // 52: dueline.v1.ExplainResponse
-	(*ReserveRunRequest)(nil),        // 53: dueline.v1.ReserveRunRequest
-	(*ReserveRunResponse)(nil),       // 54: dueline.v1.ReserveRunResponse
-	(*ReportResultRequest)(nil),      // 55: dueline.v1.ReportResultRequest
-	(*ReportResultResponse)(nil),     // 56: dueline.v1.ReportResultResponse
-	(*HeartbeatRequest)(nil),         // 57: dueline.v1.HeartbeatRequest
-	(*HeartbeatResponse)(nil),        // 58: dueline.v1.HeartbeatResponse
-	(*SubscribeRequest)(nil),         // 59: dueline.v1.SubscribeRequest
-	(*StepCall)(nil),                 // 60: dueline.v1.StepCall
-	(*StepAck)(nil),                  // 61: dueline.v1.StepAck
-	(*SubscribeResponse)(nil),        // 62: dueline.v1.SubscribeResponse
-	(*ListWorkersRequest)(nil),       // 63: dueline.v1.ListWorkersRequest
-	(*ListWorkersResponse)(nil),      // 64: dueline.v1.ListWorkersResponse
-	(*SignalRunRequest)(nil),         // 65: dueline.v1.SignalRunRequest
-	(*SignalRunResponse)(nil),        // 66: dueline.v1.SignalRunResponse
-	(*PublishEventRequest)(nil),      // 67: dueline.v1.PublishEventRequest
-	(*PublishEventResponse)(nil),     // 68: dueline.v1.PublishEventResponse
-	(*ListEventsRequest)(nil),        // 69: dueline.v1.ListEventsRequest
-	(*ListEventsResponse)(nil),       // 70: dueline.v1.ListEventsResponse
-	(*ListStepsRequest)(nil),         // 71: dueline.v1.ListStepsRequest
-	(*ListStepsResponse)(nil),        // 72: dueline.v1.ListStepsResponse
-	(*ListDependenciesRequest)(nil),  // 73: dueline.v1.ListDependenciesRequest
-	(*ListDependenciesResponse)(nil), // 74: dueline.v1.ListDependenciesResponse
-	(*StoreStepRequest)(nil),         // 75: dueline.v1.StoreStepRequest
-	(*StoreStepResponse)(nil),        // 76: dueline.v1.StoreStepResponse
-	(*StartWaitRequest)(nil),         // 77: dueline.v1.StartWaitRequest
-	(*StartWaitResponse)(nil),        // 78: dueline.v1.StartWaitResponse
-	(*AddChildRequest)(nil),          // 79: dueline.v1.AddChildRequest
-	(*AddChildResponse)(nil),         // 80: dueline.v1.AddChildResponse
-	(*ApplyManifestRequest)(nil),     // 81: dueline.v1.ApplyManifestRequest
-	(*ApplyManifestResponse)(nil),    // 82: dueline.v1.ApplyManifestResponse
-	(*ListAppsRequest)(nil),          // 83: dueline.v1.ListAppsRequest
-	(*ListAppsResponse)(nil),         // 84: dueline.v1.ListAppsResponse
-	(*DeleteAppRequest)(nil),         // 85: dueline.v1.DeleteAppRequest
-	(*DeleteAppResponse)(nil),        // 86: dueline.v1.DeleteAppResponse
-	(*InvokeCapabilityRequest)(nil),  // 87: dueline.v1.InvokeCapabilityRequest
-	(*InvokeCapabilityResponse)(nil), // 88: dueline.v1.InvokeCapabilityResponse
-	(*AdvanceClockRequest)(nil),      // 89: dueline.v1.AdvanceClockRequest
-	(*AdvanceClockResponse)(nil),     // 90: dueline.v1.AdvanceClockResponse
-	(*GetServerInfoRequest)(nil),     // 91: dueline.v1.GetServerInfoRequest
-	(*GetServerInfoResponse)(nil),    // 92: dueline.v1.GetServerInfoResponse
-	nil,                              // 93: dueline.v1.ListRunsRequest.TagsEntry
-	nil,                              // 94: dueline.v1.ListFailuresRequest.TagsEntry
-	nil,                              // 95: dueline.v1.CancelRunsRequest.TagsEntry
-	nil,                              // 96: dueline.v1.RetryRunsRequest.TagsEntry
-	(*Job)(nil),                      // 97: dueline.v1.Job
-	(ScheduleKind)(0),                // 98: dueline.v1.ScheduleKind
-	(JobHealth)(0),                   // 99: dueline.v1.JobHealth
-	(*JobRevision)(nil),              // 100: dueline.v1.JobRevision
-	(*Claim)(nil),                    // 101: dueline.v1.Claim
-	(*Skip)(nil),                     // 102: dueline.v1.Skip
-	(*JobStatus)(nil),                // 103: dueline.v1.JobStatus
-	(*timestamppb.Timestamp)(nil),    // 104: google.protobuf.Timestamp
-	(*NewRun)(nil),                   // 105: dueline.v1.NewRun
-	(*EnqueuedRun)(nil),              // 106: dueline.v1.EnqueuedRun
-	(*TryLog)(nil),                   // 107: dueline.v1.TryLog
-	(JobState)(0),                    // 108: dueline.v1.JobState
-	(CancelCause)(0),                 // 109: dueline.v1.CancelCause
-	(*FailureGroup)(nil),             // 110: dueline.v1.FailureGroup
-	(*RateLimit)(nil),                // 111: dueline.v1.RateLimit
-	(*Queue)(nil),                    // 112: dueline.v1.Queue
-	(*Reason)(nil),                   // 113: dueline.v1.Reason
-	(*Worker)(nil),                   // 114: dueline.v1.Worker
-	(*JobPayload)(nil),               // 115: dueline.v1.JobPayload
-	(*RunResult)(nil),                // 116: dueline.v1.RunResult
-	(*ResultAck)(nil),                // 117: dueline.v1.ResultAck
-	(*Lease)(nil),                    // 118: dueline.v1.Lease
-	(*LeaseStatus)(nil),              // 119: dueline.v1.LeaseStatus
-	(*Step)(nil),                     // 120: dueline.v1.Step
-	(*WorkerStatus)(nil),             // 121: dueline.v1.WorkerStatus
-	(*Event)(nil),                    // 122: dueline.v1.Event
-	(*Dependency)(nil),               // 123: dueline.v1.Dependency
-	(Outcome)(0),                     // 124: dueline.v1.Outcome
-	(StepKind)(0),                    // 125: dueline.v1.StepKind
-	(*AwaitedEvent)(nil),             // 126: dueline.v1.AwaitedEvent
-	(*AppManifest)(nil),              // 127: dueline.v1.AppManifest
-	(*App)(nil),                      // 128: dueline.v1.App
+	(*RepeatRunRequest)(nil),         // 43: dueline.v1.RepeatRunRequest
+	(*RepeatRunResponse)(nil),        // 44: dueline.v1.RepeatRunResponse
+	(*CancelRunsRequest)(nil),        // 45: dueline.v1.CancelRunsRequest
+	(*CancelRunsResponse)(nil),       // 46: dueline.v1.CancelRunsResponse
+	(*RetryRunsRequest)(nil),         // 47: dueline.v1.RetryRunsRequest
+	(*RetryRunsResponse)(nil),        // 48: dueline.v1.RetryRunsResponse
+	(*UpdateQueueRequest)(nil),       // 49: dueline.v1.UpdateQueueRequest
+	(*UpdateQueueResponse)(nil),      // 50: dueline.v1.UpdateQueueResponse
+	(*ListQueuesRequest)(nil),        // 51: dueline.v1.ListQueuesRequest
+	(*ListQueuesResponse)(nil),       // 52: dueline.v1.ListQueuesResponse
+	(*ExplainRequest)(nil),           // 53: dueline.v1.ExplainRequest
+	(*ExplainResponse)(nil),          // 54: dueline.v1.ExplainResponse
+	(*ReserveRunRequest)(nil),        // 55: dueline.v1.ReserveRunRequest
+	(*ReserveRunResponse)(nil),       // 56: dueline.v1.ReserveRunResponse
+	(*ReportResultRequest)(nil),      // 57: dueline.v1.ReportResultRequest
+	(*ReportResultResponse)(nil),     // 58: dueline.v1.ReportResultResponse
+	(*HeartbeatRequest)(nil),         // 59: dueline.v1.HeartbeatRequest
+	(*HeartbeatResponse)(nil),        // 60: dueline.v1.HeartbeatResponse
+	(*SubscribeRequest)(nil),         // 61: dueline.v1.SubscribeRequest
+	(*StepCall)(nil),                 // 62: dueline.v1.StepCall
+	(*StepAck)(nil),                  // 63: dueline.v1.StepAck
+	(*SubscribeResponse)(nil),        // 64: dueline.v1.SubscribeResponse
+	(*ListWorkersRequest)(nil),       // 65: dueline.v1.ListWorkersRequest
+	(*ListWorkersResponse)(nil),      // 66: dueline.v1.ListWorkersResponse
+	(*SignalRunRequest)(nil),         // 67: dueline.v1.SignalRunRequest
+	(*SignalRunResponse)(nil),        // 68: dueline.v1.SignalRunResponse
+	(*PublishEventRequest)(nil),      // 69: dueline.v1.PublishEventRequest
+	(*PublishEventResponse)(nil),     // 70: dueline.v1.PublishEventResponse
+	(*ListEventsRequest)(nil),        // 71: dueline.v1.ListEventsRequest
+	(*ListEventsResponse)(nil),       // 72: dueline.v1.ListEventsResponse
+	(*ListStepsRequest)(nil),         // 73: dueline.v1.ListStepsRequest
+	(*ListStepsResponse)(nil),        // 74: dueline.v1.ListStepsResponse
+	(*ListDependenciesRequest)(nil),  // 75: dueline.v1.ListDependenciesRequest
+	(*ListDependenciesResponse)(nil), // 76: dueline.v1.ListDependenciesResponse
+	(*StoreStepRequest)(nil),         // 77: dueline.v1.StoreStepRequest
+	(*StoreStepResponse)(nil),        // 78: dueline.v1.StoreStepResponse
+	(*StartWaitRequest)(nil),         // 79: dueline.v1.StartWaitRequest
+	(*StartWaitResponse)(nil),        // 80: dueline.v1.StartWaitResponse
+	(*AddChildRequest)(nil),          // 81: dueline.v1.AddChildRequest
+	(*AddChildResponse)(nil),         // 82: dueline.v1.AddChildResponse
+	(*ApplyManifestRequest)(nil),     // 83: dueline.v1.ApplyManifestRequest
+	(*ApplyManifestResponse)(nil),    // 84: dueline.v1.ApplyManifestResponse
+	(*ListAppsRequest)(nil),          // 85: dueline.v1.ListAppsRequest
+	(*ListAppsResponse)(nil),         // 86: dueline.v1.ListAppsResponse
+	(*DeleteAppRequest)(nil),         // 87: dueline.v1.DeleteAppRequest
+	(*DeleteAppResponse)(nil),        // 88: dueline.v1.DeleteAppResponse
+	(*InvokeCapabilityRequest)(nil),  // 89: dueline.v1.InvokeCapabilityRequest
+	(*InvokeCapabilityResponse)(nil), // 90: dueline.v1.InvokeCapabilityResponse
+	(*AdvanceClockRequest)(nil),      // 91: dueline.v1.AdvanceClockRequest
+	(*AdvanceClockResponse)(nil),     // 92: dueline.v1.AdvanceClockResponse
+	(*GetServerInfoRequest)(nil),     // 93: dueline.v1.GetServerInfoRequest
+	(*GetServerInfoResponse)(nil),    // 94: dueline.v1.GetServerInfoResponse
+	nil,                              // 95: dueline.v1.ListRunsRequest.TagsEntry
+	nil,                              // 96: dueline.v1.ListFailuresRequest.TagsEntry
+	nil,                              // 97: dueline.v1.CancelRunsRequest.TagsEntry
+	nil,                              // 98: dueline.v1.RetryRunsRequest.TagsEntry
+	(*Job)(nil),                      // 99: dueline.v1.Job
+	(ScheduleKind)(0),                // 100: dueline.v1.ScheduleKind
+	(JobHealth)(0),                   // 101: dueline.v1.JobHealth
+	(*JobRevision)(nil),              // 102: dueline.v1.JobRevision
+	(*Claim)(nil),                    // 103: dueline.v1.Claim
+	(*Skip)(nil),                     // 104: dueline.v1.Skip
+	(*JobStatus)(nil),                // 105: dueline.v1.JobStatus
+	(*timestamppb.Timestamp)(nil),    // 106: google.protobuf.Timestamp
+	(*NewRun)(nil),                   // 107: dueline.v1.NewRun
+	(*EnqueuedRun)(nil),              // 108: dueline.v1.EnqueuedRun
+	(*TryLog)(nil),                   // 109: dueline.v1.TryLog
+	(JobState)(0),                    // 110: dueline.v1.JobState
+	(CancelCause)(0),                 // 111: dueline.v1.CancelCause
+	(*FailureGroup)(nil),             // 112: dueline.v1.FailureGroup
+	(*RateLimit)(nil),                // 113: dueline.v1.RateLimit
+	(*Queue)(nil),                    // 114: dueline.v1.Queue
+	(*Reason)(nil),                   // 115: dueline.v1.Reason
+	(*Worker)(nil),                   // 116: dueline.v1.Worker
+	(*JobPayload)(nil),               // 117: dueline.v1.JobPayload
+	(*RunResult)(nil),                // 118: dueline.v1.RunResult
+	(*ResultAck)(nil),                // 119: dueline.v1.ResultAck
+	(*Lease)(nil),                    // 120: dueline.v1.Lease
+	(*LeaseStatus)(nil),              // 121: dueline.v1.LeaseStatus
+	(*Step)(nil),                     // 122: dueline.v1.Step
+	(*WorkerStatus)(nil),             // 123: dueline.v1.WorkerStatus
+	(*Event)(nil),                    // 124: dueline.v1.Event
+	(*Dependency)(nil),               // 125: dueline.v1.Dependency
+	(Outcome)(0),                     // 126: dueline.v1.Outcome
+	(*RetryPolicy)(nil),              // 127: dueline.v1.RetryPolicy
+	(StepKind)(0),                    // 128: dueline.v1.StepKind
+	(*AwaitedEvent)(nil),             // 129: dueline.v1.AwaitedEvent
+	(*AppManifest)(nil),              // 130: dueline.v1.AppManifest
+	(*App)(nil),                      // 131: dueline.v1.App
 }
 var file_dueline_v1_service_proto_depIdxs = []int32{
-	97,  // 0: dueline.v1.UpsertJobRequest.job:type_name -> dueline.v1.Job
-	97,  // 1: dueline.v1.UpsertJobResponse.job:type_name -> dueline.v1.Job
-	97,  // 2: dueline.v1.SyncJobsRequest.jobs:type_name -> dueline.v1.Job
+	99,  // 0: dueline.v1.UpsertJobRequest.job:type_name -> dueline.v1.Job
+	99,  // 1: dueline.v1.UpsertJobResponse.job:type_name -> dueline.v1.Job
+	99,  // 2: dueline.v1.SyncJobsRequest.jobs:type_name -> dueline.v1.Job
 	4,   // 3: dueline.v1.SyncJobsResponse.changes:type_name -> dueline.v1.JobChange
-	97,  // 4: dueline.v1.JobChange.before:type_name -> dueline.v1.Job
-	97,  // 5: dueline.v1.JobChange.after:type_name -> dueline.v1.Job
-	97,  // 6: dueline.v1.GetJobResponse.job:type_name -> dueline.v1.Job
-	98,  // 7: dueline.v1.ListJobsRequest.schedule_kind:type_name -> dueline.v1.ScheduleKind
-	99,  // 8: dueline.v1.ListJobsRequest.health:type_name -> dueline.v1.JobHealth
-	97,  // 9: dueline.v1.ListJobsResponse.jobs:type_name -> dueline.v1.Job
-	97,  // 10: dueline.v1.DeleteJobResponse.job:type_name -> dueline.v1.Job
-	97,  // 11: dueline.v1.PauseJobResponse.job:type_name -> dueline.v1.Job
-	97,  // 12: dueline.v1.ResumeJobResponse.job:type_name -> dueline.v1.Job
-	100, // 13: dueline.v1.ListRevisionsResponse.revisions:type_name -> dueline.v1.JobRevision
-	101, // 14: dueline.v1.ClaimDueResponse.claims:type_name -> dueline.v1.Claim
-	102, // 15: dueline.v1.ClaimDueResponse.skips:type_name -> dueline.v1.Skip
-	103, // 16: dueline.v1.RunNowResponse.status:type_name -> dueline.v1.JobStatus
-	104, // 17: dueline.v1.BackfillRequest.start:type_name -> google.protobuf.Timestamp
-	104, // 18: dueline.v1.BackfillRequest.end:type_name -> google.protobuf.Timestamp
-	102, // 19: dueline.v1.ListSkipsResponse.skips:type_name -> dueline.v1.Skip
-	104, // 20: dueline.v1.PreviewScheduleRequest.after:type_name -> google.protobuf.Timestamp
-	104, // 21: dueline.v1.PreviewScheduleRequest.anchor_at:type_name -> google.protobuf.Timestamp
-	104, // 22: dueline.v1.PreviewScheduleResponse.times:type_name -> google.protobuf.Timestamp
-	105, // 23: dueline.v1.EnqueueRequest.runs:type_name -> dueline.v1.NewRun
-	106, // 24: dueline.v1.EnqueueResponse.runs:type_name -> dueline.v1.EnqueuedRun
-	103, // 25: dueline.v1.GetRunResponse.status:type_name -> dueline.v1.JobStatus
-	107, // 26: dueline.v1.GetRunLogResponse.tries:type_name -> dueline.v1.TryLog
-	108, // 27: dueline.v1.GetRunLogResponse.state:type_name -> dueline.v1.JobState
-	108, // 28: dueline.v1.ListRunsRequest.state:type_name -> dueline.v1.JobState
-	93,  // 29: dueline.v1.ListRunsRequest.tags:type_name -> dueline.v1.ListRunsRequest.TagsEntry
-	104, // 30: dueline.v1.ListRunsRequest.start:type_name -> google.protobuf.Timestamp
-	104, // 31: dueline.v1.ListRunsRequest.end:type_name -> google.protobuf.Timestamp
-	104, // 32: dueline.v1.ListRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
-	104, // 33: dueline.v1.ListRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
-	109, // 34: dueline.v1.ListRunsRequest.cancel_cause:type_name -> dueline.v1.CancelCause
-	103, // 35: dueline.v1.ListRunsResponse.runs:type_name -> dueline.v1.JobStatus
-	94,  // 36: dueline.v1.ListFailuresRequest.tags:type_name -> dueline.v1.ListFailuresRequest.TagsEntry
-	110, // 37: dueline.v1.ListFailuresResponse.groups:type_name -> dueline.v1.FailureGroup
-	104, // 38: dueline.v1.UpdateRunRequest.run_at:type_name -> google.protobuf.Timestamp
-	103, // 39: dueline.v1.UpdateRunResponse.status:type_name -> dueline.v1.JobStatus
-	103, // 40: dueline.v1.CancelRunResponse.status:type_name -> dueline.v1.JobStatus
-	103, // 41: dueline.v1.RetryRunResponse.status:type_name -> dueline.v1.JobStatus
-	108, // 42: dueline.v1.CancelRunsRequest.state:type_name -> dueline.v1.JobState
-	95,  // 43: dueline.v1.CancelRunsRequest.tags:type_name -> dueline.v1.CancelRunsRequest.TagsEntry
-	104, // 44: dueline.v1.CancelRunsRequest.start:type_name -> google.protobuf.Timestamp
-	104, // 45: dueline.v1.CancelRunsRequest.end:type_name -> google.protobuf.Timestamp
-	104, // 46: dueline.v1.CancelRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
-	104, // 47: dueline.v1.CancelRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
-	109, // 48: dueline.v1.CancelRunsRequest.cancel_cause:type_name -> dueline.v1.CancelCause
-	108, // 49: dueline.v1.RetryRunsRequest.state:type_name -> dueline.v1.JobState
-	96,  // 50: dueline.v1.RetryRunsRequest.tags:type_name -> dueline.v1.RetryRunsRequest.TagsEntry
-	104, // 51: dueline.v1.RetryRunsRequest.start:type_name -> google.protobuf.Timestamp
-	104, // 52: dueline.v1.RetryRunsRequest.end:type_name -> google.protobuf.Timestamp
-	104, // 53: dueline.v1.RetryRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
-	104, // 54: dueline.v1.RetryRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
-	109, // 55: dueline.v1.RetryRunsRequest.cancel_cause:type_name -> dueline.v1.CancelCause
-	111, // 56: dueline.v1.UpdateQueueRequest.rate_limit:type_name -> dueline.v1.RateLimit
-	112, // 57: dueline.v1.UpdateQueueResponse.queue:type_name -> dueline.v1.Queue
-	112, // 58: dueline.v1.ListQueuesResponse.queues:type_name -> dueline.v1.Queue
-	113, // 59: dueline.v1.ExplainResponse.reasons:type_name -> dueline.v1.Reason
-	114, // 60: dueline.v1.ReserveRunRequest.worker:type_name -> dueline.v1.Worker
-	115, // 61: dueline.v1.ReserveRunResponse.runs:type_name -> dueline.v1.JobPayload
-	116, // 62: dueline.v1.ReportResultRequest.results:type_name -> dueline.v1.RunResult
-	117, // 63: dueline.v1.ReportResultResponse.acks:type_name -> dueline.v1.ResultAck
-	118, // 64: dueline.v1.HeartbeatRequest.leases:type_name -> dueline.v1.Lease
-	119, // 65: dueline.v1.HeartbeatResponse.leases:type_name -> dueline.v1.LeaseStatus
-	114, // 66: dueline.v1.SubscribeRequest.worker:type_name -> dueline.v1.Worker
-	116, // 67: dueline.v1.SubscribeRequest.results:type_name -> dueline.v1.RunResult
-	118, // 68: dueline.v1.SubscribeRequest.leases:type_name -> dueline.v1.Lease
-	60,  // 69: dueline.v1.SubscribeRequest.steps:type_name -> dueline.v1.StepCall
-	75,  // 70: dueline.v1.StepCall.step:type_name -> dueline.v1.StoreStepRequest
-	77,  // 71: dueline.v1.StepCall.wait:type_name -> dueline.v1.StartWaitRequest
-	120, // 72: dueline.v1.StepAck.wait:type_name -> dueline.v1.Step
-	115, // 73: dueline.v1.SubscribeResponse.runs:type_name -> dueline.v1.JobPayload
-	117, // 74: dueline.v1.SubscribeResponse.acks:type_name -> dueline.v1.ResultAck
-	119, // 75: dueline.v1.SubscribeResponse.leases:type_name -> dueline.v1.LeaseStatus
-	61,  // 76: dueline.v1.SubscribeResponse.step_acks:type_name -> dueline.v1.StepAck
-	121, // 77: dueline.v1.ListWorkersResponse.workers:type_name -> dueline.v1.WorkerStatus
-	122, // 78: dueline.v1.ListEventsResponse.events:type_name -> dueline.v1.Event
-	120, // 79: dueline.v1.ListStepsResponse.steps:type_name -> dueline.v1.Step
-	123, // 80: dueline.v1.ListDependenciesResponse.dependencies:type_name -> dueline.v1.Dependency
-	124, // 81: dueline.v1.StoreStepRequest.outcome:type_name -> dueline.v1.Outcome
-	120, // 82: dueline.v1.StoreStepResponse.step:type_name -> dueline.v1.Step
-	125, // 83: dueline.v1.StartWaitRequest.kind:type_name -> dueline.v1.StepKind
-	104, // 84: dueline.v1.StartWaitRequest.deadline_at:type_name -> google.protobuf.Timestamp
-	105, // 85: dueline.v1.StartWaitRequest.children:type_name -> dueline.v1.NewRun
-	126, // 86: dueline.v1.StartWaitRequest.events:type_name -> dueline.v1.AwaitedEvent
-	120, // 87: dueline.v1.StartWaitResponse.step:type_name -> dueline.v1.Step
-	105, // 88: dueline.v1.AddChildRequest.child:type_name -> dueline.v1.NewRun
-	127, // 89: dueline.v1.ApplyManifestRequest.manifest:type_name -> dueline.v1.AppManifest
-	128, // 90: dueline.v1.ListAppsResponse.apps:type_name -> dueline.v1.App
-	103, // 91: dueline.v1.InvokeCapabilityResponse.status:type_name -> dueline.v1.JobStatus
-	104, // 92: dueline.v1.AdvanceClockResponse.now:type_name -> google.protobuf.Timestamp
-	0,   // 93: dueline.v1.SchedulerService.UpsertJob:input_type -> dueline.v1.UpsertJobRequest
-	2,   // 94: dueline.v1.SchedulerService.SyncJobs:input_type -> dueline.v1.SyncJobsRequest
-	5,   // 95: dueline.v1.SchedulerService.GetJob:input_type -> dueline.v1.GetJobRequest
-	7,   // 96: dueline.v1.SchedulerService.ListJobs:input_type -> dueline.v1.ListJobsRequest
-	9,   // 97: dueline.v1.SchedulerService.DeleteJob:input_type -> dueline.v1.DeleteJobRequest
-	11,  // 98: dueline.v1.SchedulerService.PauseJob:input_type -> dueline.v1.PauseJobRequest
-	13,  // 99: dueline.v1.SchedulerService.ResumeJob:input_type -> dueline.v1.ResumeJobRequest
-	15,  // 100: dueline.v1.SchedulerService.ListRevisions:input_type -> dueline.v1.ListRevisionsRequest
-	17,  // 101: dueline.v1.SchedulerService.ClaimDue:input_type -> dueline.v1.ClaimDueRequest
-	19,  // 102: dueline.v1.SchedulerService.RunNow:input_type -> dueline.v1.RunNowRequest
-	21,  // 103: dueline.v1.SchedulerService.Backfill:input_type -> dueline.v1.BackfillRequest
-	23,  // 104: dueline.v1.SchedulerService.ListSkips:input_type -> dueline.v1.ListSkipsRequest
-	25,  // 105: dueline.v1.SchedulerService.PreviewSchedule:input_type -> dueline.v1.PreviewScheduleRequest
-	27,  // 106: dueline.v1.SchedulerService.Enqueue:input_type -> dueline.v1.EnqueueRequest
-	29,  // 107: dueline.v1.SchedulerService.GetRun:input_type -> dueline.v1.GetRunRequest
-	31,  // 108: dueline.v1.SchedulerService.GetRunLog:input_type -> dueline.v1.GetRunLogRequest
-	33,  // 109: dueline.v1.SchedulerService.ListRuns:input_type -> dueline.v1.ListRunsRequest
-	35,  // 110: dueline.v1.SchedulerService.ListFailures:input_type -> dueline.v1.ListFailuresRequest
-	37,  // 111: dueline.v1.SchedulerService.UpdateRun:input_type -> dueline.v1.UpdateRunRequest
-	39,  // 112: dueline.v1.SchedulerService.CancelRun:input_type -> dueline.v1.CancelRunRequest
-	41,  // 113: dueline.v1.SchedulerService.RetryRun:input_type -> dueline.v1.RetryRunRequest
-	43,  // 114: dueline.v1.SchedulerService.CancelRuns:input_type -> dueline.v1.CancelRunsRequest
-	45,  // 115: dueline.v1.SchedulerService.RetryRuns:input_type -> dueline.v1.RetryRunsRequest
-	47,  // 116: dueline.v1.SchedulerService.UpdateQueue:input_type -> dueline.v1.UpdateQueueRequest
-	49,  // 117: dueline.v1.SchedulerService.ListQueues:input_type -> dueline.v1.ListQueuesRequest
-	51,  // 118: dueline.v1.SchedulerService.Explain:input_type -> dueline.v1.ExplainRequest
-	53,  // 119: dueline.v1.SchedulerService.ReserveRun:input_type -> dueline.v1.ReserveRunRequest
-	55,  // 120: dueline.v1.SchedulerService.ReportResult:input_type -> dueline.v1.ReportResultRequest
-	57,  // 121: dueline.v1.SchedulerService.Heartbeat:input_type -> dueline.v1.HeartbeatRequest
-	59,  // 122: dueline.v1.SchedulerService.Subscribe:input_type -> dueline.v1.SubscribeRequest
-	63,  // 123: dueline.v1.SchedulerService.ListWorkers:input_type -> dueline.v1.ListWorkersRequest
-	65,  // 124: dueline.v1.SchedulerService.SignalRun:input_type -> dueline.v1.SignalRunRequest
-	71,  // 125: dueline.v1.SchedulerService.ListSteps:input_type -> dueline.v1.ListStepsRequest
-	73,  // 126: dueline.v1.SchedulerService.ListDependencies:input_type -> dueline.v1.ListDependenciesRequest
-	75,  // 127: dueline.v1.SchedulerService.StoreStep:input_type -> dueline.v1.StoreStepRequest
-	77,  // 128: dueline.v1.SchedulerService.StartWait:input_type -> dueline.v1.StartWaitRequest
-	79,  // 129: dueline.v1.SchedulerService.AddChild:input_type -> dueline.v1.AddChildRequest
-	67,  // 130: dueline.v1.SchedulerService.PublishEvent:input_type -> dueline.v1.PublishEventRequest
-	69,  // 131: dueline.v1.SchedulerService.ListEvents:input_type -> dueline.v1.ListEventsRequest
-	81,  // 132: dueline.v1.SchedulerService.ApplyManifest:input_type -> dueline.v1.ApplyManifestRequest
-	83,  // 133: dueline.v1.SchedulerService.ListApps:input_type -> dueline.v1.ListAppsRequest
-	85,  // 134: dueline.v1.SchedulerService.DeleteApp:input_type -> dueline.v1.DeleteAppRequest
-	87,  // 135: dueline.v1.SchedulerService.InvokeCapability:input_type -> dueline.v1.InvokeCapabilityRequest
-	89,  // 136: dueline.v1.SchedulerService.AdvanceClock:input_type -> dueline.v1.AdvanceClockRequest
-	91,  // 137: dueline.v1.SchedulerService.GetServerInfo:input_type -> dueline.v1.GetServerInfoRequest
-	1,   // 138: dueline.v1.SchedulerService.UpsertJob:output_type -> dueline.v1.UpsertJobResponse
-	3,   // 139: dueline.v1.SchedulerService.SyncJobs:output_type -> dueline.v1.SyncJobsResponse
-	6,   // 140: dueline.v1.SchedulerService.GetJob:output_type -> dueline.v1.GetJobResponse
-	8,   // 141: dueline.v1.SchedulerService.ListJobs:output_type -> dueline.v1.ListJobsResponse
-	10,  // 142: dueline.v1.SchedulerService.DeleteJob:output_type -> dueline.v1.DeleteJobResponse
-	12,  // 143: dueline.v1.SchedulerService.PauseJob:output_type -> dueline.v1.PauseJobResponse
-	14,  // 144: dueline.v1.SchedulerService.ResumeJob:output_type -> dueline.v1.ResumeJobResponse
-	16,  // 145: dueline.v1.SchedulerService.ListRevisions:output_type -> dueline.v1.ListRevisionsResponse
-	18,  // 146: dueline.v1.SchedulerService.ClaimDue:output_type -> dueline.v1.ClaimDueResponse
-	20,  // 147: dueline.v1.SchedulerService.RunNow:output_type -> dueline.v1.RunNowResponse
-	22,  // 148: dueline.v1.SchedulerService.Backfill:output_type -> dueline.v1.BackfillResponse
-	24,  // 149: dueline.v1.SchedulerService.ListSkips:output_type -> dueline.v1.ListSkipsResponse
-	26,  // 150: dueline.v1.SchedulerService.PreviewSchedule:output_type -> dueline.v1.PreviewScheduleResponse
-	28,  // 151: dueline.v1.SchedulerService.Enqueue:output_type -> dueline.v1.EnqueueResponse
-	30,  // 152: dueline.v1.SchedulerService.GetRun:output_type -> dueline.v1.GetRunResponse
-	32,  // 153: dueline.v1.SchedulerService.GetRunLog:output_type -> dueline.v1.GetRunLogResponse
-	34,  // 154: dueline.v1.SchedulerService.ListRuns:output_type -> dueline.v1.ListRunsResponse
-	36,  // 155: dueline.v1.SchedulerService.ListFailures:output_type -> dueline.v1.ListFailuresResponse
-	38,  // 156: dueline.v1.SchedulerService.UpdateRun:output_type -> dueline.v1.UpdateRunResponse
-	40,  // 157: dueline.v1.SchedulerService.CancelRun:output_type -> dueline.v1.CancelRunResponse
-	42,  // 158: dueline.v1.SchedulerService.RetryRun:output_type -> dueline.v1.RetryRunResponse
-	44,  // 159: dueline.v1.SchedulerService.CancelRuns:output_type -> dueline.v1.CancelRunsResponse
-	46,  // 160: dueline.v1.SchedulerService.RetryRuns:output_type -> dueline.v1.RetryRunsResponse
-	48,  // 161: dueline.v1.SchedulerService.UpdateQueue:output_type -> dueline.v1.UpdateQueueResponse
-	50,  // 162: dueline.v1.SchedulerService.ListQueues:output_type -> dueline.v1.ListQueuesResponse
-	52,  // 163: dueline.v1.SchedulerService.Explain:output_type -> dueline.v1.ExplainResponse
-	54,  // 164: dueline.v1.SchedulerService.ReserveRun:output_type -> dueline.v1.ReserveRunResponse
-	56,  // 165: dueline.v1.SchedulerService.ReportResult:output_type -> dueline.v1.ReportResultResponse
-	58,  // 166: dueline.v1.SchedulerService.Heartbeat:output_type -> dueline.v1.HeartbeatResponse
-	62,  // 167: dueline.v1.SchedulerService.Subscribe:output_type -> dueline.v1.SubscribeResponse
-	64,  // 168: dueline.v1.SchedulerService.ListWorkers:output_type -> dueline.v1.ListWorkersResponse
-	66,  // 169: dueline.v1.SchedulerService.SignalRun:output_type -> dueline.v1.SignalRunResponse
-	72,  // 170: dueline.v1.SchedulerService.ListSteps:output_type -> dueline.v1.ListStepsResponse
-	74,  // 171: dueline.v1.SchedulerService.ListDependencies:output_type -> dueline.v1.ListDependenciesResponse
-	76,  // 172: dueline.v1.SchedulerService.StoreStep:output_type -> dueline.v1.StoreStepResponse
-	78,  // 173: dueline.v1.SchedulerService.StartWait:output_type -> dueline.v1.StartWaitResponse
-	80,  // 174: dueline.v1.SchedulerService.AddChild:output_type -> dueline.v1.AddChildResponse
-	68,  // 175: dueline.v1.SchedulerService.PublishEvent:output_type -> dueline.v1.PublishEventResponse
-	70,  // 176: dueline.v1.SchedulerService.ListEvents:output_type -> dueline.v1.ListEventsResponse
-	82,  // 177: dueline.v1.SchedulerService.ApplyManifest:output_type -> dueline.v1.ApplyManifestResponse
-	84,  // 178: dueline.v1.SchedulerService.ListApps:output_type -> dueline.v1.ListAppsResponse
-	86,  // 179: dueline.v1.SchedulerService.DeleteApp:output_type -> dueline.v1.DeleteAppResponse
-	88,  // 180: dueline.v1.SchedulerService.InvokeCapability:output_type -> dueline.v1.InvokeCapabilityResponse
-	90,  // 181: dueline.v1.SchedulerService.AdvanceClock:output_type -> dueline.v1.AdvanceClockResponse
-	92,  // 182: dueline.v1.SchedulerService.GetServerInfo:output_type -> dueline.v1.GetServerInfoResponse
-	138, // [138:183] is the sub-list for method output_type
-	93,  // [93:138] is the sub-list for method input_type
-	93,  // [93:93] is the sub-list for extension type_name
-	93,  // [93:93] is the sub-list for extension extendee
-	0,   // [0:93] is the sub-list for field type_name
+	99,  // 4: dueline.v1.JobChange.before:type_name -> dueline.v1.Job
+	99,  // 5: dueline.v1.JobChange.after:type_name -> dueline.v1.Job
+	99,  // 6: dueline.v1.GetJobResponse.job:type_name -> dueline.v1.Job
+	100, // 7: dueline.v1.ListJobsRequest.schedule_kind:type_name -> dueline.v1.ScheduleKind
+	101, // 8: dueline.v1.ListJobsRequest.health:type_name -> dueline.v1.JobHealth
+	99,  // 9: dueline.v1.ListJobsResponse.jobs:type_name -> dueline.v1.Job
+	99,  // 10: dueline.v1.DeleteJobResponse.job:type_name -> dueline.v1.Job
+	99,  // 11: dueline.v1.PauseJobResponse.job:type_name -> dueline.v1.Job
+	99,  // 12: dueline.v1.ResumeJobResponse.job:type_name -> dueline.v1.Job
+	102, // 13: dueline.v1.ListRevisionsResponse.revisions:type_name -> dueline.v1.JobRevision
+	103, // 14: dueline.v1.ClaimDueResponse.claims:type_name -> dueline.v1.Claim
+	104, // 15: dueline.v1.ClaimDueResponse.skips:type_name -> dueline.v1.Skip
+	105, // 16: dueline.v1.RunNowResponse.status:type_name -> dueline.v1.JobStatus
+	106, // 17: dueline.v1.BackfillRequest.start:type_name -> google.protobuf.Timestamp
+	106, // 18: dueline.v1.BackfillRequest.end:type_name -> google.protobuf.Timestamp
+	104, // 19: dueline.v1.ListSkipsResponse.skips:type_name -> dueline.v1.Skip
+	106, // 20: dueline.v1.PreviewScheduleRequest.after:type_name -> google.protobuf.Timestamp
+	106, // 21: dueline.v1.PreviewScheduleRequest.anchor_at:type_name -> google.protobuf.Timestamp
+	106, // 22: dueline.v1.PreviewScheduleResponse.times:type_name -> google.protobuf.Timestamp
+	107, // 23: dueline.v1.EnqueueRequest.runs:type_name -> dueline.v1.NewRun
+	108, // 24: dueline.v1.EnqueueResponse.runs:type_name -> dueline.v1.EnqueuedRun
+	105, // 25: dueline.v1.GetRunResponse.status:type_name -> dueline.v1.JobStatus
+	109, // 26: dueline.v1.GetRunLogResponse.tries:type_name -> dueline.v1.TryLog
+	110, // 27: dueline.v1.GetRunLogResponse.state:type_name -> dueline.v1.JobState
+	110, // 28: dueline.v1.ListRunsRequest.state:type_name -> dueline.v1.JobState
+	95,  // 29: dueline.v1.ListRunsRequest.tags:type_name -> dueline.v1.ListRunsRequest.TagsEntry
+	106, // 30: dueline.v1.ListRunsRequest.start:type_name -> google.protobuf.Timestamp
+	106, // 31: dueline.v1.ListRunsRequest.end:type_name -> google.protobuf.Timestamp
+	106, // 32: dueline.v1.ListRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
+	106, // 33: dueline.v1.ListRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
+	111, // 34: dueline.v1.ListRunsRequest.cancel_cause:type_name -> dueline.v1.CancelCause
+	105, // 35: dueline.v1.ListRunsResponse.runs:type_name -> dueline.v1.JobStatus
+	96,  // 36: dueline.v1.ListFailuresRequest.tags:type_name -> dueline.v1.ListFailuresRequest.TagsEntry
+	112, // 37: dueline.v1.ListFailuresResponse.groups:type_name -> dueline.v1.FailureGroup
+	106, // 38: dueline.v1.UpdateRunRequest.run_at:type_name -> google.protobuf.Timestamp
+	105, // 39: dueline.v1.UpdateRunResponse.status:type_name -> dueline.v1.JobStatus
+	105, // 40: dueline.v1.CancelRunResponse.status:type_name -> dueline.v1.JobStatus
+	105, // 41: dueline.v1.RetryRunResponse.status:type_name -> dueline.v1.JobStatus
+	105, // 42: dueline.v1.RepeatRunResponse.status:type_name -> dueline.v1.JobStatus
+	110, // 43: dueline.v1.CancelRunsRequest.state:type_name -> dueline.v1.JobState
+	97,  // 44: dueline.v1.CancelRunsRequest.tags:type_name -> dueline.v1.CancelRunsRequest.TagsEntry
+	106, // 45: dueline.v1.CancelRunsRequest.start:type_name -> google.protobuf.Timestamp
+	106, // 46: dueline.v1.CancelRunsRequest.end:type_name -> google.protobuf.Timestamp
+	106, // 47: dueline.v1.CancelRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
+	106, // 48: dueline.v1.CancelRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
+	111, // 49: dueline.v1.CancelRunsRequest.cancel_cause:type_name -> dueline.v1.CancelCause
+	110, // 50: dueline.v1.RetryRunsRequest.state:type_name -> dueline.v1.JobState
+	98,  // 51: dueline.v1.RetryRunsRequest.tags:type_name -> dueline.v1.RetryRunsRequest.TagsEntry
+	106, // 52: dueline.v1.RetryRunsRequest.start:type_name -> google.protobuf.Timestamp
+	106, // 53: dueline.v1.RetryRunsRequest.end:type_name -> google.protobuf.Timestamp
+	106, // 54: dueline.v1.RetryRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
+	106, // 55: dueline.v1.RetryRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
+	111, // 56: dueline.v1.RetryRunsRequest.cancel_cause:type_name -> dueline.v1.CancelCause
+	113, // 57: dueline.v1.UpdateQueueRequest.rate_limit:type_name -> dueline.v1.RateLimit
+	114, // 58: dueline.v1.UpdateQueueResponse.queue:type_name -> dueline.v1.Queue
+	114, // 59: dueline.v1.ListQueuesResponse.queues:type_name -> dueline.v1.Queue
+	115, // 60: dueline.v1.ExplainResponse.reasons:type_name -> dueline.v1.Reason
+	116, // 61: dueline.v1.ReserveRunRequest.worker:type_name -> dueline.v1.Worker
+	117, // 62: dueline.v1.ReserveRunResponse.runs:type_name -> dueline.v1.JobPayload
+	118, // 63: dueline.v1.ReportResultRequest.results:type_name -> dueline.v1.RunResult
+	119, // 64: dueline.v1.ReportResultResponse.acks:type_name -> dueline.v1.ResultAck
+	120, // 65: dueline.v1.HeartbeatRequest.leases:type_name -> dueline.v1.Lease
+	121, // 66: dueline.v1.HeartbeatResponse.leases:type_name -> dueline.v1.LeaseStatus
+	116, // 67: dueline.v1.SubscribeRequest.worker:type_name -> dueline.v1.Worker
+	118, // 68: dueline.v1.SubscribeRequest.results:type_name -> dueline.v1.RunResult
+	120, // 69: dueline.v1.SubscribeRequest.leases:type_name -> dueline.v1.Lease
+	62,  // 70: dueline.v1.SubscribeRequest.steps:type_name -> dueline.v1.StepCall
+	77,  // 71: dueline.v1.StepCall.step:type_name -> dueline.v1.StoreStepRequest
+	79,  // 72: dueline.v1.StepCall.wait:type_name -> dueline.v1.StartWaitRequest
+	122, // 73: dueline.v1.StepAck.wait:type_name -> dueline.v1.Step
+	117, // 74: dueline.v1.SubscribeResponse.runs:type_name -> dueline.v1.JobPayload
+	119, // 75: dueline.v1.SubscribeResponse.acks:type_name -> dueline.v1.ResultAck
+	121, // 76: dueline.v1.SubscribeResponse.leases:type_name -> dueline.v1.LeaseStatus
+	63,  // 77: dueline.v1.SubscribeResponse.step_acks:type_name -> dueline.v1.StepAck
+	123, // 78: dueline.v1.ListWorkersResponse.workers:type_name -> dueline.v1.WorkerStatus
+	124, // 79: dueline.v1.ListEventsResponse.events:type_name -> dueline.v1.Event
+	122, // 80: dueline.v1.ListStepsResponse.steps:type_name -> dueline.v1.Step
+	125, // 81: dueline.v1.ListDependenciesResponse.dependencies:type_name -> dueline.v1.Dependency
+	126, // 82: dueline.v1.StoreStepRequest.outcome:type_name -> dueline.v1.Outcome
+	127, // 83: dueline.v1.StoreStepRequest.retry_policy:type_name -> dueline.v1.RetryPolicy
+	122, // 84: dueline.v1.StoreStepResponse.step:type_name -> dueline.v1.Step
+	128, // 85: dueline.v1.StartWaitRequest.kind:type_name -> dueline.v1.StepKind
+	106, // 86: dueline.v1.StartWaitRequest.deadline_at:type_name -> google.protobuf.Timestamp
+	107, // 87: dueline.v1.StartWaitRequest.children:type_name -> dueline.v1.NewRun
+	129, // 88: dueline.v1.StartWaitRequest.events:type_name -> dueline.v1.AwaitedEvent
+	122, // 89: dueline.v1.StartWaitResponse.step:type_name -> dueline.v1.Step
+	107, // 90: dueline.v1.AddChildRequest.child:type_name -> dueline.v1.NewRun
+	130, // 91: dueline.v1.ApplyManifestRequest.manifest:type_name -> dueline.v1.AppManifest
+	131, // 92: dueline.v1.ListAppsResponse.apps:type_name -> dueline.v1.App
+	105, // 93: dueline.v1.InvokeCapabilityResponse.status:type_name -> dueline.v1.JobStatus
+	106, // 94: dueline.v1.AdvanceClockResponse.now:type_name -> google.protobuf.Timestamp
+	0,   // 95: dueline.v1.SchedulerService.UpsertJob:input_type -> dueline.v1.UpsertJobRequest
+	2,   // 96: dueline.v1.SchedulerService.SyncJobs:input_type -> dueline.v1.SyncJobsRequest
+	5,   // 97: dueline.v1.SchedulerService.GetJob:input_type -> dueline.v1.GetJobRequest
+	7,   // 98: dueline.v1.SchedulerService.ListJobs:input_type -> dueline.v1.ListJobsRequest
+	9,   // 99: dueline.v1.SchedulerService.DeleteJob:input_type -> dueline.v1.DeleteJobRequest
+	11,  // 100: dueline.v1.SchedulerService.PauseJob:input_type -> dueline.v1.PauseJobRequest
+	13,  // 101: dueline.v1.SchedulerService.ResumeJob:input_type -> dueline.v1.ResumeJobRequest
+	15,  // 102: dueline.v1.SchedulerService.ListRevisions:input_type -> dueline.v1.ListRevisionsRequest
+	17,  // 103: dueline.v1.SchedulerService.ClaimDue:input_type -> dueline.v1.ClaimDueRequest
+	19,  // 104: dueline.v1.SchedulerService.RunNow:input_type -> dueline.v1.RunNowRequest
+	21,  // 105: dueline.v1.SchedulerService.Backfill:input_type -> dueline.v1.BackfillRequest
+	23,  // 106: dueline.v1.SchedulerService.ListSkips:input_type -> dueline.v1.ListSkipsRequest
+	25,  // 107: dueline.v1.SchedulerService.PreviewSchedule:input_type -> dueline.v1.PreviewScheduleRequest
+	27,  // 108: dueline.v1.SchedulerService.Enqueue:input_type -> dueline.v1.EnqueueRequest
+	29,  // 109: dueline.v1.SchedulerService.GetRun:input_type -> dueline.v1.GetRunRequest
+	31,  // 110: dueline.v1.SchedulerService.GetRunLog:input_type -> dueline.v1.GetRunLogRequest
+	33,  // 111: dueline.v1.SchedulerService.ListRuns:input_type -> dueline.v1.ListRunsRequest
+	35,  // 112: dueline.v1.SchedulerService.ListFailures:input_type -> dueline.v1.ListFailuresRequest
+	37,  // 113: dueline.v1.SchedulerService.UpdateRun:input_type -> dueline.v1.UpdateRunRequest
+	39,  // 114: dueline.v1.SchedulerService.CancelRun:input_type -> dueline.v1.CancelRunRequest
+	41,  // 115: dueline.v1.SchedulerService.RetryRun:input_type -> dueline.v1.RetryRunRequest
+	43,  // 116: dueline.v1.SchedulerService.RepeatRun:input_type -> dueline.v1.RepeatRunRequest
+	45,  // 117: dueline.v1.SchedulerService.CancelRuns:input_type -> dueline.v1.CancelRunsRequest
+	47,  // 118: dueline.v1.SchedulerService.RetryRuns:input_type -> dueline.v1.RetryRunsRequest
+	49,  // 119: dueline.v1.SchedulerService.UpdateQueue:input_type -> dueline.v1.UpdateQueueRequest
+	51,  // 120: dueline.v1.SchedulerService.ListQueues:input_type -> dueline.v1.ListQueuesRequest
+	53,  // 121: dueline.v1.SchedulerService.Explain:input_type -> dueline.v1.ExplainRequest
+	55,  // 122: dueline.v1.SchedulerService.ReserveRun:input_type -> dueline.v1.ReserveRunRequest
+	57,  // 123: dueline.v1.SchedulerService.ReportResult:input_type -> dueline.v1.ReportResultRequest
+	59,  // 124: dueline.v1.SchedulerService.Heartbeat:input_type -> dueline.v1.HeartbeatRequest
+	61,  // 125: dueline.v1.SchedulerService.Subscribe:input_type -> dueline.v1.SubscribeRequest
+	65,  // 126: dueline.v1.SchedulerService.ListWorkers:input_type -> dueline.v1.ListWorkersRequest
+	67,  // 127: dueline.v1.SchedulerService.SignalRun:input_type -> dueline.v1.SignalRunRequest
+	73,  // 128: dueline.v1.SchedulerService.ListSteps:input_type -> dueline.v1.ListStepsRequest
+	75,  // 129: dueline.v1.SchedulerService.ListDependencies:input_type -> dueline.v1.ListDependenciesRequest
+	77,  // 130: dueline.v1.SchedulerService.StoreStep:input_type -> dueline.v1.StoreStepRequest
+	79,  // 131: dueline.v1.SchedulerService.StartWait:input_type -> dueline.v1.StartWaitRequest
+	81,  // 132: dueline.v1.SchedulerService.AddChild:input_type -> dueline.v1.AddChildRequest
+	69,  // 133: dueline.v1.SchedulerService.PublishEvent:input_type -> dueline.v1.PublishEventRequest
+	71,  // 134: dueline.v1.SchedulerService.ListEvents:input_type -> dueline.v1.ListEventsRequest
+	83,  // 135: dueline.v1.SchedulerService.ApplyManifest:input_type -> dueline.v1.ApplyManifestRequest
+	85,  // 136: dueline.v1.SchedulerService.ListApps:input_type -> dueline.v1.ListAppsRequest
+	87,  // 137: dueline.v1.SchedulerService.DeleteApp:input_type -> dueline.v1.DeleteAppRequest
+	89,  // 138: dueline.v1.SchedulerService.InvokeCapability:input_type -> dueline.v1.InvokeCapabilityRequest
+	91,  // 139: dueline.v1.SchedulerService.AdvanceClock:input_type -> dueline.v1.AdvanceClockRequest
+	93,  // 140: dueline.v1.SchedulerService.GetServerInfo:input_type -> dueline.v1.GetServerInfoRequest
+	1,   // 141: dueline.v1.SchedulerService.UpsertJob:output_type -> dueline.v1.UpsertJobResponse
+	3,   // 142: dueline.v1.SchedulerService.SyncJobs:output_type -> dueline.v1.SyncJobsResponse
+	6,   // 143: dueline.v1.SchedulerService.GetJob:output_type -> dueline.v1.GetJobResponse
+	8,   // 144: dueline.v1.SchedulerService.ListJobs:output_type -> dueline.v1.ListJobsResponse
+	10,  // 145: dueline.v1.SchedulerService.DeleteJob:output_type -> dueline.v1.DeleteJobResponse
+	12,  // 146: dueline.v1.SchedulerService.PauseJob:output_type -> dueline.v1.PauseJobResponse
+	14,  // 147: dueline.v1.SchedulerService.ResumeJob:output_type -> dueline.v1.ResumeJobResponse
+	16,  // 148: dueline.v1.SchedulerService.ListRevisions:output_type -> dueline.v1.ListRevisionsResponse
+	18,  // 149: dueline.v1.SchedulerService.ClaimDue:output_type -> dueline.v1.ClaimDueResponse
+	20,  // 150: dueline.v1.SchedulerService.RunNow:output_type -> dueline.v1.RunNowResponse
+	22,  // 151: dueline.v1.SchedulerService.Backfill:output_type -> dueline.v1.BackfillResponse
+	24,  // 152: dueline.v1.SchedulerService.ListSkips:output_type -> dueline.v1.ListSkipsResponse
+	26,  // 153: dueline.v1.SchedulerService.PreviewSchedule:output_type -> dueline.v1.PreviewScheduleResponse
+	28,  // 154: dueline.v1.SchedulerService.Enqueue:output_type -> dueline.v1.EnqueueResponse
+	30,  // 155: dueline.v1.SchedulerService.GetRun:output_type -> dueline.v1.GetRunResponse
+	32,  // 156: dueline.v1.SchedulerService.GetRunLog:output_type -> dueline.v1.GetRunLogResponse
+	34,  // 157: dueline.v1.SchedulerService.ListRuns:output_type -> dueline.v1.ListRunsResponse
+	36,  // 158: dueline.v1.SchedulerService.ListFailures:output_type -> dueline.v1.ListFailuresResponse
+	38,  // 159: dueline.v1.SchedulerService.UpdateRun:output_type -> dueline.v1.UpdateRunResponse
+	40,  // 160: dueline.v1.SchedulerService.CancelRun:output_type -> dueline.v1.CancelRunResponse
+	42,  // 161: dueline.v1.SchedulerService.RetryRun:output_type -> dueline.v1.RetryRunResponse
+	44,  // 162: dueline.v1.SchedulerService.RepeatRun:output_type -> dueline.v1.RepeatRunResponse
+	46,  // 163: dueline.v1.SchedulerService.CancelRuns:output_type -> dueline.v1.CancelRunsResponse
+	48,  // 164: dueline.v1.SchedulerService.RetryRuns:output_type -> dueline.v1.RetryRunsResponse
+	50,  // 165: dueline.v1.SchedulerService.UpdateQueue:output_type -> dueline.v1.UpdateQueueResponse
+	52,  // 166: dueline.v1.SchedulerService.ListQueues:output_type -> dueline.v1.ListQueuesResponse
+	54,  // 167: dueline.v1.SchedulerService.Explain:output_type -> dueline.v1.ExplainResponse
+	56,  // 168: dueline.v1.SchedulerService.ReserveRun:output_type -> dueline.v1.ReserveRunResponse
+	58,  // 169: dueline.v1.SchedulerService.ReportResult:output_type -> dueline.v1.ReportResultResponse
+	60,  // 170: dueline.v1.SchedulerService.Heartbeat:output_type -> dueline.v1.HeartbeatResponse
+	64,  // 171: dueline.v1.SchedulerService.Subscribe:output_type -> dueline.v1.SubscribeResponse
+	66,  // 172: dueline.v1.SchedulerService.ListWorkers:output_type -> dueline.v1.ListWorkersResponse
+	68,  // 173: dueline.v1.SchedulerService.SignalRun:output_type -> dueline.v1.SignalRunResponse
+	74,  // 174: dueline.v1.SchedulerService.ListSteps:output_type -> dueline.v1.ListStepsResponse
+	76,  // 175: dueline.v1.SchedulerService.ListDependencies:output_type -> dueline.v1.ListDependenciesResponse
+	78,  // 176: dueline.v1.SchedulerService.StoreStep:output_type -> dueline.v1.StoreStepResponse
+	80,  // 177: dueline.v1.SchedulerService.StartWait:output_type -> dueline.v1.StartWaitResponse
+	82,  // 178: dueline.v1.SchedulerService.AddChild:output_type -> dueline.v1.AddChildResponse
+	70,  // 179: dueline.v1.SchedulerService.PublishEvent:output_type -> dueline.v1.PublishEventResponse
+	72,  // 180: dueline.v1.SchedulerService.ListEvents:output_type -> dueline.v1.ListEventsResponse
+	84,  // 181: dueline.v1.SchedulerService.ApplyManifest:output_type -> dueline.v1.ApplyManifestResponse
+	86,  // 182: dueline.v1.SchedulerService.ListApps:output_type -> dueline.v1.ListAppsResponse
+	88,  // 183: dueline.v1.SchedulerService.DeleteApp:output_type -> dueline.v1.DeleteAppResponse
+	90,  // 184: dueline.v1.SchedulerService.InvokeCapability:output_type -> dueline.v1.InvokeCapabilityResponse
+	92,  // 185: dueline.v1.SchedulerService.AdvanceClock:output_type -> dueline.v1.AdvanceClockResponse
+	94,  // 186: dueline.v1.SchedulerService.GetServerInfo:output_type -> dueline.v1.GetServerInfoResponse
+	141, // [141:187] is the sub-list for method output_type
+	95,  // [95:141] is the sub-list for method input_type
+	95,  // [95:95] is the sub-list for extension type_name
+	95,  // [95:95] is the sub-list for extension extendee
+	0,   // [0:95] is the sub-list for field type_name
 }
 
 func init() { file_dueline_v1_service_proto_init() }
@@ -7826,29 +7994,29 @@ func file_dueline_v1_service_proto_init() {
 		(*UpdateRunRequest_BinaryData)(nil),
 	}
 	file_dueline_v1_service_proto_msgTypes[39].OneofWrappers = []any{}
-	file_dueline_v1_service_proto_msgTypes[43].OneofWrappers = []any{}
 	file_dueline_v1_service_proto_msgTypes[45].OneofWrappers = []any{}
 	file_dueline_v1_service_proto_msgTypes[47].OneofWrappers = []any{}
-	file_dueline_v1_service_proto_msgTypes[59].OneofWrappers = []any{}
-	file_dueline_v1_service_proto_msgTypes[60].OneofWrappers = []any{
+	file_dueline_v1_service_proto_msgTypes[49].OneofWrappers = []any{}
+	file_dueline_v1_service_proto_msgTypes[61].OneofWrappers = []any{}
+	file_dueline_v1_service_proto_msgTypes[62].OneofWrappers = []any{
 		(*StepCall_Step)(nil),
 		(*StepCall_Wait)(nil),
 	}
-	file_dueline_v1_service_proto_msgTypes[67].OneofWrappers = []any{}
 	file_dueline_v1_service_proto_msgTypes[69].OneofWrappers = []any{}
-	file_dueline_v1_service_proto_msgTypes[75].OneofWrappers = []any{}
-	file_dueline_v1_service_proto_msgTypes[77].OneofWrappers = []any{
+	file_dueline_v1_service_proto_msgTypes[71].OneofWrappers = []any{}
+	file_dueline_v1_service_proto_msgTypes[77].OneofWrappers = []any{}
+	file_dueline_v1_service_proto_msgTypes[79].OneofWrappers = []any{
 		(*StartWaitRequest_DelayMs)(nil),
 		(*StartWaitRequest_DeadlineAt)(nil),
 	}
-	file_dueline_v1_service_proto_msgTypes[79].OneofWrappers = []any{}
+	file_dueline_v1_service_proto_msgTypes[81].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_dueline_v1_service_proto_rawDesc), len(file_dueline_v1_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   97,
+			NumMessages:   99,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -40,6 +40,7 @@ const (
 	SchedulerService_UpdateRun_FullMethodName        = "/dueline.v1.SchedulerService/UpdateRun"
 	SchedulerService_CancelRun_FullMethodName        = "/dueline.v1.SchedulerService/CancelRun"
 	SchedulerService_RetryRun_FullMethodName         = "/dueline.v1.SchedulerService/RetryRun"
+	SchedulerService_RepeatRun_FullMethodName        = "/dueline.v1.SchedulerService/RepeatRun"
 	SchedulerService_CancelRuns_FullMethodName       = "/dueline.v1.SchedulerService/CancelRuns"
 	SchedulerService_RetryRuns_FullMethodName        = "/dueline.v1.SchedulerService/RetryRuns"
 	SchedulerService_UpdateQueue_FullMethodName      = "/dueline.v1.SchedulerService/UpdateQueue"
@@ -140,8 +141,14 @@ type SchedulerServiceClient interface {
 	CancelRun(ctx context.Context, in *CancelRunRequest, opts ...grpc.CallOption) (*CancelRunResponse, error)
 	// Makes a failed or cancelled run pending again, with fresh retries and its
 	// history; FAILED_PRECONDITION for any other, or if its job now has another
-	// script_name. ALREADY_EXISTS while another run holds its unique_key.
+	// script_name. ALREADY_EXISTS while another run holds its unique_key. A run
+	// that has begun to undo its steps goes on with that, and one that has undone
+	// them is refused.
 	RetryRun(ctx context.Context, in *RetryRunRequest, opts ...grpc.CallOption) (*RetryRunResponse, error)
+	// Makes a new run with the type, data and options of a finished one. It has no
+	// parent, `after`, `run_at`, debounce or start deadline. FAILED_PRECONDITION if
+	// the run is unfinished, or a step that would be copied has been undone.
+	RepeatRun(ctx context.Context, in *RepeatRunRequest, opts ...grpc.CallOption) (*RepeatRunResponse, error)
 	// Cancels every unfinished run that matches, in bounded batches. Needs at
 	// least one filter.
 	CancelRuns(ctx context.Context, in *CancelRunsRequest, opts ...grpc.CallOption) (*CancelRunsResponse, error)
@@ -430,6 +437,16 @@ func (c *schedulerServiceClient) RetryRun(ctx context.Context, in *RetryRunReque
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(RetryRunResponse)
 	err := c.cc.Invoke(ctx, SchedulerService_RetryRun_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *schedulerServiceClient) RepeatRun(ctx context.Context, in *RepeatRunRequest, opts ...grpc.CallOption) (*RepeatRunResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RepeatRunResponse)
+	err := c.cc.Invoke(ctx, SchedulerService_RepeatRun_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -753,8 +770,14 @@ type SchedulerServiceServer interface {
 	CancelRun(context.Context, *CancelRunRequest) (*CancelRunResponse, error)
 	// Makes a failed or cancelled run pending again, with fresh retries and its
 	// history; FAILED_PRECONDITION for any other, or if its job now has another
-	// script_name. ALREADY_EXISTS while another run holds its unique_key.
+	// script_name. ALREADY_EXISTS while another run holds its unique_key. A run
+	// that has begun to undo its steps goes on with that, and one that has undone
+	// them is refused.
 	RetryRun(context.Context, *RetryRunRequest) (*RetryRunResponse, error)
+	// Makes a new run with the type, data and options of a finished one. It has no
+	// parent, `after`, `run_at`, debounce or start deadline. FAILED_PRECONDITION if
+	// the run is unfinished, or a step that would be copied has been undone.
+	RepeatRun(context.Context, *RepeatRunRequest) (*RepeatRunResponse, error)
 	// Cancels every unfinished run that matches, in bounded batches. Needs at
 	// least one filter.
 	CancelRuns(context.Context, *CancelRunsRequest) (*CancelRunsResponse, error)
@@ -901,6 +924,9 @@ func (UnimplementedSchedulerServiceServer) CancelRun(context.Context, *CancelRun
 }
 func (UnimplementedSchedulerServiceServer) RetryRun(context.Context, *RetryRunRequest) (*RetryRunResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method RetryRun not implemented")
+}
+func (UnimplementedSchedulerServiceServer) RepeatRun(context.Context, *RepeatRunRequest) (*RepeatRunResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RepeatRun not implemented")
 }
 func (UnimplementedSchedulerServiceServer) CancelRuns(context.Context, *CancelRunsRequest) (*CancelRunsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CancelRuns not implemented")
@@ -1369,6 +1395,24 @@ func _SchedulerService_RetryRun_Handler(srv interface{}, ctx context.Context, de
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(SchedulerServiceServer).RetryRun(ctx, req.(*RetryRunRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _SchedulerService_RepeatRun_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RepeatRunRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SchedulerServiceServer).RepeatRun(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SchedulerService_RepeatRun_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SchedulerServiceServer).RepeatRun(ctx, req.(*RepeatRunRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -1884,6 +1928,10 @@ var SchedulerService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "RetryRun",
 			Handler:    _SchedulerService_RetryRun_Handler,
+		},
+		{
+			MethodName: "RepeatRun",
+			Handler:    _SchedulerService_RepeatRun_Handler,
 		},
 		{
 			MethodName: "CancelRuns",

@@ -23,6 +23,60 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// How far a run has got with undoing its steps.
+type UndoState int32
+
+const (
+	// It has not begun to.
+	UndoState_UNDO_STATE_UNSPECIFIED UndoState = 0
+	// Some steps are still to be undone. If the run has finished, RetryRun goes on
+	// with them.
+	UndoState_UNDO_STATE_UNDOING UndoState = 1
+	// All are undone, and nothing revives the run.
+	UndoState_UNDO_STATE_UNDONE UndoState = 2
+)
+
+// Enum value maps for UndoState.
+var (
+	UndoState_name = map[int32]string{
+		0: "UNDO_STATE_UNSPECIFIED",
+		1: "UNDO_STATE_UNDOING",
+		2: "UNDO_STATE_UNDONE",
+	}
+	UndoState_value = map[string]int32{
+		"UNDO_STATE_UNSPECIFIED": 0,
+		"UNDO_STATE_UNDOING":     1,
+		"UNDO_STATE_UNDONE":      2,
+	}
+)
+
+func (x UndoState) Enum() *UndoState {
+	p := new(UndoState)
+	*p = x
+	return p
+}
+
+func (x UndoState) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (UndoState) Descriptor() protoreflect.EnumDescriptor {
+	return file_dueline_v1_status_proto_enumTypes[0].Descriptor()
+}
+
+func (UndoState) Type() protoreflect.EnumType {
+	return &file_dueline_v1_status_proto_enumTypes[0]
+}
+
+func (x UndoState) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use UndoState.Descriptor instead.
+func (UndoState) EnumDescriptor() ([]byte, []int) {
+	return file_dueline_v1_status_proto_rawDescGZIP(), []int{0}
+}
+
 // Why a run was cancelled.
 type CancelCause int32
 
@@ -71,11 +125,11 @@ func (x CancelCause) String() string {
 }
 
 func (CancelCause) Descriptor() protoreflect.EnumDescriptor {
-	return file_dueline_v1_status_proto_enumTypes[0].Descriptor()
+	return file_dueline_v1_status_proto_enumTypes[1].Descriptor()
 }
 
 func (CancelCause) Type() protoreflect.EnumType {
-	return &file_dueline_v1_status_proto_enumTypes[0]
+	return &file_dueline_v1_status_proto_enumTypes[1]
 }
 
 func (x CancelCause) Number() protoreflect.EnumNumber {
@@ -84,7 +138,7 @@ func (x CancelCause) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use CancelCause.Descriptor instead.
 func (CancelCause) EnumDescriptor() ([]byte, []int) {
-	return file_dueline_v1_status_proto_rawDescGZIP(), []int{0}
+	return file_dueline_v1_status_proto_rawDescGZIP(), []int{1}
 }
 
 // Where a run stands.
@@ -136,11 +190,11 @@ func (x JobState) String() string {
 }
 
 func (JobState) Descriptor() protoreflect.EnumDescriptor {
-	return file_dueline_v1_status_proto_enumTypes[1].Descriptor()
+	return file_dueline_v1_status_proto_enumTypes[2].Descriptor()
 }
 
 func (JobState) Type() protoreflect.EnumType {
-	return &file_dueline_v1_status_proto_enumTypes[1]
+	return &file_dueline_v1_status_proto_enumTypes[2]
 }
 
 func (x JobState) Number() protoreflect.EnumNumber {
@@ -149,7 +203,7 @@ func (x JobState) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use JobState.Descriptor instead.
 func (JobState) EnumDescriptor() ([]byte, []int) {
-	return file_dueline_v1_status_proto_rawDescGZIP(), []int{1}
+	return file_dueline_v1_status_proto_rawDescGZIP(), []int{2}
 }
 
 // How a try ended.
@@ -214,11 +268,11 @@ func (x Outcome) String() string {
 }
 
 func (Outcome) Descriptor() protoreflect.EnumDescriptor {
-	return file_dueline_v1_status_proto_enumTypes[2].Descriptor()
+	return file_dueline_v1_status_proto_enumTypes[3].Descriptor()
 }
 
 func (Outcome) Type() protoreflect.EnumType {
-	return &file_dueline_v1_status_proto_enumTypes[2]
+	return &file_dueline_v1_status_proto_enumTypes[3]
 }
 
 func (x Outcome) Number() protoreflect.EnumNumber {
@@ -227,7 +281,7 @@ func (x Outcome) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Outcome.Descriptor instead.
 func (Outcome) EnumDescriptor() ([]byte, []int) {
-	return file_dueline_v1_status_proto_rawDescGZIP(), []int{2}
+	return file_dueline_v1_status_proto_rawDescGZIP(), []int{3}
 }
 
 // What keeps a run or a job from starting.
@@ -282,6 +336,8 @@ const (
 	ReasonCode_REASON_CODE_TASK_CONFLICT ReasonCode = 22
 	// A handler that timed out is still going, and holds the key or the job's slot.
 	ReasonCode_REASON_CODE_HANDLER_OVERRUN ReasonCode = 23
+	// It has been cancelled or has failed for good, and is undoing its steps.
+	ReasonCode_REASON_CODE_UNDOING ReasonCode = 29
 	// Its handler waits for an event, or the job listens for one.
 	ReasonCode_REASON_CODE_EVENT ReasonCode = 30
 )
@@ -313,6 +369,7 @@ var (
 		21: "REASON_CODE_BLOCKED_BY_PARENT",
 		22: "REASON_CODE_TASK_CONFLICT",
 		23: "REASON_CODE_HANDLER_OVERRUN",
+		29: "REASON_CODE_UNDOING",
 		30: "REASON_CODE_EVENT",
 	}
 	ReasonCode_value = map[string]int32{
@@ -340,6 +397,7 @@ var (
 		"REASON_CODE_BLOCKED_BY_PARENT": 21,
 		"REASON_CODE_TASK_CONFLICT":     22,
 		"REASON_CODE_HANDLER_OVERRUN":   23,
+		"REASON_CODE_UNDOING":           29,
 		"REASON_CODE_EVENT":             30,
 	}
 )
@@ -355,11 +413,11 @@ func (x ReasonCode) String() string {
 }
 
 func (ReasonCode) Descriptor() protoreflect.EnumDescriptor {
-	return file_dueline_v1_status_proto_enumTypes[3].Descriptor()
+	return file_dueline_v1_status_proto_enumTypes[4].Descriptor()
 }
 
 func (ReasonCode) Type() protoreflect.EnumType {
-	return &file_dueline_v1_status_proto_enumTypes[3]
+	return &file_dueline_v1_status_proto_enumTypes[4]
 }
 
 func (x ReasonCode) Number() protoreflect.EnumNumber {
@@ -368,7 +426,7 @@ func (x ReasonCode) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ReasonCode.Descriptor instead.
 func (ReasonCode) EnumDescriptor() ([]byte, []int) {
-	return file_dueline_v1_status_proto_rawDescGZIP(), []int{3}
+	return file_dueline_v1_status_proto_rawDescGZIP(), []int{4}
 }
 
 // A run as an observer reads it.
@@ -464,7 +522,11 @@ type JobStatus struct {
 	// The name of the signal that it waits for. Only while pending.
 	AwaitedSignal string `protobuf:"bytes,45,opt,name=awaited_signal,json=awaitedSignal,proto3" json:"awaited_signal,omitempty"`
 	// Its payload came from an event. See JobPayload.from_event.
-	FromEvent     bool `protobuf:"varint,70,opt,name=from_event,json=fromEvent,proto3" json:"from_event,omitempty"`
+	FromEvent bool `protobuf:"varint,70,opt,name=from_event,json=fromEvent,proto3" json:"from_event,omitempty"`
+	// Whether it has begun to undo its steps, and how far that has got.
+	UndoState UndoState `protobuf:"varint,60,opt,name=undo_state,json=undoState,proto3,enum=dueline.v1.UndoState" json:"undo_state,omitempty"`
+	// The run that RepeatRun made this one from; otherwise empty.
+	RepeatOf      string `protobuf:"bytes,61,opt,name=repeat_of,json=repeatOf,proto3" json:"repeat_of,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -811,6 +873,20 @@ func (x *JobStatus) GetFromEvent() bool {
 	return false
 }
 
+func (x *JobStatus) GetUndoState() UndoState {
+	if x != nil {
+		return x.UndoState
+	}
+	return UndoState_UNDO_STATE_UNSPECIFIED
+}
+
+func (x *JobStatus) GetRepeatOf() string {
+	if x != nil {
+		return x.RepeatOf
+	}
+	return ""
+}
+
 type isJobStatus_Body interface {
 	isJobStatus_Body()
 }
@@ -1126,7 +1202,7 @@ var File_dueline_v1_status_proto protoreflect.FileDescriptor
 const file_dueline_v1_status_proto_rawDesc = "" +
 	"\n" +
 	"\x17dueline/v1/status.proto\x12\n" +
-	"dueline.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf6\x0e\n" +
+	"dueline.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc9\x0f\n" +
 	"\tJobStatus\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x19\n" +
 	"\bjob_type\x18\x02 \x01(\tR\ajobType\x12*\n" +
@@ -1181,7 +1257,10 @@ const file_dueline_v1_status_proto_rawDesc = "" +
 	"\x11start_deadline_at\x18( \x01(\v2\x1a.google.protobuf.TimestampR\x0fstartDeadlineAt\x12%\n" +
 	"\x0eawaited_signal\x18- \x01(\tR\rawaitedSignal\x12\x1d\n" +
 	"\n" +
-	"from_event\x18F \x01(\bR\tfromEvent\x1a7\n" +
+	"from_event\x18F \x01(\bR\tfromEvent\x124\n" +
+	"\n" +
+	"undo_state\x18< \x01(\x0e2\x15.dueline.v1.UndoStateR\tundoState\x12\x1b\n" +
+	"\trepeat_of\x18= \x01(\tR\brepeatOf\x1a7\n" +
 	"\tTagsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x06\n" +
@@ -1210,7 +1289,11 @@ const file_dueline_v1_status_proto_rawDesc = "" +
 	"\aoutcome\x18\x05 \x01(\x0e2\x13.dueline.v1.OutcomeR\aoutcome\"N\n" +
 	"\x06Reason\x12*\n" +
 	"\x04code\x18\x01 \x01(\x0e2\x16.dueline.v1.ReasonCodeR\x04code\x12\x18\n" +
-	"\amessage\x18\x02 \x01(\tR\amessage*\x97\x01\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage*V\n" +
+	"\tUndoState\x12\x1a\n" +
+	"\x16UNDO_STATE_UNSPECIFIED\x10\x00\x12\x16\n" +
+	"\x12UNDO_STATE_UNDOING\x10\x01\x12\x15\n" +
+	"\x11UNDO_STATE_UNDONE\x10\x02*\x97\x01\n" +
 	"\vCancelCause\x12\x1c\n" +
 	"\x18CANCEL_CAUSE_UNSPECIFIED\x10\x00\x12\x1a\n" +
 	"\x16CANCEL_CAUSE_REQUESTED\x10\x01\x12\x17\n" +
@@ -1233,7 +1316,7 @@ const file_dueline_v1_status_proto_rawDesc = "" +
 	"\x11OUTCOME_CANCELLED\x10\x05\x12\x15\n" +
 	"\x11OUTCOME_TIMED_OUT\x10\x06\x12\x10\n" +
 	"\fOUTCOME_LOST\x10\a\x12\x15\n" +
-	"\x11OUTCOME_SUSPENDED\x10\b*\xc7\x05\n" +
+	"\x11OUTCOME_SUSPENDED\x10\b*\xe0\x05\n" +
 	"\n" +
 	"ReasonCode\x12\x1b\n" +
 	"\x17REASON_CODE_UNSPECIFIED\x10\x00\x12\x17\n" +
@@ -1260,7 +1343,8 @@ const file_dueline_v1_status_proto_rawDesc = "" +
 	"\x15REASON_CODE_DEBOUNCED\x10\x14\x12!\n" +
 	"\x1dREASON_CODE_BLOCKED_BY_PARENT\x10\x15\x12\x1d\n" +
 	"\x19REASON_CODE_TASK_CONFLICT\x10\x16\x12\x1f\n" +
-	"\x1bREASON_CODE_HANDLER_OVERRUN\x10\x17\x12\x15\n" +
+	"\x1bREASON_CODE_HANDLER_OVERRUN\x10\x17\x12\x17\n" +
+	"\x13REASON_CODE_UNDOING\x10\x1d\x12\x15\n" +
 	"\x11REASON_CODE_EVENT\x10\x1eB\x88\x01\n" +
 	"\x0ecom.dueline.v1B\vStatusProtoP\x01Z dueline/gen/dueline/v1;duelinev1\xa2\x02\x03DXX\xaa\x02\n" +
 	"Dueline.V1\xca\x02\n" +
@@ -1278,48 +1362,50 @@ func file_dueline_v1_status_proto_rawDescGZIP() []byte {
 	return file_dueline_v1_status_proto_rawDescData
 }
 
-var file_dueline_v1_status_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
+var file_dueline_v1_status_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
 var file_dueline_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_dueline_v1_status_proto_goTypes = []any{
-	(CancelCause)(0),              // 0: dueline.v1.CancelCause
-	(JobState)(0),                 // 1: dueline.v1.JobState
-	(Outcome)(0),                  // 2: dueline.v1.Outcome
-	(ReasonCode)(0),               // 3: dueline.v1.ReasonCode
-	(*JobStatus)(nil),             // 4: dueline.v1.JobStatus
-	(*RunInfo)(nil),               // 5: dueline.v1.RunInfo
-	(*Progress)(nil),              // 6: dueline.v1.Progress
-	(*TryLog)(nil),                // 7: dueline.v1.TryLog
-	(*Reason)(nil),                // 8: dueline.v1.Reason
-	nil,                           // 9: dueline.v1.JobStatus.TagsEntry
-	(*timestamppb.Timestamp)(nil), // 10: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 11: google.protobuf.Duration
+	(UndoState)(0),                // 0: dueline.v1.UndoState
+	(CancelCause)(0),              // 1: dueline.v1.CancelCause
+	(JobState)(0),                 // 2: dueline.v1.JobState
+	(Outcome)(0),                  // 3: dueline.v1.Outcome
+	(ReasonCode)(0),               // 4: dueline.v1.ReasonCode
+	(*JobStatus)(nil),             // 5: dueline.v1.JobStatus
+	(*RunInfo)(nil),               // 6: dueline.v1.RunInfo
+	(*Progress)(nil),              // 7: dueline.v1.Progress
+	(*TryLog)(nil),                // 8: dueline.v1.TryLog
+	(*Reason)(nil),                // 9: dueline.v1.Reason
+	nil,                           // 10: dueline.v1.JobStatus.TagsEntry
+	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 12: google.protobuf.Duration
 }
 var file_dueline_v1_status_proto_depIdxs = []int32{
-	1,  // 0: dueline.v1.JobStatus.state:type_name -> dueline.v1.JobState
-	10, // 1: dueline.v1.JobStatus.orig_run_at:type_name -> google.protobuf.Timestamp
-	10, // 2: dueline.v1.JobStatus.run_at:type_name -> google.protobuf.Timestamp
-	11, // 3: dueline.v1.JobStatus.backoff_initial_interval:type_name -> google.protobuf.Duration
-	10, // 4: dueline.v1.JobStatus.added_at:type_name -> google.protobuf.Timestamp
-	10, // 5: dueline.v1.JobStatus.started_at:type_name -> google.protobuf.Timestamp
-	10, // 6: dueline.v1.JobStatus.finished_at:type_name -> google.protobuf.Timestamp
-	10, // 7: dueline.v1.JobStatus.expires_at:type_name -> google.protobuf.Timestamp
-	5,  // 8: dueline.v1.JobStatus.run_info:type_name -> dueline.v1.RunInfo
-	9,  // 9: dueline.v1.JobStatus.tags:type_name -> dueline.v1.JobStatus.TagsEntry
-	10, // 10: dueline.v1.JobStatus.scheduled_for:type_name -> google.protobuf.Timestamp
-	0,  // 11: dueline.v1.JobStatus.cancel_cause:type_name -> dueline.v1.CancelCause
-	6,  // 12: dueline.v1.JobStatus.progress:type_name -> dueline.v1.Progress
-	10, // 13: dueline.v1.JobStatus.start_deadline_at:type_name -> google.protobuf.Timestamp
-	10, // 14: dueline.v1.RunInfo.start:type_name -> google.protobuf.Timestamp
-	10, // 15: dueline.v1.RunInfo.end:type_name -> google.protobuf.Timestamp
-	2,  // 16: dueline.v1.RunInfo.outcome:type_name -> dueline.v1.Outcome
-	10, // 17: dueline.v1.TryLog.started_at:type_name -> google.protobuf.Timestamp
-	2,  // 18: dueline.v1.TryLog.outcome:type_name -> dueline.v1.Outcome
-	3,  // 19: dueline.v1.Reason.code:type_name -> dueline.v1.ReasonCode
-	20, // [20:20] is the sub-list for method output_type
-	20, // [20:20] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	2,  // 0: dueline.v1.JobStatus.state:type_name -> dueline.v1.JobState
+	11, // 1: dueline.v1.JobStatus.orig_run_at:type_name -> google.protobuf.Timestamp
+	11, // 2: dueline.v1.JobStatus.run_at:type_name -> google.protobuf.Timestamp
+	12, // 3: dueline.v1.JobStatus.backoff_initial_interval:type_name -> google.protobuf.Duration
+	11, // 4: dueline.v1.JobStatus.added_at:type_name -> google.protobuf.Timestamp
+	11, // 5: dueline.v1.JobStatus.started_at:type_name -> google.protobuf.Timestamp
+	11, // 6: dueline.v1.JobStatus.finished_at:type_name -> google.protobuf.Timestamp
+	11, // 7: dueline.v1.JobStatus.expires_at:type_name -> google.protobuf.Timestamp
+	6,  // 8: dueline.v1.JobStatus.run_info:type_name -> dueline.v1.RunInfo
+	10, // 9: dueline.v1.JobStatus.tags:type_name -> dueline.v1.JobStatus.TagsEntry
+	11, // 10: dueline.v1.JobStatus.scheduled_for:type_name -> google.protobuf.Timestamp
+	1,  // 11: dueline.v1.JobStatus.cancel_cause:type_name -> dueline.v1.CancelCause
+	7,  // 12: dueline.v1.JobStatus.progress:type_name -> dueline.v1.Progress
+	11, // 13: dueline.v1.JobStatus.start_deadline_at:type_name -> google.protobuf.Timestamp
+	0,  // 14: dueline.v1.JobStatus.undo_state:type_name -> dueline.v1.UndoState
+	11, // 15: dueline.v1.RunInfo.start:type_name -> google.protobuf.Timestamp
+	11, // 16: dueline.v1.RunInfo.end:type_name -> google.protobuf.Timestamp
+	3,  // 17: dueline.v1.RunInfo.outcome:type_name -> dueline.v1.Outcome
+	11, // 18: dueline.v1.TryLog.started_at:type_name -> google.protobuf.Timestamp
+	3,  // 19: dueline.v1.TryLog.outcome:type_name -> dueline.v1.Outcome
+	4,  // 20: dueline.v1.Reason.code:type_name -> dueline.v1.ReasonCode
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_dueline_v1_status_proto_init() }
@@ -1337,7 +1423,7 @@ func file_dueline_v1_status_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_dueline_v1_status_proto_rawDesc), len(file_dueline_v1_status_proto_rawDesc)),
-			NumEnums:      4,
+			NumEnums:      5,
 			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,

@@ -36,6 +36,9 @@ const (
 	StepKind_STEP_KIND_SIGNAL StepKind = 3
 	// A wait for child runs.
 	StepKind_STEP_KIND_CHILDREN StepKind = 4
+	// The undoing of the FUNCTION that has the same name, item and number. Made by
+	// StoreStep.
+	StepKind_STEP_KIND_UNDO StepKind = 5
 	// A wait for an event.
 	StepKind_STEP_KIND_EVENT StepKind = 10
 	// A wait for the first of several signals and events.
@@ -50,6 +53,7 @@ var (
 		2:  "STEP_KIND_TIMER",
 		3:  "STEP_KIND_SIGNAL",
 		4:  "STEP_KIND_CHILDREN",
+		5:  "STEP_KIND_UNDO",
 		10: "STEP_KIND_EVENT",
 		11: "STEP_KIND_ANY",
 	}
@@ -59,6 +63,7 @@ var (
 		"STEP_KIND_TIMER":       2,
 		"STEP_KIND_SIGNAL":      3,
 		"STEP_KIND_CHILDREN":    4,
+		"STEP_KIND_UNDO":        5,
 		"STEP_KIND_EVENT":       10,
 		"STEP_KIND_ANY":         11,
 	}
@@ -200,7 +205,9 @@ type Step struct {
 	ArgumentsJson string `protobuf:"bytes,14,opt,name=arguments_json,json=argumentsJson,proto3" json:"arguments_json,omitempty"`
 	// It was stored with no started_after, as by version 0.1. Its run's steps are
 	// matched by order alone.
-	IsLegacy      bool `protobuf:"varint,15,opt,name=is_legacy,json=isLegacy,proto3" json:"is_legacy,omitempty"`
+	IsLegacy bool `protobuf:"varint,15,opt,name=is_legacy,json=isLegacy,proto3" json:"is_legacy,omitempty"`
+	// A FUNCTION that is undone if its run is cancelled or fails for good.
+	HasUndo       bool `protobuf:"varint,20,opt,name=has_undo,json=hasUndo,proto3" json:"has_undo,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -340,6 +347,13 @@ func (x *Step) GetIsLegacy() bool {
 	return false
 }
 
+func (x *Step) GetHasUndo() bool {
+	if x != nil {
+		return x.HasUndo
+	}
+	return false
+}
+
 // A run that another waits, or waited, for.
 type Dependency struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -411,7 +425,7 @@ var File_dueline_v1_workflow_proto protoreflect.FileDescriptor
 const file_dueline_v1_workflow_proto_rawDesc = "" +
 	"\n" +
 	"\x19dueline/v1/workflow.proto\x12\n" +
-	"dueline.v1\x1a\x17dueline/v1/status.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd9\x04\n" +
+	"dueline.v1\x1a\x17dueline/v1/status.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf4\x04\n" +
 	"\x04Step\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12(\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x14.dueline.v1.StepKindR\x04kind\x12\x1d\n" +
@@ -434,18 +448,20 @@ const file_dueline_v1_workflow_proto_rawDesc = "" +
 	"\ffinish_order\x18\f \x01(\x05R\vfinishOrder\x12#\n" +
 	"\rstarted_after\x18\r \x01(\x05R\fstartedAfter\x12%\n" +
 	"\x0earguments_json\x18\x0e \x01(\tR\rargumentsJson\x12\x1b\n" +
-	"\tis_legacy\x18\x0f \x01(\bR\bisLegacy\"c\n" +
+	"\tis_legacy\x18\x0f \x01(\bR\bisLegacy\x12\x19\n" +
+	"\bhas_undo\x18\x14 \x01(\bR\ahasUndo\"c\n" +
 	"\n" +
 	"Dependency\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12*\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x14.dueline.v1.JobStateR\x05state\x12\x12\n" +
-	"\x04info\x18\x03 \x01(\tR\x04info*\xa8\x01\n" +
+	"\x04info\x18\x03 \x01(\tR\x04info*\xbc\x01\n" +
 	"\bStepKind\x12\x19\n" +
 	"\x15STEP_KIND_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12STEP_KIND_FUNCTION\x10\x01\x12\x13\n" +
 	"\x0fSTEP_KIND_TIMER\x10\x02\x12\x14\n" +
 	"\x10STEP_KIND_SIGNAL\x10\x03\x12\x16\n" +
-	"\x12STEP_KIND_CHILDREN\x10\x04\x12\x13\n" +
+	"\x12STEP_KIND_CHILDREN\x10\x04\x12\x12\n" +
+	"\x0eSTEP_KIND_UNDO\x10\x05\x12\x13\n" +
 	"\x0fSTEP_KIND_EVENT\x10\n" +
 	"\x12\x11\n" +
 	"\rSTEP_KIND_ANY\x10\v*\xa2\x01\n" +

@@ -169,7 +169,7 @@ class Child:
     def _stop(self, attempt: Attempt, reason: StopReason) -> None:
         if attempt is self._attempt:
             self._executor.stop(attempt, reason)
-            self.send("stopping", reason)
+            self.send("stopping" if attempt.stop_reason else "finishing_step", reason)
 
     def _on_close(self) -> None:
         self._soon(self._executor.closing.set)

@@ -159,6 +159,11 @@ class ChildProcess:
         if reason == self._unlogged_stop:
             self._unlogged_stop = None
 
+    def _on_finishing_step(self, reason: StopReason) -> None:
+        """A cancel lets a step with an undo finish, however long that takes."""
+        if not self._unlogged_stop:
+            self._cancel_kill_timer()
+
     def _on_result(self, result: TryResult) -> None:
         attempt, self._attempt = self._attempt, None
         assert attempt

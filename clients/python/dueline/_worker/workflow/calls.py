@@ -24,6 +24,8 @@ async def store_step(
     client: ServerClient, attempt: Attempt, request: pb.StoreStepRequest
 ) -> workflow_pb2.Step | None:
     request.run_id, request.lease_token = attempt.run.id, attempt.token
+    if attempt.step_queue and request.HasField("try_timeout_ms"):
+        attempt.step_queue.on_new_timeout(attempt, request.try_timeout_ms)
     if request.outcome == OUTCOME_SUCCEEDED and await _on_stream(client, attempt, request):
         return workflow_pb2.Step(
             state=workflow_pb2.STEP_STATE_SUCCEEDED,

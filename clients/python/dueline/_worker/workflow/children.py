@@ -9,6 +9,7 @@ from dueline._worker.attempt import Attempt, current_attempt
 from dueline._worker.workflow.ledger import Ledger, running_step
 from dueline.v1 import payload_pb2
 from dueline.v1 import service_pb2 as pb
+from dueline.v1.workflow_pb2 import STEP_KIND_UNDO
 
 T = TypeVar("T")
 
@@ -25,7 +26,8 @@ def add_child_request(
     request = pb.AddChildRequest(child=child, key=key, epoch=attempt.epoch)
     request.started_after = step.started_after if step else ledger.turns.last_answered
     if step:
-        _, request.step_name, request.step_number, request.step_item = step.ids_key
+        kind, request.step_name, number, request.step_item = step.ids_key
+        request.step_number = -number if kind == STEP_KIND_UNDO else number
     elif current_attempt.get() is not attempt:
         # A thread inherits no context, so this one may belong to any step that is in flight.
         request.is_detached = True

@@ -1,5 +1,6 @@
 """Matches one try's calls with the steps and waits that earlier tries stored."""
 
+import functools
 import json
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -8,7 +9,13 @@ from typing import Any
 from dueline._series import Arguments, Series
 from dueline._worker.results import PermanentFailure
 from dueline._worker.workflow.naming import StepKey
-from dueline.v1.workflow_pb2 import STEP_STATE_STARTED, Step
+from dueline.v1.workflow_pb2 import (
+    STEP_KIND_UNDO,
+    STEP_STATE_FAILED,
+    STEP_STATE_STARTED,
+    STEP_STATE_SUCCEEDED,
+    Step,
+)
 
 
 def notes_of(step: Step | None) -> dict[str, Any]:
@@ -20,7 +27,7 @@ def notes_of(step: Step | None) -> dict[str, Any]:
 class History:
     """Its caller holds a lock."""
 
-    def __init__(self, steps: Sequence[Step]) -> None:
+    def __init__(self, steps: Sequence[Step], is_legacy: bool = False) -> None:
         # Each key is a plain tuple, which equals its StepKey and is quicker to make.
         self._steps = {(s.kind, s.name, s.number, s.item): s for s in steps}
         self._notes = {key: notes_of(s) for key, s in self._steps.items() if s.arguments_json}
@@ -32,7 +39,7 @@ class History:
                 self._series[kind, name].varying.update(notes.get("varying", ()))
         made = (key for key, s in reversed(self._steps.items()) if s.state != STEP_STATE_STARTED)
         self._unclaimed_last = next(made, None)
-        self._is_as_upgraded = bool(steps) and all(step.is_legacy for step in steps)
+        self._is_as_upgraded = is_legacy and all(step.is_legacy for step in steps)
 
     def __len__(self) -> int:
         return len(self._steps)
@@ -41,6 +48,17 @@ class History:
     def has_caught_up(self) -> bool:
         """Whether this try has called the last stored step, so that a new one is progress."""
         return self._unclaimed_last is None
+
+    @functools.cached_property
+    def to_be_undone(self) -> set[tuple[Any, ...]]:
+        """The keys of the steps that have an undo, may have taken effect, and are not undone."""
+        return {
+            key
+            for key, step in self._steps.items()
+            if step.has_undo
+            and step.state != STEP_STATE_FAILED
+            and self._steps.get((STEP_KIND_UNDO, *key[1:]), Step()).state != STEP_STATE_SUCCEEDED
+        }
 
     def match(self, key: StepKey) -> tuple[StepKey, StepKey, Step | None]:
         """Returns the key to store the call by, the key that its ids derive from, and its step.

@@ -3,18 +3,21 @@
 import threading
 import time
 from collections import Counter
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from types import CodeType
-from typing import Any
+from typing import Any, NamedTuple
 
+from dueline._conversion import Converter
 from dueline._worker.attempt import Attempt
 from dueline._worker.results import Cancelled, PermanentFailure
 from dueline._worker.workflow.arguments import ArgumentReader
 from dueline._worker.workflow.history import History
 from dueline._worker.workflow.naming import Step, StepKey, key_of
 from dueline._worker.workflow.outcomes import StoredFailure
+from dueline._worker.workflow.step_timeouts import StepTimeouts
 from dueline._worker.workflow.turns import Turns, result_of, uncancellable
 from dueline.v1 import workflow_pb2
 from dueline.v1.workflow_pb2 import STEP_KIND_FUNCTION, StepKind
@@ -33,6 +36,8 @@ class Call:
     # Its `step_key` and its children derive from this, which is nearly always `key`.
     ids_key: StepKey
     started_after: int
+    # Set if it was given an undo, a retry policy or a timeout.
+    options: Step | None = None
     stored: workflow_pb2.Step | None = None
     # Its place in `Turns`, while it has one.
     finish_order: int = 0
@@ -47,6 +52,14 @@ class Call:
     def is_replayed(self) -> bool:
         """Whether an earlier try stored its outcome."""
         return self.stored is not None and self.stored.finish_order > 0
+
+
+class Reached(NamedTuple):
+    """A step that is to be undone, as the replay has found it."""
+
+    call: Call
+    converter: Converter
+    function: Callable[[], Any]
 
 
 current_step: ContextVar[Call | None] = ContextVar("dueline_step", default=None)
@@ -95,6 +108,10 @@ class Ledger:
         self.dropped: str | None = None
         # `dueline.testing` suspends the try after a new step, to call the handler again.
         self.suspends_after_step = False
+        self.is_undoing = attempt.run.undoing
+        self.reached: list[Reached] = []
+        self.has_begun_undoing = False
+        self.timeouts = StepTimeouts(attempt.run.timeout_ms)
         self._attempt = attempt
         self._ending: BaseException | None = None
         self._is_closed = False
@@ -224,7 +241,10 @@ class Ledger:
             if key.item:
                 raise PermanentFailure(f"{key} is called twice; give each call an item of its own")
             key = StepKey(kind, key.name, number)
-        return Call(self._attempt, key, key, key, self.turns.last_answered)
+        options = name if isinstance(name, Step) and name.has_options else None
+        if options and kind != STEP_KIND_FUNCTION:
+            raise PermanentFailure(f"{key} can have no undo, retry_policy or timeout_ms")
+        return Call(self._attempt, key, key, key, self.turns.last_answered, options)
 
     async def until_none_in_flight(self, blocking: bool) -> None:
         while True:

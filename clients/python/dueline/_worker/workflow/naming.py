@@ -3,13 +3,17 @@
 import hashlib
 import json
 import re
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple
 
+from dueline._errors import InvalidArgumentError
 from dueline._fingerprint import fingerprint_text
+from dueline._policies import RetryPolicy
 from dueline._worker.results import PermanentFailure
-from dueline.v1.workflow_pb2 import STEP_KIND_FUNCTION, StepKind
+from dueline.v1.workflow_pb2 import STEP_KIND_FUNCTION, STEP_KIND_UNDO, StepKind
 
+_KINDS_IN_WORDS = {STEP_KIND_FUNCTION: "step", STEP_KIND_UNDO: "the undo of step"}
 _MAX_ITEM_CHARACTERS = 200
 # How much of an event's name is kept in front of a digest.
 _KEPT_CHARACTERS = 100
@@ -24,6 +28,24 @@ class Step:
     _: KW_ONLY
     item: Any = None
     """Tells the calls of one name apart in any order: an id, or any value with a JSON form."""
+    undo: Callable[[Any], Any] | None = None
+    """Is called with the step's value if the run is cancelled or fails for good."""
+    retry_policy: RetryPolicy | None = None
+    """The fields that it sets replace the run's, for this step and for its undo."""
+    timeout_ms: int | None = None
+    """Replaces the run's timeout while this step or its undo runs. 0 means none."""
+
+    def __post_init__(self) -> None:
+        if self.undo is not None and not callable(self.undo):
+            raise InvalidArgumentError("undo: must be a function, not the result of a call")
+        if not isinstance(self.retry_policy, RetryPolicy | None):
+            raise InvalidArgumentError("retry_policy: must be a RetryPolicy")
+        if not isinstance(self.timeout_ms, int | None) or (self.timeout_ms or 0) < 0:
+            raise InvalidArgumentError("timeout_ms: must be a whole number that is at least 0")
+
+    @property
+    def has_options(self) -> bool:
+        return (self.undo, self.retry_policy, self.timeout_ms) != (None, None, None)
 
 
 class StepKey(NamedTuple):
@@ -35,7 +57,7 @@ class StepKey(NamedTuple):
     item: str = ""
 
     def __str__(self) -> str:
-        what = f"{'step' if self.kind == STEP_KIND_FUNCTION else 'the wait'} {self.name!r}"
+        what = f"{_KINDS_IN_WORDS.get(self.kind, 'the wait')} {self.name!r}"
         if self.item:
             return f"{what} with the item {self.item!r}"
         return what if self.number == 1 else f"call {self.number} of {what}"

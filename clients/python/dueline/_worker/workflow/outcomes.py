@@ -58,8 +58,8 @@ class StepFailed(StoredFailure):
     It is made from what was stored, on the first try too, and so has no `__cause__`.
     """
 
-    def __init__(self, name: str, info: str) -> None:
-        super().__init__(name, f"step {name!r} failed: {failure_message(info)}")
+    def __init__(self, name: str, info: str, what: str = "step") -> None:
+        super().__init__(name, f"{what} {name!r} failed: {failure_message(info)}")
         self.info: Any = json_or_text(info)
         """What was stored of the error: its "message", and its "type" or a Failure's `info`."""
         self._classes = self.info.pop(_CLASSES, []) if isinstance(self.info, dict) else []

@@ -1,14 +1,16 @@
 """What steps and waits share: finding a call's outcome, storing it, and answering in turn."""
 
+import asyncio
+import concurrent.futures
 import json
 import time
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from dueline._client.styles import Blocking
 from dueline._errors import FailedPreconditionError, InvalidArgumentError, PermissionDeniedError
 from dueline._fields import FIELD_ERRORS, build
 from dueline._worker.attempt import Attempt
-from dueline._worker.results import PermanentFailure
+from dueline._worker.results import PermanentFailure, Suspended
 from dueline._worker.server_calls import Link, ServerCall
 from dueline._worker.workflow import calls
 from dueline._worker.workflow.history import History
@@ -16,7 +18,7 @@ from dueline._worker.workflow.ledger import Call, Ledger
 from dueline._worker.workflow.turns import result_of, uncancellable
 from dueline.v1 import service_pb2 as pb
 from dueline.v1.status_pb2 import OUTCOME_CANCELLED
-from dueline.v1.workflow_pb2 import STEP_STATE_STARTED, Step
+from dueline.v1.workflow_pb2 import STEP_KIND_UNDO, STEP_STATE_STARTED, Step
 
 T = TypeVar("T")
 
@@ -26,6 +28,9 @@ LASTING_REFUSALS = (InvalidArgumentError, FailedPreconditionError, PermissionDen
 # The steps that threads replay side by side pause for about this long in all, within these bounds.
 _REPLAY_PAUSES_S = 1.0
 _LEAST_PAUSE_S, _MOST_PAUSE_S = 0.001, 0.05
+
+# How long the other branches of a replay get to reach the steps that are to be undone.
+_REACHING_S = 5.0
 
 _compact_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
@@ -49,7 +54,7 @@ class Replay:
         """The first call reads every stored step, and the others wait for that."""
         with ledger.lock:
             if not self._attempt.run.step_count and ledger.history is None:
-                ledger.history = History([])
+                ledger.history = History([], self._attempt.run.is_legacy)
             if ledger.history is not None:
                 return ledger.history
             is_first = ledger.loading is None
@@ -58,7 +63,8 @@ class Replay:
             history = History([])
             try:
                 with ledger.ending_on_error():
-                    history = History(await self._link.call(calls.list_steps, self._attempt))
+                    steps = await self._link.call(calls.list_steps, self._attempt)
+                    history = History(steps, self._attempt.run.is_legacy)
             finally:
                 ledger.turns.last_given = history.last_finish_order
                 ledger.history = history
@@ -68,7 +74,10 @@ class Replay:
 
     async def _answer_in_turn(self, ledger: Ledger, call: Call, step: Step) -> None:
         order, started_after = call.finish_order or step.finish_order, step.started_after
-        if ledger.turns.answer_if_next(order, started_after, has_joined=bool(call.finish_order)):
+        if ledger.is_undoing:
+            # Always pausing lets a sibling be reached before a stored failure cancels it.
+            started_after = -1
+        elif ledger.turns.answer_if_next(order, started_after, has_joined=bool(call.finish_order)):
             call.finish_order = 0
             return
         pause_s = None
@@ -78,6 +87,18 @@ class Replay:
         call.finish_order = call.finish_order or ledger.turns.join(order)
         await ledger.turns.wait(call.finish_order, started_after, pause_s)
         ledger.leave_line(call, is_answered=True)
+        if ledger.has_begun_undoing:
+            await self._stop_replay(ledger)
+
+    async def _stop_replay(self, ledger: Ledger) -> NoReturn:
+        """Holds a call that an undoing try may not make, while other branches get further."""
+        if isinstance(self, Blocking):
+            concurrent.futures.wait([ledger.over], _REACHING_S)
+        else:
+            await asyncio.wait([asyncio.wrap_future(ledger.over)], timeout=_REACHING_S)
+        if ledger.has_begun_undoing:
+            await result_of(ledger.over, blocking=isinstance(self, Blocking))
+        raise ledger.end_with(Suspended("undoing"))
 
     async def _store_abandoned(self, ledger: Ledger) -> None:
         """Stores the cancels of steps, now that the handler goes on without their outcomes.
@@ -93,6 +114,8 @@ class Replay:
 
     async def _store_step(self, call: Call, link: Link | None = None, **fields: Any) -> Step | None:
         fields["duration_ms"] = round((time.monotonic() - call.began_at) * 1000)
+        if call.options:
+            fields |= _option_fields(Ledger.of(self._attempt), call, "is_start" in fields)
         return await self._write(calls.store_step, pb.StoreStepRequest, call, fields, link)
 
     async def _write(
@@ -103,9 +126,9 @@ class Replay:
         fields: dict[str, Any],
         link: Link | None = None,
     ) -> T:
-        history, key, run = Ledger.of(self._attempt).history, call.key, self._attempt.run
-        assert history is not None
-        is_progress = history.has_caught_up
+        ledger, key, run = Ledger.of(self._attempt), call.key, self._attempt.run
+        assert ledger.history is not None
+        is_progress = ledger.history.has_caught_up or ledger.is_undoing
         fields.update(
             name=key.name,
             number=key.number,
@@ -127,6 +150,21 @@ class Replay:
             # The server has just done the same.
             run.attempts = run.redeliveries = 0
         return step
+
+
+def _option_fields(ledger: Ledger, call: Call, is_start: bool) -> dict[str, Any]:
+    options, is_undo = call.options, call.key.kind == STEP_KIND_UNDO
+    assert options
+    fields: dict[str, Any] = {"is_undo": is_undo, "has_undo": bool(options.undo) and not is_undo}
+    if options.retry_policy:
+        fields["retry_policy"] = options.retry_policy.to_proto()
+    if options.timeout_ms is not None or ledger.is_undoing:
+        timeouts = ledger.timeouts
+        left_ms = (
+            timeouts.begin(call.key, options.timeout_ms) if is_start else timeouts.end(call.key)
+        )
+        fields["try_timeout_ms"] = left_ms
+    return fields
 
 
 def cannot_be_stored(call: Call, error: Exception) -> PermanentFailure:

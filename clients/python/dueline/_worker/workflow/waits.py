@@ -172,6 +172,8 @@ class Waits(Replay):
         """Returns the wait once it has ended. `fields` is called only if the wait is new."""
         step = call.stored
         if not step or step.state == STEP_STATE_WAITING:
+            if ledger.is_undoing:
+                await self._stop_replay(ledger)
             # Up to here the handler may still cancel the wait, as the loser of a race.
             await self._let_steps_finish(ledger)
             ledger.raise_unless_open()

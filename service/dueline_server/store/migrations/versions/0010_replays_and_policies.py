@@ -38,6 +38,7 @@ def _record_how_steps_were_called() -> None:
     op.add_column("steps", sa.Column("finish_order", sa.Integer))
     op.add_column("steps", sa.Column("started_after", sa.Integer))
     op.add_column("steps", sa.Column("arguments", sa.LargeBinary))
+    op.add_column("steps", sa.Column("has_undo", sa.SmallInteger))
     op.drop_index("steps_by_key", "steps")
     key = ("run_seq", "name", "item", "kind", "number")
     create_index("steps_by_key", "steps", *key, where="number > 0", unique=True)
@@ -49,27 +50,21 @@ def _record_how_children_were_added() -> None:
         sa.Column("run_seq", sa.BigInteger, primary_key=True),
         sa.Column("identity", Uuid, primary_key=True),
         sa.Column("place", Uuid),
+        sa.Column("step", Uuid),
         sa.Column("child_id", Uuid, nullable=False),
         sa.Column("epoch", Name, nullable=False),
         sa.Column("started_after", sa.Integer, nullable=False),
         sa.Column("arguments", sa.LargeBinary, nullable=False),
     )
-    create_index("child_calls_by_place", "child_calls", "place", where="place IS NOT NULL")
+    create_index(
+        "child_calls_by_place", "child_calls", "place", "run_seq", where="place IS NOT NULL"
+    )
     op.create_table(
         "child_series",
         sa.Column("run_seq", sa.BigInteger, primary_key=True),
         sa.Column("series", Uuid, primary_key=True),
         sa.Column("state", sa.LargeBinary, nullable=False),
     )
-    parents = op.create_table(
-        "legacy_parents", sa.Column("run_seq", sa.BigInteger, primary_key=True)
-    )
-    with step("noting the runs that have children already"):
-        for name in ("live_runs", "finished_runs"):
-            runs = sa.table(name, sa.column("seq"), sa.column("phase"), sa.column("children"))
-            # A run that has succeeded, which is phase 4, is never tried again.
-            under_way = sa.select(runs.c.seq).where(runs.c.children > 0, runs.c.phase != 4)
-            op.execute(parents.insert().from_select(["run_seq"], under_way))
 
 
 def _remember_retired_jobs() -> None:
