@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from dueline import Client, RunFailedError, Task, Worker
+from dueline import Client, Task, Worker
 from tests.cli.command import Cli
 from tests.schedules.manual import python_examples, run_example
 from tests.sdk.statuses import WAIT_S, outcomes
@@ -50,8 +50,7 @@ def test_the_examples_in_the_manual_run(live_server, monkeypatch):
         assert client.enqueue(page["nightly"].bind(shards=3)).result(WAIT_S) == 30
         ended = [client.wait_for_run(page[name].id, WAIT_S) for name in ("total", "claim")]
         assert [run.run_info[-1].info for run in ended] == ["30", '"paid"']
-        with pytest.raises(RunFailedError, match="out of stock"):
-            client.enqueue(page["order"].bind(item="unicorn")).result(WAIT_S)
+        assert client.enqueue(page["deliver"].bind("unicorn")).result(WAIT_S) == "sorry sent to 7"
 
 
 def test_the_tree_draws_a_run_with_its_steps_children_and_dependents(

@@ -82,3 +82,20 @@ def test_a_handler_goes_on_from_the_step_with_new_keys(live_server, client, star
         ("mail", '{"about":"b"}'),
         ("receipt", "{}"),
     ]
+
+
+def test_a_repeat_keeps_its_tags_and_hears_the_events_that_its_copied_waits_left(
+    live_server, client, start
+):
+    @task
+    def payments(ctx):
+        return [ctx.wait_for_event(name, timeout=0) for name in ("paid", "checked", "paid")]
+
+    first = live_server.api.enqueue("payments", tags={"order": "42"})
+    for name, data in (("paid", 1), ("checked", 2), ("paid", 3)):
+        client.publish(name, data)
+    start(Worker(live_server.address, tasks=[payments], grace=0))
+    assert client.wait_for_run(first, WAIT_S).run_info[-1].info == "[1,2,3]"
+    second = client.repeat_run(first, from_step="checked")
+    assert client.wait_for_run(second.id, WAIT_S).run_info[-1].info == "[1,2,3]"
+    assert len(live_server.api.all_runs(tags={"order": "42"})) == 2

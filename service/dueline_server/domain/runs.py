@@ -130,6 +130,8 @@ class Spec(NamedTuple):
     tags: Tags = ()
     # The id of the run that RepeatRun made it from.
     repeat_of: str = ""
+    # For a repeat, the instant from which the first run of its line heard events.
+    hears_since: int = 0
 
     @property
     def is_from_event(self) -> bool:

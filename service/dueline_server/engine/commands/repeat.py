@@ -10,6 +10,7 @@ from dueline_server.domain.ids import new_id
 from dueline_server.domain.runs import InsertParams, Lane, Run, Spec, callers_key
 from dueline_server.engine import transitions
 from dueline_server.engine.commands.runs import lock_visible_run, state_in_words, visible_run
+from dueline_server.engine.coordination import listening
 from dueline_server.engine.routing import Routes
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.runs import rows, slots
@@ -62,7 +63,15 @@ def _params_of(tx: Transaction, run: Run, lane: Lane) -> InsertParams:
         key = quoted(callers_key(run.unique_key))
         raise AlreadyExists(f"unique_key: {key} is held by another unfinished run")
     # The repeat is the root of a family of its own, and belongs to no job that has been deleted.
-    spec = spec._replace(repeat_of=run.id, root_run_id="", depth=0, start_within_ms=0)
+    root = rows.load(tx, [root_id := spec.root_run_id or run.id]).get(root_id)
+    spec = spec._replace(
+        repeat_of=run.id,
+        hears_since=listening.hears_since(root.run if root else None),
+        event_seq=spec.event_seq if spec.is_from_event else 0,
+        root_run_id="",
+        depth=0,
+        start_within_ms=0,
+    )
     is_orphan = bool(run.job_name) and routes.is_orphan(run)
     return InsertParams(
         lane=route._replace(suspect=False),
@@ -70,6 +79,7 @@ def _params_of(tx: Transaction, run: Run, lane: Lane) -> InsertParams:
         priority=run.priority,
         timeout_ms=run.timeout_ms,
         tenant_id=run.tenant_id,
+        tags=spec.tags,
         unique_key=run.unique_key,
         slot_key=None if is_orphan else run.slot_key,
         job_name=None if is_orphan else run.job_name,

@@ -50,7 +50,7 @@ def listen(tx: Transaction, new: Sequence[NewWait]) -> None:
     added = []
     for run, position, awaited in new:
         root = roots.get(root_id) if (root_id := root_ids[run.id]) else run
-        since_at = _hears_since(root) - awaited.look_back_us
+        since_at = hears_since(root) - awaited.look_back_us
         except_seq = Spec.decode(run.spec).event_seq
         for name, key in awaited.events:
             topic = events.topic_of(name, key, run.tenant_id)
@@ -62,12 +62,14 @@ def listen(tx: Transaction, new: Sequence[NewWait]) -> None:
     listeners.insert(tx, added)
 
 
-def _hears_since(root: Run | None) -> int:
+def hears_since(root: Run | None) -> int:
     """When the events of a family begin. A root that has been pruned is older than all of them."""
     if root is None:
         return EARLIEST
+    if (spec := Spec.decode(root.spec)).hears_since:
+        return spec.hears_since
     # A run that a backfill made of an event also gets those that followed it during the pause.
-    if Spec.decode(root.spec).event_seq and root.scheduled_for is not None:
+    if spec.event_seq and root.scheduled_for is not None:
         return min(root.added_at, root.scheduled_for)
     return root.added_at
 

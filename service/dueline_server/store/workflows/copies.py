@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from dueline_server.domain.runs import Run
 from dueline_server.store.db.transaction import Transaction
-from dueline_server.store.tables import child_calls, dependencies, run_states, steps
+from dueline_server.store.tables import child_calls, dependencies, listeners, run_states, steps
 
 
 class Outline(NamedTuple):
@@ -45,9 +45,10 @@ def has_pruned_children(tx: Transaction, run: Run, waits: Collection[int]) -> bo
 
 
 def copy_steps(tx: Transaction, old: Run, new: Run, positions: Collection[int]) -> None:
-    """A wait for children takes along its links to them, which lead to their results."""
+    """A wait takes along its links to its children, and its note of the event that it got."""
     _copy(tx, steps, old, new, steps.c.position.in_(positions))
     _copy(tx, dependencies, old, new, dependencies.c.step.in_(positions))
+    _copy(tx, listeners, old, new, listeners.c.position.in_(positions))
 
 
 def copy_child_calls(
