@@ -28,6 +28,7 @@ def serve_until_signal(settings: Settings) -> None:
         raise CannotStart(f"--log-format takes text or json, not {settings.log_format!r}")
     logging.basicConfig(handlers=[logs.stderr_handler(settings.log_format)])
     logging.captureWarnings(True)
+    logging.getLogger("grpc._cython.cygrpc").addFilter(_is_not_about_a_lost_caller)
     logging.getLogger("dueline_server").setLevel(logging.INFO)
     _allow_open_files(2 * settings.max_connections + _OTHER_FILES)
     if settings.stop_with_stdin:
@@ -43,6 +44,11 @@ def _stop_at_end_of_input() -> None:
         while os.read(0, 4_096):
             pass
     os.kill(os.getpid(), signal.SIGTERM)
+
+
+def _is_not_about_a_lost_caller(record: logging.LogRecord) -> bool:
+    """gRPC logs an error with a traceback for each reply whose caller left without reading it."""
+    return not (record.exc_info and type(record.exc_info[1]).__name__ == "ExecuteBatchError")
 
 
 def _allow_open_files(wanted: int) -> None:

@@ -6,12 +6,14 @@ from collections.abc import Hashable
 from contextlib import suppress
 from typing import NamedTuple
 
+from google.protobuf.message import Message
+
 from dueline_server.domain.access import ANONYMOUS, Principal
 from dueline_server.domain.errors import Unavailable
 from dueline_server.domain.limits import KIB, MIB, size_in_words
 
 # A smaller reply costs no more than the open call that it belongs to.
-LARGE_REPLY_BYTES = 64 * KIB
+_LARGE_REPLY_BYTES = 64 * KIB
 
 
 class Limits(NamedTuple):
@@ -148,21 +150,23 @@ class OpenCall:
             share.slow_requests += change
         return all(share.slow_requests <= share.limits.slow_requests for share in self._shares)
 
-    def hold_reply(self, size: int, *, may_refuse: bool) -> None:
-        """Counts a reply as unread until the call is closed.
+    def hold_reply(self, response: Message, *, may_refuse: bool) -> bytes:
+        """Encodes a reply, and counts it as unread until the call is closed.
 
         gRPC cannot take back a reply once it has been handed one, so this is the last chance to
         refuse it. A reply that reports a change is never refused.
         """
-        if size < LARGE_REPLY_BYTES:
+        reply = response.SerializeToString()
+        if len(reply) < _LARGE_REPLY_BYTES:
             self.end_turn()
-            return
+            return reply
         if may_refuse:
             for share in self._shares:
                 share.check_replies_are_read()
-        self._unread_bytes = size
+        self._unread_bytes = len(reply)
         for share in self._shares:
-            share.unread_bytes += size
+            share.unread_bytes += len(reply)
+        return reply
 
     def close(self, _: object = None) -> None:
         self.end_turn()

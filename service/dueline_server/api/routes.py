@@ -190,10 +190,9 @@ def _unary(method: UnaryMethod, guard: Guard) -> Callable[[object, Context], Awa
             # The call is done once the caller has taken the reply, which is after this returns.
             context.add_done_callback(opened.close)  # type: ignore[arg-type]
             receive, decode = partial(_receive_request, context), method.from_protobuf
-            response = await method.call(authorization, principal, opened, receive, decode)
-            reply = response.SerializeToString()
-            opened.hold_reply(len(reply), may_refuse=method.is_query)
-            return reply
+            answering = method.call(authorization, principal, opened, receive, decode)
+            # No variable may keep the reply here, since a refusal leaves this frame in a cycle.
+            return opened.hold_reply(await answering, may_refuse=method.is_query)
         except Exception as error:
             await abort(context, method.name, error)
 
