@@ -7,7 +7,7 @@ from dueline_server.domain.times import NEVER, SECOND
 
 # The poller sets every alarm afresh each second, which also follows a clock that steps.
 _LONGEST_S = 60.0
-# Not worth a new timer.
+# A timer is not replaced by one that would ring only this much sooner.
 _NEGLIGIBLE_S = 0.002
 
 

@@ -53,7 +53,7 @@ class Poller:
             listener(now)
 
     async def watch_for_silence(self) -> None:
-        """A loop of its own, since a poll waits for the very writer that may be stuck."""
+        """Notices a stuck writer. It cannot be part of the poll, which waits for the writer."""
         while True:
             await asyncio.sleep(POLL_INTERVAL_S)
             self._writer.give_up_if_stuck()

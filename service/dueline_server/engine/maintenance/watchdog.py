@@ -12,7 +12,7 @@ from dueline_server.store.db.database import Database
 
 log = logging.getLogger(__name__)
 
-# Between them, these free a lock within seven seconds.
+# With these two, a stalled server's locks are freed within seven seconds.
 _SILENT_FOR_US = 5 * SECOND
 _EVERY_S = 2.0
 

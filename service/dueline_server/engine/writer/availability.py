@@ -1,4 +1,4 @@
-"""When this server could not take workers' heartbeats, so that they lose no lease for it."""
+"""Tracks when this server could not store heartbeats, so that no worker loses a lease for it."""
 
 import time
 
@@ -6,13 +6,13 @@ from dueline_server.store.db.transaction import Transaction
 
 # The poller commits every second. A longer gap means that the process or its database stood still.
 _LONGEST_GAP_S = 3.0
-# After a transaction as slow as the first, workers have the second to catch up with heartbeats.
+# After a slow transaction, no lease that ended during it is reaped until workers can catch up.
 _SLOW_TRANSACTION_S = 0.5
 _CATCH_UP_S = 1.0
 
 
 class Availability:
-    """On an injected clock, only outages count."""
+    """With an injected clock it counts only outages, since real delays then mean nothing."""
 
     def __init__(self, *, real_time: bool) -> None:
         self._real_time = real_time
@@ -40,7 +40,7 @@ class Availability:
         return max(now if self.is_interrupted else self._since, self._skipped_to)
 
     def lag_s(self, oldest_message_s: float | None) -> float:
-        """How far behind with heartbeats it may be, given when the oldest unstored one came."""
+        """How long a heartbeat may have had to wait, given when the oldest unstored one came."""
         if not self._real_time:
             return 0.0
         now_s, behind_since = time.monotonic(), [self._began_s]
@@ -54,7 +54,7 @@ class Availability:
         self._began_s = time.monotonic()
 
     def note_commit(self, recovered_at: int | None) -> None:
-        """A transaction that was itself held up for long ends no interruption."""
+        """Ends an interruption, unless this transaction was itself slow enough to count as one."""
         if recovered_at is not None:
             self._since, self._is_interrupted = recovered_at, False
             self._last_commit_s = self._began_s

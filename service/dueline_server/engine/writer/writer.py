@@ -1,4 +1,4 @@
-"""The one writer: gathers waiting work into groups, commits each, then tells everyone."""
+"""The server's one writer. It commits waiting work in groups, and then answers the callers."""
 
 import asyncio
 import logging
@@ -71,7 +71,7 @@ class Writer:
         await self._backlog.until_uncrowded()
 
     def worker_lag_us(self) -> int:
-        """How far behind with results and heartbeats it may be. For its own thread."""
+        """How long a result or a heartbeat may have had to wait. Call it on the writer's thread."""
         oldest = self._backlog.oldest_from_workers(self._in_flight)
         return round(self.availability.lag_s(oldest) * SECOND)
 
@@ -83,17 +83,17 @@ class Writer:
             self._wanted.set()
 
     def expect_runs(self) -> None:
-        """Another server may have made runs ready."""
+        """Looks for runs that another server may have made ready."""
         self._wakeups.read_feed = True
         if self._consumers.any_has_capacity():
             self._wanted.set()
 
     def expect_room(self) -> None:
-        """A limit may have lifted without this server's knowledge."""
+        """Looks at limited queues again, since a limit may have lifted on another server."""
         self._on_dispatch_alarm(NEVER)
 
     def audit(self) -> None:
-        """Another server may have ended or cancelled tries that this one's streams hold."""
+        """Checks whether another server has ended or cancelled tries that our streams hold."""
         if self._consumers.holders:
             self._audit = True
             self._wanted.set()
@@ -243,7 +243,7 @@ class Writer:
         if has_dispatched and committed.now is not None and is_available:
             self._set_trouble(None)
         try:
-            # Workers first: a run's start is more urgent than the reply to its enqueue.
+            # Listeners go first, as a run's start is more urgent than the reply to its enqueue.
             for listener in self.commit_listeners:
                 listener(committed)
         finally:
