@@ -81,6 +81,7 @@ def test_it_finds_what_would_not_fit_and_what_has_no_task(cli, api):
 def test_it_passes_when_all_fits_and_can_be_told_of_other_workers(cli, api):
     api.enqueue("ship", data='{"order_id": 1}')
     api.enqueue("in-go")
+    api.upsert("backup", "command:shop")
     api.enqueue("ship", queue="urgent")
     assert cli("check", "checked_shop.py", "--ignore-type", "in-go") == (
         "Checked 1 run and 0 jobs: all fit.\n"
