@@ -53,6 +53,7 @@ def test_each_listening_job_gets_one_run_however_often_the_call_is_repeated(api)
     assert [(run.job_name, run.id) for run in api.all_runs()] == ticks(api.ListEvents().events[0])
     assert [run.id for run in api.all_runs()] == first.run_ids
     assert not api.PublishEvent(name="paid", key="7", event_id="7").duplicate
+    assert [run.id for run in api.all_runs(tags={"event": "placed", "key": "7"})] == first.run_ids
     assert REASON_CODE_EVENT in [reason.code for reason in api.Explain(job_name="a").reasons]
 
 

@@ -10,6 +10,7 @@ from dueline_server.engine.commands import events as commands
 from dueline_server.engine.engine import Engine
 from dueline_server.store.events.published import EventFilter
 from dueline_server.store.named_locks import Kind, Lock
+from dueline_server.store.schedules import jobs
 
 _MOST_TICKS_LISTED = 1_000
 
@@ -18,12 +19,16 @@ async def publish_event(
     engine: Engine, principal: Principal, request: pb.PublishEventRequest
 ) -> pb.PublishEventResponse:
     event = events.checked_event(request, principal)
-    # A run that was enqueued in SQL before this call must count as older than the event.
-    await engine.inbox.admit_committed()
+    locks = [Lock(Kind.EVENT_TOPIC, event.topic)]
+    if engine.shares_database:
+        # A run that was enqueued in SQL before this call must count as older than the event.
+        await engine.inbox.admit_committed()
+        names = await engine.storage.read(jobs.names_listening, [(event.name, event.tenant_id)])
+        locks += (Lock(Kind.JOB, name) for name in names)
     ticks, duplicate = await engine.storage.change(
         lambda tx: commands.publish_one(tx, principal, event),
         size=len(event.data),
-        locks=[Lock(Kind.EVENT_TOPIC, event.topic)],
+        locks=locks,
     )
     return pb.PublishEventResponse(
         run_ids=[tick.run_id for tick in ticks if tick.run_id],

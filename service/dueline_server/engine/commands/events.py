@@ -59,7 +59,7 @@ def _tick_jobs(tx: Transaction, fresh: Sequence[tuple[Event, str]]) -> None:
         for tenant_id in {None, event.tenant_id}:
             heard[event.name, tenant_id].append((event, traceparent))
     firing, ticks, advanced = Firing(tx), [], []
-    for stored in jobs.lock_listening(tx, heard):
+    for stored in jobs.lock(tx, jobs.names_listening(tx, heard)).values():
         job = stored.parsed()
         if not (own := heard.get((job.on_event, tenant_of(job)))):
             continue

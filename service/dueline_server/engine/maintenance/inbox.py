@@ -86,7 +86,7 @@ class Inbox:
 
     async def admit_committed(self) -> None:
         """Returns once the rows that are committed now have been admitted."""
-        if self._database.shared and (newest := await self._storage.read(inbox.newest_ids)):
+        if newest := await self._storage.read(inbox.newest_ids):
             await self.admit_named(newest)
 
     async def _admit_batch(self) -> bool:

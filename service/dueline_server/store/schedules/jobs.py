@@ -134,11 +134,11 @@ def lock(tx: Transaction, names: Collection[str]) -> dict[str, StoredJob]:
     return _by_name(tx.run(_LOCK_AND_LOAD, names=names) if names else [])
 
 
-def lock_listening(tx: Transaction, heard: Collection[tuple[str, int | None]]) -> list[StoredJob]:
-    """Takes the names and tenants of events, and locks at least the jobs that listen for them."""
+def names_listening(tx: Transaction, heard: Collection[tuple[str, int | None]]) -> list[str]:
+    """Takes the names and tenants of events, and names at least the jobs that listen for them."""
     tenant_ids = {tenant_id for _, tenant_id in heard if tenant_id is not None}
     found = tx.run(_LISTENING, events={name for name, _ in heard}, tenant_ids=tenant_ids)
-    return list(lock(tx, [name for (name,) in found]).values())
+    return [name for (name,) in found]
 
 
 def _by_name(found: Sequence[StoredJob]) -> dict[str, StoredJob]:
