@@ -25,7 +25,11 @@ from dueline._worker.threads import DaemonThreads, SingleThread
 
 class LocalExecutor(Executor):
     def __init__(self, code: UserCode, invoker: Invoker, only_thread: SingleThread | None) -> None:
-        """With `only_thread`, plain code runs there; otherwise on as many threads as it needs."""
+        """With `only_thread`, plain code runs there; otherwise on as many threads as it needs.
+
+        A plain handler's try then bypasses the event loop: any thread may start it, and
+        `on_result` is called on `only_thread`.
+        """
         super().__init__()
         self._code = code
         self._invoker = invoker
@@ -36,6 +40,7 @@ class LocalExecutor(Executor):
         self._variables = contextvars.copy_context()
         self._finished_on_threads: deque[tuple[Attempt, TryResult]] = deque()
         self._collection_due = False
+        self._reports_from_thread = only_thread is not None
         # Cancelling a task does not stop its `to_thread` calls, so the handler counts as running
         # until they end. After a cancel that is of use only in a child, which can be killed.
         self._reasons_to_await_threads = {"timed_out", "lost"}
@@ -52,6 +57,10 @@ class LocalExecutor(Executor):
         finally:
             self._threads.shutdown()
             self._lifespan_thread.shutdown()
+
+    def needs_loop(self, attempt: Attempt) -> bool:
+        adapters = self._code.adapters
+        return (adapters.get(attempt.run.job_type) or adapters[ANY_TYPE]).is_async
 
     def start(self, attempts: Sequence[Attempt]) -> None:
         self._invoker.middleware = built_in_middleware() + self._middleware
@@ -101,6 +110,9 @@ class LocalExecutor(Executor):
         except BaseException as error:
             result = self._after_error(adapter, attempt, error)
         attempt.thread_id = None
+        if self._reports_from_thread:
+            self.on_result(attempt, result)
+            return
         self._finished_on_threads.append((attempt, result))
         if not self._collection_due:
             self._collection_due = True

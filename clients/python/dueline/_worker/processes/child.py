@@ -89,6 +89,8 @@ class Child:
         self._connection = connection
         self._pid = os.getpid()
         self._send_lock = threading.Lock()
+        # Keeps word that a try is stopping from following its result, which another thread sends.
+        self._ending_lock = threading.Lock()
         self._main_thread = SingleThread()
         self._attempt: Attempt | None = None
         self._call_ids = itertools.count()
@@ -160,27 +162,32 @@ class Child:
         attempt = self._attempt = Attempt(payload_pb2.JobPayload.FromString(run))
         self._output = OutputForwarder(self.send)
         attempt.on_output = self._output.notice
-        self._soon(self._executor.start, [attempt])
+        if self._executor.needs_loop(attempt):
+            self._soon(self._executor.start, [attempt])
+        else:
+            self._executor.start([attempt])
 
     def _on_stop(self, reason: StopReason) -> None:
         if self._attempt:
             self._soon(self._stop, self._attempt, reason)
 
     def _stop(self, attempt: Attempt, reason: StopReason) -> None:
-        if attempt is self._attempt:
-            self._executor.stop(attempt, reason)
-            self.send("stopping" if attempt.stop_reason else "finishing_step", reason)
+        with self._ending_lock:
+            if attempt is self._attempt:
+                self._executor.stop(attempt, reason)
+                self.send("stopping" if attempt.stop_reason else "finishing_step", reason)
 
     def _on_close(self) -> None:
         self._soon(self._executor.closing.set)
 
     def _report(self, attempt: Attempt, result: TryResult) -> None:
-        self._attempt = None
+        with self._ending_lock:
+            self._attempt = None
         # What is still in a buffer would be lost if a later try got this process killed.
         with contextlib.suppress(Exception):
             sys.stdout.flush()
         self._output.flush(attempt)
-        self.send("result", result)
+        self.send("result", *result)
 
     def call_parent(self, *call: Any) -> Future[Any]:
         call_id = next(self._call_ids)

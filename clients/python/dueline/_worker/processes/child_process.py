@@ -164,7 +164,10 @@ class ChildProcess:
         if not self._unlogged_stop:
             self._cancel_kill_timer()
 
-    def _on_result(self, result: TryResult) -> None:
+    def _on_result(self, *fields: Any) -> None:
+        self._end_try(TryResult(*fields))
+
+    def _end_try(self, result: TryResult) -> None:
         attempt, self._attempt = self._attempt, None
         assert attempt
         self._cancel_kill_timer()
@@ -214,7 +217,7 @@ class ChildProcess:
             )
         else:
             failure_log.log_failure(attempt.run, error)
-        self._on_result(error_result(error))
+        self._end_try(error_result(error))
 
     def _how_it_ended(self) -> str:
         code = self._process.exitcode or 0
