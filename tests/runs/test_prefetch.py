@@ -99,6 +99,17 @@ def test_a_restricted_run_waits_for_room_and_nothing_passes_it(server, api, rest
     assert ids(received(stream)) == [restricted, last]
 
 
+def test_the_first_loss_of_a_run_that_was_sent_ahead_is_free(server, api):
+    started, waiting = enqueue_many(api, 2, retry_policy={"max_redeliveries": 1})
+    stream = api.subscribe(prefetch=1)
+    assert len(received(stream)) == 2
+    stream.cancel()
+    for redeliveries in {started: 1, waiting: 0}, {waiting: 1}, {}:
+        server.advance(LEASE_MS / 1_000 + 1)
+        assert {run.id: run.redeliveries for run in api.reserve(capacity=2)} == redeliveries
+    assert (api.outcomes(started), api.outcomes(waiting)) == (["LOST"] * 2, ["LOST"] * 3)
+
+
 def test_a_run_that_was_lost_is_not_put_at_risk_again(server, api):
     enqueue_many(api, 2)
     api.reserve(capacity=2)

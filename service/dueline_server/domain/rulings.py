@@ -27,6 +27,9 @@ def ruling(run: Run, report: Report, now: int, chance: float) -> tuple[Run, Repo
     if run.mismatch_since is not None and _shows_that_data_fits(report):
         # A workflow may meet another deploy at each wait, and gets a new window for it.
         run = run._replace(mismatch_since=None)
+    if report.outcome == tries.LOST and _has_free_loss(run):
+        # This cancels out the redelivery that the loss is about to cost.
+        return run._replace(redeliveries=run.redeliveries - 1), report
     if report.outcome == tries.TIMED_OUT:
         return run, report._replace(info=tries.timeout_info(run), delay_ms=None)
     if report.interrupted and not Spec.decode(run.spec).retries.max_redeliveries:
@@ -43,6 +46,11 @@ def possible_outcomes(run: Run, report: Report) -> tuple[Outcome, ...]:
         # A run that undoes its steps ends in a way of its own; see `domain.undoing`.
         return report.outcome, tries.CANCELLED, tries.FAILED_PERMANENTLY
     return (report.outcome,)
+
+
+def _has_free_loss(run: Run) -> bool:
+    """A run that was sent ahead may never have started, so its first loss costs it nothing."""
+    return bool(run.extra_ms) and all(each.outcome != tries.LOST for each in tries.ended_tries(run))
 
 
 def _shows_that_data_fits(report: Report) -> bool:
