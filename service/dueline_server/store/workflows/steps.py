@@ -17,11 +17,8 @@ from dueline_server.domain.steps import (
     StepKey,
 )
 from dueline_server.store.db.statement import Param, Row, Statement, any_row, columns_of, greatest
-from dueline_server.store.db.transaction import Reply, Transaction
-from dueline_server.store.runs.lookup import (
-    seq_of,
-)
-from dueline_server.store.tables import child_calls, run_states, steps
+from dueline_server.store.db.transaction import Transaction
+from dueline_server.store.tables import child_calls, steps
 
 _step = steps.c
 _of_run = _step.run_seq == Param("run_seq")
@@ -33,14 +30,8 @@ def _params(*names: str) -> dict[str, Any]:
     return {name: Param(name, _step[name].type) for name in names}
 
 
-# By the run's id, so that it can be sent together with the run's lock.
-_of_run_by_id = _step.run_seq == seq_of(Param("run_id", run_states.c.id.type))
 _has_key = [_step[name] == param for name, param in _params(*StepKey._fields).items()]
 _has_key.append(_step.number > 0)
-_FIND_BY_RUN_ID = Statement(_select.where(_of_run_by_id, *_has_key), returns=Step)
-_LAST_POSITION: Statement[tuple[int]] = Statement(
-    sa.select(_step.position).where(_of_run_by_id).order_by(_step.position.desc()).limit(1)
-)
 _FIND = Statement(_select.where(_of_run, *_has_key), returns=Step)
 _AT = Statement(_select.where(_at_position), returns=Step)
 _arguments_size = sa.func.coalesce(sa.func.length(_step.arguments), 0)
@@ -54,12 +45,6 @@ _SIZES: Statement[tuple[int, int]] = Statement(
 _BETWEEN = Statement(
     _select.where(_following, _step.position <= Param("last")).order_by(_step.position),
     returns=Step,
-)
-_INSERT: Statement[Row] = Statement(steps.insert().values(_params("run_seq", *Step._fields)))
-_UPDATE: Statement[Row] = Statement(
-    steps.update()
-    .where(_at_position)
-    .values(_params("state", "started_at", "finished_at", "value", "finish_order", "started_after"))
 )
 _MOVE_DEADLINE: Statement[Row] = Statement(
     steps.update()
@@ -100,14 +85,6 @@ _DELETE = Statement(
 )
 
 
-def send_find_for_try(tx: Transaction, run_id: str, key: StepKey) -> Reply[Step]:
-    return tx.send(_FIND_BY_RUN_ID, run_id=run_id, **key._asdict())
-
-
-def send_last_position(tx: Transaction, run_id: str) -> Reply[tuple[int]]:
-    return tx.send(_LAST_POSITION, run_id=run_id)
-
-
 def find(tx: Transaction, run: Run, key: StepKey) -> Step | None:
     return next(iter(tx.run(_FIND, run_seq=run.seq, **key._asdict())), None)
 
@@ -123,10 +100,6 @@ def sizes(tx: Transaction, run: Run, after: int, most: int) -> list[tuple[int, i
 
 def between(tx: Transaction, run: Run, after: int, last: int) -> list[Step]:
     return tx.run(_BETWEEN, run_seq=run.seq, after=after, last=last)
-
-
-def save(tx: Transaction, run: Run, step: Step, *, is_new: bool) -> None:
-    tx.send(_INSERT if is_new else _UPDATE, run_seq=run.seq, **step._asdict())
 
 
 def move_deadline(tx: Transaction, run: Run, deadline_at: int) -> None:
