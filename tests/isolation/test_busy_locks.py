@@ -1,5 +1,6 @@
 """Work whose lock is busy waits for that lock alone, while everything else commits."""
 
+import json
 import random
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -8,10 +9,11 @@ from contextlib import contextmanager
 import psycopg
 import pytest
 
-from dueline.v1.service_pb2 import EnqueueRequest, ReportResultRequest
+from dueline.v1.service_pb2 import CancelRunRequest, EnqueueRequest, ReportResultRequest
 from dueline_server.engine.writer import writer
 from tests.support.calls import CALL_TIMEOUT_S, refused, result
 from tests.support.link import Link
+from tests.support.rows import execute
 from tests.support.tools import eventually
 
 KEYED = {
@@ -78,6 +80,25 @@ def test_results_for_a_stuck_run_hold_up_no_others(postgres_db, api, halvings, m
         assert not any(call.done() for call in stuck)
     assert all(call.result().acks[0].accepted for call in stuck)
     assert halvings == []
+
+
+def test_a_cancel_and_a_run_from_sql_wait_for_their_own_locks(
+    postgres_db, server, api, halvings, monkeypatch
+):
+    monkeypatch.setattr(writer, "_DEADLINE_S", CALL_TIMEOUT_S)
+    run_id = api.enqueue(**KEYED["debounce_keys"])
+    options = json.dumps({"debounce": {"key": "stuck", "wait_ms": 1_000}})
+    with rows_locked(postgres_db, "debounce_keys"), rows_locked(postgres_db, "run_states"):
+        execute(postgres_db, "SELECT dueline.enqueue('work', '{}', ?)", options)
+        admitting = server.begin(server.engine.inbox.run_once())
+        cancel = api.stub.CancelRun.future(CancelRunRequest(run_id=run_id), CALL_TIMEOUT_S)
+        for _ in range(5):
+            api.enqueue(queue="other")
+            assert api.report(api.reserve(queues=["other"])[0]).accepted
+        assert not (admitting.done() or cancel.done())
+        assert halvings == []
+    admitting.result(CALL_TIMEOUT_S)
+    assert cancel.code().name == "OK"
 
 
 def test_a_call_that_waits_too_long_is_told_for_which_key(postgres_db, server, monkeypatch):

@@ -45,6 +45,10 @@ class Lock(NamedTuple):
         return f"the {self.kind} {quoted(callers_key(self.name))}"
 
 
+def of_run(run_id: str) -> list[Lock]:
+    return [Lock(Kind.RUN, run_id)]
+
+
 def _busy_rows(key: sa.Column[Any], is_named: Any = None) -> Statement[tuple[str]]:
     """Locks the named rows that are free, and selects the names of the others."""
     stored = sa.select(key).where(in_list(key, "names") if is_named is None else is_named)

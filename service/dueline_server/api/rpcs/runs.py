@@ -22,6 +22,7 @@ from dueline_server.engine.commands.explain import explain_job, explain_run
 from dueline_server.engine.commands.repeat import repeat
 from dueline_server.engine.engine import Engine
 from dueline_server.engine.writer.backlog import ITEM_BYTES
+from dueline_server.store import named_locks
 
 
 def wait_seconds(wait_ms: int) -> float:
@@ -89,7 +90,9 @@ async def update_run(
         binary=has("binary_data"),
     )
     loaded = await engine.storage.change(
-        lambda tx: commands.update(tx, principal, run_id, change), size=request.ByteSize()
+        lambda tx: commands.update(tx, principal, run_id, change),
+        size=request.ByteSize(),
+        locks=named_locks.of_run(run_id),
     )
     return pb.UpdateRunResponse(status=status_message(loaded))
 
@@ -105,7 +108,8 @@ async def cancel_run(
         loaded, reach = await engine.storage.search(commands.preview_cancel, principal, run_id)
     else:
         loaded, reach = await engine.storage.change(
-            lambda tx: commands.cancel(tx, principal, run_id, most_others, force=request.force)
+            lambda tx: commands.cancel(tx, principal, run_id, most_others, force=request.force),
+            locks=named_locks.of_run(run_id),
         )
     return pb.CancelRunResponse(
         status=status_message(loaded),
@@ -119,7 +123,9 @@ async def retry_run(
     engine: Engine, principal: Principal, request: pb.RetryRunRequest
 ) -> pb.RetryRunResponse:
     run_id = checked_uuid("run_id", request.run_id)
-    loaded = await engine.storage.change(lambda tx: commands.retry(tx, principal, run_id))
+    loaded = await engine.storage.change(
+        lambda tx: commands.retry(tx, principal, run_id), locks=named_locks.of_run(run_id)
+    )
     return pb.RetryRunResponse(status=status_message(loaded))
 
 

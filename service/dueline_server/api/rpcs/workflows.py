@@ -21,6 +21,8 @@ from dueline_server.engine.commands.step_writes import StepWrite, StepWrites, Wa
 from dueline_server.engine.commands.workflow_reads import Dependency, Reader
 from dueline_server.engine.engine import Engine
 from dueline_server.engine.writer.backlog import ITEM_BYTES
+from dueline_server.engine.writer.work import locks_of
+from dueline_server.store import named_locks
 
 # Adding a child takes about as long as this many items of a batch.
 _CHILD_BYTES = 16 * ITEM_BYTES
@@ -54,7 +56,9 @@ async def start_wait(
     with tracing.storing(request.children):
         batch = check_items(request.children, False, principal, "children")
         step = await engine.storage.change(
-            lambda tx: step_writes.start_wait_for_children(tx, principal, call, batch), size=size
+            lambda tx: step_writes.start_wait_for_children(tx, principal, call, batch),
+            size=size,
+            locks=[*named_locks.of_run(call.run_id), *locks_of(batch)],
         )
     return pb.StartWaitResponse(step=step_message(step))
 
@@ -91,6 +95,7 @@ async def add_child(
                 tx, run_id, token, call, batch, is_in_step=bool(request.step_name)
             ),
             size=size,
+            locks=[*named_locks.of_run(run_id), *locks_of(batch)],
         )
 
 
@@ -103,7 +108,9 @@ async def signal_run(
         number, item = request.step_number, request.step_item
         wait = steps.checked_key(steps.SIGNAL, signal.name, number, item, "step_")
     duplicate = await engine.storage.change(
-        lambda tx: commands.signal(tx, principal, run_id, signal, wait), size=len(signal.data)
+        lambda tx: commands.signal(tx, principal, run_id, signal, wait),
+        size=len(signal.data),
+        locks=named_locks.of_run(run_id),
     )
     return pb.SignalRunResponse(duplicate=duplicate)
 

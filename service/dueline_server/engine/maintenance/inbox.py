@@ -12,16 +12,20 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from math import inf
 
+from dueline.v1.payload_pb2 import NewRun
+from dueline_server.domain.enqueue import check_items
 from dueline_server.domain.errors import Unavailable
-from dueline_server.domain.inbox import Options, RunDecoder, decoded_options
+from dueline_server.domain.inbox import SQL_CALLER, Options, RunDecoder, decoded_options
 from dueline_server.domain.limits import MIB
 from dueline_server.engine.commands.inbox import admit
 from dueline_server.engine.storage import Storage
 from dueline_server.engine.writer.backlog import ITEM_BYTES
+from dueline_server.engine.writer.work import locks_of
 from dueline_server.store import inbox
 from dueline_server.store.db.database import Database
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.inbox import Head, InboxRow
+from dueline_server.store.named_locks import Lock
 
 log = logging.getLogger(__name__)
 
@@ -92,36 +96,52 @@ class Inbox:
     async def _admit_batch(self) -> bool:
         """Returns whether rows are left."""
         async with self._one_batch_at_a_time:
-            head, options = await self._storage.read(self._read_head)
+            head, options, locks = await self._storage.read(self._read_head)
             if not head.rows:
                 return False
             self._found_before_at, self._found_at = self._found_at, time.monotonic()
-            admitted = await self._admit_or_isolate(head.rows, options)
+            admitted = await self._admit_or_isolate(head.rows, options, locks)
             if not admitted:
                 await asyncio.sleep(_YIELD_S)
             return head.has_more or admitted < len(head.rows)
 
-    def _read_head(self, tx: Transaction) -> tuple[Head, dict[bytes, Options]]:
+    def _read_head(self, tx: Transaction) -> tuple[Head, dict[bytes, Options], Collection[Lock]]:
         """Decoding is slow, so it is done here and not on the writer's thread."""
         head = inbox.head(tx, BATCH_ROWS, BATCH_BYTES)
         texts = {row.options_json for row in head.rows if not row.is_event}
-        return head, {text: decoded_options(text, self._decode) for text in texts}
+        options = {text: decoded_options(text, self._decode) for text in texts}
+        return head, options, _locks_of(head.rows, options)
 
-    async def _admit_or_isolate(self, rows: list[InboxRow], options: dict[bytes, Options]) -> int:
+    async def _admit_or_isolate(
+        self, rows: list[InboxRow], options: dict[bytes, Options], locks: Collection[Lock]
+    ) -> int:
         """A row that breaks its batch is found by halving and failed, so that it stops no other."""
         try:
-            return await self._admit(rows, options)
+            return await self._admit(rows, options, locks)
         except Unavailable:
             raise
         except Exception:
             if len(rows) == 1:
                 log.exception("a run from SQL could not be stored", extra={"run_id": rows[0].id})
         if len(rows) > 1:
-            return await self._admit_or_isolate(rows[: len(rows) // 2], options)
+            return await self._admit_or_isolate(rows[: len(rows) // 2], options, locks)
         text, fault = rows[0].options_json, "the server could not store this run; see its log"
         fields = (options.get(text) or decoded_options(text, self._decode)).fields
-        return await self._admit(rows, {text: Options(fields, fault)})
+        return await self._admit(rows, {text: Options(fields, fault)}, locks)
 
-    async def _admit(self, rows: list[InboxRow], options: dict[bytes, Options]) -> int:
+    async def _admit(
+        self, rows: list[InboxRow], options: dict[bytes, Options], locks: Collection[Lock]
+    ) -> int:
         size = sum(ITEM_BYTES + len(row.data) + len(row.options_json) for row in rows)
-        return await self._storage.change(partial(admit, head=rows, options=options), size=size)
+        task = partial(admit, head=rows, options=options)
+        return await self._storage.change(task, size=size, locks=locks)
+
+
+def _locks_of(rows: list[InboxRow], options: dict[bytes, Options]) -> Collection[Lock]:
+    """The locks of the keys that the rows name. Rows with the same options are checked once."""
+    items = []
+    for job_type, text in {(row.job_type, row.options_json) for row in rows if not row.is_event}:
+        items.append(NewRun(job_type=job_type))
+        items[-1].MergeFrom(options[text].fields)
+        del items[-1].after[:]
+    return locks_of(check_items(items, True, SQL_CALLER))
