@@ -7,7 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.chaos import checker, workflow_checker
+from tests.chaos import checker, event_checker, workflow_checker
 from tests.chaos.storm import storm
 
 # PostgreSQL has more servers, and more ways to fail.
@@ -32,7 +32,7 @@ def _arguments():
 def _print(verdict):
     print("  " + ", ".join(f"{count:,} {name}" for name, count in verdict.figures().items()))
     print("  " + ", ".join(f"{count} {name}" for name, count in sorted(verdict.faults.items())))
-    races = workflow_checker.races(verdict.workflows)
+    races = workflow_checker.races(verdict.workflows) | event_checker.timings(verdict.events)
     print("  " + ", ".join(f"{count:,} {name}" for name, count in races.items()))
     peaks = sorted(checker.peaks(verdict.evidence).items())
     shown = (f"{name} {seen}/{most}" for name, (seen, most) in peaks if "worker" not in name)

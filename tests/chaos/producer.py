@@ -26,12 +26,25 @@ def until_acknowledged(call, *arguments, **keywords):
 def drive_workflow(client, journal, runs):
     ids = [handle.id for handle in until_acknowledged(client.enqueue_many, runs)]
     journal.write("began", [{"ids": ids}])
+    publish(client, journal, ids[0], 0)
     for number in range(workflows.SIGNALS):
         # The flow begins its waits on the same beats.
         time.sleep(workflows.until_beat_s())
         data, began_at = f"signal {number}", time.monotonic()
         until_acknowledged(client.signal, ids[0], "go", data, signal_id=data)
         journal.write("signal sent", [{"id": ids[0], "data": data, "began_at": began_at}])
+    for number in range(1, workflows.EVENTS):
+        for _ in range(2 * number):
+            time.sleep(workflows.until_beat_s())
+        publish(client, journal, ids[0], number)
+
+
+def publish(client, journal, flow_id, number):
+    data, began_at = {"flow": flow_id, "number": number}, time.monotonic()
+    until_acknowledged(
+        client.publish, workflows.EVENT_NAME, data, key=flow_id, event_id=str(number)
+    )
+    journal.write("event published", [{"id": flow_id, "number": number, "began_at": began_at}])
 
 
 def main(folder, name, addresses, seed):

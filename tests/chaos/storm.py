@@ -8,7 +8,16 @@ from dataclasses import dataclass
 
 from dueline import Client
 from dueline.v1 import job_pb2, status_pb2
-from tests.chaos import checker, contention, faults, journal, workflow_checker, workflows, workload
+from tests.chaos import (
+    checker,
+    contention,
+    event_checker,
+    faults,
+    journal,
+    workflow_checker,
+    workflows,
+    workload,
+)
 from tests.chaos.fleet import PATIENCE_S, Fleet
 
 _SECOND_US = 1_000_000
@@ -25,6 +34,7 @@ class Verdict:
     evidence: checker.Evidence
     workflows: workflow_checker.Evidence
     timed_calls: list
+    events: event_checker.Evidence
     violations: dict
 
     def figures(self):
@@ -41,6 +51,7 @@ class Verdict:
             "workflows": len(self.workflows.began),
             "signals": len(self.workflows.signal_sent),
             "timed calls": len(self.timed_calls),
+            "events": len(self.events.published),
             "ticks": sum(map(len, evidence.ticks.values())),
         }
 
@@ -55,8 +66,9 @@ def storm(database, folder, *, seed, fault_count, run_count, server_module="duel
         fleet.start_clients(seed)
         first_ticks = _set_up(client)
         share = -(-run_count // ((len(planned) + 1) * len(fleet.producers)))
-        for fault in planned:
+        for number, fault in enumerate(planned):
             _order_runs(fleet, share)
+            (client.resume_job if number % 2 else client.pause_job)(workflows.LISTENING_JOBS[-1])
             time.sleep(chance.uniform(0, 0.1))
             fault(fleet, chance)
         _order_runs(fleet, share)
@@ -72,7 +84,10 @@ def storm(database, folder, *, seed, fault_count, run_count, server_module="duel
             _drain(client)
         runs = {run.id: run for run in client.list_runs(page_size=1_000)}
         skips = {name: list(client.list_skips(name)) for name in ticks}
+        stored_events = list(client.list_events(page_size=1_000))
+        event_skips = {name: list(client.list_skips(name)) for name in workflows.LISTENING_JOBS}
     events = journal.read_all(folder)
+    published = event_checker.Evidence.of(events, stored_events, runs.values(), event_skips)
     of_workflows = {i: runs.pop(i) for i, run in list(runs.items()) if run.queue == workflows.QUEUE}
     contended = {runs.pop(i).id for i, run in list(runs.items()) if run.queue == contention.QUEUE}
     flows = workflow_checker.Evidence.of(events, of_workflows)
@@ -80,16 +95,19 @@ def storm(database, folder, *, seed, fault_count, run_count, server_module="duel
     evidence = checker.Evidence(*logged, runs, ticks, skips)
     violations = checker.violations(evidence) | workflow_checker.violations(flows)
     violations |= contention.violations(fleet.contention, fleet.absences, contended)
+    violations |= event_checker.violations(published)
     if problems := list(fleet.problems()):
         violations["problems"] = problems
     counts = Counter(fault.__name__ for fault in planned)
-    return Verdict(counts, evidence, flows, fleet.contention.calls, violations)
+    return Verdict(counts, evidence, flows, fleet.contention.calls, published, violations)
 
 
 def _set_up(client):
     """Returns each job's first tick."""
     client.update_queue("capped", concurrency_limit=workload.QUEUE_LIMIT)
     client.update_queue("paced", rate_limit=(workload.RATE_RUNS, workload.RATE_PER_MS))
+    for job in workflows.listening_jobs():
+        client.upsert_job(job_pb2.Job(**job))
     jobs = [client.upsert_job(job_pb2.Job(**job)).job for job in workload.jobs()]
     return {job.job_name: job.next_run_at.ToMicroseconds() for job in jobs}
 

@@ -4,8 +4,9 @@ import dataclasses
 
 import pytest
 
+from dueline.v1.job_pb2 import Skip
 from dueline.v1.status_pb2 import JobStatus
-from tests.chaos import checker, contention, workflow_checker
+from tests.chaos import checker, contention, event_checker, workflow_checker
 from tests.chaos.storm import storm
 from tests.support.postgres import find_binaries
 from tests.support.tools import missing
@@ -27,6 +28,22 @@ def test_faults_lose_nothing_double_nothing_and_break_no_limit(tmp_path, databas
         assert list(rule(dataclasses.replace(verdict.evidence, **changes))), rule.__name__
     for rule, changes in workflow_forgeries(verdict.workflows):
         assert list(rule(dataclasses.replace(verdict.workflows, **changes))), rule.__name__
+    for rule, changes in event_forgeries(verdict.events):
+        assert list(rule(dataclasses.replace(verdict.events, **changes))), rule.__name__
+
+
+def event_forgeries(evidence):
+    rules, runs = event_checker, evidence.runs
+    return [
+        (rules.lost_or_doubled_events, {"stored": evidence.stored[1:]}),
+        (
+            rules.missed_or_reordered_events,
+            {"received": [i | {"wait": 0} for i in evidence.received]},
+        ),
+        (rules.doubled_or_missing_event_ticks, {"runs": runs[1:]}),
+        (rules.doubled_or_missing_event_ticks, {"runs": [*runs, runs[0]]}),
+        (rules.doubled_or_missing_event_ticks, {"skips": {runs[0].job_name: [Skip(count=10**6)]}}),
+    ]
 
 
 def workflow_forgeries(evidence):

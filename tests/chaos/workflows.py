@@ -1,7 +1,7 @@
 """The workflows of a chaos run, which are made to race: on shared beats, and on different servers.
 
-Each is a `flow` that has steps, children, signals and a timer; two halves with a `join` after
-them; and a `join` after that and the flow. This module is also their worker.
+Each is a `flow` that has steps, children, signals, events and a timer; two halves with a `join`
+after them; and a `join` after that and the flow. This module is also their worker.
 """
 
 import asyncio
@@ -10,13 +10,18 @@ import time
 import uuid
 from pathlib import Path
 
-from dueline import NewRun, RetryPolicy, Worker
+from dueline import NewRun, RetryPolicy, Step, Worker
 from tests.chaos import workload
 from tests.chaos.journal import Journal
 
 QUEUE = "workflows"
 RUNS_PER_WORKFLOW = 50
 SIGNALS = 3
+# A flow's first event is published before it waits, and the others on the beats of its waits.
+EVENTS = 3
+EVENT_NAME = "happened"
+# The second is paused and resumed all along.
+LISTENING_JOBS = ("hears-all", "hears-some")
 # Each has a worker that uses only one server, and runs only its own half.
 SIDES = ("left", "right")
 _BEAT_S = 0.25
@@ -43,6 +48,12 @@ def new_workflow(chance):
     return [flow, *halves, join, run("join", join, flow)]
 
 
+def listening_jobs():
+    settings = {"script_name": "hear", "pool": QUEUE, "on_event": EVENT_NAME}
+    policy = {"max_redeliveries": 100}
+    return [{"job_name": name, "retry_policy": policy, **settings} for name in LISTENING_JOBS]
+
+
 def main(folder, name, addresses):
     journal = Journal(folder, name)
     side, server = SIDES[int(name[-1])], addresses.split(",")[0]
@@ -63,9 +74,9 @@ def main(folder, name, addresses):
 
         note("step returned", ctx, name=step_name, value=await ctx.step(step_name, function))
 
-    async def before_wait(ctx):
+    async def before_wait(ctx, event="wait began", **item):
         await asyncio.sleep(until_beat_s())
-        note("wait began", ctx)
+        note(event, ctx, **item)
 
     @worker.handler
     async def flow(ctx):
@@ -75,6 +86,12 @@ def main(folder, name, addresses):
             await ctx.step("beat", before_wait, ctx)
             received.append(await ctx.wait_for_signal("go", timeout=_SIGNAL_TIMEOUT_S))
             note("signal received", ctx, number=number, data=received[-1])
+        for number in range(EVENTS):
+            await ctx.step(
+                Step("listen", item=number), before_wait, ctx, "event wait began", wait=number
+            )
+            data = await ctx.wait_for_event(EVENT_NAME, key=ctx.run_id, timeout=_SIGNAL_TIMEOUT_S)
+            note("event received", ctx, wait=number, number=data["number"])
         children = [NewRun(each, {"pair": ctx.payload.id}, **_OPTIONS) for each in SIDES]
         halves = await ctx.wait_for_children("halves", children)
         await step(ctx, "middle")
@@ -91,6 +108,10 @@ def main(folder, name, addresses):
             if all(Path(folder, f"{pair}.{each}").exists() for each in SIDES):
                 break
         return side
+
+    @worker.handler
+    async def hear(ctx, number):
+        return number
 
     @worker.handler
     async def join(ctx):
