@@ -7,6 +7,7 @@ from benchmarks.cases import (
     dependencies,
     drain,
     enqueue,
+    events,
     everyday,
     footprint,
     from_sql,
@@ -38,6 +39,7 @@ _MODULES = (
     isolation,
     contention,
     dependencies,
+    events,
     history,
 )
 CASES = {case.name: case for module in _MODULES for case in module.CASES}

@@ -22,7 +22,7 @@ _RUNS_PER_SERVER = 800
 _KEYS_PER_SERVER = 100
 _CAPACITY = 8
 
-_LONGEST = "ms longest pickup"
+LONGEST = "ms longest pickup"
 _LANES = 60_000
 _CHILDREN, _LEAVES_PER_CHILD = 100, 1_000
 _DUE_RUNS = 1_000_000
@@ -128,7 +128,7 @@ def pickup_beside(lab: Lab, contender: str, disturbance: Disturbance) -> Figures
         waits_ms = pickup_waits_ms(trial, producer, worker, meanwhile)
         return {
             P50: percentile(waits_ms, 50),
-            _LONGEST: max(waits_ms),
+            LONGEST: max(waits_ms),
             "s measured": time.time() - began,
         }
 
@@ -148,7 +148,7 @@ def _beside(name: str, title: str, disturbance: Disturbance) -> Case:
             for c in DUELINES
             for target in (
                 Target(label(c, "beside"), P50, [label(c, "idle")], at_most=2),
-                Target(label(c, "beside"), _LONGEST, at_most=500),
+                Target(label(c, "beside"), LONGEST, at_most=500),
             )
         ],
     )
