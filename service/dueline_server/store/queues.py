@@ -18,6 +18,7 @@ from dueline_server.store.db import locks
 from dueline_server.store.db.locks import WantedLock
 from dueline_server.store.db.statement import Param, Row, Statement, columns_of, in_list
 from dueline_server.store.db.transaction import Reply, Transaction
+from dueline_server.store.runs.sources import in_lanes
 from dueline_server.store.tables import jobs, queues, run_states
 from dueline_server.store.tables import lanes as lanes_table
 
@@ -130,9 +131,12 @@ def names(tx: Transaction) -> set[str]:
     return {name for c in columns for name in tx.execute(sa.select(c).distinct()).scalars()}
 
 
-def counts(tx: Transaction, tenant_id: int | None = None) -> dict[str, Counts]:
+def counts(
+    tx: Transaction, tenant_id: int | None = None, queue: str | None = None
+) -> dict[str, Counts]:
     """By queue. Each phase is counted through its own index."""
     rows = []
+    in_queue = [] if queue is None else [in_lanes(lanes.ids_where(tx, [queue], ""))]
     for phase, condition in (
         # A run that waits for others is not due yet either.
         (Phase.SCHEDULED, f"phase = {Phase.WAITING}"),
@@ -147,7 +151,9 @@ def counts(tx: Transaction, tenant_id: int | None = None) -> dict[str, Counts]:
     ):
         is_due = phase in (Phase.BLOCKED, Phase.READY)
         oldest = sa.func.min(_run.run_at) if is_due else sa.null()
-        query = sa.select(_run.lane_id, sa.func.count(), oldest).where(sa.text(condition))
+        query = sa.select(_run.lane_id, sa.func.count(), oldest).where(
+            sa.text(condition), *in_queue
+        )
         if tenant_id is not None:
             query = query.where(_run.tenant_id == tenant_id)
         rows += [(phase, *row) for row in tx.execute(query.group_by(_run.lane_id))]

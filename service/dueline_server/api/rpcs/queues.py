@@ -24,7 +24,9 @@ async def update_queue(
     principal.check_queue(name)
 
     def read(tx: Transaction) -> Queue:
-        return _describe(tx, [name], queues.counts(tx), _workers_by_queue(tx, principal))[0]
+        return _describe(
+            tx, [name], queues.counts(tx, queue=name), _workers_by_queue(tx, principal)
+        )[0]
 
     await engine.storage.change(lambda tx: commands.update(tx, name, request))
     return pb.UpdateQueueResponse(queue=await engine.storage.search(read))

@@ -83,7 +83,7 @@ class Sources(NamedTuple):
 
 
 def unindexed(conditions: Sequence[sa.ColumnElement[bool]]) -> sa.ColumnElement[bool]:
-    """All the conditions, in a form that tempts no planner to another index."""
+    """Joins the conditions in a form that no planner can use to choose an index."""
     return sa.func.coalesce(sa.and_(sa.true(), *conditions), sa.false(), type_=sa.Boolean)
 
 
@@ -174,7 +174,7 @@ def _narrow(
             if phase == Phase.BLOCKED:
                 indexed += _run.slot_key.is_not(None), NOT_FINISHED
             elif phase != Phase.RUNNING and lane_ids is not None:
-                indexed.append(_in_lanes(lane_ids))
+                indexed.append(in_lanes(lane_ids))
             yield [phase], indexed
 
 
@@ -192,7 +192,7 @@ def conditions(
 ) -> Iterator[sa.ColumnElement[bool]]:
     """All of the filter but its phases and the text of errors."""
     if lane_ids is not None:
-        yield _in_lanes(lane_ids)
+        yield in_lanes(lane_ids)
     if wanted.tenant_id is not None:
         yield _run.tenant_id == wanted.tenant_id
     for name in ("job_name", "parent_id", "root_id", "worker_id"):
@@ -224,7 +224,7 @@ def _finished_between(wanted: RunFilter) -> list[sa.ColumnElement[bool]]:
     return list(_between(_run.finished_at, wanted.finished_from, wanted.finished_before))
 
 
-def _in_lanes(lane_ids: Sequence[int]) -> sa.ColumnElement[bool]:
+def in_lanes(lane_ids: Sequence[int]) -> sa.ColumnElement[bool]:
     # Written into the statement, as there may be more of them than it can have parameters.
     return _run.lane_id.in_(sa.bindparam(None, lane_ids, literal_execute=True))
 
@@ -237,7 +237,7 @@ def _in_slots(wanted: RunFilter) -> Iterator[sa.ColumnElement[bool]]:
 
 
 def _under_key(key: str) -> Iterator[sa.ColumnElement[bool]]:
-    """The key under every tenant."""
+    """Matches the runs that have this concurrency key, whatever their tenant."""
     return _between(_run.slot_key, key + KEY_SEPARATOR, key + chr(ord(KEY_SEPARATOR) + 1))
 
 
