@@ -147,9 +147,7 @@ class Dispatcher:
             current.unfinished = current.matching.serve(current.demands)
             self._send_ahead()
         emptied = current.matching.emptied
-        # Fronts serve to put lanes in order, so that of an only lane is not worth a statement.
-        is_only_lane = len(known.by_id) == 1
-        current.refreshed = emptied if is_only_lane else known.unknown.union(current.matching.lanes)
+        current.refreshed = known.unknown.union(current.matching.lanes)
         # Alone with the database, a lane that looked empty is empty.
         unsure = current.refreshed if tx.shared else current.refreshed - emptied
         current.fronts = ready.send_fronts(tx, unsure)
