@@ -9,7 +9,7 @@ PAGE = (ROOT / "docs" / "architecture.md").read_text()
 # Each of these adds a run, or changes its phase or its lane.
 STATE_CHANGES = re.compile(
     r"\b(insert\.insert|lease\.grant|pending\.(change_phase|change_lane|update)"
-    r"|finish\.(succeed|end_tries|ask_to_stop|move_to_history|move_from_history))\("
+    r"|finish\.(succeed|end_tries|ask_to_stop|finish|revive))\("
 )
 
 
@@ -21,11 +21,8 @@ def test_only_transitions_change_a_runs_state():
 def test_the_files_and_functions_that_it_names_exist():
     paths = re.findall(r"`([\w/]+/\w*(?:\.py|\.proto)?)`", PAGE)
     assert len(paths) > 30
-    assert [
-        p
-        for p in paths
-        if not any((top / p).exists() for top in (ROOT, SERVER, SERVER / "api", SERVER / "store"))
-    ] == []
+    tops = (ROOT, ROOT / "clients/python/dueline", SERVER, SERVER / "api", SERVER / "store")
+    assert [p for p in paths if not any((top / p).exists() for top in tops)] == []
     for module, path in {
         "run_state": "domain/run_state.py",
         "transitions": "engine/transitions.py",

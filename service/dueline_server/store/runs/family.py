@@ -102,5 +102,5 @@ def _next_children(tx: Transaction, parents: deque[_Parent]) -> Iterator[rows.Re
 
 
 def _giving_up(links: Sequence[tuple[int, bytes | None]]) -> Iterator[int]:
-    """A dependent that no longer waits comes without its spec."""
+    """Yields the dependents that would be cancelled too. Only a waiting one has its spec here."""
     return (seq for seq, spec in links if spec and not Spec.decode(spec).runs_after_failure)

@@ -112,7 +112,10 @@ _SET_DATA_BYTES, _COUNT_CHILDREN = _set_by_id("data_bytes"), _set_by_id("childre
 def insert(
     tx: Transaction, ids: Sequence[str], datas: Sequence[bytes], rows: Sequence[NewRow]
 ) -> None:
-    """`rows` has one for each id, or one for them all. A taken id or key is a Conflict."""
+    """Stores new runs. An id or a unique key that is taken raises Conflict.
+
+    `rows` has one row for each id, or a single row that all the runs share.
+    """
     bodies = list(zip(ids, datas, strict=True))
     if len(rows) == 1:
         shared = rows[0]._asdict()

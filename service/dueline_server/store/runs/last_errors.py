@@ -25,7 +25,7 @@ class LastError(NamedTuple):
     phase: int
     lane: Lane
     job_name: str | None
-    # Failed or lost since it was added, or retried by hand.
+    # How many tries have failed or been lost since the run was added or last retried by hand.
     failed_tries: int
     at: int
     error: failures.Error

@@ -71,7 +71,7 @@ _FIRST_IN_PHASE: Statement[tuple[str]] = Statement(
 
 
 def unfinished(tx: Transaction, job_names: Collection[str]) -> dict[str | None, list[JobRun]]:
-    """By job name, oldest first."""
+    """Returns each job's unfinished runs, oldest first."""
     by_job = defaultdict(list)
     found = tx.run(_UNFINISHED, keys=list(map(job_slot_key, job_names))) if job_names else []
     for run in sorted(found):
@@ -106,6 +106,6 @@ def first_in_phase(tx: Transaction, job_name: str, phase: Phase) -> str | None:
 
 
 def next_seq(tx: Transaction) -> int:
-    """Above that of every stored run, and no higher than that of any run to come."""
+    """Returns a seq above that of every stored run, and no higher than that of any later run."""
     [(newest,)] = tx.run(_NEWEST)
     return 1 + (newest or 0)

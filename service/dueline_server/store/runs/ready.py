@@ -1,4 +1,4 @@
-"""Reads the ready runs at the front of their lanes."""
+"""Reads the first ready runs of lanes, in the order in which they are dispatched."""
 
 from collections.abc import Collection, Sequence
 from enum import Enum, auto
@@ -36,7 +36,7 @@ class WithSpec(Enum):
 
     NONE = auto()
     ALL = auto()
-    # Those that nothing but the spec can keep from being sent ahead.
+    # Only runs that may be prefetched, unless their spec rules that out.
     UNRESTRICTED = auto()
 
 
@@ -51,7 +51,7 @@ class Head(NamedTuple):
     # About how many bytes it takes to deliver.
     size: int
     start_deadline_at: int | None
-    # Its slot, if that lets no run start just now.
+    # Its slot's key, if a cascade keeps that slot's runs from starting for now.
     held_back_by: str | None
     # None unless `WithSpec` asked for it.
     spec: bytes | None

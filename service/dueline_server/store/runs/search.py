@@ -49,7 +49,7 @@ class Found(NamedTuple):
 
 
 class Stretch(NamedTuple):
-    """A range of `seq`. The oldest has a floor of 0."""
+    """A range of seqs that one statement reads. The last range of a search starts at 0."""
 
     floor: int
     before: int
@@ -94,7 +94,7 @@ def count(tx: Transaction, wanted: RunFilter, before: int, deadline: float) -> t
 def _stretches(
     tx: Transaction, ordered: Sequence[Source], before: int, longest: int
 ) -> Iterator[Stretch]:
-    """At least one. Each holds a bounded number of every source's entries, whatever their gaps."""
+    """Cuts the seqs below `before` into ranges, each with a bounded number of index entries."""
     length = min(_FIRST_STRETCH_RUNS, longest)
     while ordered:
         lasts = (
