@@ -118,7 +118,7 @@ class Spec(NamedTuple):
     start_within_ms: int = 0
     # It runs even if a run in its `after` does not succeed.
     runs_after_failure: bool = False
-    # It stands for a call in SQL that was refused, and has none of that call's settings.
+    # It can never run: it stands for a call in SQL that was refused, or is on a corrupt page.
     is_refused: bool = False
     # What was stored could not be read, so the other fields are only defaults.
     is_damaged: bool = False

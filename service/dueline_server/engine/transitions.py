@@ -230,13 +230,18 @@ def _after_try(tx: Transaction, run: Run, report: Report, routes: Routes, lane: 
     return run._replace(lane_id=lanes.id_of(tx, route._replace(suspect=run_state.is_suspect(run))))
 
 
-def fail_untried(tx: Transaction, runs: Sequence[Run], causes: Mapping[str, str]) -> None:
+def fail_untried(
+    tx: Transaction,
+    runs: Sequence[Run],
+    causes: Mapping[str, str],
+    warning: str = "a run from SQL was refused",
+) -> None:
     """Takes pending runs, locked, and by id why each may not run."""
     failed = [run_state.refused(run, causes[run.id], tx.now) for run in runs]
-    finish.set_tries(tx, failed)
+    finish.set_tries_and_specs(tx, failed)
     _finish(tx, [as_finished(run, Phase.FAILED) for run in failed], Phase.FAILED)
     for run in failed:
-        tx.changes.emit(RunWarning("a run from SQL was refused", run.id, None, run.lane_id))
+        tx.changes.emit(RunWarning(warning, run.id, run.job_name, run.lane_id))
 
 
 def cancel(tx: Transaction, runs: Sequence[Cancellable], cause: CancelCause) -> None:

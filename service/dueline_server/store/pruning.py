@@ -1,10 +1,13 @@
 """Deletes what is past its retention, a bounded batch at a time."""
 
+from bisect import bisect_left
 from collections.abc import Collection
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from dueline_server.domain.limits import MIB
 from dueline_server.domain.runs import Phase
 from dueline_server.domain.times import EARLIEST
 from dueline_server.store.cluster import feed
@@ -34,12 +37,13 @@ from dueline_server.store.tables import (
 )
 from dueline_server.store.workflows import retention
 
-# How many aliases, and as many pieces of log, a batch may delete for each of its runs.
-_PARTS_PER_RUN = 2
+# A batch ends early once this many steps, signals and links, or this many bytes, go with its runs.
+_MAX_WORKFLOW_ROWS = 10_000
+_MAX_BYTES = 16 * MIB
+# A batch deletes at most this many aliases, and as many pieces of log.
+_MAX_PARTS = 2_000
 
 _run = run_states.c
-# A batch ends early if this many steps, signals and links go with its runs.
-_MAX_WORKFLOW_ROWS = 10_000
 
 
 class Cutoffs(NamedTuple):
@@ -48,28 +52,39 @@ class Cutoffs(NamedTuple):
     finished_cutoff: int
     failed_cutoff: int
 
+    def of(self, phase: Phase) -> int:
+        return self.failed_cutoff if phase == Phase.FAILED else self.finished_cutoff
+
 
 class Place(NamedTuple):
-    """How far a sweep has come. It goes past the runs that a workflow still needs."""
+    """The last run that a sweep has looked at, among the runs of one phase."""
 
     finished_at: int = EARLIEST
     seq: int = 0
 
 
-_OLD_RUNS: Statement[tuple[int, int, str]] = Statement(
-    sa.select(_run.finished_at, _run.seq, _run.id)
+_old_places = (
+    sa.select(_run.finished_at, _run.seq)
     .where(_run.phase == Param("phase"), _run.finished_at < Param("cutoff"))
     .where(_run.finished_at >= Param("finished_at"))
     .where((_run.finished_at > Param("finished_at")) | (_run.seq + 0 > Param("seq")))
     .order_by(_run.finished_at, _run.seq)
     .limit(Param("most"))
-    .with_for_update(skip_locked=True)
 )
-# Read after the locks, so that it sees a dependent which another server has just added.
-_UNNEEDED: Statement[tuple[int, int]] = Statement(
-    sa.select(_run.seq, retention.ROWS_OF_RUN).where(
-        in_list(_run.seq, "seqs"), ~retention.IS_NEEDED
-    )
+_OLD_PLACES = Statement(_old_places, returns=Place)
+_sizes = _run.checkpoint_bytes, sa.func.length(_run.tries), sa.func.length(_run.info)
+_bytes = sum((sa.func.coalesce(size, 0) for size in _sizes), _run.data_bytes + 0)
+# The last column is the run's size in bytes, or null if a workflow still needs the run.
+_OLD_RUNS: Statement[tuple[int, int, int | None]] = Statement(
+    _old_places.add_columns(sa.case((~retention.IS_NEEDED, _bytes)))
+)
+_among_seqs = in_list(_run.seq, "seqs")
+_LOCK_RUNS: Statement[tuple[int]] = Statement(
+    postgresql=sa.select(_run.seq).where(_among_seqs).with_for_update(skip_locked=True)
+)
+# Read after the locks, so that it sees a retry or a dependent that another server has just stored.
+_UNNEEDED: Statement[tuple[int, str, int]] = Statement(
+    sa.select(_run.seq, _run.id, retention.ROWS_OF_RUN).where(_among_seqs, ~retention.IS_NEEDED)
 )
 _DELETE_RUNS: list[Statement[Row]] = [
     Statement(table.delete().where(in_list(table.c.seq, "seqs")))
@@ -101,29 +116,48 @@ _DELETE_SLOTS: Statement[Row] = Statement(slots.delete().where(in_list(_key, "ke
 def prune_runs(
     tx: Transaction, phase: Phase, cutoffs: Cutoffs, after: Place, most: int
 ) -> tuple[int, Place | None]:
-    """Returns how many it pruned, and where to go on from, or None at the end."""
-    cutoff = cutoffs.failed_cutoff if phase == Phase.FAILED else cutoffs.finished_cutoff
-    old = tx.run(_OLD_RUNS, phase=phase.value, cutoff=cutoff, most=most, **after._asdict())
+    """Returns how many it pruned, and where to go on from, or None if no old run was left."""
+    params = {"phase": phase.value, "cutoff": cutoffs.of(phase), **cutoffs._asdict()}
+    old = _within_bytes(tx.run(_OLD_RUNS, most=most, **params, **after._asdict()))
     if not old:
         return 0, None
-    rows_of = dict(tx.run(_UNNEEDED, seqs=[seq for _, seq, _ in old], **cutoffs._asdict()))
-    pruned, rows_left = {}, _MAX_WORKFLOW_ROWS
-    for finished_at, seq, run_id in old:
-        reached = Place(finished_at, seq)
-        if seq in rows_of:
-            pruned[seq] = run_id
-            rows_left -= rows_of[seq]
-        if rows_left <= 0:
-            break
+    seqs = [seq for _, seq, size in old if size is not None]
+    if tx.shared and seqs:
+        seqs = [seq for (seq,) in tx.run(_LOCK_RUNS, seqs=seqs)]
+    unneeded = {
+        seq: (run_id, rows)
+        for seq, run_id, rows in tx.run(_UNNEEDED, seqs=seqs, **cutoffs._asdict())
+    }
+    pruned, with_rows, rows_left = {}, [], _MAX_WORKFLOW_ROWS
+    for finished_at, seq, _ in old:  # noqa: B007
+        if seq in unneeded:
+            pruned[seq], rows = unneeded[seq]
+            if rows:
+                with_rows.append(seq)
+                if (rows_left := rows_left - rows) <= 0:
+                    break
     for prune_parts in (aliases.prune, try_output.prune):
-        # One run may have more of these than a transaction should delete. It goes after them.
-        if prune_parts(tx, pruned.values(), _PARTS_PER_RUN * most) == _PARTS_PER_RUN * most:
+        # One run may have more of these than a transaction should delete, so they go first.
+        if prune_parts(tx, pruned.values(), _MAX_PARTS) == _MAX_PARTS:
             return 0, after
     for statement in _DELETE_RUNS:
         tx.send(statement, seqs=pruned.keys())
     debounces.prune(tx, pruned.values())
-    retention.delete_rows_of(tx, [seq for seq in pruned if rows_of[seq]])
-    return len(pruned), reached if len(old) == most or rows_left <= 0 else None
+    retention.delete_rows_of(tx, with_rows)
+    return len(pruned), Place(finished_at, seq)
+
+
+def _within_bytes(old: list[tuple[int, int, int | None]]) -> list[tuple[int, int, int | None]]:
+    totals = list(accumulate(size or 0 for _, _, size in old))
+    return old[: bisect_left(totals, _MAX_BYTES) + 1]
+
+
+def next_place(tx: Transaction, phase: Phase, cutoffs: Cutoffs, after: Place) -> Place | None:
+    """The place of the next old run. It needs only the index, so the run may be damaged."""
+    found = tx.run(
+        _OLD_PLACES, phase=phase.value, cutoff=cutoffs.of(phase), most=1, **after._asdict()
+    )
+    return next(iter(found), None)
 
 
 def prune_records(tx: Transaction, cutoff: int, most: int) -> int:
@@ -158,7 +192,7 @@ def prune_slots(tx: Transaction, after: str, most: int) -> str | None:
 
 
 def unused_lanes(tx: Transaction, most: int) -> tuple[list[int], int]:
-    """Lanes that no run is in, and the time of last use before which that still holds."""
+    """Returns lanes that have no run, and the cutoff that `prune_lanes` must check again."""
     oldest = [
         sa.select(sa.func.min(_run.finished_at)).where(_run.phase == phase, ~NOT_FINISHED)
         for phase in (Phase.SUCCEEDED, Phase.FAILED, Phase.CANCELLED)

@@ -7,7 +7,7 @@ from typing import Any
 from dueline_server.domain.errors import StorageFault
 from dueline_server.domain.runs import Lane
 from dueline_server.engine import reactions
-from dueline_server.engine.commands import results
+from dueline_server.engine.commands import damage, results
 from dueline_server.engine.dispatch.dispatcher import Dispatched, Dispatcher, Wakeups
 from dueline_server.engine.writer import work
 from dueline_server.engine.writer.availability import Availability
@@ -19,7 +19,7 @@ from dueline_server.store.changes import Changes
 from dueline_server.store.cluster import presence
 from dueline_server.store.db import locks
 from dueline_server.store.db.database import LOCK_TIMEOUT_MS, Database
-from dueline_server.store.db.transaction import Conflict, LockBusy, Transaction
+from dueline_server.store.db.transaction import Conflict, DamagedStorage, LockBusy, Transaction
 from dueline_server.store.named_locks import Lock
 
 # A conflict is another transaction's commit, so each attempt starts further on.
@@ -62,6 +62,9 @@ class Committer:
         self._availability = availability
         self._locking = Locking()
         self._clock = ClockWatch(is_injected=database.has_injected_clock)
+        # The runs that have spoiled a transaction, and that the next one fails.
+        self._unreadable: list[damage.Unreadable] = []
+        self._leasing: list[int] = []
 
     def commit(self, group: Group) -> Committed:
         self._dispatcher.wake(group.wakeups)
@@ -76,6 +79,9 @@ class Committer:
                     # If following a step is what fails, it must not fail every transaction.
                     self._clock.forget_step()
                 may_pass = isinstance(error, LockBusy) and self._locking.note_timeout()
+                if isinstance(error, DamagedStorage):
+                    self._unreadable = damage.find(self._database, self._leasing)
+                    may_pass = bool(self._unreadable)
                 if not (may_pass or isinstance(error, Conflict)) or attempt == _MAX_ATTEMPTS:
                     raise
         raise AssertionError("unreachable")
@@ -91,6 +97,7 @@ class Committer:
         recovering = self._availability.is_interrupted
         with self._database.write(group.lock_timeout_ms) as tx:
             tx.cautious, changes = cautious, tx.changes
+            self._leasing = tx.leasing
             dispatcher.begin(tx)
             self._clock.begin(tx)
             refused = self._locking.refusals(tx, group.batch) if tx.shared else {}
@@ -99,11 +106,14 @@ class Committer:
             answers = dict(zip(going, work.apply(tx, [each.work for each in going]), strict=True))
             if group.audited_tries:
                 results.audit(tx, group.audited_tries)
+            if self._unreadable:
+                damage.fail(tx, self._unreadable)
             reactions.react(tx)
             lane_of = lanes.load(tx, changes.lanes_of_events())
             dispatcher.dispatch(tx, leasing=group.leasing)
             self._clock.check(tx)
         self._clock.forget_step()
+        self._unreadable = []
         dispatched = dispatcher.committed(tx, leasing=group.leasing)
         now = tx.now if tx.has_begun else None
         if now is not None:

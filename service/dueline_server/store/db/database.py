@@ -11,8 +11,13 @@ from typing import Any, ClassVar
 
 import sqlalchemy as sa
 
-from dueline_server.domain.errors import NotYet, SchemaChanged, StorageFault, Unavailable
-from dueline_server.store.db.transaction import Conflict, LockBusy, Transaction
+from dueline_server.domain.errors import (
+    NotYet,
+    SchemaChanged,
+    StorageFault,
+    Unavailable,
+)
+from dueline_server.store.db.transaction import Conflict, DamagedStorage, LockBusy, Transaction
 from dueline_server.store.lane_cache import LaneCache
 from dueline_server.store.tables import SCHEMA_VERSION, metadata
 
@@ -88,6 +93,9 @@ class Database(ABC):
     @abstractmethod
     def is_fault(self, error: BaseException) -> bool:
         """Whether storage failed one statement, as a bad page or a full disk does."""
+
+    @abstractmethod
+    def is_corruption(self, error: BaseException) -> bool: ...
 
     @abstractmethod
     def interrupt(self, raw: Any) -> None:
@@ -199,15 +207,19 @@ class Database(ABC):
             if self.is_outage(cause):
                 raise Unavailable(f"storage is unavailable: {first_line(cause)}") from error
             if self.is_fault(cause):
-                raise self._logged_fault(first_line(cause), _tables_in(error)) from error
+                raise self._logged_fault(cause, _tables_in(error)) from error
             raise
 
-    def _logged_fault(self, cause: str, tables: str) -> StorageFault:
+    def _logged_fault(self, error: BaseException, tables: str) -> StorageFault:
+        cause, kind = (
+            first_line(error),
+            DamagedStorage if self.is_corruption(error) else StorageFault,
+        )
         place = f", in a statement on {tables}" if tables else ""
         if time.monotonic() - self._faults_logged_at.get(tables, -inf) >= _LOG_A_FAULT_EVERY_S:
             self._faults_logged_at[tables] = time.monotonic()
             log.error("%s failed%s: %s", self.location, place, cause)
-        return StorageFault(f"storage is unavailable: {cause}{place}")
+        return kind(f"storage is unavailable: {cause}{place}")
 
 
 def _tables_in(error: BaseException) -> str:

@@ -189,6 +189,9 @@ class Postgres(Database):
         sqlstate = getattr(error, "sqlstate", None) or ""
         return isinstance(error, psycopg.OperationalError) or sqlstate.startswith(_FAULTS)
 
+    def is_corruption(self, error: BaseException) -> bool:
+        return (getattr(error, "sqlstate", None) or "").startswith("XX")
+
     def interrupt(self, raw: Connection) -> None:
         # A cancel request would travel the same dead path; closing the socket needs no answer.
         with suppress(psycopg.Error, OSError), socket.socket(fileno=os.dup(raw.fileno())) as twin:

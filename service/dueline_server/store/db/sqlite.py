@@ -178,6 +178,9 @@ class Sqlite(Database):
     def is_fault(self, error: BaseException) -> bool:
         return getattr(error, "sqlite_errorcode", 0) & 0xFF in _FAULTS
 
+    def is_corruption(self, error: BaseException) -> bool:
+        return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_CORRUPT
+
     def interrupt(self, raw: sqlite3.Connection) -> None:
         with suppress(sqlite3.Error):
             raw.interrupt()

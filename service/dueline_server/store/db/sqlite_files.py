@@ -12,6 +12,7 @@ from pathlib import Path
 
 from dueline_server.domain.errors import Unavailable
 from dueline_server.store.db.sqlite_overwrites import OverwriteWatch
+from dueline_server.store.db.sqlite_room import DiskReserve
 
 _FileId = tuple[int, int]
 
@@ -31,6 +32,7 @@ class ServedFiles:
         # At the last check.
         self._were_missing = False
         self._contents = OverwriteWatch(path, anchor)
+        self._reserve = DiskReserve(path)
 
     def begin_read(self, reader: sqlite3.Connection) -> None:
         self._contents.raise_if_noticed()
@@ -43,6 +45,7 @@ class ServedFiles:
         self._contents.renew_stamp(writer)
         writer.execute("BEGIN IMMEDIATE")
         self._contents.check_wal()
+        self._reserve.limit_growth(writer)
 
     def commit_write(self, writer: sqlite3.Connection) -> None:
         # Before the commit, whose checkpoint would write into the other file and hide the change.

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Generic
 
 import sqlalchemy as sa
 
-from dueline_server.domain.errors import Unavailable
+from dueline_server.domain.errors import StorageFault, Unavailable
 from dueline_server.store.changes import Changes
 from dueline_server.store.db.statement import Record, Row, Statement
 from dueline_server.store.lane_cache import LaneCache
@@ -19,6 +19,10 @@ class Conflict(Exception):
 
 class LockBusy(Exception):
     """Another server's transaction holds a lock that this one needs."""
+
+
+class DamagedStorage(StorageFault):
+    """A statement met a page of the database that is corrupt."""
 
 
 class Reply(Generic[Record]):
@@ -55,6 +59,8 @@ class Transaction(ABC):
         self.cautious = False
         self.has_begun = False
         self.writes = 0
+        # The seqs of the runs that it has tried to lease, even if the statement failed.
+        self.leasing: list[int] = []
         # Why it must not commit, if a check at its start has failed.
         self.failed_check: Unavailable | None = None
         self.changes = Changes()

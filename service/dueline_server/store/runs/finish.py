@@ -102,9 +102,11 @@ _END_TRY: Statement[Row] = Statement(
     .values(try_timeout_ms=None, step_retries=None),
     rows=_ended,
 )
-_histories = Rows(seq=sa.BigInteger, tries=sa.LargeBinary)
-_SET_TRIES: Statement[Row] = Statement(
-    run_states.update().where(key_is(_run.seq, _histories.c.seq)).values(tries=_histories.c.tries),
+_histories = Rows(seq=sa.BigInteger, tries=sa.LargeBinary, spec=sa.LargeBinary)
+_SET_TRIES_AND_SPECS: Statement[Row] = Statement(
+    run_states.update()
+    .where(key_is(_run.seq, _histories.c.seq))
+    .values(tries=_histories.c.tries, spec=_histories.c.spec),
     rows=_histories,
 )
 _FINISH: Statement[Row] = Statement(
@@ -189,12 +191,12 @@ def succeeded_tries(tx: Transaction, ids: Collection[str]) -> set[tuple[int, str
 
 
 def end_tries(tx: Transaction, ended: Sequence[Run]) -> None:
-    """Stores runs as they stand after a try that did not succeed, each still with its token."""
+    """Stores the runs after tries that did not succeed. Each still has its try's token."""
     tx.send(_END_TRY, list(map(attrgetter(*_END_TRY.row_columns), ended)))
 
 
-def set_tries(tx: Transaction, runs: Sequence[Run]) -> None:
-    tx.send(_SET_TRIES, [(run.seq, run.tries) for run in runs])
+def set_tries_and_specs(tx: Transaction, runs: Sequence[Run]) -> None:
+    tx.send(_SET_TRIES_AND_SPECS, [(run.seq, run.tries, run.spec) for run in runs])
 
 
 def finish(
@@ -217,7 +219,7 @@ def lock_past_deadline(tx: Transaction, most: int) -> list[Cancellable]:
 
 
 def ask_to_stop(tx: Transaction, seqs: Collection[int], cause: CancelCause | None) -> None:
-    """Without a cause, the runs will be pending again once their workers have stopped."""
+    """Marks running runs as cancelled. With no cause, they are tried again once they stop."""
     tx.send(_ASK_TO_STOP, seqs=seqs, cause=cause and cause.value)
 
 
@@ -230,7 +232,7 @@ def record_cause(tx: Transaction, seqs: Collection[int], cause: CancelCause) -> 
 
 
 def revive(tx: Transaction, revived: Sequence[Run]) -> None:
-    """Each takes the lane and phase that it is given here, and is due now with fresh retries."""
+    """Makes finished runs due now with fresh retries, in the lanes and phases given."""
     tx.send(_REVIVE, list(map(attrgetter(*_REVIVE.row_columns), revived)))
 
 

@@ -38,7 +38,7 @@ _is_running = _run.phase == Phase.RUNNING
 
 
 class Grant(NamedTuple):
-    """Runs for one worker. Each one's lease token is the grant's secret plus its seq."""
+    """The runs to lease to one worker. A run's lease token is `secret` plus the run's seq."""
 
     seqs: Sequence[int]
     secret: int
@@ -101,7 +101,7 @@ _latest_start = _run.started_at + MILLISECOND * sa.func.coalesce(_run.extra_ms, 
 
 
 def lease_end(start: Any, length_ms: Any, started_at: Any) -> sa.ColumnElement[int]:
-    """No lease outlasts `run_state.times_out_at`."""
+    """When a lease ends: after its length, or at `run_state.times_out_at` if that is sooner."""
     timeout_ms = sa.func.coalesce(_run.try_timeout_ms, _run.timeout_ms)
     times_out_at = sa.case((timeout_ms > 0, started_at + MILLISECOND * timeout_ms), else_=NEVER)
     return least(start + MILLISECOND * length_ms, times_out_at)
@@ -184,13 +184,15 @@ _NEXT_EXPIRY: Statement[tuple[int | None, int | None]] = Statement(
 
 
 def grant(tx: Transaction, grants: Sequence[Grant], started_at: int) -> list[Reply[LeasedRun]]:
-    """Between them, the replies hold every leased run once."""
-    if sum(len(each.seqs) for each in grants) >= _RUNS_PER_STATEMENT * (len(grants) - 1):
+    """Leases ready runs. Each run comes back in exactly one of the replies."""
+    every_seq = list(chain.from_iterable(each.seqs for each in grants))
+    tx.leasing += every_seq
+    if len(every_seq) >= _RUNS_PER_STATEMENT * (len(grants) - 1):
         replies = [tx.send(GRANT, started_at=started_at, **each._asdict()) for each in grants]
     else:
         rows = [(seq, *terms) for seqs, *terms in grants for seq in seqs]
         replies = [tx.send(GRANT_TO_MANY, rows, started_at=started_at)]
-    return [*replies, tx.send(_READ_GRANTED, seqs=chain.from_iterable(g.seqs for g in grants))]
+    return [*replies, tx.send(_READ_GRANTED, seqs=every_seq)]
 
 
 def renew(tx: Transaction, renewals: Sequence[Renewal]) -> list[Lease]:
@@ -208,7 +210,7 @@ def current(tx: Transaction, run_ids: Collection[str]) -> list[Lease]:
 
 
 def lock_expired(tx: Transaction, cutoff: int, available_since: int, most: int) -> list[str]:
-    """The ids of runs whose try is out of time, but for those that another server is changing."""
+    """Locks runs whose lease has ended, skipping any that are locked, and returns their ids."""
     expired = tx.run(_EXPIRED, cutoff=cutoff, available_since=available_since, most=most)
     return [run_id for (run_id,) in expired]
 

@@ -59,7 +59,7 @@ _LOCK_UNFINISHED = Statement(_locking.where(NOT_FINISHED), returns=Run)
 _LOAD: Statement[Row] = Statement(
     sa.select(
         *run_columns(progress=progress_of(run_states), awaited_signal=AWAITED_SIGNAL),
-        sa.case((Param("with_data", sa.Boolean), data_of(run_states))),
+        sa.case((Param("with_data", sa.Boolean) & (_run.data_bytes > 0), data_of(run_states))),
     ).where(id_in("ids"))
 )
 _SCOPES: Statement[tuple[str, int, int | None]] = Statement(
@@ -77,7 +77,7 @@ _KEY_HOLDERS: Statement[tuple[str, str]] = Statement(
 
 
 class Relative(NamedTuple):
-    """A run as a cancel sees it, on its way down a family."""
+    """What a cancel needs to know of a child, to cancel it and find its own children."""
 
     seq: int
     id: str
@@ -98,13 +98,13 @@ _CHILDREN = Statement(
 
 def load(tx: Transaction, ids: Collection[str], *, with_data: bool = False) -> dict[str, Loaded]:
     rows = tx.run(_LOAD, ids=ids, with_data=with_data) if ids else []
-    found = [(Run(*fields), data) for *fields, data in rows]
+    found = [(Run(*fields), (data or b"") if with_data else None) for *fields, data in rows]
     lane_of = lanes.load(tx, (run.lane_id for run, _ in found))
     return {run.id: Loaded(run, lane_of[run.lane_id], data) for run, data in found}
 
 
 def scopes(tx: Transaction, ids: Collection[str]) -> dict[str, RunScope]:
-    """For each of these runs that is stored."""
+    """Returns the queue and tenant of each of these runs that is stored, by id."""
     rows = tx.run(_SCOPES, ids=ids) if ids else []
     lane_of = lanes.load(tx, (lane_id for _, lane_id, _ in rows))
     return {run_id: RunScope(lane_of[lane_id].queue, tenant) for run_id, lane_id, tenant in rows}

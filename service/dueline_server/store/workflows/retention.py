@@ -8,6 +8,7 @@ from dueline_server.domain.runs import CancelCause, Phase
 from dueline_server.store.db.statement import Param, Row, Statement, any_row, in_list
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.runs.lookup import (
+    NOT_FINISHED,
     seq_of,
 )
 from dueline_server.store.tables import (
@@ -36,7 +37,7 @@ def _is_needed_by_parent() -> sa.ColumnElement[bool]:
     parent = run_states.alias("parent").c
     query = sa.select(parent.seq).where(
         parent.seq == seq_of(_old.parent_id),
-        # An older child names a pruned run whose id has been reused.
+        # A child older than this run belongs to a pruned run that had the same id.
         parent.seq + 0 < _old.seq,
         parent.phase + 0 != Phase.SUCCEEDED.value,
     )
@@ -44,7 +45,10 @@ def _is_needed_by_parent() -> sa.ColumnElement[bool]:
 
 
 def _is_needed_by_dependent() -> sa.ColumnElement[bool]:
-    """By the dependent's age and not its existence, or a parent and child could keep each other."""
+    """A run is kept while a dependent is unfinished, or could be retried within its retention.
+
+    If any stored dependent counted, a parent and its child could keep each other for ever.
+    """
     dependent = run_states.alias("dependent")
     may_be_retried = (dependent.c.phase != Phase.SUCCEEDED) & _is_within_retention(dependent)
     still_needs = sa.case((dependent.c.finished_at.is_(None) | may_be_retried, 1), else_=0)
@@ -56,7 +60,7 @@ def _is_needed_by_dependent() -> sa.ColumnElement[bool]:
 
 
 IS_NEEDED = sa.case(
-    (_is_within_retention(run_states), True),
+    (NOT_FINISHED | _is_within_retention(run_states), True),
     ((_old.awaited == 1) & _is_needed_by_dependent(), True),
     (_old.parent_id.is_(None), False),
     else_=_is_needed_by_parent(),
