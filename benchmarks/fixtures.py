@@ -10,7 +10,8 @@ from benchmarks.lab import PATIENCE_S
 from benchmarks.trial import Trial
 from dueline.v1.job_pb2 import Job
 from dueline_server.domain.ids import new_id, partition_of
-from dueline_server.domain.runs import job_slot_key
+from dueline_server.domain.keys import job_slot
+from dueline_server.domain.runs import Limit, job_slot_key
 
 SECOND_US = 1_000_000
 DAY_US = 86_400 * SECOND_US
@@ -105,8 +106,8 @@ def copy_job(database: Database, copies: int, schedule_of: Callable[[int], Sched
         )
     _insert_changed(database, "jobs", job, changes)
     _insert_changed(database, "job_revisions", revision, changes)
-    limits = ((job_slot_key(f"job-{n}"), definition.concurrency) for n in range(copies))
-    database.insert("slots", ["slot_key", "slot_limit"], limits)
+    slots = (job_slot(job_slot_key(f"job-{n}"), definition.concurrency) for n in range(copies))
+    database.insert("limits", list(Limit._fields), ((n, int(k), *rest) for n, k, *rest in slots))
 
 
 def _model_row(database: Database, table: str) -> dict[str, Any]:

@@ -6,13 +6,15 @@ import os
 from collections.abc import Sequence
 
 from benchmarks.clients.adapter import OnStart
-from dueline import AsyncClient, AsyncContext, NewRun, Worker
+from dueline import AsyncClient, AsyncContext, NewRun, RateLimit, Worker
 
 
 class Adapter:
     # If set, batches spread their runs over this many concurrency keys, or tenants.
     keys = 0
     tenants = 0
+    # If set, each key is also ordered, and has this rate.
+    per_second = 0
     # Each has a connection and a stream of its own.
     workers = 1
     prefetch = 0
@@ -35,16 +37,20 @@ class Adapter:
 
     async def enqueue_batch(self, numbers: range) -> None:
         if self.keys:
-            queue = self.queues[0]
-            runs = [
-                NewRun("noop", {"n": n}, queue=queue, concurrency_key=f"{queue}-{n % self.keys}")
-                for n in numbers
-            ]
+            runs = list(map(self._keyed_run, numbers))
         elif self.tenants:
             runs = [NewRun("noop", {"n": n}, tenant_id=1 + n % self.tenants) for n in numbers]
         else:
             runs = [NewRun("noop", {"n": n}) for n in numbers]
         await self._client.enqueue_many(runs)
+
+    def _keyed_run(self, n: int) -> NewRun:
+        queue = self.queues[0]
+        key = f"{queue}-{n % self.keys}"
+        run: NewRun = NewRun("noop", {"n": n}, queue=queue, concurrency_key=key)
+        if not self.per_second:
+            return run
+        return run.with_options(ordered=True, rate_limits=[RateLimit(key, self.per_second, 1_000)])
 
     async def work(self, capacity: int, on_start: OnStart) -> None:
         async def noop(ctx: AsyncContext, n: int) -> None:

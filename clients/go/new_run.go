@@ -1,6 +1,7 @@
 package dueline
 
 import (
+	"maps"
 	"slices"
 	"time"
 	"unicode/utf8"
@@ -59,6 +60,12 @@ type NewRun struct {
 	ConcurrencyKey string
 	// ConcurrencyLimit is by default 1.
 	ConcurrencyLimit int32
+	// Ordered starts the runs of ConcurrencyKey one at a time, in the order of their enqueues.
+	Ordered bool
+	// RateLimits has up to 4 rates. A try starts when all of them have room.
+	RateLimits []RateLimit
+	// Tags has up to 16 pairs by which to find the run. A child adds them to its parent's.
+	Tags map[string]string
 	// After has the ids of up to 10,000 runs that must finish before this one starts.
 	After []string
 	// AfterItems adds to After the runs at these earlier positions of the same list, from 0.
@@ -107,6 +114,9 @@ func (run *NewRun) prepare(traceparent string) (preparedRun, error) {
 		StartWithinMs:       milliseconds(run.StartWithin),
 		ConcurrencyKey:      run.ConcurrencyKey,
 		ConcurrencyLimit:    run.ConcurrencyLimit,
+		Ordered:             run.Ordered,
+		RateLimits:          rateMessages(run.RateLimits),
+		Tags:                maps.Clone(run.Tags),
 		Traceparent:         traceparent,
 		After:               slices.Clone(run.After),
 		OnDependencyFailure: run.OnDependencyFailure,
@@ -158,6 +168,16 @@ func (run *NewRun) checkText() error {
 	for i, id := range run.After {
 		if !utf8.ValidString(id) {
 			return invalid("after[%d]: is not UTF-8", i)
+		}
+	}
+	for i, rate := range run.RateLimits {
+		if !utf8.ValidString(rate.Key) {
+			return invalid("rate_limits[%d].key: is not UTF-8", i)
+		}
+	}
+	for name, value := range run.Tags {
+		if !utf8.ValidString(name) || !utf8.ValidString(value) {
+			return invalid("tags: the tag %q is not UTF-8", name)
 		}
 	}
 	for key, value := range run.Placement {

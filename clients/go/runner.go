@@ -151,6 +151,7 @@ func resultMessage(run *Run, result tryResult) *pb.RunResult {
 		Info:        result.info,
 		DelayMs:     result.delayMs,
 		Interrupted: result.isInterrupted,
+		PauseKey:    result.pausesKey,
 		Output:      run.output.close(),
 	}
 }

@@ -41,6 +41,20 @@ func DataMismatch(err error) error {
 // Snooze is the error for a handler to return to run again after delay. It spends no retry.
 func Snooze(delay time.Duration) error { return snoozeError(delay) }
 
+// PauseKey wraps a handler's error so that no run of this run's concurrency key starts until its
+// next try is due or, if it has no such key, no run of its unshared rate keys. It suits an HTTP 429,
+// as in PauseKey(Snooze(delay)). It returns nil for nil.
+func PauseKey(err error) error {
+	if err == nil {
+		return nil
+	}
+	return pausingError{err}
+}
+
+type pausingError struct{ error }
+
+func (e pausingError) Unwrap() error { return e.error }
+
 type permanentError struct{ error }
 
 func (e permanentError) Unwrap() error { return e.error }
@@ -68,6 +82,7 @@ type tryResult struct {
 	failure error // It goes to the log and the span, and is nil unless the try failed.
 	// A shutdown stopped the handler after it had started.
 	isInterrupted bool
+	pausesKey     bool
 }
 
 var (
@@ -99,13 +114,14 @@ func invalidResult(cause string) error {
 }
 
 func resultOfError(err error) tryResult {
+	_, pausesKey := errors.AsType[pausingError](err)
 	if delay, ok := errors.AsType[snoozeError](err); ok {
-		return tryResult{outcome: pb.Outcome_OUTCOME_RELEASED, info: `{"message":"snoozed"}`, delayMs: delayMs(time.Duration(delay))}
+		return tryResult{outcome: pb.Outcome_OUTCOME_RELEASED, info: `{"message":"snoozed"}`, delayMs: delayMs(time.Duration(delay)), pausesKey: pausesKey}
 	}
 	if errors.Is(err, ErrSuspended) {
 		return tryResult{outcome: pb.Outcome_OUTCOME_SUSPENDED}
 	}
-	result, info := tryResult{outcome: pb.Outcome_OUTCOME_FAILED, failure: err}, infoOf(err)
+	result, info := tryResult{outcome: pb.Outcome_OUTCOME_FAILED, failure: err, pausesKey: pausesKey}, infoOf(err)
 	if stored, ok := errors.AsType[storedFailure](err); ok {
 		result.outcome, info.Step = pb.Outcome_OUTCOME_FAILED_PERMANENTLY, stored.stepName()
 	} else if _, ok := errors.AsType[permanentError](err); ok {

@@ -18,6 +18,7 @@ READS = {
     *("GetJob", "ListJobs", "ListRevisions", "ListSkips", "PreviewSchedule", "Explain"),
     *("GetRun", "ListRuns", "ListQueues", "ListWorkers", "ListApps", "GetServerInfo"),
     "ListFailures",
+    "ListPauses",
     "GetRunLog",
     "ListEvents",
     *("ListSteps", "ListDependencies"),
@@ -119,6 +120,7 @@ class Victim:
         root.ApplyManifest(manifest={"name": "their-app", "provides": ["private"]})
         root.UpdateQueue(name="theirs", concurrency_limit=100)
         root.PublishEvent(name="private", tenant_id=1)
+        root.Pause(tenant_id=1, key="private")
         self.start = server.clock.now
         server.advance(60)
         server.advance(60)
@@ -200,6 +202,14 @@ class Victim:
                 method: [(asked | {"dry_run": dry}, empty) for asked in searches for dry in (1, 0)]
                 for method in ("CancelRuns", "RetryRuns")
             },
+            **{
+                method: [
+                    (asked, denied)
+                    for asked in ({"job_type": "a"}, {"tenant_id": 0}, {"tenant_id": 1, "key": "k"})
+                ]
+                for method in ("Pause", "Resume")
+            },
+            "ListPauses": [({}, empty)],
             "UpdateQueue": [({"name": "theirs", "paused": True}, denied)],
             **dict.fromkeys(["ListQueues", "ListWorkers", "ListApps"], (({}, empty),)),
             # A tenant may share a queue with others, and then gets only its own runs.

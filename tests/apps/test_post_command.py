@@ -171,6 +171,15 @@ def test_the_next_try_waits_the_longer_of_retry_after_and_the_backoff(api, heade
     assert run.run_at.seconds - time.time() == pytest.approx(delay_s, abs=30)
 
 
+@pytest.mark.parametrize(("status", "pauses"), [(429, True), (503, True), (500, False)])
+def test_an_overloaded_endpoint_pauses_its_runs_key(api, status, pauses):
+    key, policy = f"endpoint-{status}", {"base_delay_ms": 600_000}
+    data = f'{{"status": {status}}}'
+    run_id = api.enqueue("t", data=data, concurrency_key=key, retry_policy=policy)
+    eventually(lambda: api.outcomes(run_id) == ["FAILED"])
+    assert (key in [pause.key for pause in api.ListPauses().pauses]) == pauses
+
+
 def test_410_fails_for_good_and_other_statuses_are_retried(shared, api):
     gone = start(api, retries=3, status=410, body="unsubscribed")
     assert failure(api, gone) == {"message": "HTTP 410 Gone", "status": 410, "body": "unsubscribed"}

@@ -27,6 +27,8 @@ class Evidence:
     runs: dict
     ticks: dict
     skips: dict
+    # For each pause of the tenant, by the database's clock: (when it had been set, when it ended).
+    pauses: list
 
     @cached_property
     def grants(self):
@@ -142,6 +144,24 @@ def lost_or_stale_edits(evidence):
                 yield f"{newer.id} of {key} started before {older.id}, with older data, finished"
 
 
+def runs_out_of_order(evidence):
+    numbers_by_line = defaultdict(list)
+    for grant in sorted(evidence.took, key=lambda grant: grant["reserved_at"]):
+        if grant["line"]:
+            numbers_by_line[grant["line"]].append(grant["number"])
+    for line, numbers in numbers_by_line.items():
+        for earlier, later in pairwise(numbers):
+            if later < earlier:
+                yield f"run {later} of {line} was tried after run {earlier}"
+
+
+def leases_under_a_pause(evidence):
+    for grant in evidence.took:
+        is_under_one = any(start < grant["reserved_at"] < end for start, end in evidence.pauses)
+        if is_under_one and grant["tenant_id"] == workload.PAUSED_TENANT:
+            yield f"{grant['id']} was leased while its tenant was paused"
+
+
 def peaks(evidence):
     """For each limit, the most that workers saw at once, and the most allowed.
 
@@ -169,6 +189,10 @@ def peaks(evidence):
     for start in (grant["reserved_at"] for grant in evidence.took if grant["queue"] == "paced"):
         window = [(start, 1), (start + workload.RATE_PER_MS * 1_000, -1)]
         steps["rate of queue paced", workload.RATE_RUNS] += window
+    for grant in evidence.took:
+        for key, cost in (grant["costs"] or {}).items():
+            start, (limit, per_ms) = grant["reserved_at"], workload.KEY_RATES[key]
+            steps[f"rate of key {key}", limit] += [(start, cost), (start + per_ms * 1_000, -cost)]
     return {name: (peak(changes), most) for (name, most), changes in steps.items()}
 
 
@@ -190,6 +214,7 @@ def exceeded_limits(evidence):
 def wrongly_sent_ahead(evidence):
     for grant in evidence.sent_ahead:
         is_limited = grant["queue"] in ("capped", "paced") or grant["job_name"] or grant["key"]
+        is_limited = is_limited or grant["line"] or grant["costs"]
         if is_limited or getattr(evidence.runs.get(grant["id"]), "debounce_key", ""):
             yield f"{grant['id']} is under a limit or debounced, and was sent ahead"
 
@@ -201,6 +226,8 @@ RULES = [
     stale_results,
     doubled_or_missing_ticks,
     lost_or_stale_edits,
+    runs_out_of_order,
+    leases_under_a_pause,
     exceeded_limits,
     wrongly_sent_ahead,
 ]

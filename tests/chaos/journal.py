@@ -50,6 +50,8 @@ def _grant(run):
         "job_name": run.job_name,
         "tick": _microseconds(run.scheduled_for) if run.job_name else None,
         "key": json.loads(run.data).get("key"),
+        "tenant_id": run.tenant_id,
+        **{name: json.loads(run.data).get(name) for name in ("line", "number", "costs")},
         "serial": json.loads(run.data).get("serial"),
     }
 

@@ -47,6 +47,8 @@ class Verdict:
             "stale results refused": sum(not ack["accepted"] for ack in evidence.answered),
             "lost tries": tries[status_pb2.OUTCOME_LOST],
             "debounced calls": sum("debounce" in item for item in evidence.enqueued),
+            "ordered tries": sum(bool(grant["line"]) for grant in evidence.took),
+            "tries under a key's rate": sum(bool(grant["costs"]) for grant in evidence.took),
             "tries sent ahead": len(evidence.sent_ahead),
             "workflows": len(self.workflows.began),
             "signals": len(self.workflows.signal_sent),
@@ -66,9 +68,12 @@ def storm(database, folder, *, seed, fault_count, run_count, server_module="duel
         fleet.start_clients(seed)
         first_ticks = _set_up(client)
         share = -(-run_count // ((len(planned) + 1) * len(fleet.producers)))
+        pauses = []
         for number, fault in enumerate(planned):
             _order_runs(fleet, share)
             (client.resume_job if number % 2 else client.pause_job)(workflows.LISTENING_JOBS[-1])
+            if number % 3 == 0:
+                pauses.append(_pause_tenant(client))
             time.sleep(chance.uniform(0, 0.1))
             fault(fleet, chance)
         _order_runs(fleet, share)
@@ -92,7 +97,7 @@ def storm(database, folder, *, seed, fault_count, run_count, server_module="duel
     contended = {runs.pop(i).id for i, run in list(runs.items()) if run.queue == contention.QUEUE}
     flows = workflow_checker.Evidence.of(events, of_workflows)
     logged = (events.get(event, []) for event in ("enqueued", "took", "finished", "answered"))
-    evidence = checker.Evidence(*logged, runs, ticks, skips)
+    evidence = checker.Evidence(*logged, runs, ticks, skips, pauses)
     violations = checker.violations(evidence) | workflow_checker.violations(flows)
     violations |= contention.violations(fleet.contention, fleet.absences, contended)
     violations |= event_checker.violations(published)
@@ -115,6 +120,13 @@ def _set_up(client):
 def _pause(client, name, first_tick):
     """Returns the ticks that the job must account for."""
     return range(first_tick, client.pause_job(name).updated_at.ToMicroseconds() + 1, _SECOND_US)
+
+
+def _pause_tenant(client):
+    """Returns a span that lies wholly within the pause, which outlasts the start of a fault."""
+    pause = client.pause(tenant_id=workload.PAUSED_TENANT, for_ms=700)
+    # The database is on this host, and so has this clock.
+    return time.time_ns() // 1_000, pause.until_at.ToMicroseconds()
 
 
 def _logged_bytes(fleet, pattern):

@@ -87,6 +87,12 @@ def forgeries(evidence):
         (checker.doubled_or_missing_ticks, without(ticked.id) | {"took": unseen}),
         (checker.lost_or_stale_edits, {"took": [g | {"serial": "old"} for g in evidence.took]}),
         (checker.wrongly_sent_ahead, {"took": [g | {"reserved_at": 0} for g in evidence.took]}),
+        (
+            checker.runs_out_of_order,
+            {"took": [g | {"reserved_at": -g["reserved_at"]} for g in evidence.took]},
+        ),
+        (checker.leases_under_a_pause, {"pauses": [(0, float("inf"))]}),
+        (checker.exceeded_limits, {"took": [g | {"costs": {"fast": 31}} for g in evidence.took]}),
         (checker.exceeded_limits, {"took": [grant | {"at": 0} for grant in evidence.took]}),
     ]
 

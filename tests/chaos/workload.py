@@ -4,7 +4,7 @@ import itertools
 import random
 import uuid
 
-from dueline import Debounce, NewRun, RetryPolicy
+from dueline import Debounce, NewRun, RateLimit, RetryPolicy
 
 QUEUES = ["capped", "paced", "default"]
 # Only the sleeper serves this one.
@@ -19,6 +19,11 @@ RATE_RUNS, RATE_PER_MS = 10, 250
 KEYS, KEY_LIMIT = ["k0", "k1"], 3
 # Each producer has its own, so that the order of a key's calls is known.
 DEBOUNCE_KEYS_PER_PRODUCER = 3
+ORDERED_KEYS_PER_PRODUCER = 3
+# By key, its limit and window. A run has one of them or both, at a cost of 1 to 3.
+KEY_RATES = {"fast": (30, 200), "slow": (40, 400)}
+# Some runs of every keyed kind belong to this tenant, which is paused now and then.
+PAUSED_TENANT = 7
 
 # However often it is lost, every run must succeed in the end.
 _PERSISTENT = {"max_retries": 2, "base_delay_ms": 50, "max_redeliveries": 100}
@@ -72,6 +77,21 @@ def new_runs(name, seed):
             key = f"{name}-{chance.randrange(DEBOUNCE_KEYS_PER_PRODUCER)}"
             data |= {"ms": chance.randrange(300), "debounce": key, "number": number}
             options["debounce"] = Debounce(key, chance.choice([0, 50]), max_wait_ms=200)
+        elif kind < 0.26:
+            _add_keys(name, number, chance, data, options)
         # Its own id makes it safe to repeat after a call has timed out.
         run_id = str(uuid.UUID(int=chance.getrandbits(128), version=4))
         yield NewRun("work", data, id=run_id, **options)
+
+
+def _add_keys(name, number, chance, data, options):
+    if chance.random() < 0.3:
+        options["tenant_id"] = PAUSED_TENANT
+    if chance.random() < 0.6:
+        line = f"{name}-{options.get('tenant_id')}-{chance.randrange(ORDERED_KEYS_PER_PRODUCER)}"
+        data |= {"line": line, "number": number, "fails": chance.random() < 0.2}
+        options |= {"concurrency_key": line, "ordered": True}
+    data["costs"] = {key: chance.randint(1, 3) for key in KEY_RATES if chance.random() < 0.5}
+    options["rate_limits"] = [
+        RateLimit(key, *KEY_RATES[key], cost, shared=True) for key, cost in data["costs"].items()
+    ]

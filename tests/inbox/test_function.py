@@ -46,6 +46,9 @@ def test_options_give_the_run_that_enqueue_gives(caller, api):
         "actor_json": '{"user": 1}',
         "placement": {"labels": {"disk": "ssd"}},
         "concurrency_key": "k",
+        "ordered": True,
+        "rate_limits": [{"key": "r", "limit": 9, "perMs": "1000", "cost": 2, "shared": True}],
+        "tags": {"Order.Id": "42"},
         "start_within_ms": 60_000,
         "region": None,
     }
@@ -54,6 +57,23 @@ def test_options_give_the_run_that_enqueue_gives(caller, api):
     expected.id = str(uuid.uuid4())
     assert caller.enqueue(id=expected.id.upper(), **options) == expected.id
     assert api.status(expected.id) == expected
+
+
+def test_keys_that_cannot_hold_are_refused_in_the_callers_transaction(caller):
+    rate = {"key": "r", "limit": 2, "per_ms": 1_000}
+    for options, cause in [
+        ({"ordered": True}, "needs a concurrency_key"),
+        ({"ordered": True, "concurrency_key": "k", "concurrency_limit": 2}, "must be 1"),
+        ({"rate_limits": [rate | {"cost": 3}]}, "could never start"),
+        ({"rate_limits": [rate, rate]}, "a key of its own"),
+        ({"rate_limits": [rate | {"limit": "many"}]}, "whole numbers"),
+        ({"rate_limits": [5]}, "must be an object"),
+        ({"tags": {"order": 42}}, "must be a string"),
+        ({"tags": {"a=b": "c"}}, "no ="),
+        ({"tags": {str(n): "" for n in range(17)}}, "16 items"),
+    ]:
+        with pytest.raises(psycopg.errors.InvalidParameterValue, match=cause):
+            caller.enqueue(**options)
 
 
 def test_times_and_numbers_may_come_from_sql_expressions(caller, api):

@@ -18,7 +18,7 @@ def test_a_result_that_deadlocks_with_another_server_is_stored_once(
         other_server.execute("SELECT FROM dueline.run_states WHERE id = %s FOR UPDATE", [second])
         reporting = pool.submit(api.report, run)
         eventually(lambda: other_server.execute("SELECT FROM pg_locks WHERE NOT granted").rowcount)
-        other_server.execute("SELECT FROM dueline.slots FOR UPDATE")
+        other_server.execute("SELECT FROM dueline.limits FOR UPDATE")
         other_server.commit()
         assert reporting.result().accepted
     assert api.outcomes(first) == ["SUCCEEDED"]

@@ -7,7 +7,7 @@ import pytest
 
 from dueline_server.domain.runs import Phase
 from dueline_server.engine import transitions
-from dueline_server.engine.coordination import concurrency
+from dueline_server.engine.coordination import limiting
 from tests.support.tools import eventually
 
 BATCH, RUNS = 10, 95
@@ -25,12 +25,12 @@ def counts(api):
 @pytest.fixture
 def batches(monkeypatch):
     """How many slots each step has granted or revoked."""
-    monkeypatch.setattr(concurrency, "RUNS_PER_BATCH", BATCH)
+    monkeypatch.setattr(limiting, "RUNS_PER_BATCH", BATCH)
     sizes = []
-    for name in ("grant_slots", "revoke_slots"):
+    for name in ("grant_limits", "revoke_limits"):
 
         def counting(tx, runs, change=getattr(transitions, name)):  # noqa: B008
-            sizes.append(len(runs))
+            sizes.append(len(getattr(runs, "moves", runs)))
             change(tx, runs)
 
         monkeypatch.setattr(transitions, name, counting)

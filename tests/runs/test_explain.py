@@ -162,6 +162,16 @@ def provoke_rate_limit(server, api):
     assert stream.take()[0].id == run_id
 
 
+def provoke_paused(server, api):
+    stream = api.subscribe()
+    api.Pause(job_type="work", for_ms=10_000)
+    run_id = api.enqueue()
+    server.advance()
+    assert_only(why(api, run_id=run_id), "PAUSED", "in 10 s", "dueline resume --type work")
+    server.advance(10)
+    assert stream.take()[0].id == run_id
+
+
 def provoke_running(server, api):
     run_id = api.enqueue()
     api.reserve(worker_id="w1")

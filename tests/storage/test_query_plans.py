@@ -9,8 +9,9 @@ import sqlalchemy as sa
 from dueline_server.store.db.pipeline import Request, query_of
 from dueline_server.store.db.sqlite import text_of
 from dueline_server.store.db.transaction import Reply
+from dueline_server.store.limits import standings, waiters
 from dueline_server.store.opening import open_database
-from dueline_server.store.runs import lease, pending, ready, slots
+from dueline_server.store.runs import lease, pending, ready
 
 SCANS_OR_SORTS = r"Seq Scan|Sort|SCAN (run_states|found)\b|TEMP B-TREE"
 
@@ -67,10 +68,11 @@ def test_the_hot_statements_use_their_indexes_and_never_scan_or_sort(backlog):
             assert not re.search(SCANS_OR_SORTS, plan), plan
 
 
-def test_a_slots_usage_is_read_by_index(backlog):
+def test_a_limit_is_read_by_index_and_without_its_holders(backlog):
     with closing(open_database(backlog)) as opened, opened.write() as tx:
-        plan = plan_of(tx, slots.USAGE, [], keys=["a", "b"])
-    assert "runs_by_slot" in plan, plan
-    # Whether any run keeps its slot is one look at the start of an index of only such runs.
-    rest = plan.replace("SCAN run_states USING INDEX runs_keeping_slot", "", 1)
-    assert not re.search(SCANS_OR_SORTS, rest), plan
+        standing = plan_of(tx, standings.STANDINGS, [], names=["a", "b"])
+        first = plan_of(tx, waiters.FIRST_BLOCKED, [("a",), ("b",)], most=10)
+    assert "runs_in_line" in standing and "holds" not in standing, standing
+    for plan in (standing, first):
+        assert "runs_blocked" in plan, plan
+        assert not re.search(SCANS_OR_SORTS, plan), plan

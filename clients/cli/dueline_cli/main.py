@@ -19,6 +19,7 @@ from dueline_cli.commands import (
     explain,
     info,
     jobs,
+    pauses,
     programs,
     queues,
     runs,
@@ -34,6 +35,7 @@ app = typer.Typer(rich_markup_mode=None, context_settings={"help_option_names": 
 add_commands(app, serve, starting.enqueue, starting.run, starting.invoke, explain.explain)
 add_commands(app, cron.cron, top.top, apps.apply, apps.schema, programs.host, programs.work)
 add_commands(app, dev.dev, check.check, advance.advance)
+add_commands(app, pauses.pause, pauses.resume, pauses.pauses)
 add_commands(app, backup.backup, copy.copy, info.info)
 for group in (
     jobs.group,

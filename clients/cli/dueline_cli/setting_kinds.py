@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 import typer
 
 from dueline._command import values as plain_values
-from dueline_cli import values, words
+from dueline_cli import rates, values, words
 
 _WHOLE_NUMBER = re.compile(r"\s*[+-]?[0-9]{1,30}\s*")
 _OVERLAP_POLICIES = ["buffer-one", "skip", "buffer-all", "replace"]
@@ -223,6 +223,24 @@ class Labels(Kind):
 
     def written(self, value: Any) -> dict[str, str]:
         return dict(sorted(value.items()))
+
+
+class Rates(Kind):
+    wording, types = 'a list of rates, such as ["api=100/m"]', (list, str)
+    schema: ClassVar = {"type": ["array", "string"], "items": {"type": "string", "pattern": "="}}
+
+    def read(self, given: Any) -> list[Any]:
+        items = [given] if isinstance(given, str) else given
+        if not all(isinstance(text, str) for text in items):
+            raise self.misfit(given)
+        return [rates.read(text).to_proto() for text in items]
+
+    def assign(self, holder: Any, field: str, value: list[Any]) -> None:
+        holder.ClearField(field)
+        getattr(holder, field).extend(value)
+
+    def written(self, value: Any) -> list[str]:
+        return list(map(rates.written, value))
 
 
 class Overlap(Kind):

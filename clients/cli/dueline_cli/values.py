@@ -54,11 +54,11 @@ def moment(option: str, time: str | None) -> datetime | None:
     raise typer.BadParameter(f"{time!r} {cause}", param_hint=option)
 
 
-def labels(pairs: list[str] | None) -> dict[str, str] | None:
+def labels(pairs: list[str] | None, option: str = "--label") -> dict[str, str] | None:
     try:
         return values.labels(pairs or ()) or None
     except ValueError as error:
-        raise typer.BadParameter(str(error), param_hint="--label") from None
+        raise typer.BadParameter(str(error), param_hint=option) from None
 
 
 def rate(option: str, text: str | None) -> tuple[int, int] | None:

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     )
     from dueline._handler import Handler, Task, task
     from dueline._job import Job
+    from dueline._keys import RateLimit
     from dueline._manifest import AppManifest, AppScheduleManifest
     from dueline._manifest_file import load_manifest
     from dueline._payload import JobPayload
@@ -82,6 +83,7 @@ __all__ = [
     "Outcome",
     "PermanentFailure",
     "PermissionDeniedError",
+    "RateLimit",
     "ResourceExhaustedError",
     "RetryPolicy",
     "RunFailedError",
@@ -110,6 +112,7 @@ _NAMES_BY_MODULE = {
     "_client.handles": ["AsyncRunHandle", "RunHandle"],
     "_client.new_run": ["NewRun"],
     "_debounce": ["Debounce"],
+    "_keys": ["RateLimit"],
     "_embedded": ["embedded"],
     "_errors": [name for name in __all__ if name.endswith("Error")],
     "_job": ["Job"],

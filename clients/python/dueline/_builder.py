@@ -10,9 +10,13 @@ from typing import Any, Self
 from dueline._errors import InvalidArgumentError
 from dueline._fields import date_texts
 from dueline._job import Job
+from dueline._keys import RateLimit, tag_texts
 from dueline._policies import AlertPolicy, MisfirePolicy, RetryPolicy
 from dueline._scripts import Script, TypedScript
 from dueline.v1 import job_pb2
+
+# A task's keys and tags depend on the job's params, and so are filled in last.
+_KEY_OPTIONS = ("concurrency_key", "concurrency_limit", "ordered", "rate_limits", "tags")
 
 
 class JobBuilder:
@@ -29,7 +33,7 @@ class JobBuilder:
             self._job = Job(job_name, script.name, script_sig_hash=script.sig_hash)
         self._task = script if isinstance(script, TypedScript) else None
         for name, value in self._task.options.items() if self._task else ():
-            if value is not None:
+            if value is not None and name not in _KEY_OPTIONS:
                 # Each option of a task has a step of its name, but a job calls its queue a pool.
                 getattr(self, "pool" if name == "queue" else name)(value)
 
@@ -100,6 +104,16 @@ class JobBuilder:
     def concurrency(self, runs: int) -> Self:
         return self._set(concurrency=runs)
 
+    def concurrency_key(self, key: str) -> Self:
+        """A lock that its runs share with other jobs and runs of this key, one at a time."""
+        return self._set(concurrency_key=key)
+
+    def rate_limits(self, rates: Iterable[RateLimit]) -> Self:
+        return self._set(rate_limits=list(rates))
+
+    def tags(self, tags: Mapping[str, str | int]) -> Self:
+        return self._set(tags=tag_texts(tags))
+
     def overlap_policy(self, policy: str) -> Self:
         """One of "buffer_one" (the default), "skip", "buffer_all" and "replace"."""
         return self._set(overlap_policy=policy)
@@ -156,8 +170,21 @@ class JobBuilder:
         if not job.job_name:
             raise InvalidArgumentError("job_name: is required; call name() on the builder")
         if self._task:
+            _add_keys(job, self._task._options_for(job.params_json))
             is_partial = bool(job.on_event)
             job.params_json = self._task._dump_arguments(job.params_json, is_partial=is_partial)
         job._fill_in_event_defaults()
         job.job_id = str(uuid.uuid4())
         return job
+
+
+def _add_keys(job: Job, of_task: Mapping[str, Any]) -> None:
+    if not job.concurrency_key:
+        if of_task.get("ordered") or (of_task.get("concurrency_limit") or 1) > 1:
+            raise InvalidArgumentError(
+                f"concurrency_key: a job's key is a plain lock, but {job.script_name} has "
+                "`ordered` or a `concurrency_limit`; give the job its own concurrency_key()"
+            )
+        job.concurrency_key = of_task.get("concurrency_key")
+    job.rate_limits = job.rate_limits or of_task.get("rate_limits") or []
+    job.tags = {**(of_task.get("tags") or {}), **job.tags}

@@ -1,11 +1,12 @@
 """Python values into message fields, with errors that name the field."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from datetime import UTC, date, datetime, timedelta
 from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any, TypeVar
+from uuid import UUID
 
 from google.protobuf.descriptor import EnumDescriptor
 from google.protobuf.message import Message
@@ -36,6 +37,8 @@ def build(message_type: type[M], /, **fields: Any) -> M:
             value = in_utc(value, name)
         elif isinstance(value, str) and known[name].enum_type:
             value = enum_number(known[name].enum_type, value, name)
+        elif name == "tags" and isinstance(value, Mapping):
+            value = {k: str(v) if isinstance(v, int | UUID) else v for k, v in value.items()}
         elif hasattr(value, "to_proto"):
             value = value.to_proto()
         values[name] = value

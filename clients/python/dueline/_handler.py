@@ -1,15 +1,17 @@
 """Handlers and tasks: functions that also describe their own runs and jobs."""
 
 import functools
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Mapping
 from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar, Unpack, overload
 
+from dueline import _keys
 from dueline._builder import JobBuilder
 from dueline._client.new_run import NewRun, to_message
 from dueline._errors import InvalidArgumentError
 from dueline._fields import no_such_option
 from dueline._scripts import TaskOptions, TypedScript
 from dueline._worker.adapters import JsonAdapter, TypedAdapter
+from dueline._worker.signature import read_signature
 from dueline.v1 import worker_pb2
 
 P = ParamSpec("P")
@@ -70,6 +72,12 @@ class Task(Handler[Concatenate[Any, P], R], TypedScript, Generic[P, R]):
         self.options = options
         # An option of the wrong type is reported here, rather than at the first enqueue.
         to_message(NewRun(self.name, **options))
+        signature = self._adapter.signature
+        known = None if signature.takes_any else signature.accepted
+        named = _keys.arguments_named(options, self.name, known)
+        self._has_keys = not options.keys().isdisjoint(("concurrency_key", "rate_limits", "tags"))
+        parameters = read_signature(function).parameters.values() if named else ()
+        self._defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
 
     @overload
     def bind(
@@ -97,6 +105,12 @@ class Task(Handler[Concatenate[Any, P], R], TypedScript, Generic[P, R]):
 
     def _dump_arguments(self, arguments: Any, *, is_partial: bool = False) -> dict[str, Any]:
         return self._adapter.dump_arguments(arguments, is_partial=is_partial)
+
+    def _options_for(self, arguments: Any) -> Mapping[str, Any]:
+        if not self._has_keys:
+            return self.options
+        named = self._adapter.arguments_by_name(arguments)
+        return _keys.filled_in(self.options, {**self._defaults, **named})
 
     def _load_result(self, info: str) -> Any:
         return self._adapter.load_result(info)

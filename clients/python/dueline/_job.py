@@ -20,6 +20,7 @@ from dueline._fields import (
     parse_time,
     time_in,
 )
+from dueline._keys import RateLimit, rate_messages, tag_texts
 from dueline._policies import AlertPolicy, MisfirePolicy, RetryPolicy, read_policy, set_fields
 from dueline.v1 import job_pb2
 
@@ -39,6 +40,9 @@ _LATER_FIELDS = (
     "owner",
     "health",
     "on_event",
+    "concurrency_key",
+    "rate_limits",
+    "tags",
 )
 
 _MESSAGE_FIELDS = job_pb2.Job.DESCRIPTOR.fields_by_name
@@ -147,6 +151,9 @@ class Job:
     tenant_id: int | None = None
     jitter_ms: int = 0
     start_within_ms: int | None = None
+    concurrency_key: str | None = None
+    rate_limits: Sequence[RateLimit] = field(default_factory=list)
+    tags: Mapping[str, str] = field(default_factory=dict)
 
     # The server sets the rest, and ignores them on input.
     next_run_at: datetime | None = None
@@ -275,6 +282,8 @@ class Job:
             no_timeout=self.timeout_ms == 0,
             misfire_policy=self.misfire_policy(),
             parent_limits=self.parent_limits_json,
+            rate_limits=rate_messages(self.rate_limits),
+            tags=tag_texts(self.tags),
         )
         return build(job_pb2.Job, **values)
 
@@ -296,6 +305,8 @@ class Job:
         if message.placement.labels:
             job.placement_json = {"labels": dict(message.placement.labels)}
         job.excluded_dates = list(message.excluded_dates)
+        job.rate_limits = list(map(RateLimit.from_proto, message.rate_limits))
+        job.tags = dict(message.tags)
         job.alert = AlertPolicy(**set_fields(message.alert)) if message.HasField("alert") else None
         job.parent_limits_json = set_fields(message.parent_limits) or None
         job.retry_policy_json = _retry_policy_json(set_fields(message.retry_policy))
@@ -324,6 +335,10 @@ def _from_json_value(name: str, value: Any) -> Any:
         return parse_time(value, name)
     if name == "excluded_dates":
         return list(build(job_pb2.Job, excluded_dates=date_texts(value)).excluded_dates)
+    if name == "rate_limits":
+        return list(map(RateLimit.from_proto, build(job_pb2.Job, rate_limits=value).rate_limits))
+    if name == "tags":
+        return dict(build(job_pb2.Job, tags=value).tags)
     if name == "alert":
         return AlertPolicy(**set_fields(build(job_pb2.Job, alert=value).alert))
     if enum := _MESSAGE_FIELDS[name].enum_type:

@@ -57,6 +57,7 @@ class JobPayload:
     job_name: str = ""
     scheduled_for: datetime | None = None
     traceparent: str = ""
+    tags: dict[str, str] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def new(cls, job: Any, queue: str = "default") -> Self:
@@ -145,6 +146,7 @@ class JobPayload:
                 values[each.name] = time_in(message, each.name)
             else:
                 values[each.name] = getattr(message, each.name)
+        values["tags"] = dict(message.tags)
         for name in ("tenant_id", "binary_data"):
             if not message.HasField(name):
                 values[name] = None

@@ -3,10 +3,11 @@
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any, Protocol, TypedDict
 
+from dueline._keys import RateLimit
 from dueline._policies import RetryPolicy
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Mapping, Sequence
 
     # Only type checkers need the default, which lets a bare `NewRun` or `RunHandle` be written.
     from typing_extensions import TypeVar
@@ -38,6 +39,12 @@ class TaskOptions(TypedDict, total=False):
     weight: int
     region: str
     placement: "Mapping[str, str]"
+    concurrency_key: str
+    """A format string over the task's arguments, as are the keys of rates and values of tags."""
+    concurrency_limit: int
+    ordered: bool
+    rate_limits: "Sequence[RateLimit]"
+    tags: "Mapping[str, str]"
 
 
 class TypedScript(ABC):
@@ -48,6 +55,10 @@ class TypedScript(ABC):
     @abstractmethod
     def _dump_arguments(self, arguments: Any, *, is_partial: bool = False) -> dict[str, Any]:
         """Checks the arguments, and returns them as JSON values. Raises InvalidArgumentError."""
+
+    @abstractmethod
+    def _options_for(self, arguments: Any) -> "Mapping[str, Any]":
+        """Its options, with the keys and tags that these arguments give."""
 
     @abstractmethod
     def _load_result(self, info: str) -> Any:

@@ -9,6 +9,7 @@ export type { CallOptions } from "./client/connection.js";
 export type { Debounce } from "./client/debounce.js";
 export type { ConnectionOptions } from "./client/endpoint.js";
 export { RunFailedError, type RunHandle, type WaitOptions } from "./client/handle.js";
+export type { RateLimit, Tags } from "./client/keys.js";
 export type { NewRun, RetryOptions, RunOptions } from "./client/new-run.js";
 export { PartlyEnqueued } from "./client/partly-enqueued.js";
 export type { Rpcs } from "./client/rpcs.js";

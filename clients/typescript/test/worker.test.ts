@@ -34,6 +34,18 @@ const throwing = (thrown: unknown) => () => {
   throw thrown;
 };
 
+test("keys reach the server, and a handler pauses one", async (t) => {
+  const run = await runOnce(t, throwing(new Snooze(3_600_000, { pauseKey: true })), {
+    concurrencyKey: "endpoint",
+    ordered: true,
+    rateLimits: [{ key: "api", limit: 5, perMs: 1_000 }],
+    tags: { order: 42 },
+  });
+  await until(async () => (await client.rpc.listPauses({})).pauses.length);
+  const [found] = (await client.rpc.listRuns({ tags: { order: "42" } })).runs;
+  assert.deepEqual([found?.id, found?.ordered, found?.rateLimits[0]?.limit], [run.id, true, 5n]);
+});
+
 test("JSON crosses unchanged, with large integers as bigints", async (t) => {
   const text = '[9007199254740993,-9223372036854775808,7,0.1,"1n","😀\\u0000",{"__proto__":1}]';
   let seen: unknown[] = [];

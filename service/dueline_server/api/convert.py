@@ -10,7 +10,7 @@ from dueline.v1.payload_pb2 import JobPayload
 from dueline.v1.service_pb2 import ReserveRunResponse, SubscribeResponse
 from dueline.v1.status_pb2 import CancelCause, JobStatus, RunInfo
 from dueline.v1.worker_pb2 import WorkerStatus
-from dueline_server.domain import tries, try_output, undoing
+from dueline_server.domain import keys, tries, try_output, undoing
 from dueline_server.domain.firing import SkippedTicks
 from dueline_server.domain.ids import partition_of
 from dueline_server.domain.jobs import StoredJob
@@ -87,7 +87,9 @@ def status_message(loaded: Loaded) -> JobStatus:
         worker_id=(run.worker_id or "") if is_running else "",
         timeout_ms=run.timeout_ms,
         unique_key=callers_key(run.unique_key),
-        concurrency_key=callers_key(run.slot_key),
+        concurrency_key=callers_key(run.concurrency_key),
+        ordered=spec.ordered,
+        rate_limits=keys.rate_messages(spec.rates),
         tenant_id=run.tenant_id,
         actor_json=spec.actor_json,
         job_name=run.job_name or "",

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from dueline.v1.payload_pb2 import DEPENDENCY_FAILURE_RUN, DependencyFailure, NewRun
-from dueline_server.domain import dependencies, limits
+from dueline_server.domain import dependencies, keys, limits
 from dueline_server.domain.access import Principal, Role
 from dueline_server.domain.debounce import checked_debounce
 from dueline_server.domain.errors import (
@@ -164,6 +164,8 @@ def _insert_params(
         start_within_ms=limits.check_start_within(item.start_within_ms),
         traceparent=limits.check_traceparent(item.traceparent),
         concurrency_limit=limits.check_range("concurrency_limit", item.concurrency_limit or 1, 1),
+        ordered=item.ordered,
+        rates=keys.checked_rates(item.rate_limits),
         runs_after_failure=item.on_dependency_failure == DEPENDENCY_FAILURE_RUN,
     )
     if item.on_dependency_failure not in DependencyFailure.values():
@@ -178,8 +180,14 @@ def _insert_params(
         raise Invalid("delay_ms", "cannot be given together with run_at")
     if item.concurrency_limit and not item.concurrency_key:
         raise Invalid("concurrency_limit", "needs a concurrency_key")
+    if item.ordered and not item.concurrency_key:
+        raise Invalid("ordered", "needs a concurrency_key")
+    if item.ordered and item.concurrency_limit > 1:
+        raise Invalid("ordered", "runs go one at a time, so concurrency_limit must be 1")
+    keys.check_may_share(item.rate_limits, principal)
     unique_key = limits.check_name("unique_key", item.unique_key)
-    concurrency_key = limits.check_name("concurrency_key", item.concurrency_key)
+    key = scoped_key(limits.check_name("concurrency_key", item.concurrency_key), tenant_id)
+    defined = keys.limits_defined_by(key, tenant_id, spec)
     delay_us = limits.check_range("delay_ms", item.delay_ms, 0, limits.MAX_DELAY_MS) * MILLISECOND
     debounce = checked_debounce(item, lane, tenant_id)
     return InsertParams(
@@ -191,8 +199,9 @@ def _insert_params(
         timeout_ms=timeout_ms,
         tenant_id=tenant_id,
         unique_key=scoped_key(unique_key, tenant_id, lane.job_type),
-        slot_key=scoped_key(concurrency_key, tenant_id),
-        slot_limit=spec.concurrency_limit,
+        slot_key=defined[0].name if defined else None,
+        concurrency_key=key,
+        limits=defined,
         parent_id=parent_id,
         debounce=debounce,
         start_within_ms=spec.start_within_ms,
@@ -215,6 +224,7 @@ def child_params(item: NewRun, principal: Principal, parent: Run, queue: str) ->
         repeat_of="",
         root_run_id=family.root_run_id or parent.id,
         depth=family.depth + 1,
+        is_below_ordered=family.ordered or family.is_below_ordered,
     )
     return _insert_params(child, principal, inherited)
 

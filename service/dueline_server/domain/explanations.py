@@ -19,6 +19,8 @@ from dueline_server.domain.holder_explanations import (
     slot_in_words,
 )
 from dueline_server.domain.jobs import MANUAL, StoredJob
+from dueline_server.domain.limit_explanations import Blocker, explain_limit, explain_pause
+from dueline_server.domain.pauses import Pause
 from dueline_server.domain.queues import QueueSettings
 from dueline_server.domain.runs import (
     CancelCause,
@@ -27,7 +29,6 @@ from dueline_server.domain.runs import (
     Run,
     Spec,
     callers_key,
-    is_alerts_slot,
 )
 from dueline_server.domain.times import instant_in_words, relative_in_words, span_in_words
 from dueline_server.domain.timetable import next_firing
@@ -54,8 +55,8 @@ class Surroundings(NamedTuple):
     queue: QueueSettings
     running_on_queue: int
     workers: Sequence[WorkerRecord]
-    slot_limit: int = 0
-    slots_taken: int = 0
+    pauses: Sequence[Pause] = ()
+    blocker: Blocker | None = None
     # The run of its debounce key that has started and not finished.
     predecessor_id: str | None = None
     holdup: Holdup | None = None
@@ -93,7 +94,7 @@ def _held_by_parent(
     run: Run, parent: RunningParent, around: Surroundings, blockers: Sequence[Reason]
 ) -> str | None:
     """What the run is waiting for and its parent has, in words."""
-    if run.phase == Phase.BLOCKED and run.slot_key == parent.run.slot_key:
+    if run.phase == Phase.BLOCKED and run.blocked_by == (parent.run.concurrency_key or ""):
         return f"a place of the {slot_in_words(run)}"
     if run.phase != Phase.READY:
         return None
@@ -221,24 +222,13 @@ def _own_blockers(run: Run, around: Surroundings) -> Iterator[Reason]:
             yield Reason(code=codes.REASON_CODE_NOT_DUE, message=message)
         else:
             yield Reason(code=codes.REASON_CODE_NOT_DUE, message=f"Run {run.id} is due at {due}")
-    if run.phase == Phase.BLOCKED and is_alerts_slot(run.slot_key or ""):
-        yield Reason(
-            code=codes.REASON_CODE_CONCURRENCY,
-            message=f"The alerts of job `{callers_key(run.slot_key)}` are delivered in order. "
-            f"Run {run.id} starts when the earlier ones have finished or been cancelled.",
-        )
-    elif run.phase == Phase.BLOCKED:
-        owner = slot_in_words(run)
-        yield Reason(
-            code=codes.REASON_CODE_CONCURRENCY,
-            message=f"The {owner} allows {around.slot_limit} at once, and other runs hold "
-            f"{around.slots_taken}. Run {run.id} starts when one of them ends, or if the limit "
-            "is raised.",
-        )
+    if around.blocker:
+        yield explain_limit(run, around.lane.job_type, around.blocker, around.now)
 
 
 def _shared_blockers(around: Surroundings) -> Iterator[Reason]:
     queue, now = around.queue, around.now
+    yield from (explain_pause(pause, now) for pause in around.pauses)
     if queue.paused:
         yield Reason(
             code=codes.REASON_CODE_QUEUE_PAUSED,

@@ -9,6 +9,7 @@ from dueline.v1 import job_pb2
 from dueline.v1.job_pb2 import Job
 from dueline_server.domain import overdue, tries
 from dueline_server.domain.jobs import StoredJob, tenant_of
+from dueline_server.domain.keys import limits_defined_by
 from dueline_server.domain.overdue import ActiveRun
 from dueline_server.domain.retries import Retries
 from dueline_server.domain.runs import (
@@ -92,12 +93,14 @@ def raises_alert(before: StoredJob, after: StoredJob, job: Job) -> bool:
 def alert_params(job: Job) -> InsertParams:
     """An alert names no job, so its own failure is no job's."""
     queue, tenant_id = job.alert.queue, tenant_of(job)
+    key, spec = alerts_slot_key(job.job_name, queue, tenant_id), Spec(_ALERT_RETRIES, ordered=True)
     return InsertParams(
         Lane(queue, ALERT_TYPE, tenanted=tenant_id is not None),
-        Spec(_ALERT_RETRIES).encode(),
+        spec.encode(),
         tenant_id=tenant_id,
-        slot_key=alerts_slot_key(job.job_name, queue, tenant_id),
-        slot_limit=1,
+        slot_key=key,
+        concurrency_key=key,
+        limits=limits_defined_by(key, tenant_id, spec),
     )
 
 

@@ -26,7 +26,7 @@ class Overrun(NamedTuple):
 
 
 def slot_in_words(run: Run) -> str:
-    key = callers_key(run.slot_key)
+    key = callers_key(run.blocked_by or run.slot_key)
     return f"concurrency key `{key}`" if key else f"job `{run.job_name}`"
 
 

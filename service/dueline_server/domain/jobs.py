@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from dueline.v1 import job_pb2
 from dueline.v1.job_pb2 import AlertPolicy, Job, MisfirePolicy, ParentLimits, Placement, RetryPolicy
-from dueline_server.domain import limits
+from dueline_server.domain import keys, limits
 from dueline_server.domain.cron import parse_schedule
 from dueline_server.domain.errors import Fault, Faults, Invalid
 from dueline_server.domain.exclusions import checked_dates
@@ -17,6 +17,7 @@ from dueline_server.domain.runs import (
     Lane,
     Spec,
     job_slot_key,
+    scoped_key,
 )
 from dueline_server.domain.tags import checked_tags
 from dueline_server.domain.task_policies import checked_no_timeout, unset_fields
@@ -120,6 +121,8 @@ def checked_definition(job: Job) -> tuple[Job, list[str]]:
         ),
         misfire_policy=check(_checked_misfire_policy, job.misfire_policy, copied_json),
         parent_limits=check(checked_parent_limits, job.parent_limits),
+        concurrency_key=check(limits.check_name, "concurrency_key", job.concurrency_key),
+        rate_limits=keys.rate_messages(check(keys.checked_rates, job.rate_limits) or ()),
         tags=dict(check(checked_tags, job.tags) or ()),
         priority=job.priority,
         weight=check(limits.check_weight, job.weight),
@@ -318,11 +321,13 @@ def insert_params(job: Job, revision: int, traceparent: str = "") -> InsertParam
         actor_json=job.actor_json,
         traceparent=traceparent,
         job_revision=revision,
+        rates=keys.checked_rates(job.rate_limits) if job.rate_limits else (),
         tags=tuple(sorted(job.tags.items())) if job.tags else (),
         max_children=family.max_children,
         max_depth=family.max_depth,
         start_within_ms=job.start_within_ms,
     )
+    key = scoped_key(job.concurrency_key, tenant_of(job))
     return InsertParams(
         lane=lane_of(job),
         spec=spec.encode(),
@@ -330,6 +335,8 @@ def insert_params(job: Job, revision: int, traceparent: str = "") -> InsertParam
         timeout_ms=job.timeout_ms,
         tenant_id=tenant_of(job),
         slot_key=job_slot_key(job.job_name),
+        concurrency_key=key,
+        limits=keys.limits_defined_by(key, tenant_of(job), spec),
         job_name=job.job_name,
         start_within_ms=job.start_within_ms,
         tags=spec.tags,

@@ -7,7 +7,7 @@ A pending run may be cancelled at once, and a failed or cancelled one revived, b
 `domain.cancels`. `domain.waits` has the rules by which a run leaves WAITING.
 """
 
-from dueline_server.domain import tries
+from dueline_server.domain import keys, tries
 from dueline_server.domain.runs import CancelCause, Phase, Run, Spec, WaitReason
 from dueline_server.domain.times import MILLISECOND, NEVER
 from dueline_server.domain.tries import Report
@@ -21,11 +21,16 @@ _SUSPECT_AFTER_LOSSES = 2
 _DAMAGED = tries.server_info("the settings stored with this run (its `spec`) cannot be read")
 
 
-def pending_phase(run_at: int, now: int, slot_key: str | None) -> Phase:
-    """Where a run waits. One that needs a slot is blocked until the slot is settled."""
+def pending_phase(run_at: int, now: int, blocked_by: str | None) -> Phase:
+    """Where a run waits. One that needs a limit is blocked until the limit is settled."""
     if run_at > now:
         return Phase.SCHEDULED
-    return Phase.READY if slot_key is None else Phase.BLOCKED
+    return Phase.READY if blocked_by is None else Phase.BLOCKED
+
+
+def needing_its_limits(run: Run) -> Run:
+    """For a run that gives back what it holds, and must take its limits again."""
+    return run._replace(blocked_by=keys.first_limit(run)) if run.slot_key else run
 
 
 def start_deadline(start_within_ms: int, run_at: int, free_since: int) -> int | None:
@@ -64,9 +69,9 @@ def after_update(run: Run, now: int) -> Run:
     # A new time may save a run that was too late. It ends no other wait.
     if run.wait_reason not in (None, WaitReason.TOO_LATE):
         return run
-    phase = pending_phase(run.run_at, now, run.wanted_slot)
-    # A due run keeps its slot once it has been granted.
-    phase = Phase.READY if (phase, run.phase) == (Phase.BLOCKED, Phase.READY) else phase
+    # A run keeps what it has been granted for as long as it is due.
+    run = needing_its_limits(run) if run.run_at > now else run
+    phase = pending_phase(run.run_at, now, run.blocked_by)
     return run._replace(phase=phase.value, wait_reason=None)
 
 
@@ -112,6 +117,8 @@ def after_try(run: Run, report: Report, now: int, chance: float) -> Run:
         run = run._replace(waits_on=None)
     elif run.job_name:
         run = run._replace(keeps_slot=1)
+    if run.slot_key:
+        run = needing_its_limits(run._replace(is_resuming=int(outcome == tries.SUSPENDED)))
 
     if outcome in tries.COSTLESS:
         exhausted = False
@@ -134,7 +141,7 @@ def after_try(run: Run, report: Report, now: int, chance: float) -> Run:
     elif run.waits_on is not None:
         phase = Phase.WAITING
     else:
-        phase = pending_phase(run_at, now, run.wanted_slot)
+        phase = pending_phase(run_at, now, run.blocked_by)
 
     return run._replace(
         phase=phase.value,

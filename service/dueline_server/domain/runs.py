@@ -27,8 +27,8 @@ class Phase(IntEnum):
 
     WAITING = -1  # waits for what its `WaitReason` names
     SCHEDULED = 0  # waits for its time
-    BLOCKED = 1  # due; waits for a concurrency slot
-    READY = 2  # due, and holds its slot if it needs one; waits for a worker
+    BLOCKED = 1  # due; waits for the limit or the pause that `blocked_by` names
+    READY = 2  # due, and holds its limits if it has any; waits for a worker
     RUNNING = 3
     SUCCEEDED = 4
     FAILED = 5
@@ -98,6 +98,35 @@ def _lane_id(lane: Lane) -> int:
     return int.from_bytes(digest(json.dumps(lane))) >> 1
 
 
+class LimitKind(IntEnum):
+    """The numbers are stored. `domain.keys` says when the units of each kind come back."""
+
+    # A concurrency key, or a job's slot.
+    CONCURRENCY = 1
+    ORDERED = 2
+    RATE = 3
+    PAUSE = 4
+
+
+class Limit(NamedTuple):
+    name: str
+    kind: int
+    capacity: int
+    per_ms: int = 0
+    # The name of the pause that would stop it.
+    pause: str | None = None
+
+
+class Rate(NamedTuple):
+    """A `KeyRateLimit`. It is stored as a JSON array, so its fields must keep their order."""
+
+    key: str
+    limit: int
+    per_ms: int
+    cost: int
+    shared: bool
+
+
 class Spec(NamedTuple):
     """The settings copied onto a run that no query needs.
 
@@ -108,7 +137,7 @@ class Spec(NamedTuple):
     binary: bool = False
     actor_json: str = "null"
     traceparent: str = ""
-    # Applies again if the run is retried after its slot has been pruned.
+    # Applies again if the run is retried after its key has been pruned.
     concurrency_limit: int = 1
     job_revision: int = 0
     root_run_id: str = ""
@@ -132,6 +161,10 @@ class Spec(NamedTuple):
     repeat_of: str = ""
     # For a repeat, the instant from which the first run of its line heard events.
     hears_since: int = 0
+    ordered: bool = False
+    # A run above it is ordered.
+    is_below_ordered: bool = False
+    rates: tuple[Rate, ...] = ()
 
     @property
     def is_from_event(self) -> bool:
@@ -149,9 +182,17 @@ class Spec(NamedTuple):
             fields["tags"] = tuple(
                 (str(name), str(value)) for name, value in fields.get("tags", ())
             )
+            fields["rates"] = tuple(map(_stored_rate, fields.get("rates", ())))
             return Spec(Retries(**_known(Retries, fields)), **_known(Spec, fields))
         except (ValueError, TypeError, AttributeError, RecursionError):
             return Spec(is_damaged=True)
+
+
+def _stored_rate(fields: list[Any]) -> Rate:
+    rate = Rate(*fields)
+    if list(map(type, rate)) != [str, int, int, int, bool] or min(rate[1:4]) < 1:
+        raise TypeError("rates")
+    return rate
 
 
 def _known(record: type[Spec | Retries], fields: dict[str, Any]) -> dict[str, Any]:
@@ -207,7 +248,9 @@ class InsertParams(NamedTuple):
     tenant_id: int | None = None
     unique_key: str | None = None
     slot_key: str | None = None
-    slot_limit: int = 0
+    concurrency_key: str | None = None
+    # The limits that storing it defines.
+    limits: tuple[Limit, ...] = ()
     parent_id: str | None = None
     root_id: str | None = None
     dependency_count: int = 0
@@ -241,7 +284,13 @@ class Run(NamedTuple):
     job_name: str | None
     scheduled_for: int | None
     parent_id: str | None
+    # The first limit that it takes: its job's slot, its concurrency key or its fastest rate.
     slot_key: str | None
+    concurrency_key: str | None
+    # The limit or pause that it has yet to pass. None once it holds all that its next try needs.
+    blocked_by: str | None
+    # Its next try resumes from a wait, and so pays no rate.
+    is_resuming: int
     unique_key: str | None
     attempts: int
     redeliveries: int
@@ -308,11 +357,6 @@ class Run(NamedTuple):
         return Spec.decode(self.step_retries or self.spec).retries
 
     @property
-    def wanted_slot(self) -> str | None:
-        """The slot that it must be granted before it can start."""
-        return None if self.keeps_slot else self.slot_key
-
-    @property
     def is_pending(self) -> bool:
         return self.phase < Phase.RUNNING
 
@@ -360,6 +404,12 @@ def callers_key(scoped: str | None) -> str:
     return scoped.partition(KEY_SEPARATOR)[0] if scoped else ""
 
 
+def tenant_in_key(scoped: str) -> int | None:
+    """For a key whose scope starts with its tenant."""
+    tenant = scoped.split(KEY_SEPARATOR)[1]
+    return int(tenant) if tenant else None
+
+
 def job_slot_key(job_name: str) -> str:
     return KEY_SEPARATOR + job_name
 
@@ -370,12 +420,8 @@ def orphans_slot_key(job_name: str) -> str:
 
 
 def alerts_slot_key(job_name: str, queue: str, tenant_id: int | None) -> str | None:
-    """Its runs start strictly in turn. Alerts left on an earlier queue hold up no later one."""
+    """An ordered key. Alerts left on an earlier queue hold up no later one."""
     return scoped_key(job_name, tenant_id, queue, _ALERTS_SCOPE)
-
-
-def is_alerts_slot(slot_key: str) -> bool:
-    return slot_key.split(KEY_SEPARATOR)[3:] == [_ALERTS_SCOPE]
 
 
 def job_of_slot(slot_key: str) -> str | None:

@@ -52,6 +52,7 @@ class Report(NamedTuple):
     interrupted: bool = False
     # The deploy window, if it failed because its data does not fit the handler.
     mismatch_window_ms: int | None = None
+    pause_key: bool = False
 
 
 class Try(NamedTuple):
@@ -89,9 +90,18 @@ def report_of(result: RunResult) -> Report:
     min_delay_ms = limits.check_range("min_delay_ms", result.min_delay_ms, 0, limits.MAX_DELAY_MS)
     info = info[: limits.MAX_FAILURE_INFO_BYTES]
     interrupted = outcome == RELEASED and result.interrupted
+    pause_key = outcome in (RELEASED, FAILED) and result.pause_key
     window_ms = _deploy_window_ms(result) if outcome == FAILED and result.data_mismatch else None
     return Report(
-        run_id, lease_token, outcome, info, delay_ms, min_delay_ms, interrupted, window_ms
+        run_id,
+        lease_token,
+        outcome,
+        info,
+        delay_ms,
+        min_delay_ms,
+        interrupted,
+        window_ms,
+        pause_key=pause_key,
     )
 
 

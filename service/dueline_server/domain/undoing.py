@@ -23,10 +23,11 @@ _GAVE_UP = (tries.SUCCEEDED, tries.SUSPENDED, tries.CANCELLED)
 def begin(run: Run, goal: Phase, now: int) -> Run:
     """Takes a run that owes undos, and would otherwise end in the phase `goal`."""
     run = run._replace(undo_goal=goal.value, attempts=0, redeliveries=0, run_at=now)
+    run = run_state.needing_its_limits(run)
     if run.children and run.cancel_cause is not None:
         reason, phase = WaitReason.STEP, Phase.WAITING
         return run._replace(phase=phase.value, wait_reason=reason, waits_on=CANCELLED_CHILDREN)
-    phase = run_state.pending_phase(now, now, run.wanted_slot)
+    phase = run_state.pending_phase(now, now, run.blocked_by)
     return run._replace(phase=phase.value, wait_reason=None, waits_on=None)
 
 

@@ -114,7 +114,7 @@ def _doing(run: Run, now: int) -> str:
     return {
         Phase.WAITING: "waits for other runs",
         Phase.SCHEDULED: "is suspended",
-        Phase.BLOCKED: "waits for a concurrency slot",
+        Phase.BLOCKED: "waits for a limit or a pause",
         Phase.READY: "waits for a worker",
         Phase.RUNNING: "is running",
         Phase.SUCCEEDED: "has just succeeded",

@@ -43,8 +43,7 @@ class Waiter(NamedTuple):
     run_at: int
     spec: bytes
     cancel_cause: int | None
-    slot_key: str | None
-    keeps_slot: int
+    blocked_by: str | None
     started_at: int | None
     # Of the runs that it waits for.
     any_unfinished: bool

@@ -29,7 +29,7 @@ from dueline_server.engine.storage import Storage
 from dueline_server.engine.watchers import Watchers
 from dueline_server.engine.writer.group import Committed
 from dueline_server.engine.writer.writer import Writer
-from dueline_server.store.changes import RunWarning, TryEnded
+from dueline_server.store.changes import Paused, RunWarning, TryEnded
 from dueline_server.store.cluster import presence
 from dueline_server.store.db.database import Database
 from dueline_server.store.moved_clock import MovableClock
@@ -163,8 +163,9 @@ class Engine:
             self._tell_peers(committed)
         self.connections.tell(committed)
         updated = committed.changes.updated_queues.values()
-        if paused := {settings.name for settings in updated if settings.paused}:
-            self.connections.recall(paused)
+        queues = {settings.name for settings in updated if settings.paused}
+        if (of_any_queue := committed.changes.of(Paused)) or queues:
+            self.connections.recall(None if of_any_queue else queues)
             if self.registry.has_peers:
                 self._peers.send(Hint.RECALL)
         if committed.now is not None:

@@ -6,30 +6,33 @@ a new kind of run needs a condition there too.
 """
 
 from collections.abc import Callable, Sequence
-from operator import attrgetter
 
 from dueline_server.domain.runs import FinishedRun
 from dueline_server.engine import job_health
-from dueline_server.engine.coordination import concurrency, debouncing, waiting
+from dueline_server.engine.coordination import debouncing, limiting, pausing, waiting
 from dueline_server.store.db.transaction import Transaction
 
 
-def _free_slots(tx: Transaction, finished: Sequence[FinishedRun]) -> None:
-    tx.changes.unsettled_slots.update(filter(None, map(attrgetter("slot_key"), finished)))
+def _release_limits(tx: Transaction, finished: Sequence[FinishedRun]) -> None:
+    tx.changes.released_runs.update(run.seq for run in finished if run.slot_key)
 
 
 _WHEN_RUNS_FINISH: list[Callable[[Transaction, Sequence[FinishedRun]], None]] = [
     job_health.note_finished_runs,
     debouncing.release_successors,
-    _free_slots,
+    _release_limits,
     waiting.note_finished,
 ]
 
 
 def react(tx: Transaction) -> None:
     react_to_finished_runs(tx)
-    # Last, so that slots are locked after jobs, and all at once.
-    concurrency.settle(tx)
+    pausing.begin_those_asked_for(tx)
+    # Last, so that limits are locked after jobs, and all at once.
+    limiting.settle(tx)
+    # It fails a run that costs more than its rate.
+    if tx.changes.finished_runs:
+        react(tx)
 
 
 def react_to_finished_runs(tx: Transaction) -> None:

@@ -9,32 +9,35 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from operator import attrgetter
 
-from dueline_server.domain import cancels, rulings, run_state, tries, undoing, waits
+from dueline_server.domain import cancels, keys, pauses, rulings, run_state, tries, undoing, waits
 from dueline_server.domain.cancels import CancelStep
+from dueline_server.domain.granting import BlockedRun, Grants
 from dueline_server.domain.runs import (
     CancelCause,
     FinishedRun,
     InsertParams,
     Lane,
+    LimitKind,
     Phase,
     Run,
-    Spec,
     WaitReason,
     orphans_slot_key,
 )
 from dueline_server.domain.task_policies import RunPolicy
+from dueline_server.domain.times import MILLISECOND
 from dueline_server.domain.tries import Report
 from dueline_server.domain.waits import Move, Waiter
 from dueline_server.engine.routing import Routes
 from dueline_server.store import lanes
 from dueline_server.store.changes import Due, RunExpired, RunWarning, TryEnded, TryStarted
 from dueline_server.store.db.transaction import Reply, Transaction
-from dueline_server.store.runs import cascades, finish, insert, lease, pending, rows, slots
+from dueline_server.store.limits import holds, standings, waiters
+from dueline_server.store.runs import cascades, finish, insert, lease, pending, rows
 from dueline_server.store.runs import waits as stored_waits
 from dueline_server.store.runs.finish import Cancellable, as_finished
 from dueline_server.store.runs.insert import NewRow
 from dueline_server.store.runs.lease import Grant, LeasedRun, Renewal
-from dueline_server.store.runs.pending import DueRun, SlotRun
+from dueline_server.store.runs.pending import DueRun
 from dueline_server.store.runs.waits import Brief, Release
 from dueline_server.store.workflows import steps
 
@@ -48,7 +51,7 @@ def add(
     params: Sequence[InsertParams],
     free_slots: Collection[str] = (),
 ) -> None:
-    """`free_slots` are known to have room for their new runs, which spares settling them."""
+    """`free_slots` are jobs' slots that have room for their new runs, and so need no settling."""
     if not ids:
         return
     # By identity, since the runs of a batch mostly share one object and hashing it is slow.
@@ -61,20 +64,30 @@ def add(
     rows, now = {}, tx.now
     for key, each in distinct.items():
         run_at = now + each.delay_us if each.run_at is None else each.run_at
-        slot_key = None if each.slot_key in free_slots else each.slot_key
+        is_free = each.slot_key in free_slots and not each.limits
+        slot_key = None if is_free else each.slot_key
         phase, lane_id = run_state.pending_phase(run_at, now, slot_key), lane_ids[each.lane]
         phase = Phase.WAITING if each.wait_reason else phase
         deadline = run_state.start_deadline(each.start_within_ms, run_at, now)
+        slot_key = None if phase == Phase.READY else each.slot_key
         rows[key] = NewRow.of(each, lane_id, phase, run_at, deadline)
         _note_deadline(tx, lane_id, deadline)
         _note_pending(tx, phase, lane_id, run_at, slot_key, counts[key])
-    if any(each.slot_key for each in distinct.values()):
+    if any(each.limits for each in distinct.values()):
         # In the order given, as the last limit for a key stands.
         for each in params:
-            if each.slot_key and each.slot_limit:
-                slots.set_limit(tx, each.slot_key, each.slot_limit)
+            for limit in each.limits:
+                standings.define(tx, limit)
     each_row = rows.values() if len(rows) == 1 else map(rows.__getitem__, map(id, params))
     insert.insert(tx, ids, datas, list(each_row))
+    if free_slots:
+        taken = {
+            run_id: each.slot_key
+            for run_id, each in zip(ids, params, strict=True)
+            if each.slot_key and rows[id(each)].phase == Phase.READY
+        }
+        holds.add_for_new_runs(tx, taken)
+        standings.count(tx, Counter(taken.values()))
     if any(each.tags for each in distinct.values()):
         insert.index_tags(tx, ids, params)
 
@@ -87,11 +100,9 @@ def promote(tx: Transaction, due: Sequence[DueRun]) -> None:
     """Takes scheduled runs, locked, whose time has come."""
     seqs_by_phase = defaultdict(list)
     for run in due:
-        phase = run_state.pending_phase(
-            run.run_at, tx.now, None if run.keeps_slot else run.slot_key
-        )
+        phase = run_state.pending_phase(run.run_at, tx.now, run.blocked_by)
         seqs_by_phase[phase].append(run.seq)
-        _note_pending(tx, phase, run.lane_id, run.run_at, run.slot_key)
+        _note_pending(tx, phase, run.lane_id, run.run_at, run.blocked_by)
     for phase, seqs in seqs_by_phase.items():
         pending.change_phase(tx, seqs, Phase.SCHEDULED, phase)
 
@@ -100,13 +111,15 @@ def release(tx: Transaction, waiting: Sequence[Run]) -> None:
     """Takes waiting runs, locked, that have no more to wait for."""
     released = [
         run._replace(
-            phase=run_state.pending_phase(run.run_at, tx.now, run.slot_key).value, wait_reason=None
+            phase=run_state.pending_phase(run.run_at, tx.now, run.blocked_by).value,
+            wait_reason=None,
         )
         for run in waiting
     ]
     pending.update(tx, released)
+    waiters.join_line(tx, [run.seq for run in released if run.concurrency_key])
     for run in released:
-        _note_pending(tx, run.phase, run.lane_id, run.run_at, run.slot_key)
+        _note_pending(tx, run.phase, run.lane_id, run.run_at, run.blocked_by)
 
 
 def set_aside_late(tx: Transaction, seqs: Collection[int]) -> None:
@@ -119,25 +132,33 @@ def set_aside_late(tx: Transaction, seqs: Collection[int]) -> None:
         tx.changes.note_due(Due.EXPIRE, tx.now)
 
 
-def hold_back(tx: Transaction, slot_by_seq: Mapping[int, str]) -> None:
-    """Takes ready runs, locked, that the dispatcher has met before their slots were revoked."""
-    if slot_by_seq:
-        pending.change_phase(tx, list(slot_by_seq), Phase.READY, Phase.BLOCKED)
-        # Another server may be finishing the cascade, and counting these runs as holders.
-        cascades.settle_later(tx, set(slot_by_seq.values()), holding_back=True)
+def hold_back(tx: Transaction, cause_by_seq: Mapping[int, str]) -> None:
+    """Takes ready runs, locked, that the dispatcher has met and may not lease.
+
+    It comes too late in a transaction to settle limits, and so leaves the rest to cascades.
+    """
+    if cause_by_seq:
+        blocked = Phase.BLOCKED.value
+        pending.move_to_limits(tx, [(seq, blocked, keys.START_OVER, False) for seq in cause_by_seq])
+        cascades.settle_later(tx, [keys.START_OVER], holding_back=False)
+        cascades.park_later(tx, set(cause_by_seq.values()) - {keys.START_OVER})
 
 
-def leave_waits(tx: Transaction, waiters: Sequence[Waiter], move: Move) -> None:
+def leave_waits(tx: Transaction, ended: Sequence[Waiter], move: Move) -> None:
     """Takes runs, locked, that have no other run to wait for."""
     released = []
-    for run in waiters:
+    for run in ended:
         run_at = waits.due_at(run, move, tx.now)
-        phase = run_state.pending_phase(run_at, tx.now, None if run.keeps_slot else run.slot_key)
+        phase = run_state.pending_phase(run_at, tx.now, run.blocked_by)
         deadline = waits.start_deadline(run, tx.now)
         released.append(Release(run.seq, phase.value, run_at, deadline, move == Move.SLEEP))
         _note_deadline(tx, run.lane_id, deadline)
-        _note_pending(tx, phase, run.lane_id, run_at, run.slot_key)
+        _note_pending(tx, phase, run.lane_id, run_at, run.blocked_by)
     stored_waits.release(tx, released)
+    joining = [
+        run for run in ended if run.blocked_by and run.wait_reason == WaitReason.DEPENDENCIES
+    ]
+    waiters.join_line(tx, [run.seq for run in joining])
 
 
 def save_progress(tx: Transaction, run: Run) -> None:
@@ -145,15 +166,58 @@ def save_progress(tx: Transaction, run: Run) -> None:
     stored_waits.save_progress(tx, run)
 
 
-def grant_slots(tx: Transaction, blocked: Sequence[SlotRun]) -> None:
-    pending.change_phase(tx, [run.seq for run in blocked], Phase.BLOCKED, Phase.READY)
-    for run in blocked:
-        tx.changes.ready_lanes[run.lane_id] += 1
+def grant_limits(tx: Transaction, grants: Grants) -> None:
+    """Takes what has been decided for some blocked runs, which are locked."""
+    holds.drop(tx, grants.dropped)
+    holds.add(tx, grants.taken)
+    moves = []
+    for seq, lane_id, blocked_by, is_at_front in grants.moves:
+        phase = Phase.BLOCKED if blocked_by else Phase.READY
+        moves.append((seq, phase.value, blocked_by, is_at_front))
+        if phase == Phase.READY:
+            tx.changes.ready_lanes[lane_id] += 1
+    pending.move_to_limits(tx, moves)
+    if lapses := [hold.lapses_at for hold in grants.taken if hold.lapses_at]:
+        tx.changes.note_due(Due.REFILL, min(lapses))
 
 
-def revoke_slots(tx: Transaction, ready: Sequence[SlotRun]) -> None:
-    pending.change_phase(tx, [run.seq for run in ready], Phase.READY, Phase.BLOCKED)
-    tx.changes.ready_runs_withdrawn |= bool(ready)
+def revoke_limits(tx: Transaction, runs: Sequence[BlockedRun | Run]) -> None:
+    """Takes due runs, locked, that have not started. They must take their limits again."""
+    _take_back(tx, runs, Phase.BLOCKED, [keys.first_limit(run) or keys.START_OVER for run in runs])
+
+
+def park(tx: Transaction, runs: Sequence[BlockedRun], pause_name: str) -> None:
+    """Takes due runs, locked, that have not started."""
+    _take_back(tx, runs, Phase.BLOCKED, [pause_name] * len(runs))
+
+
+def offer_without_limits(tx: Transaction, runs: Sequence[BlockedRun]) -> None:
+    """Takes due runs, locked, that no worker is taking, so that others may have their rates.
+
+    They are ready but hold nothing. When a worker does want one, the dispatcher holds it back.
+    """
+    _take_back(tx, runs, Phase.READY, [keys.START_OVER] * len(runs))
+    for run in runs:
+        if run.blocked_by:
+            tx.changes.ready_lanes[run.lane_id] += 1
+
+
+def _take_back(
+    tx: Transaction, runs: Sequence[BlockedRun | Run], phase: Phase, blockers: Sequence[str]
+) -> None:
+    pairs = zip(runs, blockers, strict=True)
+    pending.move_to_limits(tx, [(run.seq, phase.value, name, False) for run, name in pairs])
+    tx.changes.released_runs.update(run.seq for run in runs if run.slot_key)
+    tx.changes.unsettled_limits.update(blockers, filter(None, (run.blocked_by for run in runs)))
+    tx.changes.ready_runs_withdrawn |= bool(runs)
+
+
+def spend_rates(tx: Transaction, window_ms_by_seq: Mapping[int, int], started_at: int) -> None:
+    """Takes runs that have just started, each with the shortest window of its rates."""
+    if window_ms_by_seq:
+        holds.spend(tx, list(window_ms_by_seq), started_at)
+        returns_at = started_at + min(window_ms_by_seq.values()) * MILLISECOND
+        tx.changes.note_due(Due.REFILL, returns_at)
 
 
 def set_policies(tx: Transaction, policy_by_seq: Mapping[int, RunPolicy]) -> None:
@@ -200,7 +264,10 @@ def end_tries(tx: Transaction, held: Sequence[tuple[Run, Report]]) -> None:
     lane_of = lanes.load(tx, (run.lane_id for run, _ in held))
     ended = [_after_try(tx, run, report, routes, lane_of[run.lane_id]) for run, report in held]
     finish.end_tries(tx, ended)
-    tx.changes.unsettled_slots.update(run.slot_key for run in ended if run.slot_key)
+    tx.changes.released_runs.update(run.seq for run in ended if run.slot_key)
+    for run, (_, report) in zip(ended, held, strict=True):
+        if report.pause_key:
+            tx.changes.asked_pauses += pauses.asked_for(run, report, tx.now)
     _note_pending_again(tx, [run for run in ended if run.is_pending], routes)
     for phase in run_state.RETRIABLE_PHASES:
         _finish(tx, [as_finished(run, phase) for run in ended if run.phase == phase], phase)
@@ -231,10 +298,7 @@ def _after_try(tx: Transaction, run: Run, report: Report, routes: Routes, lane: 
 
 
 def fail_untried(
-    tx: Transaction,
-    runs: Sequence[Run],
-    causes: Mapping[str, str],
-    warning: str = "a run from SQL was refused",
+    tx: Transaction, runs: Sequence[Run], causes: Mapping[str, str], warning: str
 ) -> None:
     """Takes pending runs, locked, and by id why each may not run."""
     failed = [run_state.refused(run, causes[run.id], tx.now) for run in runs]
@@ -262,11 +326,14 @@ def cancel(tx: Transaction, runs: Sequence[Cancellable], cause: CancelCause) -> 
 def _begin_undoing(tx: Transaction, pending_ids: Sequence[str], cause: CancelCause) -> None:
     if not pending_ids:
         return
+    before = rows.lock_unfinished(tx, pending_ids).values()
     runs = [
         undoing.begin(run._replace(cancel_cause=cause.value), Phase.CANCELLED, tx.now)
-        for run in rows.lock_unfinished(tx, pending_ids).values()
+        for run in before
     ]
     finish.begin_undoing(tx, runs)
+    tx.changes.released_runs.update(run.seq for run in runs if run.slot_key)
+    tx.changes.unsettled_limits.update(run.blocked_by for run in before if run.blocked_by)
     tx.changes.ready_runs_withdrawn = True
     _note_pending_again(tx, runs, Routes(tx, runs))
 
@@ -311,7 +378,8 @@ def revive(
     lane_ids = lanes.intern(tx, (lane for _, lane in finished))
     revived = []
     for run, lane in finished:
-        phase = run_state.pending_phase(tx.now, tx.now, run.slot_key)
+        run = run_state.needing_its_limits(run._replace(blocked_by=None))
+        phase = run_state.pending_phase(tx.now, tx.now, run.blocked_by)
         reason = WaitReason.DEBOUNCE if run.id in waiting_ids else None
         reason = WaitReason.DEPENDENCIES if run.dependency_count and not run.undo_goal else reason
         phase = Phase.WAITING if reason else phase
@@ -322,9 +390,11 @@ def revive(
                 lane_id=lane_ids[lane], phase=phase.value, wait_reason=reason, run_at=tx.now
             )
         )
-        if run.slot_key is not None:
-            slots.restore_limit(tx, run.slot_key, Spec.decode(run.spec).concurrency_limit)
+        for claim in keys.claims_of(run):
+            if claim.limit.kind == LimitKind.ORDERED:
+                standings.define(tx, claim.limit)
     finish.revive(tx, revived)
+    waiters.join_line(tx, [run.seq for run in revived if run.concurrency_key])
     pending.update(tx, list(filter(None, map(run_state.without_start_deadline, revived))))
     _note_pending_again(tx, revived, routes)
 
@@ -334,10 +404,12 @@ def update(tx: Transaction, changed: Sequence[tuple[Run, bytes | None]]) -> None
     runs = [run_state.after_update(run, tx.now) for run, _ in changed]
     pending.update(tx, runs)
     insert.replace_data(tx, {run.id: data for run, data in changed if data is not None})
-    tx.changes.unsettled_slots.update(run.slot_key for run in runs if run.slot_key)
+    # Any of them may have been the first waiter of its limit.
+    tx.changes.unsettled_limits.update(run.blocked_by for run, _ in changed if run.blocked_by)
+    tx.changes.released_runs.update(run.seq for run in runs if run.slot_key and run.run_at > tx.now)
     tx.changes.ready_runs_withdrawn |= bool(runs)
     for run in runs:
-        _note_pending(tx, run.phase, run.lane_id, run.run_at, run.slot_key)
+        _note_pending(tx, run.phase, run.lane_id, run.run_at, run.blocked_by)
         _note_deadline(tx, run.lane_id, run.start_deadline_at)
 
 
@@ -352,7 +424,7 @@ def move(tx: Transaction, seqs: Collection[int], lane: Lane) -> None:
 def _note_pending_again(tx: Transaction, runs: Sequence[Run], routes: Routes) -> None:
     set_orphans_apart(tx, runs, routes)
     for run in runs:
-        _note_pending(tx, run.phase, run.lane_id, run.run_at, run.slot_key)
+        _note_pending(tx, run.phase, run.lane_id, run.run_at, run.blocked_by)
         if run.waits_on == undoing.CANCELLED_CHILDREN:
             tx.changes.undoing_parents.append(run)
         elif run.wait_reason in waits.CHECKED_REASONS:
@@ -361,12 +433,16 @@ def _note_pending_again(tx: Transaction, runs: Sequence[Run], routes: Routes) ->
 
 def set_orphans_apart(tx: Transaction, runs: Iterable[Run], routes: Routes) -> None:
     """The runs of a deleted job get a slot of their own, so as not to hold up its namesake."""
-    orphans = {}
-    for run in runs:
-        if run.job_name and routes.is_orphan(run):
-            orphans[run.seq] = orphans_slot_key(run.job_name)
-            slots.restore_limit(tx, orphans[run.seq], 1)
-    pending.change_slots(tx, orphans)
+    orphans = [
+        run._replace(slot_key=key, keeps_slot=0)
+        for run in runs
+        if run.job_name and run.is_pending and routes.is_orphan(run)
+        if (key := orphans_slot_key(run.job_name)) != run.slot_key
+    ]
+    pending.change_slots(tx, {run.seq: run.slot_key or "" for run in orphans})
+    for phase in run_state.PENDING_PHASES if orphans else ():
+        alike = [run for run in orphans if run.phase == phase]
+        _take_back(tx, alike, min(phase, Phase.BLOCKED), [run.slot_key or "" for run in alike])
 
 
 def _note_deadline(tx: Transaction, lane_id: int, deadline: int | None) -> None:
@@ -377,15 +453,15 @@ def _note_deadline(tx: Transaction, lane_id: int, deadline: int | None) -> None:
 
 
 def _note_pending(
-    tx: Transaction, phase: int, lane_id: int, run_at: int, slot_key: str | None, count: int = 1
+    tx: Transaction, phase: int, lane_id: int, run_at: int, blocked_by: str | None, count: int = 1
 ) -> None:
     """Tells whichever part of the server moves a run on from this phase."""
     if phase == Phase.READY:
         tx.changes.ready_lanes[lane_id] += count
     elif phase == Phase.SCHEDULED:
         tx.changes.note_due(Due.PROMOTE, run_at)
-    elif slot_key is not None:
-        tx.changes.unsettled_slots.add(slot_key)
+    elif blocked_by is not None:
+        tx.changes.unsettled_limits.add(blocked_by)
 
 
 def _finish(

@@ -7,8 +7,9 @@ from enum import StrEnum
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
+from dueline_server.domain.pauses import Pause
 from dueline_server.domain.queues import QueueSettings
-from dueline_server.domain.runs import FinishedRun, Lane, Run
+from dueline_server.domain.runs import FinishedRun, Lane, Limit, Run
 from dueline_server.domain.times import NEVER
 
 Event = TypeVar("Event", bound=tuple[Any, ...])
@@ -20,6 +21,7 @@ class Due(StrEnum):
     REAP = "reaper"
     EXPIRE = "expirer"
     PROMOTE = "promoter"
+    REFILL = "refiller"
     CASCADE = "cascades"
     OVERDUE = "overdue watch"
     TICK = "ticker"
@@ -52,6 +54,12 @@ class RunWarning(NamedTuple):
     lane_id: int
 
 
+class Paused(NamedTuple):
+    """A type or a tenant was paused, so workers may hold runs that they must not start."""
+
+    name: str
+
+
 class TickFired(NamedTuple):
     # From the tick to the storing of its run.
     late_us: int
@@ -59,12 +67,6 @@ class TickFired(NamedTuple):
 
 class TickSkipped(NamedTuple):
     reason: int
-
-
-class SlotLimit(NamedTuple):
-    limit: int
-    # If False, it applies only to a slot that has no limit, such as one that was pruned.
-    overrides: bool
 
 
 @dataclass(slots=True)
@@ -78,9 +80,13 @@ class Changes:
     undoing_parents: list[Run] = field(default_factory=list)
     # The seqs of locked runs whose wait may be over.
     unchecked_waits: set[int] = field(default_factory=set)
-    # Slots that may have room, or too many holders.
-    unsettled_slots: set[str] = field(default_factory=set)
-    slot_limits: dict[str, SlotLimit] = field(default_factory=dict)
+    # Limits that may have room, or too many holders.
+    unsettled_limits: set[str] = field(default_factory=set)
+    defined_limits: dict[str, Limit] = field(default_factory=dict)
+    # The seqs of runs that give back what they hold, and by limit the units that time gives back.
+    released_runs: set[int] = field(default_factory=set)
+    returned_units: dict[str, int] = field(default_factory=partial(defaultdict, int))
+    asked_pauses: list[Pause] = field(default_factory=list)
 
     # For the dispatcher. By lane id, about how many runs became ready.
     ready_lanes: dict[int, int] = field(default_factory=partial(defaultdict, int))

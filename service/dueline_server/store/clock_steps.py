@@ -24,7 +24,7 @@ from dueline_server.store.db.statement import (
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.queues import parsed_starts
 from dueline_server.store.runs.lease import lease_end
-from dueline_server.store.tables import overruns, queues, run_states
+from dueline_server.store.tables import limits, overruns, queues, returns, run_states
 
 # Another server's transaction may have begun this much later, and have committed already.
 _CONCURRENT_US = SECOND
@@ -55,6 +55,13 @@ _MOVE_OVERRUNS: Statement[Row] = Statement(
     .where((_forward > 0) | (_overrun.expires_at > _whole_lease + _CONCURRENT_US))
     .values(expires_at=_whole_lease)
 )
+_window_ms = sa.select(limits.c.per_ms).where(limits.c.name == returns.c.limit_name)
+_whole_window = NOW + MILLISECOND * _window_ms.scalar_subquery()
+_MOVE_RETURNS: Statement[Row] = Statement(
+    returns.update()
+    .where((_forward > 0) | (returns.c.returns_at > _whole_window + _CONCURRENT_US))
+    .values(returns_at=least(returns.c.returns_at + _forward, _whole_window))
+)
 _RATE_WINDOWS: Statement[tuple[str, str]] = Statement(
     sa.select(_queue.name, _queue.recent_starts_json)
     .where(_queue.rate_runs > 0)
@@ -74,6 +81,7 @@ def follow(tx: Transaction, step_us: int) -> None:
     forward_us = max(step_us, 0)
     tx.send(_MOVE_TRIES, forward_us=forward_us)
     tx.send(_MOVE_OVERRUNS, forward_us=forward_us)
+    tx.send(_MOVE_RETURNS, forward_us=forward_us)
     moved = []
     for name, stored in tx.run(_RATE_WINDOWS):
         starts = parsed_starts(stored)

@@ -19,7 +19,7 @@ from dueline_server.store.db.locks import WantedLock
 from dueline_server.store.db.statement import Statement, in_list
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.runs.lookup import NOT_FINISHED, id_in
-from dueline_server.store.tables import debounce_keys, jobs, run_states, slots
+from dueline_server.store.tables import debounce_keys, jobs, limits, run_states
 
 # PostgreSQL's table of advisory locks has room for 64 a connection, by default.
 _MAX_ADVISORY_LOCKS = 500
@@ -30,7 +30,7 @@ _run = run_states.c
 class Kind(StrEnum):
     UNIQUE_KEY = "unique key"
     DEBOUNCE_KEY = "debounce key"
-    SLOT = "concurrency key"
+    LIMIT = "concurrency key"
     JOB = "job"
     RUN = "run"
     EVENT_TOPIC = "event key"
@@ -59,7 +59,7 @@ def _busy_rows(key: sa.Column[Any], is_named: Any = None) -> Statement[tuple[str
 # The row that is locked with each kind of name. A unique key has none.
 _BUSY_ROWS = {
     Kind.DEBOUNCE_KEY: _busy_rows(debounce_keys.c.debounce_key),
-    Kind.SLOT: _busy_rows(slots.c.slot_key),
+    Kind.LIMIT: _busy_rows(limits.c.name),
     Kind.JOB: _busy_rows(jobs.c.job_name),
     Kind.RUN: _busy_rows(_run.id, id_in("names")),
 }

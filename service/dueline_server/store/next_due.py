@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from dueline_server.domain.runs import Phase
 from dueline_server.domain.times import EARLIEST, NEVER
 from dueline_server.store.db.statement import Statement, any_row, least
-from dueline_server.store.tables import overruns, run_states
+from dueline_server.store.tables import holds, overruns, pauses, returns, run_states
 
 # It replies with one instant, which is NEVER if nothing is due.
 NextDue = Statement[tuple[int]]
@@ -37,4 +37,7 @@ END_OF_A_LEASE: NextDue = Statement(
             _earliest(overruns.c.expires_at),
         )
     )
+)
+ROOM_IN_A_LIMIT: NextDue = Statement(
+    sa.select(least(*map(_earliest, (returns.c.returns_at, holds.c.lapses_at, pauses.c.until_at))))
 )

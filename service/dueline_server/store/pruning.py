@@ -11,7 +11,7 @@ from dueline_server.domain.limits import MIB
 from dueline_server.domain.runs import Phase
 from dueline_server.domain.times import EARLIEST
 from dueline_server.store.cluster import feed
-from dueline_server.store.db.statement import Param, Row, Statement, any_row, in_list
+from dueline_server.store.db.statement import Param, Row, Statement, in_list
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.lane_cache import TOUCH_EVERY_US
 from dueline_server.store.runs import aliases, debounces, try_output
@@ -22,7 +22,6 @@ from dueline_server.store.tables import (
     IS_PENDING,
     checkpoints,
     job_revisions,
-    jobs,
     lanes,
     progress,
     ready_feed,
@@ -32,7 +31,6 @@ from dueline_server.store.tables import (
     run_tags,
     servers,
     skips,
-    slots,
     workers,
 )
 from dueline_server.store.workflows import retention
@@ -90,27 +88,6 @@ _DELETE_RUNS: list[Statement[Row]] = [
     Statement(table.delete().where(in_list(table.c.seq, "seqs")))
     for table in (run_states, run_bodies, run_tags, checkpoints, progress)
 ]
-
-
-def _is_none(*conditions: Any) -> sa.ColumnElement[bool]:
-    return ~any_row(sa.select(sa.literal(1)).where(*conditions))
-
-
-_key = slots.c.slot_key
-_is_unused = sa.and_(
-    _is_none(_run.slot_key == _key, NOT_FINISHED),
-    _is_none(jobs.c.job_name == sa.func.substr(_key, 2)),
-)
-_NEXT_SLOTS: Statement[tuple[str, bool]] = Statement(
-    sa.select(_key, _is_unused)
-    .where(_key > Param("after", sa.Text))
-    .order_by(_key)
-    .limit(Param("most"))
-)
-_LOCK_SLOTS: Statement[tuple[str]] = Statement(
-    sa.select(_key).where(in_list(_key, "keys")).with_for_update(skip_locked=True)
-)
-_DELETE_SLOTS: Statement[Row] = Statement(slots.delete().where(in_list(_key, "keys"), _is_unused))
 
 
 def prune_runs(
@@ -180,15 +157,6 @@ def prune_feed(tx: Transaction, most: int) -> int:
 def _prune_older(tx: Transaction, key: sa.Column[Any], is_old: Any, most: int) -> int:
     keys = tx.execute(sa.select(key).where(is_old).limit(most)).scalars().all()
     return tx.execute(key.table.delete().where(key.in_(keys), is_old)).rowcount if keys else 0
-
-
-def prune_slots(tx: Transaction, after: str, most: int) -> str | None:
-    """Drops limits that no run or job needs. Returns where to go on from, or None at the end."""
-    usage = dict(tx.run(_NEXT_SLOTS, after=after, most=most))
-    if unused := [key for key, is_unused in usage.items() if is_unused]:
-        # They are checked again after the lock, since another server may have just used one.
-        tx.send(_DELETE_SLOTS, keys=[key for (key,) in tx.run(_LOCK_SLOTS, keys=unused)])
-    return max(usage) if len(usage) == most else None
 
 
 def unused_lanes(tx: Transaction, most: int) -> tuple[list[int], int]:

@@ -18,12 +18,15 @@ from dueline_server.store.db import locks
 from dueline_server.store.db.locks import WantedLock
 from dueline_server.store.db.statement import Param, Row, Statement, columns_of, in_list
 from dueline_server.store.db.transaction import Reply, Transaction
+from dueline_server.store.limits.pauses import DISPATCH_LOCK
 from dueline_server.store.runs.sources import in_lanes
 from dueline_server.store.tables import jobs, queues, run_states
 from dueline_server.store.tables import lanes as lanes_table
 
 # PostgreSQL has room for few locks, so queues share the ones that guard their settings.
 _LOCK_GROUPS = 128
+# No queue has an empty name.
+EVERY_QUEUE = ""
 
 _queue, _run = queues.c, run_states.c
 _LOAD: Statement[Row] = Statement(
@@ -68,11 +71,12 @@ def lock(tx: Transaction, name: str) -> None:
 def try_locks(tx: Transaction, is_limited: Mapping[str, bool]) -> Reply[tuple[str]]:
     """For dispatching: keeps each queue's settings as they are, and its limit to this server.
 
-    Replies with the queues whose lock is busy.
+    Replies with the queues whose lock is busy, or with `EVERY_QUEUE` while a pause is being set.
     """
     settings = (WantedLock(name, "queue settings", _lock_group(name), False) for name in is_limited)
     limits = (WantedLock(name, "queue", name, True) for name in is_limited if is_limited[name])
-    return locks.try_locks(tx, chain(settings, limits))
+    pauses = WantedLock(EVERY_QUEUE, *DISPATCH_LOCK, False)
+    return locks.try_locks(tx, chain(settings, limits, [pauses]))
 
 
 def _lock_group(name: str) -> str:
@@ -143,7 +147,7 @@ def counts(
         (Phase.SCHEDULED, f"phase = {Phase.SCHEDULED}"),
         (
             Phase.BLOCKED,
-            f"phase = {Phase.BLOCKED} AND slot_key IS NOT NULL AND finished_at IS NULL",
+            f"phase = {Phase.BLOCKED}",
         ),
         (Phase.READY, f"phase = {Phase.READY}"),
         (Phase.RUNNING, f"phase = {Phase.RUNNING}"),

@@ -11,6 +11,7 @@ from dueline.v1 import status_pb2
 from dueline.v1.service_pb2 import CancelRunResponse, CancelRunsResponse
 from dueline.v1.status_pb2 import JobStatus
 from dueline_server.domain.errors import Aborted, FailedPrecondition, Invalid, Refusal, quoted
+from dueline_server.domain.pauses import Target
 from dueline_server.domain.steps import SIGNAL, StepKey
 from dueline_server.domain.times import from_timestamp, to_timestamp
 from dueline_server.web import forms, notices, run_query, wording
@@ -79,6 +80,23 @@ async def _pause_queue(visit: Visit, name: str, form: QueryParams) -> Outcome:
 async def _resume_queue(visit: Visit, name: str, form: QueryParams) -> Outcome:
     await visit.call("UpdateQueue", name=name, paused=False)
     return Outcome(f"Resumed queue `{name}`.")
+
+
+def _target_in(key: str, form: QueryParams) -> Target:
+    return Target(form.get("job_type", ""), run_query.tenant_in(form.get("tenant_id", "")), key)
+
+
+async def _pause_key(visit: Visit, key: str, form: QueryParams) -> Outcome:
+    target = _target_in(key, form)
+    await visit.call("Pause", **target._asdict())
+    return Outcome(f"Paused {target.in_words()}. None of its runs starts; those running go on.")
+
+
+async def _end_pause(visit: Visit, key: str, form: QueryParams) -> Outcome:
+    target = _target_in(key, form)
+    if (await visit.call("Resume", **target._asdict())).resumed:
+        return Outcome(f"Resumed {target.in_words()}.")
+    return Outcome(f"The {target.in_words()} was not paused.")
 
 
 async def _cancel_run(visit: Visit, run_id: str, form: QueryParams) -> Outcome:
@@ -251,6 +269,8 @@ ACTIONS = {
     "/runs/retry-all": Action("Retry", "RetryRuns", "filters", _retry_all, _MAX_LARGE_FORM_BYTES),
     "/runs/make-due": Action("Make due now", "UpdateRun", "run_id", _make_due),
     "/runs/signal": Action("Send", "SignalRun", "run_id", _signal_run, _MAX_LARGE_FORM_BYTES),
+    "/keys/pause": Action("Pause", "Pause", "key", _pause_key),
+    "/keys/resume": Action("Resume", "Resume", "key", _end_pause),
     "/queues/pause": Action("Pause", "UpdateQueue", "name", _pause_queue),
     "/queues/resume": Action("Resume", "UpdateQueue", "name", _resume_queue),
 }

@@ -22,6 +22,7 @@ from dueline_server.web.pages import (
     confirmations,
     events,
     jobs,
+    keys,
     overview,
     queues,
     runs,
@@ -58,6 +59,7 @@ PAGES: dict[str, Callable[[Visit], Awaitable[View]]] = {
     "/confirm/cancel-family": confirmations.cancel_family,
     "/events": events.listing,
     "/queues": queues.listing,
+    "/keys": keys.listing,
     "/workers": workers.listing,
     "/apps": apps.listing,
 }

@@ -49,18 +49,24 @@ def filters_in(parameters: Mapping[str, str]) -> dict[str, str]:
 
 
 def request_fields(filters: Mapping[str, str], now: int) -> dict[str, Any]:
-    state, tenant = filters["state"], filters["tenant_id"].strip()
+    state = filters["state"]
     if state and state not in STATES:
         raise Invalid("state", f"{quoted(state)} is not one of {', '.join(STATES)}")
-    if tenant and not (_TENANT.fullmatch(tenant) and -(2**63) <= int(tenant) < 2**63):
-        raise Invalid("tenant_id", f"{quoted(tenant)} is not a tenant's number")
     return {
         **STATES.get(state, {}),
-        **({"tenant_id": int(tenant)} if tenant else {}),
+        "tenant_id": tenant_in(filters["tenant_id"]),
         **({"tags": _tag_in(filters["tag"])} if filters["tag"] else {}),
         **{name: filters[name] for name in _TEXTS if filters[name]},
         **{name: _moment(name, filters[name], now) for name in _TIMES if filters[name]},
     }
+
+
+def tenant_in(typed: str) -> int | None:
+    if not (tenant := typed.strip()):
+        return None
+    if not (_TENANT.fullmatch(tenant) and -(2**63) <= int(tenant) < 2**63):
+        raise Invalid("tenant_id", f"{quoted(tenant)} is not a tenant's number")
+    return int(tenant)
 
 
 def _tag_in(typed: str) -> dict[str, str]:

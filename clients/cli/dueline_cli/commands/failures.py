@@ -2,7 +2,8 @@
 
 from typing import TYPE_CHECKING, Annotated
 
-from dueline_cli import output, words
+from dueline_cli import output, values, words
+from dueline_cli.commands import run_settings
 from dueline_cli.connection import Server
 from dueline_cli.options import AsJson, option
 
@@ -26,13 +27,19 @@ def list_failures(
     queue: Annotated[str | None, option("queue", "Only runs on this queue.", "NAME")] = None,
     job_type: Annotated[str | None, option("type", "Only runs of this type.", "TYPE")] = None,
     tenant: Annotated[int | None, option("tenant", "Only runs of this tenant.", "N")] = None,
+    tag: run_settings.WithTags = None,
     limit: Annotated[int, option("limit", "Most groups to print.", "N", min=1, max=1_000)] = 50,
     as_json: AsJson = False,
 ) -> None:
     """Group failures by job or type and cause, latest first."""
     with server.connect() as client, output.progress("Reading failures"):
         found = client.list_failures(
-            job_name=job, queue=queue, job_type=job_type, tenant_id=tenant, limit=limit
+            job_name=job,
+            queue=queue,
+            job_type=job_type,
+            tenant_id=tenant,
+            tags=values.labels(tag, "--tag"),
+            limit=limit,
         )
     output.say_list(found.groups, _COLUMNS, "failures", as_json=as_json)
     if found.total_size > len(found.groups):

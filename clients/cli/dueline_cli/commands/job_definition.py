@@ -89,6 +89,11 @@ class Definition:
     actor: run_settings.Actor = None
     region: run_settings.Region = None
     label: run_settings.Labels = None
+    concurrency_key: Annotated[
+        str | None, option("concurrency-key", "A lock shared with other jobs and runs.", "KEY")
+    ] = None
+    rate_limit: run_settings.RateLimits = None
+    tag: run_settings.Tags = None
     sig_hash: Annotated[
         str | None, option("sig-hash", "Only workers whose handler has this signature.", "HASH")
     ] = None

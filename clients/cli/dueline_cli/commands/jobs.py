@@ -3,7 +3,7 @@
 from datetime import UTC
 from typing import TYPE_CHECKING, Annotated
 
-from dueline_cli import output, values, words
+from dueline_cli import output, rates, values, words
 from dueline_cli.commands import job_edits, job_import, job_sync
 from dueline_cli.connection import LONG_CALL_TIMEOUT_S, Server
 from dueline_cli.options import AsJson, JobName, Limit, command_group, option
@@ -156,6 +156,9 @@ def get(server: Server, name: JobName, as_json: AsJson = False) -> None:
             "Tenant": words.optional(job, "tenant_id"),
             "Region": job.region,
             "Labels": words.labels(job.placement.labels),
+            "Concurrency key": job.concurrency_key,
+            "Rate limits": " ".join(map(rates.written, job.rate_limits)),
+            "Tags": words.labels(job.tags),
             "Alerts": _alerts(job),
             "Revision": job.current_revision,
             "Updated": words.time(job, "updated_at"),

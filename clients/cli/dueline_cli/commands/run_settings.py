@@ -28,3 +28,15 @@ StartWithin = Annotated[
     str | None,
     option("start-within", "Cancel a run not started this long after it is due.", "SPAN"),
 ]
+Tags = Annotated[
+    list[str] | None, option("tag", "A tag to find its runs by; repeatable.", "NAME=VALUE")
+]
+WithTags = Annotated[
+    list[str] | None, option("tag", "Only runs with this tag; repeatable.", "NAME=VALUE")
+]
+RateLimits = Annotated[
+    list[str] | None,
+    option(
+        "rate-limit", "A key's rate, as api=100/m or api=9/s,cost=2,shared; repeatable.", "RATE"
+    ),
+]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from dueline import FailedPreconditionError
-from dueline_cli import output, values, words
+from dueline_cli import output, rates, values, words
 from dueline_cli.commands import failures, run_logs, run_settings, workflows
 from dueline_cli.commands.waiting import Waiting
 from dueline_cli.connection import LONG_CALL_TIMEOUT_S, Server
@@ -46,6 +46,7 @@ class Filters:
     concurrency_key: Annotated[
         str | None, option("concurrency-key", "Only runs with this key.", "KEY")
     ] = None
+    tag: run_settings.WithTags = None
     start: Annotated[str | None, option("start", "Only runs added from this on.", "TIME")] = None
     end: Annotated[str | None, option("end", "Only runs added before this.", "TIME")] = None
     id_contains: Annotated[str | None, option("id-contains", "Only ids with this.", "TEXT")] = None
@@ -86,6 +87,7 @@ class Filters:
             "tenant_id": self.tenant,
             "parent_run_id": self.parent,
             "concurrency_key": self.concurrency_key,
+            "tags": values.labels(self.tag, "--tag"),
             "start": values.moment("--start", self.start),
             "end": values.moment("--end", self.end),
             "id_contains": self.id_contains,
@@ -105,7 +107,7 @@ class Filters:
         self, context: typer.Context, run_id: str | None, selection: str | None
     ) -> None:
         """Many runs are changed only if the command line itself asks for that."""
-        given = {name: value for name, value in vars(self).items() if value is not None}
+        given = {name: value for name, value in vars(self).items() if value not in (None, [])}
         if any(isinstance(value, str) and not value.strip() for value in given.values()):
             # Most likely an unset shell variable, and to the server it would mean "any".
             context.fail("a filter is empty")
@@ -202,7 +204,9 @@ def get(server: Server, waiting: Waiting, run_id: RunId, as_json: AsJson = False
             "Timeout": words.span(run.timeout_ms),
             "Unique key": run.unique_key,
             "Debounce key": run.debounce_key,
-            "Concurrency key": run.concurrency_key,
+            "Concurrency key": run.concurrency_key + " (ordered)" * run.ordered,
+            "Rate limits": " ".join(map(rates.written, run.rate_limits)),
+            "Tags": words.labels(run.tags),
             "Parent": run.parent_run_id,
             "Dependencies": run.dependency_count or "",
             "Steps": run.step_count or "",

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import dueline
-from dueline_cli import output, values
+from dueline_cli import output, rates, values
 from dueline_cli.commands import run_settings
 from dueline_cli.commands.waiting import Waiting
 from dueline_cli.connection import Server
@@ -63,6 +63,11 @@ def enqueue(
     concurrency_limit: Annotated[
         int | None, option("concurrency-limit", "That limit.  [default: 1]", "N", min=1)
     ] = None,
+    ordered: Annotated[
+        bool | None, option("ordered", "Runs with that key start in order, one at a time.")
+    ] = None,
+    rate_limit: run_settings.RateLimits = None,
+    tag: run_settings.Tags = None,
     tenant: run_settings.Tenant = None,
     actor: run_settings.Actor = None,
     region: run_settings.Region = None,
@@ -95,6 +100,9 @@ def enqueue(
             start_within_ms=values.milliseconds("--start-within", start_within),
             concurrency_key=concurrency_key,
             concurrency_limit=concurrency_limit,
+            ordered=ordered,
+            rate_limits=rates.from_option(rate_limit),
+            tags=values.labels(tag, "--tag"),
             tenant_id=tenant,
             actor=_actor(actor),
             region=region,

@@ -9,7 +9,7 @@ _ONLY_WITH_CRON = {"anchor", "start", "end", "exclude"}
 # A job that sets one key of a group takes none of the others from the defaults.
 _ALTERNATIVES = ({"cron", "at", "on-event"}, {"enabled", "paused"}, {"script", "command"})
 # These are tables whose entries are independent, so a job's own are added to the defaults'.
-_MERGED = ("env", "label")
+_MERGED = ("env", "label", "tag")
 
 
 def with_defaults(own: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from dueline._client.enqueue_calls import EnqueueCalls
 from dueline._client.event_calls import EventCalls
 from dueline._client.handles import AsyncRunHandle, H, RunHandle
 from dueline._client.job_calls import JobCalls
+from dueline._client.pause_calls import PauseCalls
 from dueline._client.run_calls import RunCalls
 from dueline._client.styles import Awaiting, Blocking, dual
 from dueline._client.worker_calls import WorkerCalls
@@ -31,7 +32,14 @@ if TYPE_CHECKING:
 
 
 class BaseClient(
-    JobCalls, EnqueueCalls[H], RunCalls, AppCalls, WorkerCalls, WorkflowCalls, EventCalls
+    JobCalls,
+    EnqueueCalls[H],
+    RunCalls,
+    PauseCalls,
+    AppCalls,
+    WorkerCalls,
+    WorkflowCalls,
+    EventCalls,
 ):
     _connection_type: ClassVar[type[Connection]]
     _batcher_type: ClassVar[type[Batcher]]

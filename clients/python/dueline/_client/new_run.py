@@ -19,6 +19,7 @@ from dueline._fields import (
     no_such_option,
 )
 from dueline._ids import ascending_ids
+from dueline._keys import RateLimit, rate_messages, tag_texts
 from dueline._payload import JobPayload
 from dueline._policies import RetryPolicy
 from dueline._scripts import Result, Script, TypedScript
@@ -53,6 +54,10 @@ class RunOptions(TypedDict, total=False):
     start_within_ms: int | None
     concurrency_key: str | None
     concurrency_limit: int | None
+    ordered: bool | None
+    rate_limits: Sequence[RateLimit] | None
+    tags: Mapping[str, str | int | UUID] | None
+    """They are added to the task's."""
     parent: payload_pb2.Parent | None
     traceparent: str | None
     after: "Iterable[str | UUID | Handle[Any] | NewRun[Any]] | None"
@@ -66,7 +71,7 @@ class RunOptions(TypedDict, total=False):
 # Options that a message takes as they are.
 _PLAIN_OPTIONS = frozenset(RunOptions.__annotations__).difference(
     ["id", "run_at", "retry_policy", "actor", "placement", "parent", "debounce"],
-    ["after", "on_dependency_failure", "parent_limits", "timeout_ms"],
+    ["after", "on_dependency_failure", "parent_limits", "timeout_ms", "rate_limits", "tags"],
 )
 # A run may have only one of these, so setting either replaces both.
 _START_OPTIONS = ("run_at", "delay_ms")
@@ -92,7 +97,7 @@ class NewRun(Generic[Result]):
         if isinstance(job_type, TypedScript):
             self._task = job_type
             self.data = job_type._dump_arguments(data)
-            self.options = _merged(job_type.options, options)
+            self.options = _merged(job_type._options_for(data), options)
 
     def with_options(self, **options: Unpack[RunOptions]) -> "NewRun[Result]":
         """A copy with these options in place of its own. One given as None is left as it is."""
@@ -132,6 +137,8 @@ def _merged(options: Mapping[str, Any], overrides: RunOptions) -> RunOptions:
     changes = {name: value for name, value in overrides.items() if value is not None}
     if not changes.keys().isdisjoint(_START_OPTIONS):
         options = {name: value for name, value in options.items() if name not in _START_OPTIONS}
+    if "tags" in changes and options.get("tags"):
+        changes["tags"] = tag_texts(options["tags"]) | tag_texts(overrides["tags"] or {})
     return cast(RunOptions, {**options, **changes})
 
 
@@ -157,6 +164,7 @@ def from_payload(payload: JobPayload, overrides: RunOptions) -> NewRun:
         "tenant_id": payload.tenant_id,
         "timeout_ms": payload.timeout_ms or None,
         "weight": payload.weight,
+        "tags": payload.tags or None,
     }
     if payload.actor_json not in ("", "null"):
         options["actor"] = _json.decode_exactly(payload.actor_json, strict=False)
@@ -208,6 +216,10 @@ def _set_option(message: payload_pb2.NewRun, name: str, value: Any) -> None:
         message.actor_json = _json.encode_exactly(value, name)
     elif name == "placement":
         message.placement.labels.update(value)
+    elif name == "tags":
+        message.tags.update(tag_texts(value))
+    elif name == "rate_limits":
+        message.rate_limits.extend(rate_messages(value))
     elif name == "after":
         if any(isinstance(each, NewRun) for each in value):
             raise ValueError("a run that has not been added must come earlier in the same list")

@@ -1,6 +1,6 @@
 """Calls that read and steer runs and queues."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from datetime import datetime
 from typing import Any, Literal, TypedDict, Unpack
 
@@ -24,6 +24,7 @@ class RunFilter(TypedDict, total=False):
     tenant_id: int | None
     parent_run_id: str | None
     concurrency_key: str | None
+    tags: Mapping[str, str | int] | None
     start: datetime | None
     end: datetime | None
     id_contains: str | None
@@ -113,6 +114,7 @@ class RunCalls(Calls):
         queue: str | None = None,
         job_type: str | None = None,
         tenant_id: int | None = None,
+        tags: Mapping[str, str | int] | None = None,
         limit: int | None = None,
     ) -> pb.ListFailuresResponse:
         """Failures by job or type and cause. The reply has `groups` and `is_partial`."""
@@ -122,6 +124,7 @@ class RunCalls(Calls):
             queue=queue,
             job_type=job_type,
             tenant_id=tenant_id,
+            tags=tags,
             limit=limit,
         )
         return await self._connection.call(lambda stub: stub.ListFailures, request)

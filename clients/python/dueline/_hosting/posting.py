@@ -33,6 +33,8 @@ _MAX_RETRY_AFTER_S = 86_400
 _KEEP_ALIVE_S = 1.0
 # Shorter text is no secret, and would match innocent parts of a reply.
 _SHORTEST_SECRET_CHARACTERS = 8
+# The endpoint asks for fewer requests, so the run's key is paused along with it.
+_OVERLOADED = (429, 503)
 _GONE = 410
 
 
@@ -191,7 +193,7 @@ def _failure(response: aiohttp.ClientResponse, reply: str) -> Failure:
     if status == _GONE:
         return PermanentFailure(message, info=info)
     retry_after = _retry_after_s(response.headers.get("retry-after", "").strip())
-    return Failure(message, info=info, retry_after=retry_after)
+    return Failure(message, info=info, retry_after=retry_after, pause_key=status in _OVERLOADED)
 
 
 def _retry_after_s(header: str) -> float | None:

@@ -176,7 +176,7 @@ class TypedAdapter(JsonAdapter):
         """
         data, noted = {}, {}
         try:
-            named = self._as_mapping(arguments)
+            named = self.arguments_by_name(arguments)
             to_come = self.signature.required if is_partial else frozenset()
             if cause := self.signature.mismatch(named.keys() | to_come):
                 raise ConversionError(cause)
@@ -188,7 +188,7 @@ class TypedAdapter(JsonAdapter):
             raise InvalidArgumentError(f"the arguments do not fit {self._name}: {error}") from None
         return data | {notes.KEY: noted} if noted else data
 
-    def _as_mapping(self, arguments: Any) -> Mapping[str, Any]:
+    def arguments_by_name(self, arguments: Any) -> Mapping[str, Any]:
         if isinstance(arguments, str | bytes):
             arguments = _json.decode_object(arguments, "data")
         fields = {} if arguments is None else parts.fields_of(arguments)

@@ -32,6 +32,7 @@ class TryResult(NamedTuple):
     interrupted: bool = False
     data_mismatch: bool = False
     deploy_window_ms: int | None = None
+    pause_key: bool = False
 
 
 SHUTDOWN_INFO = _json.encode({"message": "the worker was shutting down"})
@@ -51,12 +52,15 @@ class Failure(Exception):
         retry_in: A timedelta or seconds, in place of the retry policy's delay.
         retry_after: A timedelta or seconds, used only if that delay is shorter. It suits an
             HTTP Retry-After header.
+        pause_key: Also pause the run's key, as `Snooze` can. The pause lasts for `retry_in` or
+            `retry_after`, or with neither until the retry is due.
     """
 
     # Defaults, for subclasses whose constructors do not call this one.
     _info: Mapping[str, Any] | str | None = None
     _delay_ms: int | None = None
     _min_delay_ms = 0
+    _pause_key = False
 
     def __init__(
         self,
@@ -65,11 +69,13 @@ class Failure(Exception):
         info: Mapping[str, Any] | str | None = None,
         retry_in: float | timedelta | None = None,
         retry_after: float | timedelta | None = None,
+        pause_key: bool = False,
     ) -> None:
         super().__init__(message)
         self._info = info
         self._delay_ms = None if retry_in is None else _delay_ms(retry_in)
         self._min_delay_ms = _delay_ms(retry_after or 0)
+        self._pause_key = pause_key
 
 
 class PermanentFailure(Failure):
@@ -81,10 +87,17 @@ class DataMismatch(Failure):
 
 
 class Snooze(Exception):
-    """Raise it to run again after `delay` (a timedelta or seconds). It spends no retry."""
+    """Raise it to run again after `delay` (a timedelta or seconds). It spends no retry.
 
-    def __init__(self, delay: float | timedelta) -> None:
+    With `pause_key`, no run of its concurrency key starts meanwhile or, if it has none, no run of
+    its unshared rate keys.
+    """
+
+    _pause_key = False
+
+    def __init__(self, delay: float | timedelta, *, pause_key: bool = False) -> None:
         super().__init__(delay)
+        self._pause_key = pause_key
         self._delay_ms = _delay_ms(delay)
 
 
@@ -145,7 +158,9 @@ def mismatch_result(error: DataMismatch, deploy_window_s: float | None) -> TryRe
 
 def error_result(error: BaseException) -> TryResult:
     if isinstance(error, Snooze):
-        return TryResult(OUTCOME_RELEASED, message_info("snoozed"), error._delay_ms)
+        return TryResult(
+            OUTCOME_RELEASED, message_info("snoozed"), error._delay_ms, pause_key=error._pause_key
+        )
     if isinstance(error, Interrupted):
         return TryResult(OUTCOME_RELEASED, SHUTDOWN_INFO, interrupted=True)
     if isinstance(error, Suspended):
@@ -168,7 +183,9 @@ def error_result(error: BaseException) -> TryResult:
         except Exception as fault:
             info = message_info(f"{text} (its info cannot be encoded as JSON: {fault})")
     outcome = OUTCOME_FAILED_PERMANENTLY if isinstance(error, PermanentFailure) else OUTCOME_FAILED
-    return TryResult(outcome, info, error._delay_ms, error._min_delay_ms)
+    return TryResult(
+        outcome, info, error._delay_ms, error._min_delay_ms, pause_key=error._pause_key
+    )
 
 
 def class_path(error: BaseException) -> str:

@@ -4,6 +4,7 @@ isort:skip_file
 """
 
 from collections import abc as _abc
+from dueline.v1 import limit_pb2 as _limit_pb2
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
@@ -219,6 +220,8 @@ class Job(_message.Message):
     EXCLUDED_DATES_FIELD_NUMBER: _builtins.int
     ALERT_FIELD_NUMBER: _builtins.int
     NO_TIMEOUT_FIELD_NUMBER: _builtins.int
+    CONCURRENCY_KEY_FIELD_NUMBER: _builtins.int
+    RATE_LIMITS_FIELD_NUMBER: _builtins.int
     TAGS_FIELD_NUMBER: _builtins.int
     ON_EVENT_FIELD_NUMBER: _builtins.int
     NEXT_RUN_AT_FIELD_NUMBER: _builtins.int
@@ -314,6 +317,10 @@ class Job(_message.Message):
     """Tries have no time limit, even if the task declares one. Refused together
     with timeout_ms.
     """
+    concurrency_key: _builtins.str
+    """Each run also takes this key, with a limit of 1, so that several jobs and
+    enqueued runs can share one lock. Copied onto each run when it is made.
+    """
     on_event: _builtins.str
     """Each event of this name is a tick. Its run has the event's tenant, the tags
     "event" and "key", and as data the event's object with params_json laid over
@@ -396,6 +403,10 @@ class Job(_message.Message):
         """
 
     @_builtins.property
+    def rate_limits(self) -> _containers.RepeatedCompositeFieldContainer[_limit_pb2.KeyRateLimit]:
+        """As NewRun.rate_limits. Copied onto each run when it is made."""
+
+    @_builtins.property
     def tags(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """As NewRun.tags. Copied onto each run when it is made."""
 
@@ -469,6 +480,8 @@ class Job(_message.Message):
         excluded_dates: _abc.Iterable[_builtins.str] | None = ...,
         alert: Global___AlertPolicy | None = ...,
         no_timeout: _builtins.bool = ...,
+        concurrency_key: _builtins.str = ...,
+        rate_limits: _abc.Iterable[_limit_pb2.KeyRateLimit] | None = ...,
         tags: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         on_event: _builtins.str = ...,
         next_run_at: _timestamp_pb2.Timestamp | None = ...,
@@ -491,7 +504,7 @@ class Job(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_enabled", b"_enabled", "_tenant_id", b"_tenant_id", "alert", b"alert", "anchor_at", b"anchor_at", "claim_lease_until", b"claim_lease_until", "created_at", b"created_at", "enabled", b"enabled", "end_at", b"end_at", "last_success_at", b"last_success_at", "misfire_policy", b"misfire_policy", "next_run_at", b"next_run_at", "parent_limits", b"parent_limits", "placement", b"placement", "retry_policy", b"retry_policy", "run_once_at", b"run_once_at", "run_once_claim_expires_at", b"run_once_claim_expires_at", "run_once_claimed_at", b"run_once_claimed_at", "run_once_completed_at", b"run_once_completed_at", "start_at", b"start_at", "tenant_id", b"tenant_id", "updated_at", b"updated_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_enabled", b"_enabled", "_tenant_id", b"_tenant_id", "actor_json", b"actor_json", "alert", b"alert", "anchor_at", b"anchor_at", "claim_lease_id", b"claim_lease_id", "claim_lease_until", b"claim_lease_until", "concurrency", b"concurrency", "created_at", b"created_at", "cron_expr", b"cron_expr", "current_revision", b"current_revision", "enabled", b"enabled", "end_at", b"end_at", "excluded_dates", b"excluded_dates", "external_id", b"external_id", "external_type", b"external_type", "health", b"health", "jitter_ms", b"jitter_ms", "job_id", b"job_id", "job_name", b"job_name", "last_success_at", b"last_success_at", "misfire_policy", b"misfire_policy", "next_run_at", b"next_run_at", "no_timeout", b"no_timeout", "on_event", b"on_event", "overlap_policy", b"overlap_policy", "owner", b"owner", "params_json", b"params_json", "parent_limits", b"parent_limits", "partition_hash", b"partition_hash", "placement", b"placement", "pool", b"pool", "priority", b"priority", "region", b"region", "retry_policy", b"retry_policy", "run_once_at", b"run_once_at", "run_once_claim_expires_at", b"run_once_claim_expires_at", "run_once_claimed_at", b"run_once_claimed_at", "run_once_claimed_by", b"run_once_claimed_by", "run_once_completed_at", b"run_once_completed_at", "schedule_error", b"schedule_error", "schedule_kind", b"schedule_kind", "script_name", b"script_name", "script_sig_hash", b"script_sig_hash", "start_at", b"start_at", "start_within_ms", b"start_within_ms", "tags", b"tags", "tenant_id", b"tenant_id", "timeout_ms", b"timeout_ms", "timezone", b"timezone", "updated_at", b"updated_at", "weight", b"weight"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_enabled", b"_enabled", "_tenant_id", b"_tenant_id", "actor_json", b"actor_json", "alert", b"alert", "anchor_at", b"anchor_at", "claim_lease_id", b"claim_lease_id", "claim_lease_until", b"claim_lease_until", "concurrency", b"concurrency", "concurrency_key", b"concurrency_key", "created_at", b"created_at", "cron_expr", b"cron_expr", "current_revision", b"current_revision", "enabled", b"enabled", "end_at", b"end_at", "excluded_dates", b"excluded_dates", "external_id", b"external_id", "external_type", b"external_type", "health", b"health", "jitter_ms", b"jitter_ms", "job_id", b"job_id", "job_name", b"job_name", "last_success_at", b"last_success_at", "misfire_policy", b"misfire_policy", "next_run_at", b"next_run_at", "no_timeout", b"no_timeout", "on_event", b"on_event", "overlap_policy", b"overlap_policy", "owner", b"owner", "params_json", b"params_json", "parent_limits", b"parent_limits", "partition_hash", b"partition_hash", "placement", b"placement", "pool", b"pool", "priority", b"priority", "rate_limits", b"rate_limits", "region", b"region", "retry_policy", b"retry_policy", "run_once_at", b"run_once_at", "run_once_claim_expires_at", b"run_once_claim_expires_at", "run_once_claimed_at", b"run_once_claimed_at", "run_once_claimed_by", b"run_once_claimed_by", "run_once_completed_at", b"run_once_completed_at", "schedule_error", b"schedule_error", "schedule_kind", b"schedule_kind", "script_name", b"script_name", "script_sig_hash", b"script_sig_hash", "start_at", b"start_at", "start_within_ms", b"start_within_ms", "tags", b"tags", "tenant_id", b"tenant_id", "timeout_ms", b"timeout_ms", "timezone", b"timezone", "updated_at", b"updated_at", "weight", b"weight"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__enabled: _TypeAlias = _typing.Literal["enabled"]  # noqa: Y015
     _WhichOneofArgType__enabled: _TypeAlias = _typing.Literal["_enabled", b"_enabled"]  # noqa: Y015

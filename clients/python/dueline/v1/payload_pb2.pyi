@@ -5,6 +5,7 @@ isort:skip_file
 
 from collections import abc as _abc
 from dueline.v1 import job_pb2 as _job_pb2
+from dueline.v1 import limit_pb2 as _limit_pb2
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
@@ -260,6 +261,8 @@ class NewRun(_message.Message):
     UNIQUE_KEY_FIELD_NUMBER: _builtins.int
     CONCURRENCY_KEY_FIELD_NUMBER: _builtins.int
     CONCURRENCY_LIMIT_FIELD_NUMBER: _builtins.int
+    ORDERED_FIELD_NUMBER: _builtins.int
+    RATE_LIMITS_FIELD_NUMBER: _builtins.int
     TAGS_FIELD_NUMBER: _builtins.int
     PARENT_FIELD_NUMBER: _builtins.int
     TRACEPARENT_FIELD_NUMBER: _builtins.int
@@ -307,6 +310,13 @@ class NewRun(_message.Message):
     """
     concurrency_limit: _builtins.int
     """Default 1; needs concurrency_key. The latest limit given for a key applies."""
+    ordered: _builtins.bool
+    """Runs of this concurrency_key start in the order in which they were enqueued,
+    whatever their priority, queue or run_at, and each holds the key until it
+    has finished. A run with `after` joins the line when those have ended, and
+    a run that is retried after it finished joins the back. While a key has
+    ordered runs, all its runs are ordered. Needs a concurrency_limit of 1.
+    """
     traceparent: _builtins.str
     """W3C trace context, handed on to the worker."""
     on_dependency_failure: Global___DependencyFailure.ValueType
@@ -333,6 +343,10 @@ class NewRun(_message.Message):
     @_builtins.property
     def placement(self) -> _job_pb2.Placement:
         """Labels that a worker must have."""
+
+    @_builtins.property
+    def rate_limits(self) -> _containers.RepeatedCompositeFieldContainer[_limit_pb2.KeyRateLimit]:
+        """At most 4, each with a key of its own. A try starts when all have room."""
 
     @_builtins.property
     def tags(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
@@ -386,6 +400,8 @@ class NewRun(_message.Message):
         unique_key: _builtins.str = ...,
         concurrency_key: _builtins.str = ...,
         concurrency_limit: _builtins.int = ...,
+        ordered: _builtins.bool = ...,
+        rate_limits: _abc.Iterable[_limit_pb2.KeyRateLimit] | None = ...,
         tags: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         parent: Global___Parent | None = ...,
         traceparent: _builtins.str = ...,
@@ -398,7 +414,7 @@ class NewRun(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_tenant_id", b"_tenant_id", "binary_data", b"binary_data", "body", b"body", "data", b"data", "debounce", b"debounce", "parent", b"parent", "parent_limits", b"parent_limits", "placement", b"placement", "retry_policy", b"retry_policy", "run_at", b"run_at", "tenant_id", b"tenant_id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_tenant_id", b"_tenant_id", "actor_json", b"actor_json", "after", b"after", "binary_data", b"binary_data", "body", b"body", "concurrency_key", b"concurrency_key", "concurrency_limit", b"concurrency_limit", "data", b"data", "debounce", b"debounce", "delay_ms", b"delay_ms", "id", b"id", "job_type", b"job_type", "no_timeout", b"no_timeout", "on_dependency_failure", b"on_dependency_failure", "parent", b"parent", "parent_limits", b"parent_limits", "placement", b"placement", "priority", b"priority", "queue", b"queue", "region", b"region", "retry_policy", b"retry_policy", "run_at", b"run_at", "start_within_ms", b"start_within_ms", "tags", b"tags", "tenant_id", b"tenant_id", "timeout_ms", b"timeout_ms", "traceparent", b"traceparent", "unique_key", b"unique_key", "weight", b"weight"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_tenant_id", b"_tenant_id", "actor_json", b"actor_json", "after", b"after", "binary_data", b"binary_data", "body", b"body", "concurrency_key", b"concurrency_key", "concurrency_limit", b"concurrency_limit", "data", b"data", "debounce", b"debounce", "delay_ms", b"delay_ms", "id", b"id", "job_type", b"job_type", "no_timeout", b"no_timeout", "on_dependency_failure", b"on_dependency_failure", "ordered", b"ordered", "parent", b"parent", "parent_limits", b"parent_limits", "placement", b"placement", "priority", b"priority", "queue", b"queue", "rate_limits", b"rate_limits", "region", b"region", "retry_policy", b"retry_policy", "run_at", b"run_at", "start_within_ms", b"start_within_ms", "tags", b"tags", "tenant_id", b"tenant_id", "timeout_ms", b"timeout_ms", "traceparent", b"traceparent", "unique_key", b"unique_key", "weight", b"weight"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__tenant_id: _TypeAlias = _typing.Literal["tenant_id"]  # noqa: Y015
     _WhichOneofArgType__tenant_id: _TypeAlias = _typing.Literal["_tenant_id", b"_tenant_id"]  # noqa: Y015

@@ -170,6 +170,21 @@ class SchedulerServiceStub(object):
                 request_serializer=dueline_dot_v1_dot_service__pb2.UpdateQueueRequest.SerializeToString,
                 response_deserializer=dueline_dot_v1_dot_service__pb2.UpdateQueueResponse.FromString,
                 _registered_method=True)
+        self.Pause = channel.unary_unary(
+                '/dueline.v1.SchedulerService/Pause',
+                request_serializer=dueline_dot_v1_dot_service__pb2.PauseRequest.SerializeToString,
+                response_deserializer=dueline_dot_v1_dot_service__pb2.PauseResponse.FromString,
+                _registered_method=True)
+        self.Resume = channel.unary_unary(
+                '/dueline.v1.SchedulerService/Resume',
+                request_serializer=dueline_dot_v1_dot_service__pb2.ResumeRequest.SerializeToString,
+                response_deserializer=dueline_dot_v1_dot_service__pb2.ResumeResponse.FromString,
+                _registered_method=True)
+        self.ListPauses = channel.unary_unary(
+                '/dueline.v1.SchedulerService/ListPauses',
+                request_serializer=dueline_dot_v1_dot_service__pb2.ListPausesRequest.SerializeToString,
+                response_deserializer=dueline_dot_v1_dot_service__pb2.ListPausesResponse.FromString,
+                _registered_method=True)
         self.ListQueues = channel.unary_unary(
                 '/dueline.v1.SchedulerService/ListQueues',
                 request_serializer=dueline_dot_v1_dot_service__pb2.ListQueuesRequest.SerializeToString,
@@ -491,6 +506,30 @@ class SchedulerServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Pause(self, request, context):
+        """Starts no more runs of a type, a tenant or a key, on any server. Running
+        tries go on, and no retry is spent. It replaces an earlier pause of the same
+        thing. A token confined to a tenant may pause only that tenant's keys, and
+        one confined to queues nothing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Resume(self, request, context):
+        """Ends a pause. Tokens are confined as for Pause.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListPauses(self, request, context):
+        """Lists the pauses in force.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListQueues(self, request, context):
         """Lists queues by name, with their settings and counts.
         """
@@ -788,6 +827,21 @@ def add_SchedulerServiceServicer_to_server(servicer, server):
                     servicer.UpdateQueue,
                     request_deserializer=dueline_dot_v1_dot_service__pb2.UpdateQueueRequest.FromString,
                     response_serializer=dueline_dot_v1_dot_service__pb2.UpdateQueueResponse.SerializeToString,
+            ),
+            'Pause': grpc.unary_unary_rpc_method_handler(
+                    servicer.Pause,
+                    request_deserializer=dueline_dot_v1_dot_service__pb2.PauseRequest.FromString,
+                    response_serializer=dueline_dot_v1_dot_service__pb2.PauseResponse.SerializeToString,
+            ),
+            'Resume': grpc.unary_unary_rpc_method_handler(
+                    servicer.Resume,
+                    request_deserializer=dueline_dot_v1_dot_service__pb2.ResumeRequest.FromString,
+                    response_serializer=dueline_dot_v1_dot_service__pb2.ResumeResponse.SerializeToString,
+            ),
+            'ListPauses': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListPauses,
+                    request_deserializer=dueline_dot_v1_dot_service__pb2.ListPausesRequest.FromString,
+                    response_serializer=dueline_dot_v1_dot_service__pb2.ListPausesResponse.SerializeToString,
             ),
             'ListQueues': grpc.unary_unary_rpc_method_handler(
                     servicer.ListQueues,
@@ -1581,6 +1635,87 @@ class SchedulerService(object):
             '/dueline.v1.SchedulerService/UpdateQueue',
             dueline_dot_v1_dot_service__pb2.UpdateQueueRequest.SerializeToString,
             dueline_dot_v1_dot_service__pb2.UpdateQueueResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Pause(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/dueline.v1.SchedulerService/Pause',
+            dueline_dot_v1_dot_service__pb2.PauseRequest.SerializeToString,
+            dueline_dot_v1_dot_service__pb2.PauseResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Resume(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/dueline.v1.SchedulerService/Resume',
+            dueline_dot_v1_dot_service__pb2.ResumeRequest.SerializeToString,
+            dueline_dot_v1_dot_service__pb2.ResumeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListPauses(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/dueline.v1.SchedulerService/ListPauses',
+            dueline_dot_v1_dot_service__pb2.ListPausesRequest.SerializeToString,
+            dueline_dot_v1_dot_service__pb2.ListPausesResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -131,6 +131,16 @@ class SchedulerServiceStub:
     """
     UpdateQueue: _grpc.UnaryUnaryMultiCallable[_service_pb2.UpdateQueueRequest, _service_pb2.UpdateQueueResponse]
     """Changes a queue's settings on all servers. Unset fields stay."""
+    Pause: _grpc.UnaryUnaryMultiCallable[_service_pb2.PauseRequest, _service_pb2.PauseResponse]
+    """Starts no more runs of a type, a tenant or a key, on any server. Running
+    tries go on, and no retry is spent. It replaces an earlier pause of the same
+    thing. A token confined to a tenant may pause only that tenant's keys, and
+    one confined to queues nothing.
+    """
+    Resume: _grpc.UnaryUnaryMultiCallable[_service_pb2.ResumeRequest, _service_pb2.ResumeResponse]
+    """Ends a pause. Tokens are confined as for Pause."""
+    ListPauses: _grpc.UnaryUnaryMultiCallable[_service_pb2.ListPausesRequest, _service_pb2.ListPausesResponse]
+    """Lists the pauses in force."""
     ListQueues: _grpc.UnaryUnaryMultiCallable[_service_pb2.ListQueuesRequest, _service_pb2.ListQueuesResponse]
     """Lists queues by name, with their settings and counts."""
     Explain: _grpc.UnaryUnaryMultiCallable[_service_pb2.ExplainRequest, _service_pb2.ExplainResponse]
@@ -309,6 +319,16 @@ class SchedulerServiceAsyncStub(SchedulerServiceStub):
     """
     UpdateQueue: _aio.UnaryUnaryMultiCallable[_service_pb2.UpdateQueueRequest, _service_pb2.UpdateQueueResponse]  # type: ignore[assignment]
     """Changes a queue's settings on all servers. Unset fields stay."""
+    Pause: _aio.UnaryUnaryMultiCallable[_service_pb2.PauseRequest, _service_pb2.PauseResponse]  # type: ignore[assignment]
+    """Starts no more runs of a type, a tenant or a key, on any server. Running
+    tries go on, and no retry is spent. It replaces an earlier pause of the same
+    thing. A token confined to a tenant may pause only that tenant's keys, and
+    one confined to queues nothing.
+    """
+    Resume: _aio.UnaryUnaryMultiCallable[_service_pb2.ResumeRequest, _service_pb2.ResumeResponse]  # type: ignore[assignment]
+    """Ends a pause. Tokens are confined as for Pause."""
+    ListPauses: _aio.UnaryUnaryMultiCallable[_service_pb2.ListPausesRequest, _service_pb2.ListPausesResponse]  # type: ignore[assignment]
+    """Lists the pauses in force."""
     ListQueues: _aio.UnaryUnaryMultiCallable[_service_pb2.ListQueuesRequest, _service_pb2.ListQueuesResponse]  # type: ignore[assignment]
     """Lists queues by name, with their settings and counts."""
     Explain: _aio.UnaryUnaryMultiCallable[_service_pb2.ExplainRequest, _service_pb2.ExplainResponse]  # type: ignore[assignment]
@@ -634,6 +654,34 @@ class SchedulerServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.UpdateQueueResponse, _abc.Awaitable[_service_pb2.UpdateQueueResponse]]:
         """Changes a queue's settings on all servers. Unset fields stay."""
+
+    @_abc_1.abstractmethod
+    def Pause(
+        self,
+        request: _service_pb2.PauseRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_service_pb2.PauseResponse, _abc.Awaitable[_service_pb2.PauseResponse]]:
+        """Starts no more runs of a type, a tenant or a key, on any server. Running
+        tries go on, and no retry is spent. It replaces an earlier pause of the same
+        thing. A token confined to a tenant may pause only that tenant's keys, and
+        one confined to queues nothing.
+        """
+
+    @_abc_1.abstractmethod
+    def Resume(
+        self,
+        request: _service_pb2.ResumeRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_service_pb2.ResumeResponse, _abc.Awaitable[_service_pb2.ResumeResponse]]:
+        """Ends a pause. Tokens are confined as for Pause."""
+
+    @_abc_1.abstractmethod
+    def ListPauses(
+        self,
+        request: _service_pb2.ListPausesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_service_pb2.ListPausesResponse, _abc.Awaitable[_service_pb2.ListPausesResponse]]:
+        """Lists the pauses in force."""
 
     @_abc_1.abstractmethod
     def ListQueues(

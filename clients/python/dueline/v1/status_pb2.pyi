@@ -4,6 +4,7 @@ isort:skip_file
 """
 
 from collections import abc as _abc
+from dueline.v1 import limit_pb2 as _limit_pb2
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import duration_pb2 as _duration_pb2
 from google.protobuf import message as _message
@@ -214,7 +215,7 @@ class _ReasonCodeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ReasonCode
     REASON_CODE_CONCURRENCY: _ReasonCode.ValueType  # 12
     """The limit of its job, key or queue is reached."""
     REASON_CODE_RATE_LIMIT: _ReasonCode.ValueType  # 13
-    """The queue's rate limit is spent."""
+    """The rate limit of its queue, or of one of its keys, is spent."""
     REASON_CODE_RUNNING: _ReasonCode.ValueType  # 14
     """It is running."""
     REASON_CODE_FINISHED: _ReasonCode.ValueType  # 15
@@ -237,6 +238,8 @@ class _ReasonCodeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ReasonCode
     """A handler that timed out is still going, and holds the key or the job's slot."""
     REASON_CODE_UNDOING: _ReasonCode.ValueType  # 29
     """It has been cancelled or has failed for good, and is undoing its steps."""
+    REASON_CODE_PAUSED: _ReasonCode.ValueType  # 35
+    """Its type, its tenant or one of its keys is paused."""
     REASON_CODE_EVENT: _ReasonCode.ValueType  # 30
     """Its handler waits for an event, or the job listens for one."""
 
@@ -270,7 +273,7 @@ REASON_CODE_WORKERS_BUSY: ReasonCode.ValueType  # 11
 REASON_CODE_CONCURRENCY: ReasonCode.ValueType  # 12
 """The limit of its job, key or queue is reached."""
 REASON_CODE_RATE_LIMIT: ReasonCode.ValueType  # 13
-"""The queue's rate limit is spent."""
+"""The rate limit of its queue, or of one of its keys, is spent."""
 REASON_CODE_RUNNING: ReasonCode.ValueType  # 14
 """It is running."""
 REASON_CODE_FINISHED: ReasonCode.ValueType  # 15
@@ -293,6 +296,8 @@ REASON_CODE_HANDLER_OVERRUN: ReasonCode.ValueType  # 23
 """A handler that timed out is still going, and holds the key or the job's slot."""
 REASON_CODE_UNDOING: ReasonCode.ValueType  # 29
 """It has been cancelled or has failed for good, and is undoing its steps."""
+REASON_CODE_PAUSED: ReasonCode.ValueType  # 35
+"""Its type, its tenant or one of its keys is paused."""
 REASON_CODE_EVENT: ReasonCode.ValueType  # 30
 """Its handler waits for an event, or the job listens for one."""
 Global___ReasonCode: _TypeAlias = ReasonCode  # noqa: Y015
@@ -347,6 +352,8 @@ class JobStatus(_message.Message):
     TIMEOUT_MS_FIELD_NUMBER: _builtins.int
     UNIQUE_KEY_FIELD_NUMBER: _builtins.int
     CONCURRENCY_KEY_FIELD_NUMBER: _builtins.int
+    ORDERED_FIELD_NUMBER: _builtins.int
+    RATE_LIMITS_FIELD_NUMBER: _builtins.int
     TAGS_FIELD_NUMBER: _builtins.int
     TENANT_ID_FIELD_NUMBER: _builtins.int
     ACTOR_JSON_FIELD_NUMBER: _builtins.int
@@ -400,6 +407,8 @@ class JobStatus(_message.Message):
     """As enqueued; may be empty."""
     concurrency_key: _builtins.str
     """As enqueued; may be empty."""
+    ordered: _builtins.bool
+    """As enqueued."""
     tenant_id: _builtins.int
     """Absent is system scope; 0 is a tenant."""
     actor_json: _builtins.str
@@ -469,6 +478,10 @@ class JobStatus(_message.Message):
         """
 
     @_builtins.property
+    def rate_limits(self) -> _containers.RepeatedCompositeFieldContainer[_limit_pb2.KeyRateLimit]:
+        """As enqueued, with each cost filled in."""
+
+    @_builtins.property
     def tags(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """The run's own tags and those of its parent."""
 
@@ -513,6 +526,8 @@ class JobStatus(_message.Message):
         timeout_ms: _builtins.int = ...,
         unique_key: _builtins.str = ...,
         concurrency_key: _builtins.str = ...,
+        ordered: _builtins.bool = ...,
+        rate_limits: _abc.Iterable[_limit_pb2.KeyRateLimit] | None = ...,
         tags: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         tenant_id: _builtins.int | None = ...,
         actor_json: _builtins.str = ...,
@@ -537,7 +552,7 @@ class JobStatus(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_current_try", b"_current_try", "_tenant_id", b"_tenant_id", "added_at", b"added_at", "backoff_initial_interval", b"backoff_initial_interval", "binary_payload", b"binary_payload", "body", b"body", "current_try", b"current_try", "expires_at", b"expires_at", "finished_at", b"finished_at", "orig_run_at", b"orig_run_at", "payload", b"payload", "progress", b"progress", "run_at", b"run_at", "scheduled_for", b"scheduled_for", "start_deadline_at", b"start_deadline_at", "started_at", b"started_at", "tenant_id", b"tenant_id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_current_try", b"_current_try", "_tenant_id", b"_tenant_id", "actor_json", b"actor_json", "added_at", b"added_at", "awaited_signal", b"awaited_signal", "backoff_initial_interval", b"backoff_initial_interval", "backoff_multiplier", b"backoff_multiplier", "backoff_randomization", b"backoff_randomization", "binary_payload", b"binary_payload", "body", b"body", "cancel_cause", b"cancel_cause", "cancel_requested", b"cancel_requested", "concurrency_key", b"concurrency_key", "current_try", b"current_try", "debounce_key", b"debounce_key", "dependency_count", b"dependency_count", "expires_at", b"expires_at", "finished_at", b"finished_at", "from_event", b"from_event", "id", b"id", "job_name", b"job_name", "job_revision", b"job_revision", "job_type", b"job_type", "max_retries", b"max_retries", "orig_run_at", b"orig_run_at", "parent_run_id", b"parent_run_id", "payload", b"payload", "priority", b"priority", "progress", b"progress", "queue", b"queue", "redeliveries", b"redeliveries", "repeat_of", b"repeat_of", "root_run_id", b"root_run_id", "run_at", b"run_at", "run_info", b"run_info", "scheduled_for", b"scheduled_for", "start_deadline_at", b"start_deadline_at", "start_within_ms", b"start_within_ms", "started_at", b"started_at", "state", b"state", "step_count", b"step_count", "tags", b"tags", "tenant_id", b"tenant_id", "timeout_ms", b"timeout_ms", "undo_state", b"undo_state", "unique_key", b"unique_key", "weight", b"weight", "worker_id", b"worker_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_current_try", b"_current_try", "_tenant_id", b"_tenant_id", "actor_json", b"actor_json", "added_at", b"added_at", "awaited_signal", b"awaited_signal", "backoff_initial_interval", b"backoff_initial_interval", "backoff_multiplier", b"backoff_multiplier", "backoff_randomization", b"backoff_randomization", "binary_payload", b"binary_payload", "body", b"body", "cancel_cause", b"cancel_cause", "cancel_requested", b"cancel_requested", "concurrency_key", b"concurrency_key", "current_try", b"current_try", "debounce_key", b"debounce_key", "dependency_count", b"dependency_count", "expires_at", b"expires_at", "finished_at", b"finished_at", "from_event", b"from_event", "id", b"id", "job_name", b"job_name", "job_revision", b"job_revision", "job_type", b"job_type", "max_retries", b"max_retries", "ordered", b"ordered", "orig_run_at", b"orig_run_at", "parent_run_id", b"parent_run_id", "payload", b"payload", "priority", b"priority", "progress", b"progress", "queue", b"queue", "rate_limits", b"rate_limits", "redeliveries", b"redeliveries", "repeat_of", b"repeat_of", "root_run_id", b"root_run_id", "run_at", b"run_at", "run_info", b"run_info", "scheduled_for", b"scheduled_for", "start_deadline_at", b"start_deadline_at", "start_within_ms", b"start_within_ms", "started_at", b"started_at", "state", b"state", "step_count", b"step_count", "tags", b"tags", "tenant_id", b"tenant_id", "timeout_ms", b"timeout_ms", "undo_state", b"undo_state", "unique_key", b"unique_key", "weight", b"weight", "worker_id", b"worker_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__current_try: _TypeAlias = _typing.Literal["current_try"]  # noqa: Y015
     _WhichOneofArgType__current_try: _TypeAlias = _typing.Literal["_current_try", b"_current_try"]  # noqa: Y015

@@ -219,6 +219,7 @@ class RunResult(_message.Message):
     INTERRUPTED_FIELD_NUMBER: _builtins.int
     DATA_MISMATCH_FIELD_NUMBER: _builtins.int
     DEPLOY_WINDOW_MS_FIELD_NUMBER: _builtins.int
+    PAUSE_KEY_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """JobPayload.id."""
     lease_token: _builtins.str
@@ -249,6 +250,11 @@ class RunResult(_message.Message):
     """With data_mismatch, the deploy window, counted from the run's first
     mismatch. Default 300,000; 0 to 100 years.
     """
+    pause_key: _builtins.bool
+    """With RELEASED or FAILED, also pauses the run's concurrency key or, lacking
+    one, its unshared rate keys. The pause lasts for delay_ms or min_delay_ms,
+    or with neither until the run's retry is due. It never shortens a pause.
+    """
     @_builtins.property
     def output(self) -> Global___TryOutput:
         """The try's last progress, and what it has logged that may not be stored yet."""
@@ -266,10 +272,11 @@ class RunResult(_message.Message):
         interrupted: _builtins.bool = ...,
         data_mismatch: _builtins.bool = ...,
         deploy_window_ms: _builtins.int | None = ...,
+        pause_key: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_delay_ms", b"_delay_ms", "_deploy_window_ms", b"_deploy_window_ms", "delay_ms", b"delay_ms", "deploy_window_ms", b"deploy_window_ms", "output", b"output"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_delay_ms", b"_delay_ms", "_deploy_window_ms", b"_deploy_window_ms", "data_mismatch", b"data_mismatch", "delay_ms", b"delay_ms", "deploy_window_ms", b"deploy_window_ms", "info", b"info", "interrupted", b"interrupted", "lease_token", b"lease_token", "min_delay_ms", b"min_delay_ms", "outcome", b"outcome", "output", b"output", "run_id", b"run_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_delay_ms", b"_delay_ms", "_deploy_window_ms", b"_deploy_window_ms", "data_mismatch", b"data_mismatch", "delay_ms", b"delay_ms", "deploy_window_ms", b"deploy_window_ms", "info", b"info", "interrupted", b"interrupted", "lease_token", b"lease_token", "min_delay_ms", b"min_delay_ms", "outcome", b"outcome", "output", b"output", "pause_key", b"pause_key", "run_id", b"run_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__delay_ms: _TypeAlias = _typing.Literal["delay_ms"]  # noqa: Y015
     _WhichOneofArgType__delay_ms: _TypeAlias = _typing.Literal["_delay_ms", b"_delay_ms"]  # noqa: Y015

@@ -24,6 +24,7 @@ import { currentTraceparent } from "../tracing.js";
 import { encodePlain } from "../values.js";
 import { type Debounce, debounceOf } from "./debounce.js";
 import type { RunHandle } from "./handle.js";
+import { type RateLimit, ratesOf, type Tags, tagsOf } from "./keys.js";
 import { encode } from "./wire.js";
 
 /** `RetryPolicy` in job.proto gives the defaults and ranges. */
@@ -60,6 +61,12 @@ export interface RunOptions {
   startWithinMs?: number;
   concurrencyKey?: string;
   concurrencyLimit?: number;
+  /** The runs of `concurrencyKey` start one at a time, in the order of their enqueues. */
+  ordered?: boolean;
+  /** Up to 4. A try starts when all of them have room. */
+  rateLimits?: readonly RateLimit[];
+  /** Up to 16 pairs by which to find the run. A child adds them to its parent's. */
+  tags?: Tags;
   /** Default: that of the active OpenTelemetry span. */
   traceparent?: string;
   /** Runs that must finish first: ids, handles, or earlier items of the same list. */
@@ -112,6 +119,9 @@ const FIELDS = new Map<string, "text" | "other">(
     actor: "other",
     placement: "other",
     concurrencyLimit: "other",
+    ordered: "other",
+    rateLimits: "other",
+    tags: "other",
     after: "other",
     onDependencyFailure: "other",
     parentLimits: "other",
@@ -157,6 +167,9 @@ export function messageOf(run: NewRun): RunMessage {
     startWithinMs: wholeMs("startWithinMs", run.startWithinMs),
     concurrencyKey: run.concurrencyKey,
     concurrencyLimit: run.concurrencyLimit,
+    ordered: run.ordered,
+    rateLimits: run.rateLimits && ratesOf(run.rateLimits),
+    tags: run.tags && tagsOf(run.tags),
     traceparent: run.traceparent || currentTraceparent(),
     after: idsOf(run.after),
     onDependencyFailure: dependencyFailureOf(run.onDependencyFailure),

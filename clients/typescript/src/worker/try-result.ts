@@ -17,6 +17,8 @@ export interface FailureOptions extends ErrorOptions {
   info?: Record<string, unknown> | string;
   /** In place of the retry policy's delay. */
   retryInMs?: number;
+  /** Also pauses the run's key until its retry is due, as `Snooze` can. */
+  pauseKey?: boolean;
 }
 
 /** Throw it to fail the try with no stack. Anything else that is thrown fails it too. */
@@ -24,10 +26,12 @@ export class Failure extends Error {
   override readonly name: string = "Failure";
   readonly info: FailureOptions["info"];
   readonly retryInMs: number | undefined;
+  readonly pauseKey: boolean | undefined;
 
   constructor(message: string, options: FailureOptions = {}) {
     super(message, options);
     this.info = options.info;
+    this.pauseKey = options.pauseKey;
     const { retryInMs } = options;
     this.retryInMs = retryInMs === undefined ? undefined : asDelay("retryInMs", retryInMs);
   }
@@ -46,13 +50,18 @@ export class DataMismatch extends Failure {
   override readonly name: string = "DataMismatch";
 }
 
-/** Throw it to run again after `delayMs`. It spends no retry. */
+/**
+ * Throw it to run again after `delayMs`. It spends no retry. With `pauseKey`, no run of its
+ * concurrency key starts meanwhile or, if it has none, no run of its unshared rate keys.
+ */
 export class Snooze extends Error {
   override readonly name = "Snooze";
   readonly delayMs: number;
+  readonly pauseKey: boolean | undefined;
 
-  constructor(delayMs: number) {
+  constructor(delayMs: number, options: { pauseKey?: boolean } = {}) {
     super("snoozed");
+    this.pauseKey = options.pauseKey;
     this.delayMs = asDelay("delayMs", delayMs);
   }
 }
@@ -81,6 +90,7 @@ export interface TryResult {
   readonly delayMs?: bigint;
   /** A shutdown stopped a handler that had started. */
   readonly interrupted?: boolean;
+  readonly pauseKey?: boolean;
   readonly dataMismatch?: boolean;
   readonly deployWindowMs?: bigint;
 }
@@ -110,13 +120,17 @@ export function resultOfThrow(thrown: unknown): TryResult {
   let outcome = Outcome.FAILED;
   let delayMs: number | undefined;
   try {
-    if (thrown instanceof Snooze) return tryResult(Outcome.RELEASED, { message }, thrown.delayMs);
+    if (thrown instanceof Snooze) {
+      const { delayMs, pauseKey } = thrown;
+      return { ...tryResult(Outcome.RELEASED, { message }, delayMs), pauseKey };
+    }
     if (thrown instanceof Suspended) return tryResult(Outcome.SUSPENDED, "");
     if (thrown instanceof Failure) {
       if (thrown instanceof PermanentFailure) outcome = Outcome.FAILED_PERMANENTLY;
       delayMs = thrown.retryInMs;
-      const { info } = thrown;
-      return tryResult(outcome, typeof info === "string" ? info : { message, ...info }, delayMs);
+      const { info, pauseKey } = thrown;
+      const details = typeof info === "string" ? info : { message, ...info };
+      return { ...tryResult(outcome, details, delayMs), pauseKey };
     }
     if (!(thrown instanceof Error)) return tryResult(outcome, { message });
     const type = thrown.name;

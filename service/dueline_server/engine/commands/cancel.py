@@ -124,7 +124,7 @@ def sweep_jobs(tx: Transaction, kind: Kind, job_names: Collection[str]) -> None:
     while to_do and runs_left > 0:
         runs_left -= max(continue_sweep(tx, to_do.popleft()), _LEAST_RUNS_PER_STEP)
     cascades.record(tx, list(to_do))
-    tx.changes.unsettled_slots.update(sweep.scope for sweep in to_do)
+    tx.changes.unsettled_limits.update(sweep.scope for sweep in to_do)
 
 
 def continue_sweep(tx: Transaction, sweep: Cascade) -> int:
@@ -152,5 +152,5 @@ def continue_sweep(tx: Transaction, sweep: Cascade) -> int:
                 transitions.move(tx, seqs_by_lane[lane_id], rerouted(lane, job))
     if len(found) == RUNS_PER_BATCH:
         cascades.record(tx, [sweep._replace(after_seq=found[-1].seq)])
-    tx.changes.unsettled_slots.add(sweep.scope)
+    tx.changes.unsettled_limits.add(sweep.scope)
     return len(found)

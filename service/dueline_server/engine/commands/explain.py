@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 
 from dueline.v1.status_pb2 import Reason
-from dueline_server.domain import explanations
+from dueline_server.domain import explanations, keys
 from dueline_server.domain.access import Principal
 from dueline_server.domain.explanations import Surroundings
 from dueline_server.domain.holder_explanations import Overrun, RunningParent
 from dueline_server.domain.jobs import lane_of, tenant_of
-from dueline_server.domain.runs import Lane, Phase
+from dueline_server.domain.limit_explanations import Blocker
+from dueline_server.domain.pauses import Pause, names_over
+from dueline_server.domain.runs import Lane, Limit, LimitKind, Phase, Run
 from dueline_server.domain.workers import WorkerRecord
 from dueline_server.engine.cluster.registry import LocalView
 from dueline_server.engine.commands.jobs import visible_job
@@ -17,8 +19,11 @@ from dueline_server.engine.commands.workflow_reads import holdup_of
 from dueline_server.store import queues
 from dueline_server.store.cluster import presence
 from dueline_server.store.db.transaction import Transaction
-from dueline_server.store.runs import debounces, of_jobs, overruns, rows, slots
+from dueline_server.store.limits import holds, pauses, standings
+from dueline_server.store.runs import debounces, of_jobs, overruns, rows
 from dueline_server.store.schedules import skips
+
+_MOST_RETURNS = 10_000
 
 
 def explain_run(
@@ -55,18 +60,37 @@ def _explain(
 ) -> list[Reason]:
     run = loaded.run
     around = _surroundings(tx, principal, loaded.lane, run.tenant_id, workers)
-    if run.slot_key is not None:
-        usage = slots.usage(tx, run.slot_key)
-        around = around._replace(
-            slot_limit=usage.limit,
-            slots_taken=usage.holders,
-            overruns=_overruns(tx, principal, run.slot_key),
-        )
+    if not run.is_finished:
+        around = around._replace(pauses=_pauses_over(tx, run, loaded.lane))
+    if name := run.blocked_by or run.slot_key:
+        around = around._replace(overruns=_overruns(tx, principal, name))
+    if run.phase == Phase.BLOCKED:
+        around = around._replace(blocker=_blocker(tx, principal, run))
     if run.parent_id and run.is_pending:
         around = around._replace(parent=_running_parent(tx, principal, run.parent_id))
     if key := run.debounce_key:
         around = around._replace(predecessor_id=debounces.started_runs(tx, [key]).get(key))
     return explanations.explain_run(run, around._replace(holdup=holdup_of(tx, principal, run)))
+
+
+def _pauses_over(tx: Transaction, run: Run, lane: Lane) -> list[Pause]:
+    return sorted(pauses.send_in_force(tx, list(names_over(run, lane.job_type))).rows)
+
+
+def _blocker(tx: Transaction, asker: Principal, run: Run) -> Blocker | None:
+    standing = standings.read(tx, run.blocked_by or "")
+    if standing is None or standing.kind == LimitKind.PAUSE or standing.is_paused:
+        return None
+    name = standing.name
+    if standing.front_seq not in (None, run.seq):
+        ids = rows.ids_of(tx, [standing.front_seq or 0])
+    else:
+        ids = holds.holder_ids(tx, name)
+    scopes = rows.scopes(tx, ids)
+    seen = [run_id for run_id in ids if asker.sees(*scopes[run_id])]
+    cost = next((claim.cost for claim in keys.claims_of(run) if claim.name == name), 1)
+    returns = holds.coming_back(tx, name, _MOST_RETURNS)
+    return Blocker(Limit._make(standing[:5]), standing.taken, seen, cost, returns)
 
 
 def _overruns(tx: Transaction, asker: Principal, slot_key: str) -> list[Overrun]:

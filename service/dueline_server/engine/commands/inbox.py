@@ -130,7 +130,9 @@ def _fail(
     ]
     ids = [row.id for row in rows]
     transitions.add(tx, ids, [row.data for row in rows], params)
-    transitions.fail_untried(tx, list(run_rows.lock_unfinished(tx, ids).values()), faults)
+    transitions.fail_untried(
+        tx, list(run_rows.lock_unfinished(tx, ids).values()), faults, "a run from SQL was refused"
+    )
 
 
 def runs_named_by(tx: Transaction, principal: Principal, ids: Collection[str]) -> dict[str, str]:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from dueline.v1.job_pb2 import Job
-from dueline_server.domain import health, job_sync
+from dueline_server.domain import health, job_sync, keys
 from dueline_server.domain.access import Principal
 from dueline_server.domain.ids import new_id
 from dueline_server.domain.job_sync import Plan, WantedJob
@@ -26,7 +26,8 @@ from dueline_server.engine.commands.cancel import sweep_jobs
 from dueline_server.engine.commands.ticks import settle_before_edit
 from dueline_server.engine.job_health import Assessment
 from dueline_server.store.db.transaction import Transaction
-from dueline_server.store.runs import of_jobs, slots
+from dueline_server.store.limits import standings
+from dueline_server.store.runs import of_jobs
 from dueline_server.store.runs.cascades import Kind
 from dueline_server.store.schedules import jobs, retired, revisions
 
@@ -61,8 +62,10 @@ def create(
 ) -> list[StoredJob]:
     if not wanted:
         return []
+    for each in wanted:
+        keys.check_may_share(each.definition.rate_limits, principal)
     first_seq, now = of_jobs.next_seq(tx), tx.now
-    created, limits = [], {}
+    created, slots = [], []
     for each in wanted:
         job = each.definition
         stored = StoredJob(
@@ -86,16 +89,19 @@ def create(
                     run_once_completed_at=earlier.run_once_completed_at,
                 )
         created.append(health.assessed(stored, job, now) if job.HasField("alert") else stored)
-        limits[job_slot_key(stored.job_name)] = slot_limit_of(job)
+        slots.append(keys.job_slot(job_slot_key(stored.job_name), slot_limit_of(job)))
     jobs.insert(tx, created, [each.definition for each in wanted])
     revisions.add_first(tx, names := [stored.job_name for stored in created], principal.label)
     retired.forget(tx, names)
-    slots.store_new(tx, limits)
+    standings.store(tx, slots)
     return created
 
 
 def edit(tx: Transaction, principal: Principal, edits: Sequence[Edit]) -> list[StoredJob]:
     """Takes locked jobs."""
+    for each in edits:
+        if (rates := each.definition.rate_limits) and rates != each.stored.parsed().rate_limits:
+            keys.check_may_share(rates, principal)
     edited, revised, rescripted, moved = [], [], [], []
     settled = settle_before_edit(tx, [each.stored for each in edits])
     assessment = Assessment(tx, [each.definition for each in edits])
@@ -107,7 +113,7 @@ def edit(tx: Transaction, principal: Principal, edits: Sequence[Edit]) -> list[S
             stored = _revised(stored, old, job, tx.now)
             revised.append(job.job_name)
             if job.concurrency != old.concurrency:
-                slots.set_limit(tx, job_slot_key(job.job_name), slot_limit_of(job))
+                standings.define(tx, keys.job_slot(job_slot_key(job.job_name), slot_limit_of(job)))
             if job.script_name != old.script_name:
                 rescripted.append(job.job_name)
             elif rerouted(lane := lane_of(old), job) != lane:

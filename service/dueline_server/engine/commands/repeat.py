@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 
-from dueline_server.domain import steps
+from dueline_server.domain import keys, steps
 from dueline_server.domain.access import Principal
 from dueline_server.domain.children import step_digest
 from dueline_server.domain.errors import AlreadyExists, FailedPrecondition, Invalid, quoted
 from dueline_server.domain.ids import new_id
-from dueline_server.domain.runs import InsertParams, Lane, Run, Spec, callers_key
+from dueline_server.domain.runs import InsertParams, Lane, LimitKind, Run, Spec, callers_key
 from dueline_server.engine import transitions
 from dueline_server.engine.commands.runs import lock_visible_run, state_in_words, visible_run
 from dueline_server.engine.coordination import listening
 from dueline_server.engine.routing import Routes
 from dueline_server.store.db.transaction import Transaction
-from dueline_server.store.runs import rows, slots
+from dueline_server.store.runs import rows
 from dueline_server.store.runs.rows import Loaded
 from dueline_server.store.workflows import copies
 from dueline_server.store.workflows.copies import Outline
@@ -30,8 +30,6 @@ def repeat(tx: Transaction, principal: Principal, run_id: str, name: str, item: 
     new_run_id = new_id()
     data = visible_run(tx, principal, run_id, with_data=True).data or b""
     transitions.add(tx, [new_run_id], [data], [params])
-    if run.slot_key:
-        slots.restore_limit(tx, run.slot_key, Spec.decode(run.spec).concurrency_limit)
     if first:
         new = rows.lock_unfinished(tx, [new_run_id])[new_run_id]
         copies.copy_steps(tx, run, new, [step.position for step in kept])
@@ -71,8 +69,11 @@ def _params_of(tx: Transaction, run: Run, lane: Lane) -> InsertParams:
         root_run_id="",
         depth=0,
         start_within_ms=0,
+        is_below_ordered=False,
     )
     is_orphan = bool(run.job_name) and routes.is_orphan(run)
+    of_keys = keys.limits_defined_by(run.concurrency_key, run.tenant_id, spec)
+    first_key = of_keys[0].name if of_keys else None
     return InsertParams(
         lane=route._replace(suspect=False),
         spec=spec.encode(),
@@ -81,7 +82,10 @@ def _params_of(tx: Transaction, run: Run, lane: Lane) -> InsertParams:
         tenant_id=run.tenant_id,
         tags=spec.tags,
         unique_key=run.unique_key,
-        slot_key=None if is_orphan else run.slot_key,
+        slot_key=first_key if is_orphan else run.slot_key,
+        concurrency_key=run.concurrency_key,
+        # It does not bring back a limit that has been changed since.
+        limits=tuple(limit for limit in of_keys if limit.kind == LimitKind.ORDERED),
         job_name=None if is_orphan else run.job_name,
     )
 

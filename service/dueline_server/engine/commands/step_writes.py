@@ -8,7 +8,7 @@ from dueline_server.domain.access import Principal
 from dueline_server.domain.enqueue import EnqueueBatch
 from dueline_server.domain.errors import Invalid, NotYet, Refusal
 from dueline_server.domain.events import Awaited
-from dueline_server.domain.runs import Run
+from dueline_server.domain.runs import Run, Spec, scoped_key
 from dueline_server.domain.steps import Deadline, Step, StepCall, StepKey, StepResult
 from dueline_server.engine import transitions
 from dueline_server.engine.commands import enqueue
@@ -18,6 +18,7 @@ from dueline_server.engine.coordination import listening, revival, waiting
 from dueline_server.engine.coordination.listening import EndedWait, NewWait
 from dueline_server.store import lanes
 from dueline_server.store.db.transaction import Transaction
+from dueline_server.store.limits import standings
 from dueline_server.store.runs import rows
 from dueline_server.store.runs.lease import Renewal
 from dueline_server.store.workflows import dependencies, signals, step_sets
@@ -91,11 +92,34 @@ def start_wait_for_children(
         if stored:
             revival.resume_children(tx, progress.held_run(principal, call), wait.position)
         elif children.ids:
+            _refuse_cycles_of_order(tx, run, children)
             [admitted] = enqueue.admit(tx, [children])
             if isinstance(admitted, Refusal):
                 raise admitted
             waiting.link(tx, {run.id: children.ids}, wait.position)
     return progress.finish().get((call.run_id, call.key), wait)
+
+
+def _refuse_cycles_of_order(tx: Transaction, parent: Run, children: EnqueueBatch) -> None:
+    """Two runs could each hold the front of one line, and wait for a child in the other's."""
+    keyed = {
+        position: scoped_key(item.concurrency_key, parent.tenant_id) or ""
+        for position, item in children.children.items()
+        if item.concurrency_key
+    }
+    if not keyed:
+        return
+    family = Spec.decode(parent.spec)
+    ordered = standings.ordered_among(tx, {*keyed.values(), parent.concurrency_key or ""})
+    if not (family.is_below_ordered or parent.concurrency_key in ordered):
+        return
+    for position, key in keyed.items():
+        if key in ordered or children.children[position].ordered:
+            raise Invalid(
+                f"children[{position}].concurrency_key",
+                "is ordered, and this run or one above it holds an ordered key, so they could wait "
+                "for each other for ever; add the child without waiting for it",
+            )
 
 
 class _Progress:

@@ -85,7 +85,7 @@ class Heads:
         return late
 
     def take_held_back(self) -> dict[int, str]:
-        """By seq, the slot of each run that may not start for now."""
+        """By seq, what keeps each run from starting for now."""
         held = {
             head.seq: head.held_back_by or ""
             for _, _, reply in self._sent
@@ -93,6 +93,14 @@ class Heads:
         }
         self.take(held)
         return held
+
+    def windows_ms(self) -> dict[int, int]:
+        """By seq, the shortest window of each run that holds rates."""
+        return {
+            head.seq: head.window_ms or 0
+            for _, _, reply in self._sent
+            for head in filter(attrgetter("window_ms"), reply.rows)
+        }
 
     def take(self, seqs: Iterable[int]) -> None:
         self._taken.update(seqs)

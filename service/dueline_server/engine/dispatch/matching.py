@@ -131,6 +131,9 @@ class Matching:
         seqs: dict[Consumer, list[int]] = {}
         unfinished = [kind for kind in kinds if not self._take(kind, heads, seqs, started_at)]
         self._lease(seqs, started_at)
+        if windows := heads.windows_ms():
+            started = windows.keys() & chain.from_iterable(seqs.values())
+            transitions.spend_rates(tx, {seq: windows[seq] for seq in started}, started_at)
         self._note_what_is_left(heads)
         return unfinished
 

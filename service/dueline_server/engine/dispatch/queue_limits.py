@@ -91,7 +91,7 @@ class QueueLimits:
             busy, counts = {name for (name,) in refused.rows}, queues.running_in(tx, running)
             for name, found in queues.settings_in(settings, names).items():
                 self._memory.note(found)
-                if name in busy:
+                if name in busy or queues.EVERY_QUEUE in busy:
                     self._memory.parked[name] = tx.now + RETRY_WHEN_BUSY_US
                 elif found.paused:
                     self._memory.parked[name] = NEVER

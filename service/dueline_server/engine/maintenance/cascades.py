@@ -2,7 +2,7 @@
 
 from dueline_server.domain.runs import job_of_slot
 from dueline_server.engine.commands import cancel
-from dueline_server.engine.coordination import listening, waiting
+from dueline_server.engine.coordination import listening, pausing, waiting
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.runs import cascades
 from dueline_server.store.runs.cascades import Kind
@@ -22,11 +22,12 @@ class Cascades:
         cancel.cancel_children(tx, [each for each in taken if each.kind == Kind.CANCEL_CHILDREN])
         waiting.carry_on(tx, [each for each in taken if each.kind == Kind.TELL_DEPENDENTS])
         listening.carry_on(tx, [each for each in taken if each.kind == Kind.WAKE_LISTENERS])
+        pausing.carry_on(tx, {each.subject for each in taken if each.kind == Kind.PARK_PAUSED_RUNS})
         for each in taken:
             if each.kind in (Kind.CANCEL_JOB_RUNS, Kind.REROUTE_JOB_RUNS):
                 cancel.continue_sweep(tx, each)
-            elif each.kind == Kind.SETTLE_SLOT:
-                tx.changes.unsettled_slots.add(each.subject)
+            elif each.kind == Kind.SETTLE_LIMIT:
+                tx.changes.unsettled_limits.add(each.subject)
         return True
 
 

@@ -12,6 +12,7 @@ from dueline_server.engine.storage import Storage
 from dueline_server.store import pruning
 from dueline_server.store.db.transaction import DamagedStorage, Transaction
 from dueline_server.store.events import published
+from dueline_server.store.limits import standings
 from dueline_server.store.pruning import Cutoffs, Place
 
 log = logging.getLogger(__name__)
@@ -68,8 +69,8 @@ class Pruner:
         await self._drain(partial(pruning.prune_feed, most=ROWS_PER_BATCH))
         after: str | None = ""
         while after is not None:
-            prune_slots = partial(pruning.prune_slots, after=after, most=ROWS_PER_BATCH)
-            if after := await self._storage.change(prune_slots):
+            prune_limits = partial(standings.prune, after=after, most=ROWS_PER_BATCH)
+            if after := await self._storage.change(prune_limits):
                 await asyncio.sleep(_REST_BETWEEN_BATCHES_S)
         await self._prune_lanes()
         return pruned

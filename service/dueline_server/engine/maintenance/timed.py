@@ -12,12 +12,19 @@ from dueline_server.engine.maintenance.cascades import Cascades
 from dueline_server.engine.maintenance.loops import Loops, not_at_once
 from dueline_server.engine.maintenance.promoter import Promoter
 from dueline_server.engine.maintenance.reaper import Reaper
+from dueline_server.engine.maintenance.refiller import refill
 from dueline_server.engine.maintenance.ticker import NEXT_TICK, Ticker
 from dueline_server.engine.storage import Storage
 from dueline_server.engine.writer.writer import Writer
 from dueline_server.store.changes import Changes, Due, RunExpired
 from dueline_server.store.db.transaction import Transaction
-from dueline_server.store.next_due import END_OF_A_LEASE, NextDue, at_once_if_any, earliest
+from dueline_server.store.next_due import (
+    END_OF_A_LEASE,
+    ROOM_IN_A_LIMIT,
+    NextDue,
+    at_once_if_any,
+    earliest,
+)
 from dueline_server.store.runs import finish
 from dueline_server.store.tables import cascades, jobs, run_states
 
@@ -40,6 +47,7 @@ def _timed_loops(writer: Writer) -> list[TimedLoop]:
         TimedLoop(Due.REAP, END_OF_A_LEASE, reaper, reaper.next_expiry),
         TimedLoop(Due.EXPIRE, earliest(run.start_deadline_at), _cancel_late_runs),
         TimedLoop(Due.PROMOTE, earliest(run.run_at, run.phase == Phase.SCHEDULED), Promoter()),
+        TimedLoop(Due.REFILL, ROOM_IN_A_LIMIT, refill),
         TimedLoop(Due.CASCADE, at_once_if_any(cascades.c.seq), Cascades()),
         TimedLoop(Due.OVERDUE, earliest(jobs.c.overdue_at), job_health.mark_overdue),
     ]

@@ -52,8 +52,7 @@ def locks_of(work: Work) -> Collection[Lock]:
             wanted.add(Lock(Kind.UNIQUE_KEY, params.unique_key))
         if params.debounce:
             wanted.add(Lock(Kind.DEBOUNCE_KEY, params.debounce.key))
-        if params.slot_key:
-            wanted.add(Lock(Kind.SLOT, params.slot_key))
+        wanted.update(Lock(Kind.LIMIT, limit.name) for limit in params.limits)
         if params.parent_id:
             wanted.add(Lock(Kind.RUN, params.parent_id))
     return wanted

@@ -128,6 +128,52 @@ BEGIN
                         'has a *, but queues are not matched by pattern; name each in full'
                     WHEN field = 'traceparent' AND scalar !~ '^[ -~]*$' THEN 'must be printable ASCII'
                 END;
+            ELSIF field = 'ordered' THEN
+                fault := CASE
+                    WHEN jsonb_typeof(value) <> 'boolean' THEN 'must be true or false'
+                    WHEN value = 'false' THEN NULL
+                    WHEN coalesce(options ->> 'concurrency_key', options ->> 'concurrencyKey', '') = ''
+                    THEN 'needs a concurrency_key'
+                    WHEN coalesce(options ->> 'concurrency_limit', options ->> 'concurrencyLimit')
+                        !~ '^[01](\.0+)?$'
+                    THEN 'runs go one at a time, so concurrency_limit must be 1'
+                END;
+            ELSIF field = 'rate_limits' THEN
+                fault := CASE
+                    WHEN jsonb_typeof(value) <> 'array' THEN 'must be a list'
+                    WHEN jsonb_array_length(value) > 4 THEN 'is over the limit of 4 items'
+                    ELSE (
+                        SELECT min(CASE
+                            WHEN jsonb_typeof(rate) <> 'object' THEN 'each item must be an object'
+                            WHEN rate - '{key, limit, per_ms, perMs, cost, shared}'::text[] <> '{}'
+                            THEN 'an item takes only key, limit, per_ms, cost and shared'
+                            WHEN jsonb_typeof(rate -> 'key') IS DISTINCT FROM 'string'
+                                OR btrim(rate ->> 'key') = ''
+                                OR rate ->> 'key' !~ '^[^\x01-\x1f\x7f]{1,200}$'
+                            THEN 'each key must be a string of 1 to 200 characters with no controls'
+                            WHEN namesakes > 1 THEN 'give each rate a key of its own'
+                            WHEN jsonb_typeof(rate -> 'shared') NOT IN ('boolean', 'null') THEN
+                                'shared must be true or false'
+                            WHEN most !~ '^[1-9][0-9]{0,14}(\.0+)?$'
+                                OR per_ms !~ '^[1-9][0-9]{0,14}(\.0+)?$'
+                                OR cost !~ '^[0-9]{1,15}(\.0+)?$'
+                            THEN 'limit, per_ms and any cost must be whole numbers, 1 or more'
+                            WHEN per_ms::numeric > 2678400000 THEN 'per_ms is over the limit of 31 days'
+                            WHEN cost::numeric > most::numeric THEN
+                                'a cost is above its limit, so it could never start'
+                        END)
+                        FROM (
+                            SELECT rate,
+                                coalesce(rate ->> 'limit', '') AS most,
+                                coalesce(rate ->> 'per_ms', rate ->> 'perMs', '') AS per_ms,
+                                coalesce(rate ->> 'cost', '1') AS cost,
+                                count(*) OVER (
+                                    PARTITION BY rate ->> 'key', coalesce(rate ->> 'shared', 'false')
+                                ) AS namesakes
+                            FROM jsonb_array_elements(value) AS item(rate)
+                        ) AS rates
+                    )
+                END;
             ELSIF field = 'no_timeout' THEN
                 fault := CASE
                     WHEN jsonb_typeof(value) <> 'boolean' THEN 'must be true or false'
@@ -146,11 +192,14 @@ BEGIN
                             left(label.name, 200), CASE
                             WHEN jsonb_typeof(label.given) <> 'string' THEN
                                 'must be a string; cast it with ::text'
+                            WHEN field = 'tags' AND strpos(label.name, '=') > 0 THEN
+                                'must have no = in its name'
                             ELSE 'needs a name, and takes at most 200 characters with no controls'
                         END))
                         FROM jsonb_each(value) AS label(name, given)
                         WHERE jsonb_typeof(label.given) <> 'string'
                             OR btrim(label.name) = ''
+                            OR field = 'tags' AND strpos(label.name, '=') > 0
                             OR label.name !~ '^[^\x01-\x1f\x7f]{1,200}$'
                             OR label.given #>> '{}' !~ '^[^\x01-\x1f\x7f]{0,200}$'
                     )

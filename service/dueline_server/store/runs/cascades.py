@@ -24,6 +24,7 @@ from dueline_server.store.tables import cascades
 _column = cascades.c
 # Not the key of any slot, so it holds none back.
 _UNFILLED_SLOTS = "unfilled slots"
+_PAUSES = "pauses"
 
 
 class Kind(IntEnum):
@@ -34,15 +35,17 @@ class Kind(IntEnum):
     REROUTE_JOB_RUNS = 3
     # Its subject is a run's seq, and its `after_seq` that of a link to the run.
     TELL_DEPENDENTS = 4
-    # Its subject is a slot's key.
-    SETTLE_SLOT = 5
+    # Its subject is a limit's name.
+    SETTLE_LIMIT = 5
+    # Its subject is a pause's name.
+    PARK_PAUSED_RUNS = 6
     # Its subject is the topic of an event.
     WAKE_LISTENERS = 10
 
 
 class Cascade(NamedTuple):
     kind: int
-    # Scopes take turns. While a slot's key is the scope of a cascade, none of its runs starts.
+    # Scopes take turns. While a limit's name is the scope of a cascade, none of its runs starts.
     scope: str
     # The id of a run, or the name of a job.
     subject: str
@@ -84,8 +87,12 @@ def record(tx: Transaction, unfinished: Sequence[Cascade]) -> None:
 
 
 def settle_later(tx: Transaction, slot_keys: Collection[str], *, holding_back: bool) -> None:
-    kind = Kind.SETTLE_SLOT.value
+    kind = Kind.SETTLE_LIMIT.value
     record(tx, [Cascade(kind, k if holding_back else _UNFILLED_SLOTS, k, 0) for k in slot_keys])
+
+
+def park_later(tx: Transaction, pause_names: Collection[str]) -> None:
+    record(tx, [Cascade(Kind.PARK_PAUSED_RUNS.value, _PAUSES, name, 0) for name in pause_names])
 
 
 def holds_back(slot_key: sa.ColumnElement[str]) -> sa.ColumnElement[bool]:

@@ -52,6 +52,7 @@ class Success(NamedTuple):
 _AS_FINISHED = {
     "finished_at": NOW,
     "keeps_slot": 0,
+    "is_resuming": 0,
     "cancel_requested": 0,
     **dict.fromkeys(("lease_ms", "expires_at", "extra_ms", "start_deadline_at")),
     **dict.fromkeys(("wait_reason", "waits_on", "mismatch_since")),
@@ -89,6 +90,8 @@ _AFTER_TRY = (
     "cancel_cause",
     "waits_on",
     "keeps_slot",
+    "blocked_by",
+    "is_resuming",
     "mismatch_since",
     "undo_goal",
     "info",
@@ -122,7 +125,7 @@ _RECORD_CAUSE: Statement[Row] = Statement(
     run_states.update().where(_among_seqs).values(cancel_cause=Param("cause"))
 )
 
-_UNDOING = ("phase", "wait_reason", "waits_on", "cancel_cause", "undo_goal")
+_UNDOING = ("phase", "wait_reason", "waits_on", "cancel_cause", "undo_goal", "blocked_by")
 _undoing = Rows(**{name: _run[name].type for name in ("seq", *_UNDOING)})
 _BEGIN_UNDOING: Statement[Row] = Statement(
     run_states.update()
@@ -132,7 +135,7 @@ _BEGIN_UNDOING: Statement[Row] = Statement(
     rows=_undoing,
 )
 
-_REVIVED = ("lane_id", "phase", "wait_reason")
+_REVIVED = ("lane_id", "phase", "wait_reason", "blocked_by")
 _revived = Rows(**{name: _run[name].type for name in ("seq", *_REVIVED)})
 _REVIVE: Statement[Row] = Statement(
     run_states.update()

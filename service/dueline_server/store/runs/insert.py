@@ -10,6 +10,7 @@ from dueline_server.domain.runs import InsertParams, Phase, WaitReason
 from dueline_server.domain.tags import index_key
 from dueline_server.store.db.statement import NOW, Param, Row, Rows, Statement, key_is
 from dueline_server.store.db.transaction import Transaction
+from dueline_server.store.limits.waiters import turn_of_new
 from dueline_server.store.runs.lookup import id_is, seq_of
 from dueline_server.store.tables import run_bodies, run_states, run_tags
 
@@ -25,6 +26,7 @@ class NewRow(NamedTuple):
     start_deadline_at: int | None
     from_tick: int
     debounce_key: str | None
+    blocked_by: str | None
     # The rest are copied from `InsertParams`, by name.
     priority: int
     wait_reason: WaitReason | None
@@ -36,6 +38,7 @@ class NewRow(NamedTuple):
     root_id: str | None
     dependency_count: int
     slot_key: str | None
+    concurrency_key: str | None
     unique_key: str | None
     spec: bytes
 
@@ -44,7 +47,8 @@ class NewRow(NamedTuple):
         cls, params: InsertParams, lane_id: int, phase: Phase, run_at: int, deadline: int | None
     ) -> "NewRow":
         debounce_key = params.debounce.key if params.debounce else None
-        own = lane_id, int(phase), run_at, deadline, int(params.from_tick), debounce_key
+        blocked_by = None if phase == Phase.READY else params.slot_key
+        own = lane_id, int(phase), run_at, deadline, int(params.from_tick), debounce_key, blocked_by
         return cls._make(own + _copied_fields(params))
 
 
@@ -59,6 +63,7 @@ def _insert_states(**given: Any) -> sa.Insert:
     """A column that is not given is a parameter, the same for all the runs."""
     values = given | {n: Param(n, _run[n].type) for n in NewRow._fields if n not in given}
     values |= {"added_at": NOW, "orig_run_at": values["run_at"]}
+    values["turn"] = turn_of_new(values["seq"], values["concurrency_key"], values["wait_reason"])
     query = sa.select(*values.values())
     return run_states.insert().from_select(list(values), query, include_defaults=False)
 

@@ -69,7 +69,13 @@ _OF_SLOT = Statement(
 
 def add(tx: Transaction, runs: Sequence[Run]) -> None:
     """Takes running runs that hold slots, as they were before their tries timed out."""
-    tx.send(_ADD, [(r.id, r.lease_token, r.slot_key, r.worker_id or "", r.lease_ms) for r in runs])
+    rows = [
+        (run.id, run.lease_token, name, run.worker_id or "", run.lease_ms)
+        for run in runs
+        for name in (run.slot_key if run.job_name else None, run.concurrency_key)
+        if name
+    ]
+    tx.send(_ADD, rows)
 
 
 def renew(tx: Transaction, tries: Sequence[tuple[str, int]]) -> None:
@@ -91,7 +97,7 @@ def end_expired(tx: Transaction, cutoff: int, available_since: int) -> None:
 
 
 def _free_slots(tx: Transaction, *ended: Reply[tuple[str]]) -> None:
-    tx.changes.unsettled_slots.update(key for reply in ended for (key,) in reply.rows)
+    tx.changes.unsettled_limits.update(key for reply in ended for (key,) in reply.rows)
 
 
 def next_expiry(tx: Transaction, available_since: int) -> int:

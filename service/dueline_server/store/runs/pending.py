@@ -1,6 +1,6 @@
-"""Moves pending runs between their phases, lanes and slots."""
+"""Moves pending runs between their phases, lanes and limits."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -19,11 +19,11 @@ from dueline_server.store.db.statement import (
     in_list,
     key_is,
 )
-from dueline_server.store.db.transaction import Reply, Transaction
+from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.runs.lookup import (
     NOT_FINISHED,
 )
-from dueline_server.store.runs.ready import DISPATCH_ORDER, lanes_in_phase
+from dueline_server.store.runs.ready import lanes_in_phase
 from dueline_server.store.tables import run_states
 
 _run = run_states.c
@@ -33,8 +33,7 @@ class DueRun(NamedTuple):
     seq: int
     lane_id: int
     run_at: int
-    slot_key: str | None
-    keeps_slot: int
+    blocked_by: str | None
 
 
 _is_due = sa.and_(_run.phase == Phase.SCHEDULED, _run.run_at <= NOW)
@@ -82,7 +81,16 @@ _CHANGE_PHASE: Statement[Row] = Statement(
     .where(_among_seqs, _run.phase + 0 == Param("earlier"))
     .values(phase=Param("phase"), wait_reason=Param("reason"))
 )
-_UPDATED = ("lane_id", "phase", "wait_reason", "priority", "run_at", "spec", "start_deadline_at")
+_UPDATED = (
+    "lane_id",
+    "phase",
+    "wait_reason",
+    "priority",
+    "run_at",
+    "spec",
+    "start_deadline_at",
+    "blocked_by",
+)
 _updated = Rows(**{name: _run[name].type for name in ("seq", *_UPDATED)})
 _UPDATE: Statement[Row] = Statement(
     run_states.update()
@@ -99,7 +107,7 @@ _new_slots = Rows(run_seq=sa.BigInteger, slot=sa.Text)
 _CHANGE_SLOT: Statement[Row] = Statement(
     run_states.update()
     .where(key_is(_run.seq, _new_slots.c.run_seq))
-    .values(slot_key=_new_slots.c.slot),
+    .values(slot_key=_new_slots.c.slot, keeps_slot=0),
     rows=_new_slots,
 )
 _policies = Rows(run_seq=sa.BigInteger, new_spec=sa.LargeBinary, new_timeout_ms=sa.BigInteger)
@@ -114,47 +122,16 @@ _SET_POLICY: Statement[Row] = Statement(
 )
 
 
-class SlotRun(NamedTuple):
-    seq: int
-    lane_id: int
-    slot_key: str
-
-
-_slots = Rows(slot_key=sa.Text)
-_in_slot = sa.and_(_run.slot_key == _slots.c.slot_key, NOT_FINISHED)
-_of_slot = sa.select(_run.seq).where(_in_slot).limit(Param("most"))
-
-
-def _first_of_slots(query: sa.Select[int]) -> Statement[SlotRun]:
-    forms = first_per_row(_slots, query, _run.seq, lambda found: columns_of(SlotRun, found))
-    return Statement(**forms, returns=SlotRun)
-
-
-def blocked_in_order(slot_key: sa.ColumnElement[str]) -> sa.Select[int]:
-    blocked = sa.select(_run.seq).where(_run.slot_key == slot_key, _run.phase == Phase.BLOCKED)
-    return blocked.where(NOT_FINISHED).order_by(*DISPATCH_ORDER)
-
-
-_FIRST_BLOCKED = _first_of_slots(blocked_in_order(_slots.c.slot_key).limit(Param("most")))
-# `phase + 0` keeps the planner on the slot's index rather than that of all ready runs.
-_LAST_READY = _first_of_slots(
-    _of_slot.where(
-        _run.phase >= Phase.READY, _run.phase + 0 == Phase.READY.value, _run.keeps_slot == 0
-    )
-    .order_by(_run.priority, _run.run_at.desc(), _run.seq.desc())
-    # If another server is starting one of them, the lock passes on to the next.
-    .with_for_update()
-)
-# `seq + 0` keeps the planner on the slot's index, as the primary key has every other run too.
-_oldest_seq = sa.select(sa.func.min(_run.seq + 0)).where(_in_slot).scalar_subquery()
-_OLDEST_SEQS: Statement[tuple[int]] = Statement(
-    sa.select(_oldest_seq).select_from(_slots), rows=_slots
-)
-_BLOCKED_AMONG = Statement(
-    sa.select(*columns_of(SlotRun, run_states)).where(
-        _among_seqs, _run.phase + 0 == Phase.BLOCKED.value
+_moves = Rows(run_seq=sa.BigInteger, new_phase=sa.BigInteger, name=sa.Text, is_at_front=sa.Boolean)
+_MOVE_TO_LIMITS: Statement[Row] = Statement(
+    run_states.update()
+    .where(key_is(_run.seq, _moves.c.run_seq))
+    .values(
+        phase=_moves.c.new_phase,
+        blocked_by=_moves.c.name,
+        turn=sa.case((_moves.c.is_at_front, 0), else_=_run.turn),
     ),
-    returns=SlotRun,
+    rows=_moves,
 )
 
 
@@ -171,18 +148,9 @@ def lock_due_in_lanes(tx: Transaction, lane_ids: Collection[int], most: int) -> 
     return tx.run(DUE_IN_LANES, [(lane_id,) for lane_id in lane_ids], most=most)
 
 
-def send_first_blocked(tx: Transaction, slot_keys: Collection[str], most: int) -> Reply[SlotRun]:
-    return tx.send(_FIRST_BLOCKED, [(key,) for key in slot_keys], most=most)
-
-
-def oldest_if_blocked(tx: Transaction, slot_keys: Collection[str]) -> list[SlotRun]:
-    """The oldest unfinished run of each slot, where that run is blocked."""
-    seqs = [seq for (seq,) in tx.run(_OLDEST_SEQS, [(key,) for key in slot_keys]) if seq]
-    return tx.run(_BLOCKED_AMONG, seqs=seqs) if seqs else []
-
-
-def send_lock_last_ready(tx: Transaction, slot_keys: Collection[str], most: int) -> Reply[SlotRun]:
-    return tx.send(_LAST_READY, [(key,) for key in slot_keys], most=most)
+def move_to_limits(tx: Transaction, moves: Sequence[tuple[int, int, str | None, bool]]) -> None:
+    """Takes (seq, phase, blocked_by, whether it is now at the front of its key's line)."""
+    tx.send(_MOVE_TO_LIMITS, moves)
 
 
 def change_phase(

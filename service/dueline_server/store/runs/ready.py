@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from dueline_server.domain.keys import START_OVER
 from dueline_server.domain.runs import Phase
 from dueline_server.store.db.statement import Param, Rows, Statement, first_per_row
 from dueline_server.store.db.transaction import Reply, Transaction
-from dueline_server.store.runs import cascades
+from dueline_server.store.limits import pauses
+from dueline_server.store.limits.holds import is_held_back, shortest_window_ms
 from dueline_server.store.tables import run_states
 
 # Where a walk through the lanes starts.
@@ -51,8 +53,10 @@ class Head(NamedTuple):
     # About how many bytes it takes to deliver.
     size: int
     start_deadline_at: int | None
-    # Its slot's key, if a cascade keeps that slot's runs from starting for now.
+    # If it may not start: the name of its pause, or else `START_OVER`.
     held_back_by: str | None
+    # If it holds rates, the shortest of their windows.
+    window_ms: int | None
     # None unless `WithSpec` asked for it.
     spec: bytes | None
 
@@ -92,11 +96,21 @@ def _head_columns(run: sa.FromClause, *, with_spec: WithSpec) -> list[Any]:
         WithSpec.ALL: run.c.spec,
         WithSpec.UNRESTRICTED: sa.case((_is_unrestricted(run), run.c.spec)),
     }[with_spec]
-    held_back_by = sa.case(
-        (run.c.slot_key.is_(None) | (run.c.keeps_slot == 1), sa.null()),
-        (cascades.holds_back(run.c.slot_key), run.c.slot_key),
+    must_start_over = sa.case(
+        (run.c.slot_key.is_(None), sa.null()),
+        (run.c.blocked_by.is_not(None) | is_held_back(run.c.seq), START_OVER),
     )
-    return [*front_columns(run), run.c.tenant_id, size, run.c.start_deadline_at, held_back_by, spec]
+    held_back_by = sa.func.coalesce(pauses.pause_over(run), must_start_over)
+    window_ms = sa.case((run.c.slot_key.is_not(None), shortest_window_ms(run.c.seq)))
+    return [
+        *front_columns(run),
+        run.c.tenant_id,
+        size,
+        run.c.start_deadline_at,
+        held_back_by,
+        window_ms,
+        spec,
+    ]
 
 
 def first_ready(*conditions: Any) -> sa.Select[Any]:

@@ -110,6 +110,10 @@ def scopes(tx: Transaction, ids: Collection[str]) -> dict[str, RunScope]:
     return {run_id: RunScope(lane_of[lane_id].queue, tenant) for run_id, lane_id, tenant in rows}
 
 
+def ids_of(tx: Transaction, seqs: Collection[int]) -> list[str]:
+    return list(tx.execute(sa.select(_run.id).where(_run.seq.in_(seqs))).scalars())
+
+
 def send_lock(tx: Transaction, ids: Collection[str]) -> Reply[Run]:
     return tx.send(_LOCK, ids=ids) if ids else Reply([])
 

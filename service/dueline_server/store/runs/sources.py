@@ -167,13 +167,11 @@ def _narrow(
         # The search for these passes the unfinished runs anyway.
         return
     if unfinished and (slots := list(_in_slots(wanted))):
-        yield unfinished, [*slots, _run.slot_key.is_not(None), NOT_FINISHED]
+        yield unfinished, [*slots, NOT_FINISHED]
     elif lane_ids is not None or not {Phase.SCHEDULED, Phase.READY, Phase.RUNNING} <= set(phases):
         for phase in unfinished:
             indexed: list[Condition] = [sa.text(f"phase = {phase:d}")]
-            if phase == Phase.BLOCKED:
-                indexed += _run.slot_key.is_not(None), NOT_FINISHED
-            elif phase != Phase.RUNNING and lane_ids is not None:
+            if phase not in (Phase.BLOCKED, Phase.RUNNING) and lane_ids is not None:
                 indexed.append(in_lanes(lane_ids))
             yield [phase], indexed
 
@@ -232,13 +230,15 @@ def in_lanes(lane_ids: Sequence[int]) -> sa.ColumnElement[bool]:
 def _in_slots(wanted: RunFilter) -> Iterator[sa.ColumnElement[bool]]:
     if name := wanted.job_name:
         yield _run.slot_key.in_([job_slot_key(name), orphans_slot_key(name)])
+        yield _run.slot_key.is_not(None)
     elif wanted.concurrency_key:
+        yield _run.concurrency_key.is_not(None)
         yield from _under_key(wanted.concurrency_key)
 
 
 def _under_key(key: str) -> Iterator[sa.ColumnElement[bool]]:
     """Matches the runs that have this concurrency key, whatever their tenant."""
-    return _between(_run.slot_key, key + KEY_SEPARATOR, key + chr(ord(KEY_SEPARATOR) + 1))
+    return _between(_run.concurrency_key, key + KEY_SEPARATOR, key + chr(ord(KEY_SEPARATOR) + 1))
 
 
 def _between(

@@ -83,7 +83,7 @@ _FINISHED_BETWEEN: Statement[tuple[int]] = Statement(
         _run.finished_at < Param("until"),
     )
 )
-_is_blocked = sa.and_(_run.phase == Phase.BLOCKED, _run.slot_key.is_not(None), NOT_FINISHED)
+_is_blocked = _run.phase == Phase.BLOCKED
 _BACKLOG: Statement[tuple[int]] = Statement(
     sa.select(
         sa.select(_count()).where(_run.phase == Phase.READY).scalar_subquery()

@@ -12,6 +12,7 @@ from dueline_server.store.tables.cluster import (
     workers,
 )
 from dueline_server.store.tables.events import event_ticks, events, listeners
+from dueline_server.store.tables.limits import holds, limits, pauses, returns
 from dueline_server.store.tables.runs import (
     IS_PENDING,
     IS_RETRYING,
@@ -28,7 +29,6 @@ from dueline_server.store.tables.runs import (
     run_bodies,
     run_states,
     run_tags,
-    slots,
 )
 from dueline_server.store.tables.schedules import (
     apps,
@@ -66,18 +66,22 @@ __all__ = [
     "dependencies",
     "event_ticks",
     "events",
+    "holds",
     "inbox",
     "job_revisions",
     "jobs",
     "lanes",
+    "limits",
     "listeners",
     "log_chunks",
     "metadata",
     "overruns",
+    "pauses",
     "progress",
     "queues",
     "ready_feed",
     "retired_jobs",
+    "returns",
     "run_aliases",
     "run_bodies",
     "run_states",
@@ -86,7 +90,6 @@ __all__ = [
     "sessions",
     "signals",
     "skips",
-    "slots",
     "steps",
     "tokens",
     "workers",

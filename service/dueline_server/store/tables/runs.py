@@ -77,6 +77,7 @@ run_states = sa.Table(
     required("from_tick", sa.SmallInteger, default=0),
     required("awaited", sa.SmallInteger, default=0),
     required("keeps_slot", sa.SmallInteger, default=0),
+    required("is_resuming", sa.SmallInteger, default=0),
     required("cancel_requested", sa.SmallInteger, default=0),
     sa.Column("cancel_cause", sa.SmallInteger),
     sa.Column("wait_reason", sa.SmallInteger),
@@ -98,6 +99,10 @@ run_states = sa.Table(
     sa.Column("worker_id", Name),
     sa.Column("job_name", Name),
     sa.Column("slot_key", Name),
+    sa.Column("concurrency_key", Name),
+    sa.Column("blocked_by", Name),
+    # Its place in the line of its concurrency key. Null while it waits for another run.
+    sa.Column("turn", sa.BigInteger),
     sa.Column("unique_key", Name),
     sa.Column("debounce_key", Name),
     # Large values come last, since SQLite reads through a row to reach a column.
@@ -119,7 +124,12 @@ run_states = sa.Table(
     index_where("runs_running", "phase = 3", "expires_at"),
     index_where("runs_retrying", IS_RETRYING, "seq"),
     index_where("runs_by_deadline", "start_deadline_at IS NOT NULL", "start_deadline_at"),
-    index_where("runs_keeping_slot", "keeps_slot = 1", "slot_key"),
+    index_where("runs_blocked", "phase = 1", "blocked_by", *_DISPATCH_ORDER, "lane_id"),
+    index_where(
+        "runs_in_line",
+        f"concurrency_key IS NOT NULL AND {_UNFINISHED}",
+        *("concurrency_key", "turn", "seq"),
+    ),
     index_where(
         "runs_by_slot",
         f"slot_key IS NOT NULL AND {_UNFINISHED}",
@@ -214,21 +224,13 @@ inbox = sa.Table(
     sa.Index("inbox_by_id", "id"),
 )
 
-# Only the limit is stored. Holders are counted from run_states and overruns, so a slot cannot leak.
-slots = sa.Table(
-    "slots",
-    metadata,
-    sa.Column("slot_key", Name, primary_key=True),
-    required("slot_limit", sa.Integer),
-)
-
-# Tries that have timed out while their handlers go on. Each holds its run's slot.
+# Tries that have timed out while their handlers go on. Each row holds a unit of a limit.
 overruns = sa.Table(
     "overruns",
     metadata,
     sa.Column("run_id", Uuid, primary_key=True),
     sa.Column("lease_token", sa.BigInteger, primary_key=True),
-    required("slot_key", Name),
+    sa.Column("slot_key", Name, primary_key=True),
     required("worker_id", Name),
     required("lease_ms", sa.BigInteger),
     required("expires_at", sa.BigInteger),

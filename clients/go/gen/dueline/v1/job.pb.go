@@ -363,6 +363,11 @@ type Job struct {
 	// Tries have no time limit, even if the task declares one. Refused together
 	// with timeout_ms.
 	NoTimeout bool `protobuf:"varint,31,opt,name=no_timeout,json=noTimeout,proto3" json:"no_timeout,omitempty"`
+	// Each run also takes this key, with a limit of 1, so that several jobs and
+	// enqueued runs can share one lock. Copied onto each run when it is made.
+	ConcurrencyKey string `protobuf:"bytes,60,opt,name=concurrency_key,json=concurrencyKey,proto3" json:"concurrency_key,omitempty"`
+	// As NewRun.rate_limits. Copied onto each run when it is made.
+	RateLimits []*KeyRateLimit `protobuf:"bytes,61,rep,name=rate_limits,json=rateLimits,proto3" json:"rate_limits,omitempty"`
 	// As NewRun.tags. Copied onto each run when it is made.
 	Tags map[string]string `protobuf:"bytes,62,rep,name=tags,proto3" json:"tags,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Each event of this name is a tick. Its run has the event's tenant, the tags
@@ -658,6 +663,20 @@ func (x *Job) GetNoTimeout() bool {
 		return x.NoTimeout
 	}
 	return false
+}
+
+func (x *Job) GetConcurrencyKey() string {
+	if x != nil {
+		return x.ConcurrencyKey
+	}
+	return ""
+}
+
+func (x *Job) GetRateLimits() []*KeyRateLimit {
+	if x != nil {
+		return x.RateLimits
+	}
+	return nil
 }
 
 func (x *Job) GetTags() map[string]string {
@@ -1360,7 +1379,7 @@ var File_dueline_v1_job_proto protoreflect.FileDescriptor
 const file_dueline_v1_job_proto_rawDesc = "" +
 	"\n" +
 	"\x14dueline/v1/job.proto\x12\n" +
-	"dueline.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8b\x12\n" +
+	"dueline.v1\x1a\x16dueline/v1/limit.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xef\x12\n" +
 	"\x03Job\x12\x15\n" +
 	"\x06job_id\x18\x01 \x01(\tR\x05jobId\x12\x19\n" +
 	"\bjob_name\x18\x02 \x01(\tR\ajobName\x12\x1f\n" +
@@ -1398,7 +1417,10 @@ const file_dueline_v1_job_proto_rawDesc = "" +
 	"\x0eexcluded_dates\x18\x1d \x03(\tR\rexcludedDates\x12-\n" +
 	"\x05alert\x18\x1e \x01(\v2\x17.dueline.v1.AlertPolicyR\x05alert\x12\x1d\n" +
 	"\n" +
-	"no_timeout\x18\x1f \x01(\bR\tnoTimeout\x12-\n" +
+	"no_timeout\x18\x1f \x01(\bR\tnoTimeout\x12'\n" +
+	"\x0fconcurrency_key\x18< \x01(\tR\x0econcurrencyKey\x129\n" +
+	"\vrate_limits\x18= \x03(\v2\x18.dueline.v1.KeyRateLimitR\n" +
+	"rateLimits\x12-\n" +
 	"\x04tags\x18> \x03(\v2\x19.dueline.v1.Job.TagsEntryR\x04tags\x12\x19\n" +
 	"\bon_event\x18& \x01(\tR\aonEvent\x12:\n" +
 	"\vnext_run_at\x18( \x01(\v2\x1a.google.protobuf.TimestampR\tnextRunAt\x12B\n" +
@@ -1543,6 +1565,7 @@ var file_dueline_v1_job_proto_goTypes = []any{
 	nil,                           // 13: dueline.v1.Job.TagsEntry
 	nil,                           // 14: dueline.v1.Placement.LabelsEntry
 	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
+	(*KeyRateLimit)(nil),          // 16: dueline.v1.KeyRateLimit
 }
 var file_dueline_v1_job_proto_depIdxs = []int32{
 	1,  // 0: dueline.v1.Job.schedule_kind:type_name -> dueline.v1.ScheduleKind
@@ -1556,28 +1579,29 @@ var file_dueline_v1_job_proto_depIdxs = []int32{
 	9,  // 8: dueline.v1.Job.parent_limits:type_name -> dueline.v1.ParentLimits
 	15, // 9: dueline.v1.Job.anchor_at:type_name -> google.protobuf.Timestamp
 	5,  // 10: dueline.v1.Job.alert:type_name -> dueline.v1.AlertPolicy
-	13, // 11: dueline.v1.Job.tags:type_name -> dueline.v1.Job.TagsEntry
-	15, // 12: dueline.v1.Job.next_run_at:type_name -> google.protobuf.Timestamp
-	15, // 13: dueline.v1.Job.last_success_at:type_name -> google.protobuf.Timestamp
-	15, // 14: dueline.v1.Job.created_at:type_name -> google.protobuf.Timestamp
-	15, // 15: dueline.v1.Job.updated_at:type_name -> google.protobuf.Timestamp
-	15, // 16: dueline.v1.Job.claim_lease_until:type_name -> google.protobuf.Timestamp
-	15, // 17: dueline.v1.Job.run_once_claimed_at:type_name -> google.protobuf.Timestamp
-	15, // 18: dueline.v1.Job.run_once_claim_expires_at:type_name -> google.protobuf.Timestamp
-	15, // 19: dueline.v1.Job.run_once_completed_at:type_name -> google.protobuf.Timestamp
-	0,  // 20: dueline.v1.Job.health:type_name -> dueline.v1.JobHealth
-	14, // 21: dueline.v1.Placement.labels:type_name -> dueline.v1.Placement.LabelsEntry
-	15, // 22: dueline.v1.JobRevision.changed_at:type_name -> google.protobuf.Timestamp
-	4,  // 23: dueline.v1.JobRevision.job:type_name -> dueline.v1.Job
-	15, // 24: dueline.v1.Claim.scheduled_for:type_name -> google.protobuf.Timestamp
-	15, // 25: dueline.v1.Skip.first_at:type_name -> google.protobuf.Timestamp
-	15, // 26: dueline.v1.Skip.last_at:type_name -> google.protobuf.Timestamp
-	3,  // 27: dueline.v1.Skip.reason:type_name -> dueline.v1.SkipReason
-	28, // [28:28] is the sub-list for method output_type
-	28, // [28:28] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	16, // 11: dueline.v1.Job.rate_limits:type_name -> dueline.v1.KeyRateLimit
+	13, // 12: dueline.v1.Job.tags:type_name -> dueline.v1.Job.TagsEntry
+	15, // 13: dueline.v1.Job.next_run_at:type_name -> google.protobuf.Timestamp
+	15, // 14: dueline.v1.Job.last_success_at:type_name -> google.protobuf.Timestamp
+	15, // 15: dueline.v1.Job.created_at:type_name -> google.protobuf.Timestamp
+	15, // 16: dueline.v1.Job.updated_at:type_name -> google.protobuf.Timestamp
+	15, // 17: dueline.v1.Job.claim_lease_until:type_name -> google.protobuf.Timestamp
+	15, // 18: dueline.v1.Job.run_once_claimed_at:type_name -> google.protobuf.Timestamp
+	15, // 19: dueline.v1.Job.run_once_claim_expires_at:type_name -> google.protobuf.Timestamp
+	15, // 20: dueline.v1.Job.run_once_completed_at:type_name -> google.protobuf.Timestamp
+	0,  // 21: dueline.v1.Job.health:type_name -> dueline.v1.JobHealth
+	14, // 22: dueline.v1.Placement.labels:type_name -> dueline.v1.Placement.LabelsEntry
+	15, // 23: dueline.v1.JobRevision.changed_at:type_name -> google.protobuf.Timestamp
+	4,  // 24: dueline.v1.JobRevision.job:type_name -> dueline.v1.Job
+	15, // 25: dueline.v1.Claim.scheduled_for:type_name -> google.protobuf.Timestamp
+	15, // 26: dueline.v1.Skip.first_at:type_name -> google.protobuf.Timestamp
+	15, // 27: dueline.v1.Skip.last_at:type_name -> google.protobuf.Timestamp
+	3,  // 28: dueline.v1.Skip.reason:type_name -> dueline.v1.SkipReason
+	29, // [29:29] is the sub-list for method output_type
+	29, // [29:29] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_dueline_v1_job_proto_init() }
@@ -1585,6 +1609,7 @@ func file_dueline_v1_job_proto_init() {
 	if File_dueline_v1_job_proto != nil {
 		return
 	}
+	file_dueline_v1_limit_proto_init()
 	file_dueline_v1_job_proto_msgTypes[0].OneofWrappers = []any{}
 	file_dueline_v1_job_proto_msgTypes[3].OneofWrappers = []any{}
 	file_dueline_v1_job_proto_msgTypes[4].OneofWrappers = []any{}

@@ -430,6 +430,14 @@ type NewRun struct {
 	ConcurrencyKey string `protobuf:"bytes,17,opt,name=concurrency_key,json=concurrencyKey,proto3" json:"concurrency_key,omitempty"`
 	// Default 1; needs concurrency_key. The latest limit given for a key applies.
 	ConcurrencyLimit int32 `protobuf:"varint,18,opt,name=concurrency_limit,json=concurrencyLimit,proto3" json:"concurrency_limit,omitempty"`
+	// Runs of this concurrency_key start in the order in which they were enqueued,
+	// whatever their priority, queue or run_at, and each holds the key until it
+	// has finished. A run with `after` joins the line when those have ended, and
+	// a run that is retried after it finished joins the back. While a key has
+	// ordered runs, all its runs are ordered. Needs a concurrency_limit of 1.
+	Ordered bool `protobuf:"varint,30,opt,name=ordered,proto3" json:"ordered,omitempty"`
+	// At most 4, each with a key of its own. A try starts when all have room.
+	RateLimits []*KeyRateLimit `protobuf:"bytes,31,rep,name=rate_limits,json=rateLimits,proto3" json:"rate_limits,omitempty"`
 	// At most 16 pairs of names, by which runs can be found. A child adds these
 	// to its parent's.
 	Tags map[string]string `protobuf:"bytes,32,rep,name=tags,proto3" json:"tags,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
@@ -627,6 +635,20 @@ func (x *NewRun) GetConcurrencyLimit() int32 {
 		return x.ConcurrencyLimit
 	}
 	return 0
+}
+
+func (x *NewRun) GetOrdered() bool {
+	if x != nil {
+		return x.Ordered
+	}
+	return false
+}
+
+func (x *NewRun) GetRateLimits() []*KeyRateLimit {
+	if x != nil {
+		return x.RateLimits
+	}
+	return nil
 }
 
 func (x *NewRun) GetTags() map[string]string {
@@ -914,7 +936,7 @@ var File_dueline_v1_payload_proto protoreflect.FileDescriptor
 const file_dueline_v1_payload_proto_rawDesc = "" +
 	"\n" +
 	"\x18dueline/v1/payload.proto\x12\n" +
-	"dueline.v1\x1a\x14dueline/v1/job.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8a\b\n" +
+	"dueline.v1\x1a\x14dueline/v1/job.proto\x1a\x16dueline/v1/limit.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8a\b\n" +
 	"\n" +
 	"JobPayload\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x19\n" +
@@ -961,7 +983,7 @@ const file_dueline_v1_payload_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x06\n" +
 	"\x04bodyB\f\n" +
 	"\n" +
-	"_tenant_id\"\xd2\b\n" +
+	"_tenant_id\"\xa7\t\n" +
 	"\x06NewRun\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x19\n" +
 	"\bjob_type\x18\x02 \x01(\tR\ajobType\x12\x14\n" +
@@ -985,7 +1007,10 @@ const file_dueline_v1_payload_proto_rawDesc = "" +
 	"\n" +
 	"unique_key\x18\x10 \x01(\tR\tuniqueKey\x12'\n" +
 	"\x0fconcurrency_key\x18\x11 \x01(\tR\x0econcurrencyKey\x12+\n" +
-	"\x11concurrency_limit\x18\x12 \x01(\x05R\x10concurrencyLimit\x120\n" +
+	"\x11concurrency_limit\x18\x12 \x01(\x05R\x10concurrencyLimit\x12\x18\n" +
+	"\aordered\x18\x1e \x01(\bR\aordered\x129\n" +
+	"\vrate_limits\x18\x1f \x03(\v2\x18.dueline.v1.KeyRateLimitR\n" +
+	"rateLimits\x120\n" +
 	"\x04tags\x18  \x03(\v2\x1c.dueline.v1.NewRun.TagsEntryR\x04tags\x12*\n" +
 	"\x06parent\x18\x13 \x01(\v2\x12.dueline.v1.ParentR\x06parent\x12 \n" +
 	"\vtraceparent\x18\x14 \x01(\tR\vtraceparent\x12\x14\n" +
@@ -1050,7 +1075,8 @@ var file_dueline_v1_payload_proto_goTypes = []any{
 	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
 	(*RetryPolicy)(nil),           // 9: dueline.v1.RetryPolicy
 	(*Placement)(nil),             // 10: dueline.v1.Placement
-	(*ParentLimits)(nil),          // 11: dueline.v1.ParentLimits
+	(*KeyRateLimit)(nil),          // 11: dueline.v1.KeyRateLimit
+	(*ParentLimits)(nil),          // 12: dueline.v1.ParentLimits
 }
 var file_dueline_v1_payload_proto_depIdxs = []int32{
 	8,  // 0: dueline.v1.JobPayload.created_at:type_name -> google.protobuf.Timestamp
@@ -1062,16 +1088,17 @@ var file_dueline_v1_payload_proto_depIdxs = []int32{
 	8,  // 6: dueline.v1.NewRun.run_at:type_name -> google.protobuf.Timestamp
 	9,  // 7: dueline.v1.NewRun.retry_policy:type_name -> dueline.v1.RetryPolicy
 	10, // 8: dueline.v1.NewRun.placement:type_name -> dueline.v1.Placement
-	7,  // 9: dueline.v1.NewRun.tags:type_name -> dueline.v1.NewRun.TagsEntry
-	4,  // 10: dueline.v1.NewRun.parent:type_name -> dueline.v1.Parent
-	0,  // 11: dueline.v1.NewRun.on_dependency_failure:type_name -> dueline.v1.DependencyFailure
-	11, // 12: dueline.v1.NewRun.parent_limits:type_name -> dueline.v1.ParentLimits
-	3,  // 13: dueline.v1.NewRun.debounce:type_name -> dueline.v1.Debounce
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	11, // 9: dueline.v1.NewRun.rate_limits:type_name -> dueline.v1.KeyRateLimit
+	7,  // 10: dueline.v1.NewRun.tags:type_name -> dueline.v1.NewRun.TagsEntry
+	4,  // 11: dueline.v1.NewRun.parent:type_name -> dueline.v1.Parent
+	0,  // 12: dueline.v1.NewRun.on_dependency_failure:type_name -> dueline.v1.DependencyFailure
+	12, // 13: dueline.v1.NewRun.parent_limits:type_name -> dueline.v1.ParentLimits
+	3,  // 14: dueline.v1.NewRun.debounce:type_name -> dueline.v1.Debounce
+	15, // [15:15] is the sub-list for method output_type
+	15, // [15:15] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_dueline_v1_payload_proto_init() }
@@ -1080,6 +1107,7 @@ func file_dueline_v1_payload_proto_init() {
 		return
 	}
 	file_dueline_v1_job_proto_init()
+	file_dueline_v1_limit_proto_init()
 	file_dueline_v1_payload_proto_msgTypes[0].OneofWrappers = []any{
 		(*JobPayload_Data)(nil),
 		(*JobPayload_BinaryData)(nil),

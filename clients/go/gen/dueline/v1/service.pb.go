@@ -6997,12 +6997,381 @@ func (x *GetServerInfoResponse) GetFeatures() []string {
 	return nil
 }
 
+// What to pause, and for how long. Default: until Resume.
+type PauseRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A type, for all tenants. Refused together with tenant_id or key.
+	JobType string `protobuf:"bytes,1,opt,name=job_type,json=jobType,proto3" json:"job_type,omitempty"`
+	// Alone, a tenant. With `key`, that key's tenant.
+	TenantId *int64 `protobuf:"varint,2,opt,name=tenant_id,json=tenantId,proto3,oneof" json:"tenant_id,omitempty"`
+	// A concurrency or rate key. Without tenant_id it is that of system scope,
+	// and the shared rate key of this name.
+	Key string `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
+	// When the pause ends; must be in the future. Refused together with for_ms.
+	UntilAt *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=until_at,json=untilAt,proto3" json:"until_at,omitempty"`
+	// How long it lasts, by the server's clock; at most 100 years.
+	ForMs *int64 `protobuf:"varint,5,opt,name=for_ms,json=forMs,proto3,oneof" json:"for_ms,omitempty"`
+	// Why, for those who find it. At most 200 characters.
+	Reason        string `protobuf:"bytes,6,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PauseRequest) Reset() {
+	*x = PauseRequest{}
+	mi := &file_dueline_v1_service_proto_msgTypes[95]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PauseRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PauseRequest) ProtoMessage() {}
+
+func (x *PauseRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_dueline_v1_service_proto_msgTypes[95]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PauseRequest.ProtoReflect.Descriptor instead.
+func (*PauseRequest) Descriptor() ([]byte, []int) {
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{95}
+}
+
+func (x *PauseRequest) GetJobType() string {
+	if x != nil {
+		return x.JobType
+	}
+	return ""
+}
+
+func (x *PauseRequest) GetTenantId() int64 {
+	if x != nil && x.TenantId != nil {
+		return *x.TenantId
+	}
+	return 0
+}
+
+func (x *PauseRequest) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *PauseRequest) GetUntilAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.UntilAt
+	}
+	return nil
+}
+
+func (x *PauseRequest) GetForMs() int64 {
+	if x != nil && x.ForMs != nil {
+		return *x.ForMs
+	}
+	return 0
+}
+
+func (x *PauseRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+// Sent once no server can start a run that the pause covers.
+type PauseResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As stored.
+	Pause         *Pause `protobuf:"bytes,1,opt,name=pause,proto3" json:"pause,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PauseResponse) Reset() {
+	*x = PauseResponse{}
+	mi := &file_dueline_v1_service_proto_msgTypes[96]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PauseResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PauseResponse) ProtoMessage() {}
+
+func (x *PauseResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_dueline_v1_service_proto_msgTypes[96]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PauseResponse.ProtoReflect.Descriptor instead.
+func (*PauseResponse) Descriptor() ([]byte, []int) {
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{96}
+}
+
+func (x *PauseResponse) GetPause() *Pause {
+	if x != nil {
+		return x.Pause
+	}
+	return nil
+}
+
+// The pause to end, named as it was in PauseRequest.
+type ResumeRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A type, for all tenants. Refused together with tenant_id or key.
+	JobType string `protobuf:"bytes,1,opt,name=job_type,json=jobType,proto3" json:"job_type,omitempty"`
+	// Alone, a tenant. With `key`, that key's tenant.
+	TenantId *int64 `protobuf:"varint,2,opt,name=tenant_id,json=tenantId,proto3,oneof" json:"tenant_id,omitempty"`
+	// A concurrency or rate key. Without tenant_id it is that of system scope,
+	// and the shared rate key of this name.
+	Key string `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
+	// Why. At most 200 characters.
+	Reason        string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResumeRequest) Reset() {
+	*x = ResumeRequest{}
+	mi := &file_dueline_v1_service_proto_msgTypes[97]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResumeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResumeRequest) ProtoMessage() {}
+
+func (x *ResumeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_dueline_v1_service_proto_msgTypes[97]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResumeRequest.ProtoReflect.Descriptor instead.
+func (*ResumeRequest) Descriptor() ([]byte, []int) {
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{97}
+}
+
+func (x *ResumeRequest) GetJobType() string {
+	if x != nil {
+		return x.JobType
+	}
+	return ""
+}
+
+func (x *ResumeRequest) GetTenantId() int64 {
+	if x != nil && x.TenantId != nil {
+		return *x.TenantId
+	}
+	return 0
+}
+
+func (x *ResumeRequest) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *ResumeRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+// What Resume found.
+type ResumeResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// False if there was no such pause, so that nothing changed.
+	Resumed       bool `protobuf:"varint,1,opt,name=resumed,proto3" json:"resumed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResumeResponse) Reset() {
+	*x = ResumeResponse{}
+	mi := &file_dueline_v1_service_proto_msgTypes[98]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResumeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResumeResponse) ProtoMessage() {}
+
+func (x *ResumeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_dueline_v1_service_proto_msgTypes[98]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResumeResponse.ProtoReflect.Descriptor instead.
+func (*ResumeResponse) Descriptor() ([]byte, []int) {
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{98}
+}
+
+func (x *ResumeResponse) GetResumed() bool {
+	if x != nil {
+		return x.Resumed
+	}
+	return false
+}
+
+// A page of pauses. A token confined to a tenant sees that tenant's, and one
+// confined to queues none.
+type ListPausesRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Default 100; at most 1,000.
+	PageSize int32 `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	// From the previous reply.
+	PageToken     string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListPausesRequest) Reset() {
+	*x = ListPausesRequest{}
+	mi := &file_dueline_v1_service_proto_msgTypes[99]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListPausesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListPausesRequest) ProtoMessage() {}
+
+func (x *ListPausesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_dueline_v1_service_proto_msgTypes[99]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListPausesRequest.ProtoReflect.Descriptor instead.
+func (*ListPausesRequest) Descriptor() ([]byte, []int) {
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{99}
+}
+
+func (x *ListPausesRequest) GetPageSize() int32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListPausesRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+// The pauses in force.
+type ListPausesResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Those of types and tenants, and then those of keys by name.
+	Pauses []*Pause `protobuf:"bytes,1,rep,name=pauses,proto3" json:"pauses,omitempty"`
+	// Empty on the last page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListPausesResponse) Reset() {
+	*x = ListPausesResponse{}
+	mi := &file_dueline_v1_service_proto_msgTypes[100]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListPausesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListPausesResponse) ProtoMessage() {}
+
+func (x *ListPausesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_dueline_v1_service_proto_msgTypes[100]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListPausesResponse.ProtoReflect.Descriptor instead.
+func (*ListPausesResponse) Descriptor() ([]byte, []int) {
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{100}
+}
+
+func (x *ListPausesResponse) GetPauses() []*Pause {
+	if x != nil {
+		return x.Pauses
+	}
+	return nil
+}
+
+func (x *ListPausesResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
 var File_dueline_v1_service_proto protoreflect.FileDescriptor
 
 const file_dueline_v1_service_proto_rawDesc = "" +
 	"\n" +
 	"\x18dueline/v1/service.proto\x12\n" +
-	"dueline.v1\x1a\x16dueline/v1/event.proto\x1a\x18dueline/v1/failure.proto\x1a\x14dueline/v1/job.proto\x1a\x19dueline/v1/manifest.proto\x1a\x18dueline/v1/payload.proto\x1a\x16dueline/v1/queue.proto\x1a\x17dueline/v1/status.proto\x1a\x17dueline/v1/worker.proto\x1a\x19dueline/v1/workflow.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"}\n" +
+	"dueline.v1\x1a\x16dueline/v1/event.proto\x1a\x18dueline/v1/failure.proto\x1a\x14dueline/v1/job.proto\x1a\x16dueline/v1/limit.proto\x1a\x19dueline/v1/manifest.proto\x1a\x18dueline/v1/payload.proto\x1a\x16dueline/v1/queue.proto\x1a\x17dueline/v1/status.proto\x1a\x17dueline/v1/worker.proto\x1a\x19dueline/v1/workflow.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"}\n" +
 	"\x10UpsertJobRequest\x12!\n" +
 	"\x03job\x18\x01 \x01(\v2\x0f.dueline.v1.JobR\x03job\x120\n" +
 	"\x11expected_revision\x18\x02 \x01(\x03H\x00R\x10expectedRevision\x88\x01\x01B\x14\n" +
@@ -7572,7 +7941,35 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\x14GetServerInfoRequest\"M\n" +
 	"\x15GetServerInfoResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x1a\n" +
-	"\bfeatures\x18\x02 \x03(\tR\bfeatures2\xe6\x1c\n" +
+	"\bfeatures\x18\x02 \x03(\tR\bfeatures\"\xe1\x01\n" +
+	"\fPauseRequest\x12\x19\n" +
+	"\bjob_type\x18\x01 \x01(\tR\ajobType\x12 \n" +
+	"\ttenant_id\x18\x02 \x01(\x03H\x00R\btenantId\x88\x01\x01\x12\x10\n" +
+	"\x03key\x18\x03 \x01(\tR\x03key\x125\n" +
+	"\buntil_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\auntilAt\x12\x1a\n" +
+	"\x06for_ms\x18\x05 \x01(\x03H\x01R\x05forMs\x88\x01\x01\x12\x16\n" +
+	"\x06reason\x18\x06 \x01(\tR\x06reasonB\f\n" +
+	"\n" +
+	"_tenant_idB\t\n" +
+	"\a_for_ms\"8\n" +
+	"\rPauseResponse\x12'\n" +
+	"\x05pause\x18\x01 \x01(\v2\x11.dueline.v1.PauseR\x05pause\"\x84\x01\n" +
+	"\rResumeRequest\x12\x19\n" +
+	"\bjob_type\x18\x01 \x01(\tR\ajobType\x12 \n" +
+	"\ttenant_id\x18\x02 \x01(\x03H\x00R\btenantId\x88\x01\x01\x12\x10\n" +
+	"\x03key\x18\x03 \x01(\tR\x03key\x12\x16\n" +
+	"\x06reason\x18\x04 \x01(\tR\x06reasonB\f\n" +
+	"\n" +
+	"_tenant_id\"*\n" +
+	"\x0eResumeResponse\x12\x18\n" +
+	"\aresumed\x18\x01 \x01(\bR\aresumed\"O\n" +
+	"\x11ListPausesRequest\x12\x1b\n" +
+	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x02 \x01(\tR\tpageToken\"g\n" +
+	"\x12ListPausesResponse\x12)\n" +
+	"\x06pauses\x18\x01 \x03(\v2\x11.dueline.v1.PauseR\x06pauses\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken2\xc1\x1e\n" +
 	"\x10SchedulerService\x12M\n" +
 	"\tUpsertJob\x12\x1c.dueline.v1.UpsertJobRequest\x1a\x1d.dueline.v1.UpsertJobResponse\"\x03\x90\x02\x02\x12J\n" +
 	"\bSyncJobs\x12\x1b.dueline.v1.SyncJobsRequest\x1a\x1c.dueline.v1.SyncJobsResponse\"\x03\x90\x02\x02\x12D\n" +
@@ -7599,7 +7996,11 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\n" +
 	"CancelRuns\x12\x1d.dueline.v1.CancelRunsRequest\x1a\x1e.dueline.v1.CancelRunsResponse\x12H\n" +
 	"\tRetryRuns\x12\x1c.dueline.v1.RetryRunsRequest\x1a\x1d.dueline.v1.RetryRunsResponse\x12S\n" +
-	"\vUpdateQueue\x12\x1e.dueline.v1.UpdateQueueRequest\x1a\x1f.dueline.v1.UpdateQueueResponse\"\x03\x90\x02\x02\x12P\n" +
+	"\vUpdateQueue\x12\x1e.dueline.v1.UpdateQueueRequest\x1a\x1f.dueline.v1.UpdateQueueResponse\"\x03\x90\x02\x02\x12A\n" +
+	"\x05Pause\x12\x18.dueline.v1.PauseRequest\x1a\x19.dueline.v1.PauseResponse\"\x03\x90\x02\x02\x12D\n" +
+	"\x06Resume\x12\x19.dueline.v1.ResumeRequest\x1a\x1a.dueline.v1.ResumeResponse\"\x03\x90\x02\x02\x12P\n" +
+	"\n" +
+	"ListPauses\x12\x1d.dueline.v1.ListPausesRequest\x1a\x1e.dueline.v1.ListPausesResponse\"\x03\x90\x02\x01\x12P\n" +
 	"\n" +
 	"ListQueues\x12\x1d.dueline.v1.ListQueuesRequest\x1a\x1e.dueline.v1.ListQueuesResponse\"\x03\x90\x02\x01\x12G\n" +
 	"\aExplain\x12\x1a.dueline.v1.ExplainRequest\x1a\x1b.dueline.v1.ExplainResponse\"\x03\x90\x02\x01\x12P\n" +
@@ -7640,7 +8041,7 @@ func file_dueline_v1_service_proto_rawDescGZIP() []byte {
 	return file_dueline_v1_service_proto_rawDescData
 }
 
-var file_dueline_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 99)
+var file_dueline_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 105)
 var file_dueline_v1_service_proto_goTypes = []any{
 	(*UpsertJobRequest)(nil),         // 0: dueline.v1.UpsertJobRequest
 	(*UpsertJobResponse)(nil),        // 1: dueline.v1.UpsertJobResponse
@@ -7737,237 +8138,253 @@ var file_dueline_v1_service_proto_goTypes = []any{
 	(*AdvanceClockResponse)(nil),     // 92: dueline.v1.AdvanceClockResponse
 	(*GetServerInfoRequest)(nil),     // 93: dueline.v1.GetServerInfoRequest
 	(*GetServerInfoResponse)(nil),    // 94: dueline.v1.GetServerInfoResponse
-	nil,                              // 95: dueline.v1.ListRunsRequest.TagsEntry
-	nil,                              // 96: dueline.v1.ListFailuresRequest.TagsEntry
-	nil,                              // 97: dueline.v1.CancelRunsRequest.TagsEntry
-	nil,                              // 98: dueline.v1.RetryRunsRequest.TagsEntry
-	(*Job)(nil),                      // 99: dueline.v1.Job
-	(ScheduleKind)(0),                // 100: dueline.v1.ScheduleKind
-	(JobHealth)(0),                   // 101: dueline.v1.JobHealth
-	(*JobRevision)(nil),              // 102: dueline.v1.JobRevision
-	(*Claim)(nil),                    // 103: dueline.v1.Claim
-	(*Skip)(nil),                     // 104: dueline.v1.Skip
-	(*JobStatus)(nil),                // 105: dueline.v1.JobStatus
-	(*timestamppb.Timestamp)(nil),    // 106: google.protobuf.Timestamp
-	(*NewRun)(nil),                   // 107: dueline.v1.NewRun
-	(*EnqueuedRun)(nil),              // 108: dueline.v1.EnqueuedRun
-	(*TryLog)(nil),                   // 109: dueline.v1.TryLog
-	(JobState)(0),                    // 110: dueline.v1.JobState
-	(CancelCause)(0),                 // 111: dueline.v1.CancelCause
-	(*FailureGroup)(nil),             // 112: dueline.v1.FailureGroup
-	(*RateLimit)(nil),                // 113: dueline.v1.RateLimit
-	(*Queue)(nil),                    // 114: dueline.v1.Queue
-	(*Reason)(nil),                   // 115: dueline.v1.Reason
-	(*Worker)(nil),                   // 116: dueline.v1.Worker
-	(*JobPayload)(nil),               // 117: dueline.v1.JobPayload
-	(*RunResult)(nil),                // 118: dueline.v1.RunResult
-	(*ResultAck)(nil),                // 119: dueline.v1.ResultAck
-	(*Lease)(nil),                    // 120: dueline.v1.Lease
-	(*LeaseStatus)(nil),              // 121: dueline.v1.LeaseStatus
-	(*Step)(nil),                     // 122: dueline.v1.Step
-	(*WorkerStatus)(nil),             // 123: dueline.v1.WorkerStatus
-	(*Event)(nil),                    // 124: dueline.v1.Event
-	(*Dependency)(nil),               // 125: dueline.v1.Dependency
-	(Outcome)(0),                     // 126: dueline.v1.Outcome
-	(*RetryPolicy)(nil),              // 127: dueline.v1.RetryPolicy
-	(StepKind)(0),                    // 128: dueline.v1.StepKind
-	(*AwaitedEvent)(nil),             // 129: dueline.v1.AwaitedEvent
-	(*AppManifest)(nil),              // 130: dueline.v1.AppManifest
-	(*App)(nil),                      // 131: dueline.v1.App
+	(*PauseRequest)(nil),             // 95: dueline.v1.PauseRequest
+	(*PauseResponse)(nil),            // 96: dueline.v1.PauseResponse
+	(*ResumeRequest)(nil),            // 97: dueline.v1.ResumeRequest
+	(*ResumeResponse)(nil),           // 98: dueline.v1.ResumeResponse
+	(*ListPausesRequest)(nil),        // 99: dueline.v1.ListPausesRequest
+	(*ListPausesResponse)(nil),       // 100: dueline.v1.ListPausesResponse
+	nil,                              // 101: dueline.v1.ListRunsRequest.TagsEntry
+	nil,                              // 102: dueline.v1.ListFailuresRequest.TagsEntry
+	nil,                              // 103: dueline.v1.CancelRunsRequest.TagsEntry
+	nil,                              // 104: dueline.v1.RetryRunsRequest.TagsEntry
+	(*Job)(nil),                      // 105: dueline.v1.Job
+	(ScheduleKind)(0),                // 106: dueline.v1.ScheduleKind
+	(JobHealth)(0),                   // 107: dueline.v1.JobHealth
+	(*JobRevision)(nil),              // 108: dueline.v1.JobRevision
+	(*Claim)(nil),                    // 109: dueline.v1.Claim
+	(*Skip)(nil),                     // 110: dueline.v1.Skip
+	(*JobStatus)(nil),                // 111: dueline.v1.JobStatus
+	(*timestamppb.Timestamp)(nil),    // 112: google.protobuf.Timestamp
+	(*NewRun)(nil),                   // 113: dueline.v1.NewRun
+	(*EnqueuedRun)(nil),              // 114: dueline.v1.EnqueuedRun
+	(*TryLog)(nil),                   // 115: dueline.v1.TryLog
+	(JobState)(0),                    // 116: dueline.v1.JobState
+	(CancelCause)(0),                 // 117: dueline.v1.CancelCause
+	(*FailureGroup)(nil),             // 118: dueline.v1.FailureGroup
+	(*RateLimit)(nil),                // 119: dueline.v1.RateLimit
+	(*Queue)(nil),                    // 120: dueline.v1.Queue
+	(*Reason)(nil),                   // 121: dueline.v1.Reason
+	(*Worker)(nil),                   // 122: dueline.v1.Worker
+	(*JobPayload)(nil),               // 123: dueline.v1.JobPayload
+	(*RunResult)(nil),                // 124: dueline.v1.RunResult
+	(*ResultAck)(nil),                // 125: dueline.v1.ResultAck
+	(*Lease)(nil),                    // 126: dueline.v1.Lease
+	(*LeaseStatus)(nil),              // 127: dueline.v1.LeaseStatus
+	(*Step)(nil),                     // 128: dueline.v1.Step
+	(*WorkerStatus)(nil),             // 129: dueline.v1.WorkerStatus
+	(*Event)(nil),                    // 130: dueline.v1.Event
+	(*Dependency)(nil),               // 131: dueline.v1.Dependency
+	(Outcome)(0),                     // 132: dueline.v1.Outcome
+	(*RetryPolicy)(nil),              // 133: dueline.v1.RetryPolicy
+	(StepKind)(0),                    // 134: dueline.v1.StepKind
+	(*AwaitedEvent)(nil),             // 135: dueline.v1.AwaitedEvent
+	(*AppManifest)(nil),              // 136: dueline.v1.AppManifest
+	(*App)(nil),                      // 137: dueline.v1.App
+	(*Pause)(nil),                    // 138: dueline.v1.Pause
 }
 var file_dueline_v1_service_proto_depIdxs = []int32{
-	99,  // 0: dueline.v1.UpsertJobRequest.job:type_name -> dueline.v1.Job
-	99,  // 1: dueline.v1.UpsertJobResponse.job:type_name -> dueline.v1.Job
-	99,  // 2: dueline.v1.SyncJobsRequest.jobs:type_name -> dueline.v1.Job
+	105, // 0: dueline.v1.UpsertJobRequest.job:type_name -> dueline.v1.Job
+	105, // 1: dueline.v1.UpsertJobResponse.job:type_name -> dueline.v1.Job
+	105, // 2: dueline.v1.SyncJobsRequest.jobs:type_name -> dueline.v1.Job
 	4,   // 3: dueline.v1.SyncJobsResponse.changes:type_name -> dueline.v1.JobChange
-	99,  // 4: dueline.v1.JobChange.before:type_name -> dueline.v1.Job
-	99,  // 5: dueline.v1.JobChange.after:type_name -> dueline.v1.Job
-	99,  // 6: dueline.v1.GetJobResponse.job:type_name -> dueline.v1.Job
-	100, // 7: dueline.v1.ListJobsRequest.schedule_kind:type_name -> dueline.v1.ScheduleKind
-	101, // 8: dueline.v1.ListJobsRequest.health:type_name -> dueline.v1.JobHealth
-	99,  // 9: dueline.v1.ListJobsResponse.jobs:type_name -> dueline.v1.Job
-	99,  // 10: dueline.v1.DeleteJobResponse.job:type_name -> dueline.v1.Job
-	99,  // 11: dueline.v1.PauseJobResponse.job:type_name -> dueline.v1.Job
-	99,  // 12: dueline.v1.ResumeJobResponse.job:type_name -> dueline.v1.Job
-	102, // 13: dueline.v1.ListRevisionsResponse.revisions:type_name -> dueline.v1.JobRevision
-	103, // 14: dueline.v1.ClaimDueResponse.claims:type_name -> dueline.v1.Claim
-	104, // 15: dueline.v1.ClaimDueResponse.skips:type_name -> dueline.v1.Skip
-	105, // 16: dueline.v1.RunNowResponse.status:type_name -> dueline.v1.JobStatus
-	106, // 17: dueline.v1.BackfillRequest.start:type_name -> google.protobuf.Timestamp
-	106, // 18: dueline.v1.BackfillRequest.end:type_name -> google.protobuf.Timestamp
-	104, // 19: dueline.v1.ListSkipsResponse.skips:type_name -> dueline.v1.Skip
-	106, // 20: dueline.v1.PreviewScheduleRequest.after:type_name -> google.protobuf.Timestamp
-	106, // 21: dueline.v1.PreviewScheduleRequest.anchor_at:type_name -> google.protobuf.Timestamp
-	106, // 22: dueline.v1.PreviewScheduleResponse.times:type_name -> google.protobuf.Timestamp
-	107, // 23: dueline.v1.EnqueueRequest.runs:type_name -> dueline.v1.NewRun
-	108, // 24: dueline.v1.EnqueueResponse.runs:type_name -> dueline.v1.EnqueuedRun
-	105, // 25: dueline.v1.GetRunResponse.status:type_name -> dueline.v1.JobStatus
-	109, // 26: dueline.v1.GetRunLogResponse.tries:type_name -> dueline.v1.TryLog
-	110, // 27: dueline.v1.GetRunLogResponse.state:type_name -> dueline.v1.JobState
-	110, // 28: dueline.v1.ListRunsRequest.state:type_name -> dueline.v1.JobState
-	95,  // 29: dueline.v1.ListRunsRequest.tags:type_name -> dueline.v1.ListRunsRequest.TagsEntry
-	106, // 30: dueline.v1.ListRunsRequest.start:type_name -> google.protobuf.Timestamp
-	106, // 31: dueline.v1.ListRunsRequest.end:type_name -> google.protobuf.Timestamp
-	106, // 32: dueline.v1.ListRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
-	106, // 33: dueline.v1.ListRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
-	111, // 34: dueline.v1.ListRunsRequest.cancel_cause:type_name -> dueline.v1.CancelCause
-	105, // 35: dueline.v1.ListRunsResponse.runs:type_name -> dueline.v1.JobStatus
-	96,  // 36: dueline.v1.ListFailuresRequest.tags:type_name -> dueline.v1.ListFailuresRequest.TagsEntry
-	112, // 37: dueline.v1.ListFailuresResponse.groups:type_name -> dueline.v1.FailureGroup
-	106, // 38: dueline.v1.UpdateRunRequest.run_at:type_name -> google.protobuf.Timestamp
-	105, // 39: dueline.v1.UpdateRunResponse.status:type_name -> dueline.v1.JobStatus
-	105, // 40: dueline.v1.CancelRunResponse.status:type_name -> dueline.v1.JobStatus
-	105, // 41: dueline.v1.RetryRunResponse.status:type_name -> dueline.v1.JobStatus
-	105, // 42: dueline.v1.RepeatRunResponse.status:type_name -> dueline.v1.JobStatus
-	110, // 43: dueline.v1.CancelRunsRequest.state:type_name -> dueline.v1.JobState
-	97,  // 44: dueline.v1.CancelRunsRequest.tags:type_name -> dueline.v1.CancelRunsRequest.TagsEntry
-	106, // 45: dueline.v1.CancelRunsRequest.start:type_name -> google.protobuf.Timestamp
-	106, // 46: dueline.v1.CancelRunsRequest.end:type_name -> google.protobuf.Timestamp
-	106, // 47: dueline.v1.CancelRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
-	106, // 48: dueline.v1.CancelRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
-	111, // 49: dueline.v1.CancelRunsRequest.cancel_cause:type_name -> dueline.v1.CancelCause
-	110, // 50: dueline.v1.RetryRunsRequest.state:type_name -> dueline.v1.JobState
-	98,  // 51: dueline.v1.RetryRunsRequest.tags:type_name -> dueline.v1.RetryRunsRequest.TagsEntry
-	106, // 52: dueline.v1.RetryRunsRequest.start:type_name -> google.protobuf.Timestamp
-	106, // 53: dueline.v1.RetryRunsRequest.end:type_name -> google.protobuf.Timestamp
-	106, // 54: dueline.v1.RetryRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
-	106, // 55: dueline.v1.RetryRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
-	111, // 56: dueline.v1.RetryRunsRequest.cancel_cause:type_name -> dueline.v1.CancelCause
-	113, // 57: dueline.v1.UpdateQueueRequest.rate_limit:type_name -> dueline.v1.RateLimit
-	114, // 58: dueline.v1.UpdateQueueResponse.queue:type_name -> dueline.v1.Queue
-	114, // 59: dueline.v1.ListQueuesResponse.queues:type_name -> dueline.v1.Queue
-	115, // 60: dueline.v1.ExplainResponse.reasons:type_name -> dueline.v1.Reason
-	116, // 61: dueline.v1.ReserveRunRequest.worker:type_name -> dueline.v1.Worker
-	117, // 62: dueline.v1.ReserveRunResponse.runs:type_name -> dueline.v1.JobPayload
-	118, // 63: dueline.v1.ReportResultRequest.results:type_name -> dueline.v1.RunResult
-	119, // 64: dueline.v1.ReportResultResponse.acks:type_name -> dueline.v1.ResultAck
-	120, // 65: dueline.v1.HeartbeatRequest.leases:type_name -> dueline.v1.Lease
-	121, // 66: dueline.v1.HeartbeatResponse.leases:type_name -> dueline.v1.LeaseStatus
-	116, // 67: dueline.v1.SubscribeRequest.worker:type_name -> dueline.v1.Worker
-	118, // 68: dueline.v1.SubscribeRequest.results:type_name -> dueline.v1.RunResult
-	120, // 69: dueline.v1.SubscribeRequest.leases:type_name -> dueline.v1.Lease
+	105, // 4: dueline.v1.JobChange.before:type_name -> dueline.v1.Job
+	105, // 5: dueline.v1.JobChange.after:type_name -> dueline.v1.Job
+	105, // 6: dueline.v1.GetJobResponse.job:type_name -> dueline.v1.Job
+	106, // 7: dueline.v1.ListJobsRequest.schedule_kind:type_name -> dueline.v1.ScheduleKind
+	107, // 8: dueline.v1.ListJobsRequest.health:type_name -> dueline.v1.JobHealth
+	105, // 9: dueline.v1.ListJobsResponse.jobs:type_name -> dueline.v1.Job
+	105, // 10: dueline.v1.DeleteJobResponse.job:type_name -> dueline.v1.Job
+	105, // 11: dueline.v1.PauseJobResponse.job:type_name -> dueline.v1.Job
+	105, // 12: dueline.v1.ResumeJobResponse.job:type_name -> dueline.v1.Job
+	108, // 13: dueline.v1.ListRevisionsResponse.revisions:type_name -> dueline.v1.JobRevision
+	109, // 14: dueline.v1.ClaimDueResponse.claims:type_name -> dueline.v1.Claim
+	110, // 15: dueline.v1.ClaimDueResponse.skips:type_name -> dueline.v1.Skip
+	111, // 16: dueline.v1.RunNowResponse.status:type_name -> dueline.v1.JobStatus
+	112, // 17: dueline.v1.BackfillRequest.start:type_name -> google.protobuf.Timestamp
+	112, // 18: dueline.v1.BackfillRequest.end:type_name -> google.protobuf.Timestamp
+	110, // 19: dueline.v1.ListSkipsResponse.skips:type_name -> dueline.v1.Skip
+	112, // 20: dueline.v1.PreviewScheduleRequest.after:type_name -> google.protobuf.Timestamp
+	112, // 21: dueline.v1.PreviewScheduleRequest.anchor_at:type_name -> google.protobuf.Timestamp
+	112, // 22: dueline.v1.PreviewScheduleResponse.times:type_name -> google.protobuf.Timestamp
+	113, // 23: dueline.v1.EnqueueRequest.runs:type_name -> dueline.v1.NewRun
+	114, // 24: dueline.v1.EnqueueResponse.runs:type_name -> dueline.v1.EnqueuedRun
+	111, // 25: dueline.v1.GetRunResponse.status:type_name -> dueline.v1.JobStatus
+	115, // 26: dueline.v1.GetRunLogResponse.tries:type_name -> dueline.v1.TryLog
+	116, // 27: dueline.v1.GetRunLogResponse.state:type_name -> dueline.v1.JobState
+	116, // 28: dueline.v1.ListRunsRequest.state:type_name -> dueline.v1.JobState
+	101, // 29: dueline.v1.ListRunsRequest.tags:type_name -> dueline.v1.ListRunsRequest.TagsEntry
+	112, // 30: dueline.v1.ListRunsRequest.start:type_name -> google.protobuf.Timestamp
+	112, // 31: dueline.v1.ListRunsRequest.end:type_name -> google.protobuf.Timestamp
+	112, // 32: dueline.v1.ListRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
+	112, // 33: dueline.v1.ListRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
+	117, // 34: dueline.v1.ListRunsRequest.cancel_cause:type_name -> dueline.v1.CancelCause
+	111, // 35: dueline.v1.ListRunsResponse.runs:type_name -> dueline.v1.JobStatus
+	102, // 36: dueline.v1.ListFailuresRequest.tags:type_name -> dueline.v1.ListFailuresRequest.TagsEntry
+	118, // 37: dueline.v1.ListFailuresResponse.groups:type_name -> dueline.v1.FailureGroup
+	112, // 38: dueline.v1.UpdateRunRequest.run_at:type_name -> google.protobuf.Timestamp
+	111, // 39: dueline.v1.UpdateRunResponse.status:type_name -> dueline.v1.JobStatus
+	111, // 40: dueline.v1.CancelRunResponse.status:type_name -> dueline.v1.JobStatus
+	111, // 41: dueline.v1.RetryRunResponse.status:type_name -> dueline.v1.JobStatus
+	111, // 42: dueline.v1.RepeatRunResponse.status:type_name -> dueline.v1.JobStatus
+	116, // 43: dueline.v1.CancelRunsRequest.state:type_name -> dueline.v1.JobState
+	103, // 44: dueline.v1.CancelRunsRequest.tags:type_name -> dueline.v1.CancelRunsRequest.TagsEntry
+	112, // 45: dueline.v1.CancelRunsRequest.start:type_name -> google.protobuf.Timestamp
+	112, // 46: dueline.v1.CancelRunsRequest.end:type_name -> google.protobuf.Timestamp
+	112, // 47: dueline.v1.CancelRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
+	112, // 48: dueline.v1.CancelRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
+	117, // 49: dueline.v1.CancelRunsRequest.cancel_cause:type_name -> dueline.v1.CancelCause
+	116, // 50: dueline.v1.RetryRunsRequest.state:type_name -> dueline.v1.JobState
+	104, // 51: dueline.v1.RetryRunsRequest.tags:type_name -> dueline.v1.RetryRunsRequest.TagsEntry
+	112, // 52: dueline.v1.RetryRunsRequest.start:type_name -> google.protobuf.Timestamp
+	112, // 53: dueline.v1.RetryRunsRequest.end:type_name -> google.protobuf.Timestamp
+	112, // 54: dueline.v1.RetryRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
+	112, // 55: dueline.v1.RetryRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
+	117, // 56: dueline.v1.RetryRunsRequest.cancel_cause:type_name -> dueline.v1.CancelCause
+	119, // 57: dueline.v1.UpdateQueueRequest.rate_limit:type_name -> dueline.v1.RateLimit
+	120, // 58: dueline.v1.UpdateQueueResponse.queue:type_name -> dueline.v1.Queue
+	120, // 59: dueline.v1.ListQueuesResponse.queues:type_name -> dueline.v1.Queue
+	121, // 60: dueline.v1.ExplainResponse.reasons:type_name -> dueline.v1.Reason
+	122, // 61: dueline.v1.ReserveRunRequest.worker:type_name -> dueline.v1.Worker
+	123, // 62: dueline.v1.ReserveRunResponse.runs:type_name -> dueline.v1.JobPayload
+	124, // 63: dueline.v1.ReportResultRequest.results:type_name -> dueline.v1.RunResult
+	125, // 64: dueline.v1.ReportResultResponse.acks:type_name -> dueline.v1.ResultAck
+	126, // 65: dueline.v1.HeartbeatRequest.leases:type_name -> dueline.v1.Lease
+	127, // 66: dueline.v1.HeartbeatResponse.leases:type_name -> dueline.v1.LeaseStatus
+	122, // 67: dueline.v1.SubscribeRequest.worker:type_name -> dueline.v1.Worker
+	124, // 68: dueline.v1.SubscribeRequest.results:type_name -> dueline.v1.RunResult
+	126, // 69: dueline.v1.SubscribeRequest.leases:type_name -> dueline.v1.Lease
 	62,  // 70: dueline.v1.SubscribeRequest.steps:type_name -> dueline.v1.StepCall
 	77,  // 71: dueline.v1.StepCall.step:type_name -> dueline.v1.StoreStepRequest
 	79,  // 72: dueline.v1.StepCall.wait:type_name -> dueline.v1.StartWaitRequest
-	122, // 73: dueline.v1.StepAck.wait:type_name -> dueline.v1.Step
-	117, // 74: dueline.v1.SubscribeResponse.runs:type_name -> dueline.v1.JobPayload
-	119, // 75: dueline.v1.SubscribeResponse.acks:type_name -> dueline.v1.ResultAck
-	121, // 76: dueline.v1.SubscribeResponse.leases:type_name -> dueline.v1.LeaseStatus
+	128, // 73: dueline.v1.StepAck.wait:type_name -> dueline.v1.Step
+	123, // 74: dueline.v1.SubscribeResponse.runs:type_name -> dueline.v1.JobPayload
+	125, // 75: dueline.v1.SubscribeResponse.acks:type_name -> dueline.v1.ResultAck
+	127, // 76: dueline.v1.SubscribeResponse.leases:type_name -> dueline.v1.LeaseStatus
 	63,  // 77: dueline.v1.SubscribeResponse.step_acks:type_name -> dueline.v1.StepAck
-	123, // 78: dueline.v1.ListWorkersResponse.workers:type_name -> dueline.v1.WorkerStatus
-	124, // 79: dueline.v1.ListEventsResponse.events:type_name -> dueline.v1.Event
-	122, // 80: dueline.v1.ListStepsResponse.steps:type_name -> dueline.v1.Step
-	125, // 81: dueline.v1.ListDependenciesResponse.dependencies:type_name -> dueline.v1.Dependency
-	126, // 82: dueline.v1.StoreStepRequest.outcome:type_name -> dueline.v1.Outcome
-	127, // 83: dueline.v1.StoreStepRequest.retry_policy:type_name -> dueline.v1.RetryPolicy
-	122, // 84: dueline.v1.StoreStepResponse.step:type_name -> dueline.v1.Step
-	128, // 85: dueline.v1.StartWaitRequest.kind:type_name -> dueline.v1.StepKind
-	106, // 86: dueline.v1.StartWaitRequest.deadline_at:type_name -> google.protobuf.Timestamp
-	107, // 87: dueline.v1.StartWaitRequest.children:type_name -> dueline.v1.NewRun
-	129, // 88: dueline.v1.StartWaitRequest.events:type_name -> dueline.v1.AwaitedEvent
-	122, // 89: dueline.v1.StartWaitResponse.step:type_name -> dueline.v1.Step
-	107, // 90: dueline.v1.AddChildRequest.child:type_name -> dueline.v1.NewRun
-	130, // 91: dueline.v1.ApplyManifestRequest.manifest:type_name -> dueline.v1.AppManifest
-	131, // 92: dueline.v1.ListAppsResponse.apps:type_name -> dueline.v1.App
-	105, // 93: dueline.v1.InvokeCapabilityResponse.status:type_name -> dueline.v1.JobStatus
-	106, // 94: dueline.v1.AdvanceClockResponse.now:type_name -> google.protobuf.Timestamp
-	0,   // 95: dueline.v1.SchedulerService.UpsertJob:input_type -> dueline.v1.UpsertJobRequest
-	2,   // 96: dueline.v1.SchedulerService.SyncJobs:input_type -> dueline.v1.SyncJobsRequest
-	5,   // 97: dueline.v1.SchedulerService.GetJob:input_type -> dueline.v1.GetJobRequest
-	7,   // 98: dueline.v1.SchedulerService.ListJobs:input_type -> dueline.v1.ListJobsRequest
-	9,   // 99: dueline.v1.SchedulerService.DeleteJob:input_type -> dueline.v1.DeleteJobRequest
-	11,  // 100: dueline.v1.SchedulerService.PauseJob:input_type -> dueline.v1.PauseJobRequest
-	13,  // 101: dueline.v1.SchedulerService.ResumeJob:input_type -> dueline.v1.ResumeJobRequest
-	15,  // 102: dueline.v1.SchedulerService.ListRevisions:input_type -> dueline.v1.ListRevisionsRequest
-	17,  // 103: dueline.v1.SchedulerService.ClaimDue:input_type -> dueline.v1.ClaimDueRequest
-	19,  // 104: dueline.v1.SchedulerService.RunNow:input_type -> dueline.v1.RunNowRequest
-	21,  // 105: dueline.v1.SchedulerService.Backfill:input_type -> dueline.v1.BackfillRequest
-	23,  // 106: dueline.v1.SchedulerService.ListSkips:input_type -> dueline.v1.ListSkipsRequest
-	25,  // 107: dueline.v1.SchedulerService.PreviewSchedule:input_type -> dueline.v1.PreviewScheduleRequest
-	27,  // 108: dueline.v1.SchedulerService.Enqueue:input_type -> dueline.v1.EnqueueRequest
-	29,  // 109: dueline.v1.SchedulerService.GetRun:input_type -> dueline.v1.GetRunRequest
-	31,  // 110: dueline.v1.SchedulerService.GetRunLog:input_type -> dueline.v1.GetRunLogRequest
-	33,  // 111: dueline.v1.SchedulerService.ListRuns:input_type -> dueline.v1.ListRunsRequest
-	35,  // 112: dueline.v1.SchedulerService.ListFailures:input_type -> dueline.v1.ListFailuresRequest
-	37,  // 113: dueline.v1.SchedulerService.UpdateRun:input_type -> dueline.v1.UpdateRunRequest
-	39,  // 114: dueline.v1.SchedulerService.CancelRun:input_type -> dueline.v1.CancelRunRequest
-	41,  // 115: dueline.v1.SchedulerService.RetryRun:input_type -> dueline.v1.RetryRunRequest
-	43,  // 116: dueline.v1.SchedulerService.RepeatRun:input_type -> dueline.v1.RepeatRunRequest
-	45,  // 117: dueline.v1.SchedulerService.CancelRuns:input_type -> dueline.v1.CancelRunsRequest
-	47,  // 118: dueline.v1.SchedulerService.RetryRuns:input_type -> dueline.v1.RetryRunsRequest
-	49,  // 119: dueline.v1.SchedulerService.UpdateQueue:input_type -> dueline.v1.UpdateQueueRequest
-	51,  // 120: dueline.v1.SchedulerService.ListQueues:input_type -> dueline.v1.ListQueuesRequest
-	53,  // 121: dueline.v1.SchedulerService.Explain:input_type -> dueline.v1.ExplainRequest
-	55,  // 122: dueline.v1.SchedulerService.ReserveRun:input_type -> dueline.v1.ReserveRunRequest
-	57,  // 123: dueline.v1.SchedulerService.ReportResult:input_type -> dueline.v1.ReportResultRequest
-	59,  // 124: dueline.v1.SchedulerService.Heartbeat:input_type -> dueline.v1.HeartbeatRequest
-	61,  // 125: dueline.v1.SchedulerService.Subscribe:input_type -> dueline.v1.SubscribeRequest
-	65,  // 126: dueline.v1.SchedulerService.ListWorkers:input_type -> dueline.v1.ListWorkersRequest
-	67,  // 127: dueline.v1.SchedulerService.SignalRun:input_type -> dueline.v1.SignalRunRequest
-	73,  // 128: dueline.v1.SchedulerService.ListSteps:input_type -> dueline.v1.ListStepsRequest
-	75,  // 129: dueline.v1.SchedulerService.ListDependencies:input_type -> dueline.v1.ListDependenciesRequest
-	77,  // 130: dueline.v1.SchedulerService.StoreStep:input_type -> dueline.v1.StoreStepRequest
-	79,  // 131: dueline.v1.SchedulerService.StartWait:input_type -> dueline.v1.StartWaitRequest
-	81,  // 132: dueline.v1.SchedulerService.AddChild:input_type -> dueline.v1.AddChildRequest
-	69,  // 133: dueline.v1.SchedulerService.PublishEvent:input_type -> dueline.v1.PublishEventRequest
-	71,  // 134: dueline.v1.SchedulerService.ListEvents:input_type -> dueline.v1.ListEventsRequest
-	83,  // 135: dueline.v1.SchedulerService.ApplyManifest:input_type -> dueline.v1.ApplyManifestRequest
-	85,  // 136: dueline.v1.SchedulerService.ListApps:input_type -> dueline.v1.ListAppsRequest
-	87,  // 137: dueline.v1.SchedulerService.DeleteApp:input_type -> dueline.v1.DeleteAppRequest
-	89,  // 138: dueline.v1.SchedulerService.InvokeCapability:input_type -> dueline.v1.InvokeCapabilityRequest
-	91,  // 139: dueline.v1.SchedulerService.AdvanceClock:input_type -> dueline.v1.AdvanceClockRequest
-	93,  // 140: dueline.v1.SchedulerService.GetServerInfo:input_type -> dueline.v1.GetServerInfoRequest
-	1,   // 141: dueline.v1.SchedulerService.UpsertJob:output_type -> dueline.v1.UpsertJobResponse
-	3,   // 142: dueline.v1.SchedulerService.SyncJobs:output_type -> dueline.v1.SyncJobsResponse
-	6,   // 143: dueline.v1.SchedulerService.GetJob:output_type -> dueline.v1.GetJobResponse
-	8,   // 144: dueline.v1.SchedulerService.ListJobs:output_type -> dueline.v1.ListJobsResponse
-	10,  // 145: dueline.v1.SchedulerService.DeleteJob:output_type -> dueline.v1.DeleteJobResponse
-	12,  // 146: dueline.v1.SchedulerService.PauseJob:output_type -> dueline.v1.PauseJobResponse
-	14,  // 147: dueline.v1.SchedulerService.ResumeJob:output_type -> dueline.v1.ResumeJobResponse
-	16,  // 148: dueline.v1.SchedulerService.ListRevisions:output_type -> dueline.v1.ListRevisionsResponse
-	18,  // 149: dueline.v1.SchedulerService.ClaimDue:output_type -> dueline.v1.ClaimDueResponse
-	20,  // 150: dueline.v1.SchedulerService.RunNow:output_type -> dueline.v1.RunNowResponse
-	22,  // 151: dueline.v1.SchedulerService.Backfill:output_type -> dueline.v1.BackfillResponse
-	24,  // 152: dueline.v1.SchedulerService.ListSkips:output_type -> dueline.v1.ListSkipsResponse
-	26,  // 153: dueline.v1.SchedulerService.PreviewSchedule:output_type -> dueline.v1.PreviewScheduleResponse
-	28,  // 154: dueline.v1.SchedulerService.Enqueue:output_type -> dueline.v1.EnqueueResponse
-	30,  // 155: dueline.v1.SchedulerService.GetRun:output_type -> dueline.v1.GetRunResponse
-	32,  // 156: dueline.v1.SchedulerService.GetRunLog:output_type -> dueline.v1.GetRunLogResponse
-	34,  // 157: dueline.v1.SchedulerService.ListRuns:output_type -> dueline.v1.ListRunsResponse
-	36,  // 158: dueline.v1.SchedulerService.ListFailures:output_type -> dueline.v1.ListFailuresResponse
-	38,  // 159: dueline.v1.SchedulerService.UpdateRun:output_type -> dueline.v1.UpdateRunResponse
-	40,  // 160: dueline.v1.SchedulerService.CancelRun:output_type -> dueline.v1.CancelRunResponse
-	42,  // 161: dueline.v1.SchedulerService.RetryRun:output_type -> dueline.v1.RetryRunResponse
-	44,  // 162: dueline.v1.SchedulerService.RepeatRun:output_type -> dueline.v1.RepeatRunResponse
-	46,  // 163: dueline.v1.SchedulerService.CancelRuns:output_type -> dueline.v1.CancelRunsResponse
-	48,  // 164: dueline.v1.SchedulerService.RetryRuns:output_type -> dueline.v1.RetryRunsResponse
-	50,  // 165: dueline.v1.SchedulerService.UpdateQueue:output_type -> dueline.v1.UpdateQueueResponse
-	52,  // 166: dueline.v1.SchedulerService.ListQueues:output_type -> dueline.v1.ListQueuesResponse
-	54,  // 167: dueline.v1.SchedulerService.Explain:output_type -> dueline.v1.ExplainResponse
-	56,  // 168: dueline.v1.SchedulerService.ReserveRun:output_type -> dueline.v1.ReserveRunResponse
-	58,  // 169: dueline.v1.SchedulerService.ReportResult:output_type -> dueline.v1.ReportResultResponse
-	60,  // 170: dueline.v1.SchedulerService.Heartbeat:output_type -> dueline.v1.HeartbeatResponse
-	64,  // 171: dueline.v1.SchedulerService.Subscribe:output_type -> dueline.v1.SubscribeResponse
-	66,  // 172: dueline.v1.SchedulerService.ListWorkers:output_type -> dueline.v1.ListWorkersResponse
-	68,  // 173: dueline.v1.SchedulerService.SignalRun:output_type -> dueline.v1.SignalRunResponse
-	74,  // 174: dueline.v1.SchedulerService.ListSteps:output_type -> dueline.v1.ListStepsResponse
-	76,  // 175: dueline.v1.SchedulerService.ListDependencies:output_type -> dueline.v1.ListDependenciesResponse
-	78,  // 176: dueline.v1.SchedulerService.StoreStep:output_type -> dueline.v1.StoreStepResponse
-	80,  // 177: dueline.v1.SchedulerService.StartWait:output_type -> dueline.v1.StartWaitResponse
-	82,  // 178: dueline.v1.SchedulerService.AddChild:output_type -> dueline.v1.AddChildResponse
-	70,  // 179: dueline.v1.SchedulerService.PublishEvent:output_type -> dueline.v1.PublishEventResponse
-	72,  // 180: dueline.v1.SchedulerService.ListEvents:output_type -> dueline.v1.ListEventsResponse
-	84,  // 181: dueline.v1.SchedulerService.ApplyManifest:output_type -> dueline.v1.ApplyManifestResponse
-	86,  // 182: dueline.v1.SchedulerService.ListApps:output_type -> dueline.v1.ListAppsResponse
-	88,  // 183: dueline.v1.SchedulerService.DeleteApp:output_type -> dueline.v1.DeleteAppResponse
-	90,  // 184: dueline.v1.SchedulerService.InvokeCapability:output_type -> dueline.v1.InvokeCapabilityResponse
-	92,  // 185: dueline.v1.SchedulerService.AdvanceClock:output_type -> dueline.v1.AdvanceClockResponse
-	94,  // 186: dueline.v1.SchedulerService.GetServerInfo:output_type -> dueline.v1.GetServerInfoResponse
-	141, // [141:187] is the sub-list for method output_type
-	95,  // [95:141] is the sub-list for method input_type
-	95,  // [95:95] is the sub-list for extension type_name
-	95,  // [95:95] is the sub-list for extension extendee
-	0,   // [0:95] is the sub-list for field type_name
+	129, // 78: dueline.v1.ListWorkersResponse.workers:type_name -> dueline.v1.WorkerStatus
+	130, // 79: dueline.v1.ListEventsResponse.events:type_name -> dueline.v1.Event
+	128, // 80: dueline.v1.ListStepsResponse.steps:type_name -> dueline.v1.Step
+	131, // 81: dueline.v1.ListDependenciesResponse.dependencies:type_name -> dueline.v1.Dependency
+	132, // 82: dueline.v1.StoreStepRequest.outcome:type_name -> dueline.v1.Outcome
+	133, // 83: dueline.v1.StoreStepRequest.retry_policy:type_name -> dueline.v1.RetryPolicy
+	128, // 84: dueline.v1.StoreStepResponse.step:type_name -> dueline.v1.Step
+	134, // 85: dueline.v1.StartWaitRequest.kind:type_name -> dueline.v1.StepKind
+	112, // 86: dueline.v1.StartWaitRequest.deadline_at:type_name -> google.protobuf.Timestamp
+	113, // 87: dueline.v1.StartWaitRequest.children:type_name -> dueline.v1.NewRun
+	135, // 88: dueline.v1.StartWaitRequest.events:type_name -> dueline.v1.AwaitedEvent
+	128, // 89: dueline.v1.StartWaitResponse.step:type_name -> dueline.v1.Step
+	113, // 90: dueline.v1.AddChildRequest.child:type_name -> dueline.v1.NewRun
+	136, // 91: dueline.v1.ApplyManifestRequest.manifest:type_name -> dueline.v1.AppManifest
+	137, // 92: dueline.v1.ListAppsResponse.apps:type_name -> dueline.v1.App
+	111, // 93: dueline.v1.InvokeCapabilityResponse.status:type_name -> dueline.v1.JobStatus
+	112, // 94: dueline.v1.AdvanceClockResponse.now:type_name -> google.protobuf.Timestamp
+	112, // 95: dueline.v1.PauseRequest.until_at:type_name -> google.protobuf.Timestamp
+	138, // 96: dueline.v1.PauseResponse.pause:type_name -> dueline.v1.Pause
+	138, // 97: dueline.v1.ListPausesResponse.pauses:type_name -> dueline.v1.Pause
+	0,   // 98: dueline.v1.SchedulerService.UpsertJob:input_type -> dueline.v1.UpsertJobRequest
+	2,   // 99: dueline.v1.SchedulerService.SyncJobs:input_type -> dueline.v1.SyncJobsRequest
+	5,   // 100: dueline.v1.SchedulerService.GetJob:input_type -> dueline.v1.GetJobRequest
+	7,   // 101: dueline.v1.SchedulerService.ListJobs:input_type -> dueline.v1.ListJobsRequest
+	9,   // 102: dueline.v1.SchedulerService.DeleteJob:input_type -> dueline.v1.DeleteJobRequest
+	11,  // 103: dueline.v1.SchedulerService.PauseJob:input_type -> dueline.v1.PauseJobRequest
+	13,  // 104: dueline.v1.SchedulerService.ResumeJob:input_type -> dueline.v1.ResumeJobRequest
+	15,  // 105: dueline.v1.SchedulerService.ListRevisions:input_type -> dueline.v1.ListRevisionsRequest
+	17,  // 106: dueline.v1.SchedulerService.ClaimDue:input_type -> dueline.v1.ClaimDueRequest
+	19,  // 107: dueline.v1.SchedulerService.RunNow:input_type -> dueline.v1.RunNowRequest
+	21,  // 108: dueline.v1.SchedulerService.Backfill:input_type -> dueline.v1.BackfillRequest
+	23,  // 109: dueline.v1.SchedulerService.ListSkips:input_type -> dueline.v1.ListSkipsRequest
+	25,  // 110: dueline.v1.SchedulerService.PreviewSchedule:input_type -> dueline.v1.PreviewScheduleRequest
+	27,  // 111: dueline.v1.SchedulerService.Enqueue:input_type -> dueline.v1.EnqueueRequest
+	29,  // 112: dueline.v1.SchedulerService.GetRun:input_type -> dueline.v1.GetRunRequest
+	31,  // 113: dueline.v1.SchedulerService.GetRunLog:input_type -> dueline.v1.GetRunLogRequest
+	33,  // 114: dueline.v1.SchedulerService.ListRuns:input_type -> dueline.v1.ListRunsRequest
+	35,  // 115: dueline.v1.SchedulerService.ListFailures:input_type -> dueline.v1.ListFailuresRequest
+	37,  // 116: dueline.v1.SchedulerService.UpdateRun:input_type -> dueline.v1.UpdateRunRequest
+	39,  // 117: dueline.v1.SchedulerService.CancelRun:input_type -> dueline.v1.CancelRunRequest
+	41,  // 118: dueline.v1.SchedulerService.RetryRun:input_type -> dueline.v1.RetryRunRequest
+	43,  // 119: dueline.v1.SchedulerService.RepeatRun:input_type -> dueline.v1.RepeatRunRequest
+	45,  // 120: dueline.v1.SchedulerService.CancelRuns:input_type -> dueline.v1.CancelRunsRequest
+	47,  // 121: dueline.v1.SchedulerService.RetryRuns:input_type -> dueline.v1.RetryRunsRequest
+	49,  // 122: dueline.v1.SchedulerService.UpdateQueue:input_type -> dueline.v1.UpdateQueueRequest
+	95,  // 123: dueline.v1.SchedulerService.Pause:input_type -> dueline.v1.PauseRequest
+	97,  // 124: dueline.v1.SchedulerService.Resume:input_type -> dueline.v1.ResumeRequest
+	99,  // 125: dueline.v1.SchedulerService.ListPauses:input_type -> dueline.v1.ListPausesRequest
+	51,  // 126: dueline.v1.SchedulerService.ListQueues:input_type -> dueline.v1.ListQueuesRequest
+	53,  // 127: dueline.v1.SchedulerService.Explain:input_type -> dueline.v1.ExplainRequest
+	55,  // 128: dueline.v1.SchedulerService.ReserveRun:input_type -> dueline.v1.ReserveRunRequest
+	57,  // 129: dueline.v1.SchedulerService.ReportResult:input_type -> dueline.v1.ReportResultRequest
+	59,  // 130: dueline.v1.SchedulerService.Heartbeat:input_type -> dueline.v1.HeartbeatRequest
+	61,  // 131: dueline.v1.SchedulerService.Subscribe:input_type -> dueline.v1.SubscribeRequest
+	65,  // 132: dueline.v1.SchedulerService.ListWorkers:input_type -> dueline.v1.ListWorkersRequest
+	67,  // 133: dueline.v1.SchedulerService.SignalRun:input_type -> dueline.v1.SignalRunRequest
+	73,  // 134: dueline.v1.SchedulerService.ListSteps:input_type -> dueline.v1.ListStepsRequest
+	75,  // 135: dueline.v1.SchedulerService.ListDependencies:input_type -> dueline.v1.ListDependenciesRequest
+	77,  // 136: dueline.v1.SchedulerService.StoreStep:input_type -> dueline.v1.StoreStepRequest
+	79,  // 137: dueline.v1.SchedulerService.StartWait:input_type -> dueline.v1.StartWaitRequest
+	81,  // 138: dueline.v1.SchedulerService.AddChild:input_type -> dueline.v1.AddChildRequest
+	69,  // 139: dueline.v1.SchedulerService.PublishEvent:input_type -> dueline.v1.PublishEventRequest
+	71,  // 140: dueline.v1.SchedulerService.ListEvents:input_type -> dueline.v1.ListEventsRequest
+	83,  // 141: dueline.v1.SchedulerService.ApplyManifest:input_type -> dueline.v1.ApplyManifestRequest
+	85,  // 142: dueline.v1.SchedulerService.ListApps:input_type -> dueline.v1.ListAppsRequest
+	87,  // 143: dueline.v1.SchedulerService.DeleteApp:input_type -> dueline.v1.DeleteAppRequest
+	89,  // 144: dueline.v1.SchedulerService.InvokeCapability:input_type -> dueline.v1.InvokeCapabilityRequest
+	91,  // 145: dueline.v1.SchedulerService.AdvanceClock:input_type -> dueline.v1.AdvanceClockRequest
+	93,  // 146: dueline.v1.SchedulerService.GetServerInfo:input_type -> dueline.v1.GetServerInfoRequest
+	1,   // 147: dueline.v1.SchedulerService.UpsertJob:output_type -> dueline.v1.UpsertJobResponse
+	3,   // 148: dueline.v1.SchedulerService.SyncJobs:output_type -> dueline.v1.SyncJobsResponse
+	6,   // 149: dueline.v1.SchedulerService.GetJob:output_type -> dueline.v1.GetJobResponse
+	8,   // 150: dueline.v1.SchedulerService.ListJobs:output_type -> dueline.v1.ListJobsResponse
+	10,  // 151: dueline.v1.SchedulerService.DeleteJob:output_type -> dueline.v1.DeleteJobResponse
+	12,  // 152: dueline.v1.SchedulerService.PauseJob:output_type -> dueline.v1.PauseJobResponse
+	14,  // 153: dueline.v1.SchedulerService.ResumeJob:output_type -> dueline.v1.ResumeJobResponse
+	16,  // 154: dueline.v1.SchedulerService.ListRevisions:output_type -> dueline.v1.ListRevisionsResponse
+	18,  // 155: dueline.v1.SchedulerService.ClaimDue:output_type -> dueline.v1.ClaimDueResponse
+	20,  // 156: dueline.v1.SchedulerService.RunNow:output_type -> dueline.v1.RunNowResponse
+	22,  // 157: dueline.v1.SchedulerService.Backfill:output_type -> dueline.v1.BackfillResponse
+	24,  // 158: dueline.v1.SchedulerService.ListSkips:output_type -> dueline.v1.ListSkipsResponse
+	26,  // 159: dueline.v1.SchedulerService.PreviewSchedule:output_type -> dueline.v1.PreviewScheduleResponse
+	28,  // 160: dueline.v1.SchedulerService.Enqueue:output_type -> dueline.v1.EnqueueResponse
+	30,  // 161: dueline.v1.SchedulerService.GetRun:output_type -> dueline.v1.GetRunResponse
+	32,  // 162: dueline.v1.SchedulerService.GetRunLog:output_type -> dueline.v1.GetRunLogResponse
+	34,  // 163: dueline.v1.SchedulerService.ListRuns:output_type -> dueline.v1.ListRunsResponse
+	36,  // 164: dueline.v1.SchedulerService.ListFailures:output_type -> dueline.v1.ListFailuresResponse
+	38,  // 165: dueline.v1.SchedulerService.UpdateRun:output_type -> dueline.v1.UpdateRunResponse
+	40,  // 166: dueline.v1.SchedulerService.CancelRun:output_type -> dueline.v1.CancelRunResponse
+	42,  // 167: dueline.v1.SchedulerService.RetryRun:output_type -> dueline.v1.RetryRunResponse
+	44,  // 168: dueline.v1.SchedulerService.RepeatRun:output_type -> dueline.v1.RepeatRunResponse
+	46,  // 169: dueline.v1.SchedulerService.CancelRuns:output_type -> dueline.v1.CancelRunsResponse
+	48,  // 170: dueline.v1.SchedulerService.RetryRuns:output_type -> dueline.v1.RetryRunsResponse
+	50,  // 171: dueline.v1.SchedulerService.UpdateQueue:output_type -> dueline.v1.UpdateQueueResponse
+	96,  // 172: dueline.v1.SchedulerService.Pause:output_type -> dueline.v1.PauseResponse
+	98,  // 173: dueline.v1.SchedulerService.Resume:output_type -> dueline.v1.ResumeResponse
+	100, // 174: dueline.v1.SchedulerService.ListPauses:output_type -> dueline.v1.ListPausesResponse
+	52,  // 175: dueline.v1.SchedulerService.ListQueues:output_type -> dueline.v1.ListQueuesResponse
+	54,  // 176: dueline.v1.SchedulerService.Explain:output_type -> dueline.v1.ExplainResponse
+	56,  // 177: dueline.v1.SchedulerService.ReserveRun:output_type -> dueline.v1.ReserveRunResponse
+	58,  // 178: dueline.v1.SchedulerService.ReportResult:output_type -> dueline.v1.ReportResultResponse
+	60,  // 179: dueline.v1.SchedulerService.Heartbeat:output_type -> dueline.v1.HeartbeatResponse
+	64,  // 180: dueline.v1.SchedulerService.Subscribe:output_type -> dueline.v1.SubscribeResponse
+	66,  // 181: dueline.v1.SchedulerService.ListWorkers:output_type -> dueline.v1.ListWorkersResponse
+	68,  // 182: dueline.v1.SchedulerService.SignalRun:output_type -> dueline.v1.SignalRunResponse
+	74,  // 183: dueline.v1.SchedulerService.ListSteps:output_type -> dueline.v1.ListStepsResponse
+	76,  // 184: dueline.v1.SchedulerService.ListDependencies:output_type -> dueline.v1.ListDependenciesResponse
+	78,  // 185: dueline.v1.SchedulerService.StoreStep:output_type -> dueline.v1.StoreStepResponse
+	80,  // 186: dueline.v1.SchedulerService.StartWait:output_type -> dueline.v1.StartWaitResponse
+	82,  // 187: dueline.v1.SchedulerService.AddChild:output_type -> dueline.v1.AddChildResponse
+	70,  // 188: dueline.v1.SchedulerService.PublishEvent:output_type -> dueline.v1.PublishEventResponse
+	72,  // 189: dueline.v1.SchedulerService.ListEvents:output_type -> dueline.v1.ListEventsResponse
+	84,  // 190: dueline.v1.SchedulerService.ApplyManifest:output_type -> dueline.v1.ApplyManifestResponse
+	86,  // 191: dueline.v1.SchedulerService.ListApps:output_type -> dueline.v1.ListAppsResponse
+	88,  // 192: dueline.v1.SchedulerService.DeleteApp:output_type -> dueline.v1.DeleteAppResponse
+	90,  // 193: dueline.v1.SchedulerService.InvokeCapability:output_type -> dueline.v1.InvokeCapabilityResponse
+	92,  // 194: dueline.v1.SchedulerService.AdvanceClock:output_type -> dueline.v1.AdvanceClockResponse
+	94,  // 195: dueline.v1.SchedulerService.GetServerInfo:output_type -> dueline.v1.GetServerInfoResponse
+	147, // [147:196] is the sub-list for method output_type
+	98,  // [98:147] is the sub-list for method input_type
+	98,  // [98:98] is the sub-list for extension type_name
+	98,  // [98:98] is the sub-list for extension extendee
+	0,   // [0:98] is the sub-list for field type_name
 }
 
 func init() { file_dueline_v1_service_proto_init() }
@@ -7978,6 +8395,7 @@ func file_dueline_v1_service_proto_init() {
 	file_dueline_v1_event_proto_init()
 	file_dueline_v1_failure_proto_init()
 	file_dueline_v1_job_proto_init()
+	file_dueline_v1_limit_proto_init()
 	file_dueline_v1_manifest_proto_init()
 	file_dueline_v1_payload_proto_init()
 	file_dueline_v1_queue_proto_init()
@@ -8010,13 +8428,15 @@ func file_dueline_v1_service_proto_init() {
 		(*StartWaitRequest_DeadlineAt)(nil),
 	}
 	file_dueline_v1_service_proto_msgTypes[81].OneofWrappers = []any{}
+	file_dueline_v1_service_proto_msgTypes[95].OneofWrappers = []any{}
+	file_dueline_v1_service_proto_msgTypes[97].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_dueline_v1_service_proto_rawDesc), len(file_dueline_v1_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   99,
+			NumMessages:   105,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -44,6 +44,9 @@ const (
 	SchedulerService_CancelRuns_FullMethodName       = "/dueline.v1.SchedulerService/CancelRuns"
 	SchedulerService_RetryRuns_FullMethodName        = "/dueline.v1.SchedulerService/RetryRuns"
 	SchedulerService_UpdateQueue_FullMethodName      = "/dueline.v1.SchedulerService/UpdateQueue"
+	SchedulerService_Pause_FullMethodName            = "/dueline.v1.SchedulerService/Pause"
+	SchedulerService_Resume_FullMethodName           = "/dueline.v1.SchedulerService/Resume"
+	SchedulerService_ListPauses_FullMethodName       = "/dueline.v1.SchedulerService/ListPauses"
 	SchedulerService_ListQueues_FullMethodName       = "/dueline.v1.SchedulerService/ListQueues"
 	SchedulerService_Explain_FullMethodName          = "/dueline.v1.SchedulerService/Explain"
 	SchedulerService_ReserveRun_FullMethodName       = "/dueline.v1.SchedulerService/ReserveRun"
@@ -158,6 +161,15 @@ type SchedulerServiceClient interface {
 	RetryRuns(ctx context.Context, in *RetryRunsRequest, opts ...grpc.CallOption) (*RetryRunsResponse, error)
 	// Changes a queue's settings on all servers. Unset fields stay.
 	UpdateQueue(ctx context.Context, in *UpdateQueueRequest, opts ...grpc.CallOption) (*UpdateQueueResponse, error)
+	// Starts no more runs of a type, a tenant or a key, on any server. Running
+	// tries go on, and no retry is spent. It replaces an earlier pause of the same
+	// thing. A token confined to a tenant may pause only that tenant's keys, and
+	// one confined to queues nothing.
+	Pause(ctx context.Context, in *PauseRequest, opts ...grpc.CallOption) (*PauseResponse, error)
+	// Ends a pause. Tokens are confined as for Pause.
+	Resume(ctx context.Context, in *ResumeRequest, opts ...grpc.CallOption) (*ResumeResponse, error)
+	// Lists the pauses in force.
+	ListPauses(ctx context.Context, in *ListPausesRequest, opts ...grpc.CallOption) (*ListPausesResponse, error)
 	// Lists queues by name, with their settings and counts.
 	ListQueues(ctx context.Context, in *ListQueuesRequest, opts ...grpc.CallOption) (*ListQueuesResponse, error)
 	// Says why a run or a job is not running, and what would let it.
@@ -483,6 +495,36 @@ func (c *schedulerServiceClient) UpdateQueue(ctx context.Context, in *UpdateQueu
 	return out, nil
 }
 
+func (c *schedulerServiceClient) Pause(ctx context.Context, in *PauseRequest, opts ...grpc.CallOption) (*PauseResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(PauseResponse)
+	err := c.cc.Invoke(ctx, SchedulerService_Pause_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *schedulerServiceClient) Resume(ctx context.Context, in *ResumeRequest, opts ...grpc.CallOption) (*ResumeResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ResumeResponse)
+	err := c.cc.Invoke(ctx, SchedulerService_Resume_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *schedulerServiceClient) ListPauses(ctx context.Context, in *ListPausesRequest, opts ...grpc.CallOption) (*ListPausesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListPausesResponse)
+	err := c.cc.Invoke(ctx, SchedulerService_ListPauses_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *schedulerServiceClient) ListQueues(ctx context.Context, in *ListQueuesRequest, opts ...grpc.CallOption) (*ListQueuesResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListQueuesResponse)
@@ -787,6 +829,15 @@ type SchedulerServiceServer interface {
 	RetryRuns(context.Context, *RetryRunsRequest) (*RetryRunsResponse, error)
 	// Changes a queue's settings on all servers. Unset fields stay.
 	UpdateQueue(context.Context, *UpdateQueueRequest) (*UpdateQueueResponse, error)
+	// Starts no more runs of a type, a tenant or a key, on any server. Running
+	// tries go on, and no retry is spent. It replaces an earlier pause of the same
+	// thing. A token confined to a tenant may pause only that tenant's keys, and
+	// one confined to queues nothing.
+	Pause(context.Context, *PauseRequest) (*PauseResponse, error)
+	// Ends a pause. Tokens are confined as for Pause.
+	Resume(context.Context, *ResumeRequest) (*ResumeResponse, error)
+	// Lists the pauses in force.
+	ListPauses(context.Context, *ListPausesRequest) (*ListPausesResponse, error)
 	// Lists queues by name, with their settings and counts.
 	ListQueues(context.Context, *ListQueuesRequest) (*ListQueuesResponse, error)
 	// Says why a run or a job is not running, and what would let it.
@@ -936,6 +987,15 @@ func (UnimplementedSchedulerServiceServer) RetryRuns(context.Context, *RetryRuns
 }
 func (UnimplementedSchedulerServiceServer) UpdateQueue(context.Context, *UpdateQueueRequest) (*UpdateQueueResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method UpdateQueue not implemented")
+}
+func (UnimplementedSchedulerServiceServer) Pause(context.Context, *PauseRequest) (*PauseResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Pause not implemented")
+}
+func (UnimplementedSchedulerServiceServer) Resume(context.Context, *ResumeRequest) (*ResumeResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Resume not implemented")
+}
+func (UnimplementedSchedulerServiceServer) ListPauses(context.Context, *ListPausesRequest) (*ListPausesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListPauses not implemented")
 }
 func (UnimplementedSchedulerServiceServer) ListQueues(context.Context, *ListQueuesRequest) (*ListQueuesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListQueues not implemented")
@@ -1471,6 +1531,60 @@ func _SchedulerService_UpdateQueue_Handler(srv interface{}, ctx context.Context,
 	return interceptor(ctx, in, info, handler)
 }
 
+func _SchedulerService_Pause_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PauseRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SchedulerServiceServer).Pause(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SchedulerService_Pause_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SchedulerServiceServer).Pause(ctx, req.(*PauseRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _SchedulerService_Resume_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ResumeRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SchedulerServiceServer).Resume(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SchedulerService_Resume_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SchedulerServiceServer).Resume(ctx, req.(*ResumeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _SchedulerService_ListPauses_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListPausesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SchedulerServiceServer).ListPauses(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SchedulerService_ListPauses_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SchedulerServiceServer).ListPauses(ctx, req.(*ListPausesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _SchedulerService_ListQueues_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ListQueuesRequest)
 	if err := dec(in); err != nil {
@@ -1944,6 +2058,18 @@ var SchedulerService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "UpdateQueue",
 			Handler:    _SchedulerService_UpdateQueue_Handler,
+		},
+		{
+			MethodName: "Pause",
+			Handler:    _SchedulerService_Pause_Handler,
+		},
+		{
+			MethodName: "Resume",
+			Handler:    _SchedulerService_Resume_Handler,
+		},
+		{
+			MethodName: "ListPauses",
+			Handler:    _SchedulerService_ListPauses_Handler,
 		},
 		{
 			MethodName: "ListQueues",

@@ -314,7 +314,7 @@ const (
 	ReasonCode_REASON_CODE_WORKERS_BUSY ReasonCode = 11
 	// The limit of its job, key or queue is reached.
 	ReasonCode_REASON_CODE_CONCURRENCY ReasonCode = 12
-	// The queue's rate limit is spent.
+	// The rate limit of its queue, or of one of its keys, is spent.
 	ReasonCode_REASON_CODE_RATE_LIMIT ReasonCode = 13
 	// It is running.
 	ReasonCode_REASON_CODE_RUNNING ReasonCode = 14
@@ -338,6 +338,8 @@ const (
 	ReasonCode_REASON_CODE_HANDLER_OVERRUN ReasonCode = 23
 	// It has been cancelled or has failed for good, and is undoing its steps.
 	ReasonCode_REASON_CODE_UNDOING ReasonCode = 29
+	// Its type, its tenant or one of its keys is paused.
+	ReasonCode_REASON_CODE_PAUSED ReasonCode = 35
 	// Its handler waits for an event, or the job listens for one.
 	ReasonCode_REASON_CODE_EVENT ReasonCode = 30
 )
@@ -370,6 +372,7 @@ var (
 		22: "REASON_CODE_TASK_CONFLICT",
 		23: "REASON_CODE_HANDLER_OVERRUN",
 		29: "REASON_CODE_UNDOING",
+		35: "REASON_CODE_PAUSED",
 		30: "REASON_CODE_EVENT",
 	}
 	ReasonCode_value = map[string]int32{
@@ -398,6 +401,7 @@ var (
 		"REASON_CODE_TASK_CONFLICT":     22,
 		"REASON_CODE_HANDLER_OVERRUN":   23,
 		"REASON_CODE_UNDOING":           29,
+		"REASON_CODE_PAUSED":            35,
 		"REASON_CODE_EVENT":             30,
 	}
 )
@@ -484,6 +488,10 @@ type JobStatus struct {
 	UniqueKey string `protobuf:"bytes,23,opt,name=unique_key,json=uniqueKey,proto3" json:"unique_key,omitempty"`
 	// As enqueued; may be empty.
 	ConcurrencyKey string `protobuf:"bytes,24,opt,name=concurrency_key,json=concurrencyKey,proto3" json:"concurrency_key,omitempty"`
+	// As enqueued.
+	Ordered bool `protobuf:"varint,51,opt,name=ordered,proto3" json:"ordered,omitempty"`
+	// As enqueued, with each cost filled in.
+	RateLimits []*KeyRateLimit `protobuf:"bytes,52,rep,name=rate_limits,json=rateLimits,proto3" json:"rate_limits,omitempty"`
 	// The run's own tags and those of its parent.
 	Tags map[string]string `protobuf:"bytes,50,rep,name=tags,proto3" json:"tags,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Absent is system scope; 0 is a tenant.
@@ -738,6 +746,20 @@ func (x *JobStatus) GetConcurrencyKey() string {
 		return x.ConcurrencyKey
 	}
 	return ""
+}
+
+func (x *JobStatus) GetOrdered() bool {
+	if x != nil {
+		return x.Ordered
+	}
+	return false
+}
+
+func (x *JobStatus) GetRateLimits() []*KeyRateLimit {
+	if x != nil {
+		return x.RateLimits
+	}
+	return nil
 }
 
 func (x *JobStatus) GetTags() map[string]string {
@@ -1202,7 +1224,7 @@ var File_dueline_v1_status_proto protoreflect.FileDescriptor
 const file_dueline_v1_status_proto_rawDesc = "" +
 	"\n" +
 	"\x17dueline/v1/status.proto\x12\n" +
-	"dueline.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc9\x0f\n" +
+	"dueline.v1\x1a\x16dueline/v1/limit.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9e\x10\n" +
 	"\tJobStatus\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x19\n" +
 	"\bjob_type\x18\x02 \x01(\tR\ajobType\x12*\n" +
@@ -1235,7 +1257,10 @@ const file_dueline_v1_status_proto_rawDesc = "" +
 	"timeout_ms\x18\x16 \x01(\x03R\ttimeoutMs\x12\x1d\n" +
 	"\n" +
 	"unique_key\x18\x17 \x01(\tR\tuniqueKey\x12'\n" +
-	"\x0fconcurrency_key\x18\x18 \x01(\tR\x0econcurrencyKey\x123\n" +
+	"\x0fconcurrency_key\x18\x18 \x01(\tR\x0econcurrencyKey\x12\x18\n" +
+	"\aordered\x183 \x01(\bR\aordered\x129\n" +
+	"\vrate_limits\x184 \x03(\v2\x18.dueline.v1.KeyRateLimitR\n" +
+	"rateLimits\x123\n" +
 	"\x04tags\x182 \x03(\v2\x1f.dueline.v1.JobStatus.TagsEntryR\x04tags\x12 \n" +
 	"\ttenant_id\x18\x19 \x01(\x03H\x02R\btenantId\x88\x01\x01\x12\x1d\n" +
 	"\n" +
@@ -1316,7 +1341,7 @@ const file_dueline_v1_status_proto_rawDesc = "" +
 	"\x11OUTCOME_CANCELLED\x10\x05\x12\x15\n" +
 	"\x11OUTCOME_TIMED_OUT\x10\x06\x12\x10\n" +
 	"\fOUTCOME_LOST\x10\a\x12\x15\n" +
-	"\x11OUTCOME_SUSPENDED\x10\b*\xe0\x05\n" +
+	"\x11OUTCOME_SUSPENDED\x10\b*\xf8\x05\n" +
 	"\n" +
 	"ReasonCode\x12\x1b\n" +
 	"\x17REASON_CODE_UNSPECIFIED\x10\x00\x12\x17\n" +
@@ -1344,7 +1369,8 @@ const file_dueline_v1_status_proto_rawDesc = "" +
 	"\x1dREASON_CODE_BLOCKED_BY_PARENT\x10\x15\x12\x1d\n" +
 	"\x19REASON_CODE_TASK_CONFLICT\x10\x16\x12\x1f\n" +
 	"\x1bREASON_CODE_HANDLER_OVERRUN\x10\x17\x12\x17\n" +
-	"\x13REASON_CODE_UNDOING\x10\x1d\x12\x15\n" +
+	"\x13REASON_CODE_UNDOING\x10\x1d\x12\x16\n" +
+	"\x12REASON_CODE_PAUSED\x10#\x12\x15\n" +
 	"\x11REASON_CODE_EVENT\x10\x1eB\x88\x01\n" +
 	"\x0ecom.dueline.v1B\vStatusProtoP\x01Z dueline/gen/dueline/v1;duelinev1\xa2\x02\x03DXX\xaa\x02\n" +
 	"Dueline.V1\xca\x02\n" +
@@ -1378,6 +1404,7 @@ var file_dueline_v1_status_proto_goTypes = []any{
 	nil,                           // 10: dueline.v1.JobStatus.TagsEntry
 	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
 	(*durationpb.Duration)(nil),   // 12: google.protobuf.Duration
+	(*KeyRateLimit)(nil),          // 13: dueline.v1.KeyRateLimit
 }
 var file_dueline_v1_status_proto_depIdxs = []int32{
 	2,  // 0: dueline.v1.JobStatus.state:type_name -> dueline.v1.JobState
@@ -1389,23 +1416,24 @@ var file_dueline_v1_status_proto_depIdxs = []int32{
 	11, // 6: dueline.v1.JobStatus.finished_at:type_name -> google.protobuf.Timestamp
 	11, // 7: dueline.v1.JobStatus.expires_at:type_name -> google.protobuf.Timestamp
 	6,  // 8: dueline.v1.JobStatus.run_info:type_name -> dueline.v1.RunInfo
-	10, // 9: dueline.v1.JobStatus.tags:type_name -> dueline.v1.JobStatus.TagsEntry
-	11, // 10: dueline.v1.JobStatus.scheduled_for:type_name -> google.protobuf.Timestamp
-	1,  // 11: dueline.v1.JobStatus.cancel_cause:type_name -> dueline.v1.CancelCause
-	7,  // 12: dueline.v1.JobStatus.progress:type_name -> dueline.v1.Progress
-	11, // 13: dueline.v1.JobStatus.start_deadline_at:type_name -> google.protobuf.Timestamp
-	0,  // 14: dueline.v1.JobStatus.undo_state:type_name -> dueline.v1.UndoState
-	11, // 15: dueline.v1.RunInfo.start:type_name -> google.protobuf.Timestamp
-	11, // 16: dueline.v1.RunInfo.end:type_name -> google.protobuf.Timestamp
-	3,  // 17: dueline.v1.RunInfo.outcome:type_name -> dueline.v1.Outcome
-	11, // 18: dueline.v1.TryLog.started_at:type_name -> google.protobuf.Timestamp
-	3,  // 19: dueline.v1.TryLog.outcome:type_name -> dueline.v1.Outcome
-	4,  // 20: dueline.v1.Reason.code:type_name -> dueline.v1.ReasonCode
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	13, // 9: dueline.v1.JobStatus.rate_limits:type_name -> dueline.v1.KeyRateLimit
+	10, // 10: dueline.v1.JobStatus.tags:type_name -> dueline.v1.JobStatus.TagsEntry
+	11, // 11: dueline.v1.JobStatus.scheduled_for:type_name -> google.protobuf.Timestamp
+	1,  // 12: dueline.v1.JobStatus.cancel_cause:type_name -> dueline.v1.CancelCause
+	7,  // 13: dueline.v1.JobStatus.progress:type_name -> dueline.v1.Progress
+	11, // 14: dueline.v1.JobStatus.start_deadline_at:type_name -> google.protobuf.Timestamp
+	0,  // 15: dueline.v1.JobStatus.undo_state:type_name -> dueline.v1.UndoState
+	11, // 16: dueline.v1.RunInfo.start:type_name -> google.protobuf.Timestamp
+	11, // 17: dueline.v1.RunInfo.end:type_name -> google.protobuf.Timestamp
+	3,  // 18: dueline.v1.RunInfo.outcome:type_name -> dueline.v1.Outcome
+	11, // 19: dueline.v1.TryLog.started_at:type_name -> google.protobuf.Timestamp
+	3,  // 20: dueline.v1.TryLog.outcome:type_name -> dueline.v1.Outcome
+	4,  // 21: dueline.v1.Reason.code:type_name -> dueline.v1.ReasonCode
+	22, // [22:22] is the sub-list for method output_type
+	22, // [22:22] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_dueline_v1_status_proto_init() }
@@ -1413,6 +1441,7 @@ func file_dueline_v1_status_proto_init() {
 	if File_dueline_v1_status_proto != nil {
 		return
 	}
+	file_dueline_v1_limit_proto_init()
 	file_dueline_v1_status_proto_msgTypes[0].OneofWrappers = []any{
 		(*JobStatus_Payload)(nil),
 		(*JobStatus_BinaryPayload)(nil),

@@ -262,8 +262,12 @@ type RunResult struct {
 	// With data_mismatch, the deploy window, counted from the run's first
 	// mismatch. Default 300,000; 0 to 100 years.
 	DeployWindowMs *int64 `protobuf:"varint,10,opt,name=deploy_window_ms,json=deployWindowMs,proto3,oneof" json:"deploy_window_ms,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// With RELEASED or FAILED, also pauses the run's concurrency key or, lacking
+	// one, its unshared rate keys. The pause lasts for delay_ms or min_delay_ms,
+	// or with neither until the run's retry is due. It never shortens a pause.
+	PauseKey      bool `protobuf:"varint,15,opt,name=pause_key,json=pauseKey,proto3" json:"pause_key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RunResult) Reset() {
@@ -364,6 +368,13 @@ func (x *RunResult) GetDeployWindowMs() int64 {
 		return *x.DeployWindowMs
 	}
 	return 0
+}
+
+func (x *RunResult) GetPauseKey() bool {
+	if x != nil {
+		return x.PauseKey
+	}
+	return false
 }
 
 // The server's answer to one RunResult, sent after the commit.
@@ -878,7 +889,7 @@ const file_dueline_v1_worker_proto_rawDesc = "" +
 	"\fretry_policy\x18\x01 \x01(\v2\x17.dueline.v1.RetryPolicyR\vretryPolicy\x12\x1d\n" +
 	"\n" +
 	"timeout_ms\x18\x02 \x01(\x03R\ttimeoutMs\x12\x16\n" +
-	"\x06module\x18\x03 \x01(\tR\x06module\"\x8f\x03\n" +
+	"\x06module\x18\x03 \x01(\tR\x06module\"\xac\x03\n" +
 	"\tRunResult\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12\x1f\n" +
 	"\vlease_token\x18\x02 \x01(\tR\n" +
@@ -892,7 +903,8 @@ const file_dueline_v1_worker_proto_rawDesc = "" +
 	"\vinterrupted\x18\b \x01(\bR\vinterrupted\x12#\n" +
 	"\rdata_mismatch\x18\t \x01(\bR\fdataMismatch\x12-\n" +
 	"\x10deploy_window_ms\x18\n" +
-	" \x01(\x03H\x01R\x0edeployWindowMs\x88\x01\x01B\v\n" +
+	" \x01(\x03H\x01R\x0edeployWindowMs\x88\x01\x01\x12\x1b\n" +
+	"\tpause_key\x18\x0f \x01(\bR\bpauseKeyB\v\n" +
 	"\t_delay_msB\x13\n" +
 	"\x11_deploy_window_ms\"\xa3\x01\n" +
 	"\tResultAck\x12\x15\n" +

@@ -7,6 +7,7 @@ from alembic import op
 
 from dueline.v1.job_pb2 import Job
 from dueline_server.store.migrations import define_enqueue_function, define_function
+from dueline_server.store.migrations.limit_tables import turn_slots_into_limits
 from dueline_server.store.migrations.run_tables import store_runs_once
 from dueline_server.store.migrations.steps import create_index, step
 from dueline_server.store.tables import Name, RowId, Uuid
@@ -28,6 +29,7 @@ def upgrade() -> None:
     store_runs_once()
     _hold_slots_past_timeouts()
     _index_runs_by_tag()
+    turn_slots_into_limits()
     _record_when_streams_opened()
     _store_events()
 
@@ -152,7 +154,7 @@ def _hold_slots_past_timeouts() -> None:
         "overruns",
         sa.Column("run_id", Uuid, primary_key=True),
         sa.Column("lease_token", sa.BigInteger, primary_key=True),
-        sa.Column("slot_key", Name, nullable=False),
+        sa.Column("slot_key", Name, primary_key=True),
         sa.Column("worker_id", Name, nullable=False),
         sa.Column("lease_ms", sa.BigInteger, nullable=False),
         sa.Column("expires_at", sa.BigInteger, nullable=False),

@@ -1,0 +1,1 @@
+"""Limits, the runs that hold or wait for them, and pauses."""

@@ -1,0 +1,196 @@
+"""The units that runs hold of limits, and those that are on their way back."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from dueline_server.domain.granting import BlockedRun, Hold
+from dueline_server.domain.runs import Phase
+from dueline_server.domain.times import MILLISECOND
+from dueline_server.store.changes import Due
+from dueline_server.store.db.statement import (
+    NOW,
+    Param,
+    Row,
+    Rows,
+    Statement,
+    any_row,
+    columns_of,
+    in_list,
+    in_query,
+)
+from dueline_server.store.db.transaction import Reply, Transaction
+from dueline_server.store.limits.waiters import BLOCKED_COLUMNS
+from dueline_server.store.runs import cascades
+from dueline_server.store.runs.lookup import seq_of
+from dueline_server.store.tables import holds, limits, returns, run_states
+
+_run, _hold, _return = run_states.c, holds.c, returns.c
+_of_runs = in_list(_hold.seq, "seqs")
+_of_rate = _hold.lapses_at.is_not(None)
+# `phase + 0` keeps the planner on the primary key.
+HAS_NOT_STARTED = (_run.phase + 0).between(Phase.BLOCKED.value, Phase.READY.value)
+_is_kept_by_run = sa.and_(_run.keeps_slot == 1, _run.slot_key + "" == _hold.limit_name)
+# A job's slot that a suspended run keeps.
+IS_KEPT = any_row(
+    sa.select(_run.seq).where(_run.seq == _hold.seq, _is_kept_by_run).correlate(holds)
+)
+
+_new = Rows(**{name: _hold[name].type for name in Hold._fields})
+_ADD: Statement[Row] = Statement(
+    holds.insert().from_select(Hold._fields, sa.select(_new)), rows=_new
+)
+_of_new_runs = Rows(run_id=_run.id.type, name=sa.Text)
+_ADD_FOR_NEW: Statement[Row] = Statement(
+    holds.insert().from_select(
+        ["seq", "limit_name", "units"],
+        sa.select(seq_of(_of_new_runs.c.run_id), _of_new_runs.c.name, sa.literal(1)),
+    ),
+    rows=_of_new_runs,
+)
+_HELD = Statement(sa.select(*columns_of(Hold, holds)).where(_of_runs, ~IS_KEPT), returns=Hold)
+_DROP: Statement[Row] = Statement(
+    holds.delete().where(_of_runs, _hold.limit_name + "" == Param("name", sa.Text))
+)
+_RELEASE: Statement[tuple[str, int]] = Statement(
+    holds.delete().where(_of_runs, ~IS_KEPT).returning(_hold.limit_name, _hold.units)
+)
+
+_name = Param("name", sa.Text)
+_holders = sa.select(_hold.seq).where(_hold.limit_name == _name, ~IS_KEPT)
+_LAST_UNSTARTED = Statement(
+    sa.select(*BLOCKED_COLUMNS)
+    .where(in_query(_run.seq, _holders), HAS_NOT_STARTED)
+    .order_by(_run.priority, _run.run_at.desc(), _run.seq.desc())
+    .limit(Param("most"))
+    # If another server is starting one of them, the lock passes on to the next.
+    .with_for_update(),
+    returns=BlockedRun,
+)
+_HOLDER_IDS: Statement[tuple[str]] = Statement(
+    sa.select(_run.id)
+    .where(in_query(_run.seq, sa.select(_hold.seq).where(_hold.limit_name == _name).limit(100)))
+    .order_by(_run.seq)
+)
+_lapsed = (
+    sa.select(_hold.seq)
+    .where(_hold.lapses_at <= NOW)
+    .order_by(_hold.lapses_at)
+    .limit(Param("most"))
+)
+_LAPSED: Statement[Row] = Statement(
+    sa.select(*BLOCKED_COLUMNS, _run.phase)
+    .where(in_query(_run.seq, _lapsed))
+    .with_for_update(skip_locked=True)
+)
+
+_window_ms = sa.select(limits.c.per_ms).where(limits.c.name == _hold.limit_name).correlate(holds)
+_RETURN_COLUMNS = ["limit_name", "units", "returns_at"]
+_SPEND: Statement[Row] = Statement(
+    returns.insert().from_select(
+        _RETURN_COLUMNS,
+        sa.select(
+            _hold.limit_name,
+            sa.func.sum(_hold.units),
+            Param("started_at") + MILLISECOND * _window_ms.scalar_subquery(),
+        )
+        .where(_of_runs, _hold.units > 0, _hold.lapses_at + 0 > 0)
+        .group_by(_hold.limit_name),
+    )
+)
+_DROP_RATES: Statement[Row] = Statement(holds.delete().where(_of_runs, _hold.lapses_at + 0 > 0))
+_later = Rows(name=sa.Text, units=sa.BigInteger)
+_RETURN_LATER: Statement[Row] = Statement(
+    returns.insert().from_select(_RETURN_COLUMNS, sa.select(*_later.c, NOW)), rows=_later
+)
+_due = (
+    sa.select(_return.id)
+    .where(_return.returns_at <= NOW)
+    .order_by(_return.returns_at)
+    .limit(Param("most"))
+    .with_for_update(skip_locked=True)
+)
+_TAKE_DUE: Statement[tuple[str, int]] = Statement(
+    returns.delete().where(in_query(_return.id, _due)).returning(_return.limit_name, _return.units)
+)
+_COMING_BACK: Statement[tuple[int, int]] = Statement(
+    sa.select(_return.returns_at, _return.units)
+    .where(_return.limit_name == _name)
+    .order_by(_return.returns_at)
+    .limit(Param("most"))
+)
+
+
+def is_held_back(seq: Any) -> sa.ColumnElement[bool]:
+    """Whether the run holds a limit that lets no run start just now."""
+    held = sa.select(_hold.seq).where(_hold.seq == seq, cascades.holds_back(_hold.limit_name))
+    return any_row(held.where(~IS_KEPT).correlate_except(holds))
+
+
+def shortest_window_ms(seq: Any) -> sa.ColumnElement[int]:
+    """Of the rates that the run holds; null if it holds none."""
+    windows = sa.select(sa.func.min(_window_ms.scalar_subquery())).select_from(holds)
+    return windows.where(_hold.seq == seq, _of_rate).correlate_except(holds).scalar_subquery()
+
+
+def add(tx: Transaction, new: Sequence[Hold]) -> None:
+    tx.send(_ADD, new)
+
+
+def add_for_new_runs(tx: Transaction, name_by_run_id: Mapping[str, str]) -> None:
+    tx.send(_ADD_FOR_NEW, list(name_by_run_id.items()))
+
+
+def send_held(tx: Transaction, seqs: Collection[int]) -> Reply[Hold]:
+    """What these runs hold, but for the job's slots that they keep."""
+    return tx.send(_HELD, seqs=seqs) if seqs else Reply([])
+
+
+def drop(tx: Transaction, dropped: Sequence[Hold]) -> None:
+    seqs_by_limit: dict[str, list[int]] = {}
+    for hold in dropped:
+        seqs_by_limit.setdefault(hold.limit_name, []).append(hold.seq)
+    for name, seqs in seqs_by_limit.items():
+        tx.send(_DROP, seqs=seqs, name=name)
+
+
+def send_release(tx: Transaction, seqs: Collection[int]) -> Reply[tuple[str, int]]:
+    """Replies with (limit, units) of each hold that it has deleted."""
+    return tx.send(_RELEASE, seqs=seqs)
+
+
+def send_lock_last_unstarted(tx: Transaction, name: str, most: int) -> Reply[BlockedRun]:
+    return tx.send(_LAST_UNSTARTED, name=name, most=most)
+
+
+def holder_ids(tx: Transaction, name: str) -> list[str]:
+    """Some of the runs that hold a limit."""
+    return [run_id for (run_id,) in tx.run(_HOLDER_IDS, name=name)]
+
+
+def lock_lapsed(tx: Transaction, most: int) -> list[tuple[BlockedRun, int]]:
+    """The runs that have held a rate for too long without starting, each with its phase."""
+    return [(BlockedRun(*fields), phase) for *fields, phase in tx.run(_LAPSED, most=most)]
+
+
+def spend(tx: Transaction, seqs: Collection[int], started_at: int) -> None:
+    """The rates that these runs hold will come back a window after `started_at`."""
+    tx.send(_SPEND, seqs=seqs, started_at=started_at)
+    tx.send(_DROP_RATES, seqs=seqs)
+
+
+def return_later(tx: Transaction, units_by_limit: Mapping[str, int]) -> None:
+    if rows := [(name, units) for name, units in units_by_limit.items() if units]:
+        tx.send(_RETURN_LATER, rows)
+        tx.changes.note_due(Due.REFILL, tx.now)
+
+
+def take_due_returns(tx: Transaction, most: int) -> list[tuple[str, int]]:
+    """Deletes them, and returns (limit, units) of each."""
+    return tx.run(_TAKE_DUE, most=most)
+
+
+def coming_back(tx: Transaction, name: str, most: int) -> list[tuple[int, int]]:
+    """(instant, units) of a limit's next returns."""
+    return tx.run(_COMING_BACK, name=name, most=most)
