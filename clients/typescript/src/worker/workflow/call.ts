@@ -29,6 +29,7 @@ const METHODS = {
   [StepKind.TIMER]: "wait",
   [StepKind.SIGNAL]: "waitForSignal",
   [StepKind.CHILDREN]: "waitForChildren",
+  [StepKind.UNDO]: "step",
   [StepKind.EVENT]: "waitForEvent",
   [StepKind.ANY]: "waitForAny",
 };
