@@ -38,6 +38,7 @@ def test_bad_input_is_refused_and_nothing_is_stored(api):
     for fields, cause in [
         ({"cron_expr": "@daily"}, "on_event: cannot be set on a cron job"),
         ({"overlap_policy": "OVERLAP_POLICY_SKIP"}, "overlap_policy"),
+        ({"tags": dict.fromkeys("abcdefghijklmno", "1")}, "tags: leave no room"),
         ({"params_json": "[]"}, "params_json: must be an object"),
     ]:
         with refused("INVALID_ARGUMENT", cause):

@@ -14,7 +14,8 @@ from dueline.v1.payload_pb2 import NewRun
 from tests.schedules.manual import python_examples, run_example
 from tests.support.tools import ROOT
 
-CALL, GRANT, TRIGGER = re.findall(r"```sql\n(.*?)```", (ROOT / "docs/sql.md").read_text(), re.S)
+PAGE = (ROOT / "docs/sql.md").read_text()
+CALL, GRANT, TRIGGER, PUBLISHING = re.findall(r"```sql\n(.*?)```", PAGE, re.S)
 
 
 def test_data_of_each_type_arrives_as_it_was_given(caller, api):
@@ -183,7 +184,14 @@ def test_the_grant_lets_a_role_enqueue_and_do_nothing_else(caller, connect, api)
     functions = (
         "SELECT array_agg(proname) FROM pg_proc WHERE pronamespace = 'dueline'::regnamespace"
     )
-    assert caller.value(functions) == ["enqueue"]
+    assert sorted(caller.value(functions)) == ["enqueue", "publish"]
+
+    grant, publish = PUBLISHING.replace("shop", role).splitlines()
+    with pytest.raises(psycopg.errors.InsufficientPrivilege):
+        shop.execute(publish)
+    caller.execute(grant)
+    event_id = shop.value(publish)
+    assert api.PublishEvent(name="order.paid", key="7", event_id=event_id).duplicate
 
 
 def test_a_callers_own_functions_and_casts_are_not_used(caller, api):

@@ -7,10 +7,10 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 from dueline import _json
-from dueline._client.event_calls import EventKey, key_text
 from dueline._client.handles import json_or_text
 from dueline._client.new_run import NewRun
 from dueline._errors import InvalidArgumentError
+from dueline._events import EventKey, key_text
 from dueline._ids import new_id
 from dueline._series import Arguments, Series, arguments_in, children_differ
 from dueline._worker.attempt import Attempt

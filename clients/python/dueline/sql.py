@@ -12,9 +12,9 @@ from uuid import UUID
 
 from google.protobuf import json_format
 
-from dueline._client.event_calls import EventKey, encode_data, publish_request
 from dueline._client.new_run import NewRun, fill
 from dueline._errors import InvalidArgumentError
+from dueline._events import EventKey, encode_data, publish_request
 from dueline._ids import new_id
 from dueline._tracing import current_traceparent
 from dueline.v1 import payload_pb2

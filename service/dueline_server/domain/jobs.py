@@ -19,7 +19,7 @@ from dueline_server.domain.runs import (
     job_slot_key,
     scoped_key,
 )
-from dueline_server.domain.tags import checked_tags
+from dueline_server.domain.tags import MAX_TAGS, checked_tags
 from dueline_server.domain.task_policies import checked_no_timeout, unset_fields
 from dueline_server.domain.times import checked_instant, to_timestamp
 from dueline_server.domain.zones import find_zone
@@ -147,6 +147,8 @@ def _check_event_job(job: Job) -> None:
     if not job.params_json.lstrip().startswith("{"):
         raise Invalid("params_json", "must be an object, as it is laid over each event's data")
     limits.check_size("params_json", job.params_json.encode(), _MAX_EVENT_PARAMS_BYTES)
+    if len({*job.tags, "event", "key"}) > MAX_TAGS:
+        raise Invalid("tags", f"leave no room for `event` and `key`; give at most {MAX_TAGS - 2}")
 
 
 def slot_limit_of(job: Job) -> int:

@@ -4,8 +4,8 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 from dueline._client.calls import Calls
-from dueline._client.event_calls import encode_data
 from dueline._client.styles import dual, dual_iterator
+from dueline._events import encode_data
 from dueline._fields import build
 from dueline._ids import new_id
 from dueline.v1 import service_pb2 as pb

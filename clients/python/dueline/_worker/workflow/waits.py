@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
 from typing import Any, TypeVar
 
-from dueline._client.event_calls import EventKey, key_text
 from dueline._client.new_run import NewRun, to_children
 from dueline._client.styles import Blocking
 from dueline._errors import InvalidArgumentError
+from dueline._events import EventKey, key_text
 from dueline._fields import FIELD_ERRORS, as_timedelta, in_utc
 from dueline._series import digest
 from dueline._tracing import current_traceparent
