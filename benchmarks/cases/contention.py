@@ -55,9 +55,7 @@ def _contended_request(chance: random.Random) -> EnqueueRequest:
 @contextmanager
 def _one_key_locked(trial: Trial) -> Iterator[None]:
     with psycopg.connect(trial.database.target) as intruder:
-        intruder.execute(
-            "SELECT FROM dueline.slots WHERE starts_with(slot_key, 'key-0') FOR UPDATE"
-        )
+        intruder.execute("SELECT FROM dueline.limits WHERE starts_with(name, 'key-0') FOR UPDATE")
         yield
 
 

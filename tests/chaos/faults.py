@@ -67,7 +67,7 @@ def lock_a_key(fleet, chance):
     """Another program holds a key's row. Sometimes that is for longer than a call may take."""
     with psycopg.connect(fleet.cluster.url()) as intruder:
         key = f"contended-{chance.randrange(contention.KEYS)}"
-        query = "SELECT FROM dueline.slots WHERE starts_with(slot_key, %s) FOR UPDATE"
+        query = "SELECT FROM dueline.limits WHERE starts_with(name, %s) FOR UPDATE"
         intruder.execute(query, [key])
         fleet.contention.surge(_CONTENTION_S)
         time.sleep(1.2 * contention.LONGEST_CALL_S if chance.random() < 0.2 else _CONTENTION_S)
