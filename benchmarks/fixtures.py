@@ -51,26 +51,29 @@ def copy_run(database: Database, run_id: str, copies: int, **changes: str) -> No
     The copies' ids sort before those of new runs, as the ids of older runs do.
     """
     last = _take_seqs(database, copies)
+    model = f"seq = (SELECT seq FROM run_bodies WHERE id = '{run_id}')"
+    copy_row(database, "run_bodies", model, last, copies)
+    copy_row(database, "run_states", model, last, copies, **changes)
+
+
+def copy_row(
+    database: Database, table: str, model: str, last: int, copies: int, **changes: str
+) -> None:
+    """Copies the row that the condition `model` selects, with new ids and the seqs after `last`."""
     if database.is_postgres:
         numbers = f"SELECT generate_series(1, {copies})::bigint"
         new_id_sql = f"lpad(to_hex({last} + n), 32, '0')::uuid"
     else:
         numbers = f"SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {copies}"
         new_id_sql = f"printf('00000000-0000-0000-0000-%012x', {last} + n)"
-    for table, own_changes in (("run_bodies", {}), ("run_states", changes)):
-        values = {column: column for column in database.columns(table)}
-        values |= {"seq": f"{last} + n", "id": new_id_sql, **own_changes}
-        database.execute(f"""
-            WITH RECURSIVE numbers (n) AS ({numbers}),
-                model AS MATERIALIZED (SELECT * FROM {table} WHERE {has_id(run_id)})
-            INSERT INTO {table} ({", ".join(values)})
-            SELECT {", ".join(values.values())} FROM model CROSS JOIN numbers
-        """)
-
-
-def has_id(run_id: str) -> str:
-    """The condition that finds a run in `run_states`, which has no index by id."""
-    return f"seq = (SELECT seq FROM run_bodies WHERE id = '{run_id}')"
+    values = {column: column for column in database.columns(table)}
+    values |= {"seq": f"{last} + n", "id": new_id_sql, **changes}
+    database.execute(f"""
+        WITH RECURSIVE numbers (n) AS ({numbers}),
+            model AS MATERIALIZED (SELECT * FROM {table} WHERE {model})
+        INSERT INTO {table} ({", ".join(values)})
+        SELECT {", ".join(values.values())} FROM model CROSS JOIN numbers
+    """)
 
 
 def _take_seqs(database: Database, count: int) -> int:

@@ -18,6 +18,7 @@ from benchmarks.cases import (
     local,
     pickup,
     scaling,
+    storage,
     sync,
     workflows,
 )
@@ -42,6 +43,7 @@ _MODULES = (
     keys,
     dependencies,
     events,
+    storage,
     history,
 )
 CASES = {case.name: case for module in _MODULES for case in module.CASES}

@@ -23,7 +23,10 @@ from dueline.v1.worker_pb2 import RunResult, Worker
 _SECONDS = "s"
 _STATEMENTS = "statements a batch"
 _SMALL, _LARGE = 1_000, 10_000
-_ANY_UNFINISHED = "SELECT 1 FROM run_states WHERE finished_at IS NULL LIMIT 1"
+_ANY_UNFINISHED = """
+    SELECT 1 FROM run_states WHERE finished_at IS NULL AND lease_token IS NULL
+    UNION ALL SELECT 1 FROM run_states WHERE phase = 3 LIMIT 1
+"""
 _SLEEPING_RUNS = 1_000_000
 _BATCHES, _RUNS_PER_BATCH = 50, 100
 # No worker process takes it: the harness plays its handler.
