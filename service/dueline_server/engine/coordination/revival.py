@@ -3,19 +3,23 @@
 `domain.cancels` says which runs each of these may bring back.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from dueline_server.domain import cancels, run_state
 from dueline_server.domain.cancels import Reviver
-from dueline_server.domain.runs import CancelCause, Phase, Run, Spec
+from dueline_server.domain.runs import CancelCause, Phase, Run, Spec, WaitReason
 from dueline_server.domain.steps import WAITING
 from dueline_server.engine import transitions
 from dueline_server.engine.coordination import debouncing
 from dueline_server.engine.routing import Routes
 from dueline_server.store import lanes
 from dueline_server.store.db.transaction import Transaction
-from dueline_server.store.runs import rows
+from dueline_server.store.runs import cascades, rows
+from dueline_server.store.runs.cascades import Cascade, Kind
 from dueline_server.store.workflows import dependencies, steps
+from dueline_server.store.workflows.dependencies import Unmet
+
+CHILDREN_PER_BATCH = 500
 
 
 def revive(tx: Transaction, finished: Sequence[Run], reviver: Reviver | None) -> list[Run]:
@@ -75,16 +79,50 @@ def revive_children(tx: Transaction, parent_of: Mapping[str, str]) -> None:
     revive(tx, [run for run in revived if run.is_finished], Reviver.PARENT)
 
 
-def resume_children(tx: Transaction, parent: Run, step: int) -> None:
-    """Readies the children of a wait that has not ended, or whose failure has been forgotten."""
+def resume_children(tx: Transaction, parent: Run, step: int, after_link: int = 0) -> None:
+    """Readies the children of a wait that has not ended, or whose failure has been forgotten.
+
+    It takes one batch. A cascade takes the others, and until then the wait stays open for them.
+    """
     wait = steps.at(tx, parent, step)
     if wait is None or wait.state != WAITING:
         return
-    unmet = dependencies.unmet(tx, parent, step)
-    failed = [child.id for child in unmet if child.is_fixed]
-    cancelled = [child.id for child in unmet if child.cancel_cause == CancelCause.PARENT]
-    if failed or cancelled:
-        ended = rows.lock_in_phases(tx, failed, run_state.RETRIABLE_PHASES)
-        retry(tx, sorted(ended.values()), Reviver.FAILED_PARENT)
-        revive_children(tx, dict.fromkeys(cancelled, parent.id))
-        dependencies.reopen(tx, parent, step)
+    ended = _to_resume(tx, parent, step, after_link)
+    if not ended:
+        return
+    batch, rest = ended[:CHILDREN_PER_BATCH], ended[CHILDREN_PER_BATCH:]
+    failed = [child.id for child in batch if child.is_fixed]
+    cancelled = [child.id for child in batch if child.cancel_cause == CancelCause.PARENT]
+    locked = rows.lock_in_phases(tx, failed, run_state.RETRIABLE_PHASES)
+    retry(tx, sorted(locked.values()), Reviver.FAILED_PARENT)
+    revive_children(tx, dict.fromkeys(cancelled, parent.id))
+    dependencies.reopen(tx, [child.link_seq for child in batch])
+    if rest:
+        dependencies.hold_open(tx, [child.link_seq for child in rest])
+        kind, scope = Kind.RESUME_CHILDREN.value, f"children of {parent.id}"
+        cascades.record(tx, [Cascade(kind, scope, parent.id, batch[-1].link_seq, step)])
+
+
+def carry_on(tx: Transaction, recorded: Iterable[Cascade]) -> None:
+    """Resumes the next children of each wait, unless its run has been cancelled meanwhile."""
+    # Each try of the parent may have recorded the same wait. The earliest link stands.
+    after_links = {(c.subject, c.until_seq): c.after_seq for c in sorted(recorded, reverse=True)}
+    for (parent_id, step), after_link in after_links.items():
+        for parent in rows.send_lock(tx, [parent_id]).rows:
+            if parent.cancel_cause is not None:
+                left = _to_resume(tx, parent, step, after_link)
+                dependencies.restore(tx, [child.link_seq for child in left])
+                continue
+            resume_children(tx, parent, step, after_link)
+            if parent.wait_reason == WaitReason.STEP:
+                tx.changes.unchecked_waits.add(parent.seq)
+
+
+def _to_resume(tx: Transaction, parent: Run, step: int, after_link: int) -> list[Unmet]:
+    """The children that failed the wait, or that were cancelled with their parent."""
+    return sorted(
+        child
+        for child in dependencies.unmet(tx, parent, step)
+        if child.link_seq > after_link
+        and (child.is_fixed or child.is_held_open or child.cancel_cause == CancelCause.PARENT)
+    )

@@ -2,7 +2,7 @@
 
 from dueline_server.domain.runs import job_of_slot
 from dueline_server.engine.commands import cancel
-from dueline_server.engine.coordination import listening, pausing, waiting
+from dueline_server.engine.coordination import listening, pausing, revival, waiting
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.runs import cascades
 from dueline_server.store.runs.cascades import Kind
@@ -23,6 +23,7 @@ class Cascades:
         waiting.carry_on(tx, [each for each in taken if each.kind == Kind.TELL_DEPENDENTS])
         listening.carry_on(tx, [each for each in taken if each.kind == Kind.WAKE_LISTENERS])
         pausing.carry_on(tx, {each.subject for each in taken if each.kind == Kind.PARK_PAUSED_RUNS})
+        revival.carry_on(tx, [each for each in taken if each.kind == Kind.RESUME_CHILDREN])
         for each in taken:
             if each.kind in (Kind.CANCEL_JOB_RUNS, Kind.REROUTE_JOB_RUNS):
                 cancel.continue_sweep(tx, each)

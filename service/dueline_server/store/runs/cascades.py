@@ -1,7 +1,7 @@
 """The record of changes to many runs that have been promised and are not yet complete."""
 
 from collections.abc import Collection, Sequence
-from enum import IntEnum
+from enum import IntEnum, unique
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -27,6 +27,7 @@ _UNFILLED_SLOTS = "unfilled slots"
 _PAUSES = "pauses"
 
 
+@unique
 class Kind(IntEnum):
     """The numbers are stored."""
 
@@ -41,6 +42,9 @@ class Kind(IntEnum):
     PARK_PAUSED_RUNS = 6
     # Its subject is the topic of an event.
     WAKE_LISTENERS = 10
+    # Its subject is a parent's id, its `after_seq` that of a link, and its `until_seq` the
+    # position of the parent's wait.
+    RESUME_CHILDREN = 11
 
 
 class Cascade(NamedTuple):

@@ -38,7 +38,7 @@ class NewLink(NamedTuple):
 
 
 class Dependent(NamedTuple):
-    """A link, as its dependency sees it."""
+    """A link to a dependency, with the run that waits at its other end."""
 
     dependency_seq: int
     seq: int
@@ -46,7 +46,7 @@ class Dependent(NamedTuple):
 
 
 class Link(NamedTuple):
-    """A link, as its waiting run sees it."""
+    """A link from a waiting run, with how its dependency has ended."""
 
     seq: int
     dependency_seq: int
@@ -59,9 +59,12 @@ class Link(NamedTuple):
 class Unmet(NamedTuple):
     """A dependency that has not succeeded."""
 
+    link_seq: int
     id: str
     is_fixed: int
     cancel_cause: int | None
+    # The dependency has finished, but the link does not say so: see `hold_open`.
+    is_held_open: bool | None
 
 
 def _of_dependency(value: Any) -> sa.ScalarSelect[Any]:
@@ -108,11 +111,22 @@ _of_wait = sa.and_(_link.run_seq == Param("run_seq"), _link.step == Param("step"
 _FIX: Statement[Row] = Statement(
     dependencies.update().where(_of_wait, IS_UNSUCCESSFUL).values(is_fixed=1)
 )
-_REOPEN: Statement[Row] = Statement(_refresh.where(_of_wait, _is_unmet).values(is_fixed=0))
+_among_seqs = in_list(_link.seq, "seqs")
+_REOPEN: Statement[Row] = Statement(_refresh.where(_among_seqs).values(is_fixed=0))
+_HOLD_OPEN: Statement[Row] = Statement(
+    dependencies.update()
+    .where(_among_seqs, _link.ended_as + 0 != UNFINISHED)
+    .values(ended_as=UNFINISHED)
+)
+_RESTORE: Statement[Row] = Statement(_refresh.where(_among_seqs))
 _links = sa.select(*columns_of(Link, dependencies))
 _cause = _of_dependency(_run.cancel_cause)
+_is_held_open = (_link.ended_as == UNFINISHED) & _of_dependency(~NOT_FINISHED)
 _UNMET = Statement(
-    sa.select(_link.dependency_id, _link.is_fixed, _cause).where(_of_wait, _is_unmet), returns=Unmet
+    sa.select(_link.seq, _link.dependency_id, _link.is_fixed, _cause, _is_held_open).where(
+        _of_wait, _is_unmet
+    ),
+    returns=Unmet,
 )
 _IDS = {
     finished: Statement[tuple[int, str]](
@@ -147,7 +161,7 @@ def refresh(tx: Transaction, link_seqs: Collection[int]) -> None:
 
 
 def refresh_failures(tx: Transaction, run_seqs: Collection[int]) -> None:
-    """For the `after` of these runs."""
+    """Reads again how the unsuccessful dependencies in these runs' `after` stand."""
     if run_seqs:
         tx.send(_REFRESH_FAILURES, run_seqs=run_seqs)
 
@@ -162,8 +176,19 @@ def fix(tx: Transaction, run: Run, step: int) -> None:
     tx.send(_FIX, run_seq=run.seq, step=step)
 
 
-def reopen(tx: Transaction, run: Run, step: int) -> None:
-    tx.send(_REOPEN, run_seq=run.seq, step=step)
+def reopen(tx: Transaction, link_seqs: Collection[int]) -> None:
+    """Makes links of a failed wait follow their children again."""
+    tx.send(_REOPEN, seqs=link_seqs)
+
+
+def hold_open(tx: Transaction, link_seqs: Collection[int]) -> None:
+    """Makes children count as unfinished, because they are about to be revived."""
+    tx.send(_HOLD_OPEN, seqs=link_seqs)
+
+
+def restore(tx: Transaction, link_seqs: Collection[int]) -> None:
+    """Undoes `hold_open`."""
+    tx.send(_RESTORE, seqs=link_seqs)
 
 
 def unmet(tx: Transaction, run: Run, step: int) -> list[Unmet]:
@@ -171,7 +196,7 @@ def unmet(tx: Transaction, run: Run, step: int) -> list[Unmet]:
 
 
 def unmet_ids(tx: Transaction, run: Run, step: int, *, finished: bool) -> list[str]:
-    """In the order given."""
+    """Returns the ids of the unfinished or of the unsuccessful dependencies, in their order."""
     return [run_id for _, run_id in sorted(tx.run(_IDS[finished], run_seq=run.seq, step=step))]
 
 
