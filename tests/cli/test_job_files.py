@@ -11,6 +11,7 @@ import typer
 from dueline.v1.job_pb2 import Job
 from dueline_cli.job_settings import SETTINGS
 from dueline_cli.main import app
+from dueline_server.api.protobuf_requests import is_repeated
 from tests.support.clock import at
 from tests.support.tools import ROOT
 
@@ -75,7 +76,7 @@ def sync(cli, tmp_path, monkeypatch):
 def settable_fields(message, prefix=""):
     for field in message.fields:
         inner = field.message_type
-        if inner and inner.file.package == "dueline.v1" and not inner.GetOptions().map_entry:
+        if inner and inner.file.package == "dueline.v1" and not is_repeated(field):
             yield from settable_fields(inner, f"{field.name}.")
         elif field.number < Job.NEXT_RUN_AT_FIELD_NUMBER:
             yield prefix + field.name

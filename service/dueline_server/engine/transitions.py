@@ -181,7 +181,7 @@ def grant_limits(tx: Transaction, grants: Grants) -> None:
         tx.changes.note_due(Due.REFILL, min(lapses))
 
 
-def revoke_limits(tx: Transaction, runs: Sequence[BlockedRun | Run]) -> None:
+def revoke_limits(tx: Transaction, runs: Sequence[BlockedRun]) -> None:
     """Takes due runs, locked, that have not started. They must take their limits again."""
     _take_back(tx, runs, Phase.BLOCKED, [keys.first_limit(run) or keys.START_OVER for run in runs])
 
@@ -203,7 +203,7 @@ def offer_without_limits(tx: Transaction, runs: Sequence[BlockedRun]) -> None:
 
 
 def _take_back(
-    tx: Transaction, runs: Sequence[BlockedRun | Run], phase: Phase, blockers: Sequence[str]
+    tx: Transaction, runs: Sequence[BlockedRun], phase: Phase, blockers: Sequence[str]
 ) -> None:
     pairs = zip(runs, blockers, strict=True)
     pending.move_to_limits(tx, [(run.seq, phase.value, name, False) for run, name in pairs])
@@ -433,16 +433,20 @@ def _note_pending_again(tx: Transaction, runs: Sequence[Run], routes: Routes) ->
 
 def set_orphans_apart(tx: Transaction, runs: Iterable[Run], routes: Routes) -> None:
     """The runs of a deleted job get a slot of their own, so as not to hold up its namesake."""
-    orphans = [
-        run._replace(slot_key=key, keeps_slot=0)
+    moves = [
+        (run.seq, run.slot_key or "", name)
         for run in runs
-        if run.job_name and run.is_pending and routes.is_orphan(run)
-        if (key := orphans_slot_key(run.job_name)) != run.slot_key
+        if run.job_name and routes.is_orphan(run)
+        if (name := orphans_slot_key(run.job_name)) != run.slot_key
     ]
-    pending.change_slots(tx, {run.seq: run.slot_key or "" for run in orphans})
-    for phase in run_state.PENDING_PHASES if orphans else ():
-        alike = [run for run in orphans if run.phase == phase]
-        _take_back(tx, alike, min(phase, Phase.BLOCKED), [run.slot_key or "" for run in alike])
+    if not moves:
+        return
+    pending.change_slots(tx, {seq: new for seq, _, new in moves})
+    standings.add_missing(tx, {keys.job_slot(new, 1) for _, _, new in moves})
+    moved = holds.move(tx, moves)
+    for seq, old, new in moves:
+        tx.changes.returned_units[old] += seq in moved
+        tx.changes.returned_units[new] -= seq in moved
 
 
 def _note_deadline(tx: Transaction, lane_id: int, deadline: int | None) -> None:

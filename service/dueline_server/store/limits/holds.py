@@ -19,6 +19,7 @@ from dueline_server.store.db.statement import (
     columns_of,
     in_list,
     in_query,
+    key_is,
 )
 from dueline_server.store.db.transaction import Reply, Transaction
 from dueline_server.store.limits.waiters import BLOCKED_COLUMNS
@@ -52,6 +53,14 @@ _ADD_FOR_NEW: Statement[Row] = Statement(
 _HELD = Statement(sa.select(*columns_of(Hold, holds)).where(_of_runs, ~IS_KEPT), returns=Hold)
 _DROP: Statement[Row] = Statement(
     holds.delete().where(_of_runs, _hold.limit_name + "" == Param("name", sa.Text))
+)
+_moves = Rows(run_seq=sa.BigInteger, old=sa.Text, new=sa.Text)
+_MOVE: Statement[tuple[int]] = Statement(
+    holds.update()
+    .where(key_is(_hold.seq, _moves.c.run_seq), _hold.limit_name + "" == _moves.c.old)
+    .values(limit_name=_moves.c.new)
+    .returning(_hold.seq),
+    rows=_moves,
 )
 _RELEASE: Statement[tuple[str, int]] = Statement(
     holds.delete().where(_of_runs, ~IS_KEPT).returning(_hold.limit_name, _hold.units)
@@ -153,6 +162,11 @@ def drop(tx: Transaction, dropped: Sequence[Hold]) -> None:
         seqs_by_limit.setdefault(hold.limit_name, []).append(hold.seq)
     for name, seqs in seqs_by_limit.items():
         tx.send(_DROP, seqs=seqs, name=name)
+
+
+def move(tx: Transaction, moves: Sequence[tuple[int, str, str]]) -> set[int]:
+    """Takes (seq, old limit, new limit), and returns the seqs of those that held the old one."""
+    return {seq for (seq,) in tx.run(_MOVE, moves)}
 
 
 def send_release(tx: Transaction, seqs: Collection[int]) -> Reply[tuple[str, int]]:

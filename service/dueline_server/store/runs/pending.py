@@ -107,7 +107,12 @@ _new_slots = Rows(run_seq=sa.BigInteger, slot=sa.Text)
 _CHANGE_SLOT: Statement[Row] = Statement(
     run_states.update()
     .where(key_is(_run.seq, _new_slots.c.run_seq))
-    .values(slot_key=_new_slots.c.slot, keeps_slot=0),
+    .values(
+        slot_key=_new_slots.c.slot,
+        blocked_by=sa.case(
+            (_run.blocked_by == _run.slot_key, _new_slots.c.slot), else_=_run.blocked_by
+        ),
+    ),
     rows=_new_slots,
 )
 _policies = Rows(run_seq=sa.BigInteger, new_spec=sa.LargeBinary, new_timeout_ms=sa.BigInteger)

@@ -365,11 +365,11 @@ type Job struct {
 	NoTimeout bool `protobuf:"varint,31,opt,name=no_timeout,json=noTimeout,proto3" json:"no_timeout,omitempty"`
 	// Each run also takes this key, with a limit of 1, so that several jobs and
 	// enqueued runs can share one lock. Copied onto each run when it is made.
-	ConcurrencyKey string `protobuf:"bytes,60,opt,name=concurrency_key,json=concurrencyKey,proto3" json:"concurrency_key,omitempty"`
+	ConcurrencyKey string `protobuf:"bytes,35,opt,name=concurrency_key,json=concurrencyKey,proto3" json:"concurrency_key,omitempty"`
 	// As NewRun.rate_limits. Copied onto each run when it is made.
-	RateLimits []*KeyRateLimit `protobuf:"bytes,61,rep,name=rate_limits,json=rateLimits,proto3" json:"rate_limits,omitempty"`
+	RateLimits []*KeyRateLimit `protobuf:"bytes,36,rep,name=rate_limits,json=rateLimits,proto3" json:"rate_limits,omitempty"`
 	// As NewRun.tags. Copied onto each run when it is made.
-	Tags map[string]string `protobuf:"bytes,62,rep,name=tags,proto3" json:"tags,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Tags map[string]string `protobuf:"bytes,37,rep,name=tags,proto3" json:"tags,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Each event of this name is a tick. Its run has the event's tenant, the tags
 	// "event" and "key", and as data the event's object with params_json laid over
 	// it; data that is no object becomes the member "data". A job with a tenant
@@ -1418,10 +1418,10 @@ const file_dueline_v1_job_proto_rawDesc = "" +
 	"\x05alert\x18\x1e \x01(\v2\x17.dueline.v1.AlertPolicyR\x05alert\x12\x1d\n" +
 	"\n" +
 	"no_timeout\x18\x1f \x01(\bR\tnoTimeout\x12'\n" +
-	"\x0fconcurrency_key\x18< \x01(\tR\x0econcurrencyKey\x129\n" +
-	"\vrate_limits\x18= \x03(\v2\x18.dueline.v1.KeyRateLimitR\n" +
+	"\x0fconcurrency_key\x18# \x01(\tR\x0econcurrencyKey\x129\n" +
+	"\vrate_limits\x18$ \x03(\v2\x18.dueline.v1.KeyRateLimitR\n" +
 	"rateLimits\x12-\n" +
-	"\x04tags\x18> \x03(\v2\x19.dueline.v1.Job.TagsEntryR\x04tags\x12\x19\n" +
+	"\x04tags\x18% \x03(\v2\x19.dueline.v1.Job.TagsEntryR\x04tags\x12\x19\n" +
 	"\bon_event\x18& \x01(\tR\aonEvent\x12:\n" +
 	"\vnext_run_at\x18( \x01(\v2\x1a.google.protobuf.TimestampR\tnextRunAt\x12B\n" +
 	"\x0flast_success_at\x18) \x01(\v2\x1a.google.protobuf.TimestampR\rlastSuccessAt\x12)\n" +
