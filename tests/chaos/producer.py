@@ -5,9 +5,10 @@ import random
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from dueline import Client, DeadlineExceededError, UnavailableError
-from tests.chaos import workflows
+from tests.chaos import trips, workflows
 from tests.chaos.journal import Journal
 from tests.chaos.workload import new_runs
 
@@ -50,6 +51,7 @@ def publish(client, journal, flow_id, number):
 def main(folder, name, addresses, seed):
     journal, supply, chance = Journal(folder, name), new_runs(name, seed), random.Random(seed)
     workflow_ids, driven, added = random.Random(f"{seed} {name} workflows"), [], 0
+    travelled = []
     with Client(addresses, timeout=10) as client, ThreadPoolExecutor(_WORKFLOWS_AT_ONCE) as drivers:
         print("ready", flush=True)
         for line in sys.stdin:
@@ -61,7 +63,9 @@ def main(folder, name, addresses, seed):
                 while len(driven) * workflows.RUNS_PER_WORKFLOW < added:
                     runs = workflows.new_workflow(workflow_ids)
                     driven.append(drivers.submit(drive_workflow, client, journal, runs))
-        for workflow in driven:
+                    trip = partial(trips.drive, client, journal, until_acknowledged)
+                    travelled.append(drivers.submit(trip, workflow_ids.random()))
+        for workflow in driven + travelled:
             workflow.result()
 
 

@@ -14,6 +14,7 @@ from tests.chaos import (
     event_checker,
     faults,
     journal,
+    trips,
     workflow_checker,
     workflows,
     workload,
@@ -35,6 +36,7 @@ class Verdict:
     workflows: workflow_checker.Evidence
     timed_calls: list
     events: event_checker.Evidence
+    undos: int
     violations: dict
 
     def figures(self):
@@ -52,6 +54,7 @@ class Verdict:
             "tries sent ahead": len(evidence.sent_ahead),
             "workflows": len(self.workflows.began),
             "signals": len(self.workflows.signal_sent),
+            "undone steps": self.undos,
             "timed calls": len(self.timed_calls),
             "events": len(self.events.published),
             "ticks": sum(map(len, evidence.ticks.values())),
@@ -89,10 +92,12 @@ def storm(database, folder, *, seed, fault_count, run_count, server_module="duel
             _drain(client)
         runs = {run.id: run for run in client.list_runs(page_size=1_000)}
         skips = {name: list(client.list_skips(name)) for name in ticks}
+        trip_steps = trips.stored_steps(client, runs)
         stored_events = list(client.list_events(page_size=1_000))
         event_skips = {name: list(client.list_skips(name)) for name in workflows.LISTENING_JOBS}
     events = journal.read_all(folder)
     published = event_checker.Evidence.of(events, stored_events, runs.values(), event_skips)
+    of_trips = {run_id: runs.pop(run_id) for run_id in trip_steps}
     of_workflows = {i: runs.pop(i) for i, run in list(runs.items()) if run.queue == workflows.QUEUE}
     contended = {runs.pop(i).id for i, run in list(runs.items()) if run.queue == contention.QUEUE}
     flows = workflow_checker.Evidence.of(events, of_workflows)
@@ -100,11 +105,20 @@ def storm(database, folder, *, seed, fault_count, run_count, server_module="duel
     evidence = checker.Evidence(*logged, runs, ticks, skips, pauses)
     violations = checker.violations(evidence) | workflow_checker.violations(flows)
     violations |= contention.violations(fleet.contention, fleet.absences, contended)
+    violations |= trips.violations(events, of_trips, trip_steps)
     violations |= event_checker.violations(published)
     if problems := list(fleet.problems()):
         violations["problems"] = problems
     counts = Counter(fault.__name__ for fault in planned)
-    return Verdict(counts, evidence, flows, fleet.contention.calls, published, violations)
+    return Verdict(
+        counts,
+        evidence,
+        flows,
+        fleet.contention.calls,
+        published,
+        trips.count_undos(trip_steps),
+        violations,
+    )
 
 
 def _set_up(client):

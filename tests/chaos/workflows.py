@@ -11,7 +11,7 @@ import uuid
 from pathlib import Path
 
 from dueline import NewRun, RetryPolicy, Step, Worker
-from tests.chaos import workload
+from tests.chaos import trips, workload
 from tests.chaos.journal import Journal
 
 QUEUE = "workflows"
@@ -58,7 +58,11 @@ def main(folder, name, addresses):
     journal = Journal(folder, name)
     side, server = SIDES[int(name[-1])], addresses.split(",")[0]
     worker = Worker(
-        server, queues=[QUEUE], capacity=workload.CAPACITY, lease_ms=workload.LEASE_MS, keepalive=1
+        server,
+        queues=[QUEUE, trips.QUEUE],
+        capacity=workload.CAPACITY,
+        lease_ms=workload.LEASE_MS,
+        keepalive=1,
     )
 
     def note(event, ctx, **item):
@@ -117,6 +121,7 @@ def main(folder, name, addresses):
     async def join(ctx):
         note("joined", ctx, states=[each.state for each in await ctx.dependencies()])
 
+    trips.add_handler(worker, journal)
     print("ready", flush=True)
     worker.run()
 
