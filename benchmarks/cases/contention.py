@@ -12,7 +12,7 @@ import grpc
 import psycopg
 
 from benchmarks.contenders import POSTGRES
-from benchmarks.lab import Lab, wait_until
+from benchmarks.lab import Lab, expect, wait_until
 from benchmarks.model import Case, Entry, Figures, Target, label, percentile
 from benchmarks.trial import Trial, new_trial
 from dueline.v1.service_pb2 import EnqueueRequest
@@ -55,7 +55,8 @@ def _contended_request(chance: random.Random) -> EnqueueRequest:
 @contextmanager
 def _one_key_locked(trial: Trial) -> Iterator[None]:
     with psycopg.connect(trial.database.target) as intruder:
-        intruder.execute("SELECT FROM dueline.limits WHERE starts_with(name, 'key-0') FOR UPDATE")
+        query = "SELECT FROM dueline.limits WHERE starts_with(name, 'key-0') FOR UPDATE"
+        expect("locked keys", intruder.execute(query).rowcount, 1)
         yield
 
 

@@ -17,7 +17,7 @@ from tests.support.rows import execute
 from tests.support.tools import eventually
 
 KEYED = {
-    "slots": {"concurrency_key": "stuck"},
+    "limits": {"concurrency_key": "stuck"},
     "debounce_keys": {"debounce": {"key": "stuck", "wait_ms": 1_000}},
 }
 
@@ -67,6 +67,24 @@ def test_a_stuck_key_holds_up_only_its_own_calls(postgres_db, api, halvings, mon
     assert halvings == []
 
 
+def test_a_result_on_a_stuck_key_is_stored_and_its_slot_passed_on_later(
+    postgres_db, server, api, halvings
+):
+    api.enqueue(**KEYED["limits"])
+    second = api.enqueue(**KEYED["limits"])
+    delayed = api.enqueue(**KEYED["limits"], delay_ms=1_000)
+    other = api.enqueue(queue="other", delay_ms=1_000)
+    [run] = api.reserve()
+    with rows_locked(postgres_db, "limits"):
+        assert api.report(run).accepted
+        server.advance(1)
+        assert [run.id for run in api.reserve(5, queues=["default", "other"])] == [other]
+    for run_id in (second, delayed):
+        [run] = eventually(lambda: api.reserve(5))
+        assert (run.id, api.report(run).accepted) == (run_id, True)
+    assert halvings == []
+
+
 def test_results_for_a_stuck_run_hold_up_no_others(postgres_db, api, halvings, monkeypatch):
     monkeypatch.setattr(writer, "_DEADLINE_S", CALL_TIMEOUT_S)
     api.enqueue()
@@ -102,11 +120,11 @@ def test_a_cancel_and_a_run_from_sql_wait_for_their_own_locks(
 
 
 def test_a_call_that_waits_too_long_is_told_for_which_key(postgres_db, server, monkeypatch):
-    server.api.enqueue(**KEYED["slots"])
-    with rows_locked(postgres_db, "slots"), monkeypatch.context() as patch:
+    server.api.enqueue(**KEYED["limits"])
+    with rows_locked(postgres_db, "limits"), monkeypatch.context() as patch:
         patch.setattr(writer, "_DEADLINE_S", 1.5)
         with refused("UNAVAILABLE", "holds the lock of the concurrency key 'stuck'"):
-            server.api.enqueue(**KEYED["slots"])
+            server.api.enqueue(**KEYED["limits"])
     assert server.engine.writer.trouble is None
     assert len(server.api.all_runs()) == 1
 

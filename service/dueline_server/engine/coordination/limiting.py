@@ -37,9 +37,10 @@ class _Settlement:
     def __init__(self, tx: Transaction) -> None:
         self._tx = tx
         self._runs_left = RUNS_PER_BATCH
-        # The limits that are left to a cascade, and those of them that have too many holders.
+        # The limits that are left to a cascade, and those of them that are overfull or were busy.
         self._later: set[str] = set()
         self._overfull: set[str] = set()
+        self._ever_busy: set[str] = set()
         # Of the current round: the limits that it has locked, and those that it could not lock.
         self._supplies: dict[str, Supply] = {}
         self._busy: set[str] = set()
@@ -57,7 +58,9 @@ class _Settlement:
                 self._later |= names
             self._count(taken)
             number += 1
-        cascades.settle_later(tx, self._later - self._overfull, holding_back=False)
+        later = self._later - self._overfull
+        cascades.settle_when_free(tx, later & self._ever_busy)
+        cascades.settle_later(tx, later - self._ever_busy, holding_back=False)
         cascades.settle_later(tx, self._overfull, holding_back=True)
 
     def _begin_round(self) -> set[str]:
@@ -83,6 +86,7 @@ class _Settlement:
             self._supplies[each.name] = each.supply(self._returned.get(each.name, 0))
         self._busy |= busy
         self._later |= busy
+        self._ever_busy |= busy
 
     def _count(self, taken: Mapping[str, int]) -> None:
         units = defaultdict(int, taken)

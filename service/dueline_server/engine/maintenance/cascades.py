@@ -7,6 +7,8 @@ from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.runs import cascades
 from dueline_server.store.runs.cascades import Kind
 
+_BUSY_LIMITS_PER_BATCH = 1_000
+
 
 class Cascades:
     def __init__(self) -> None:
@@ -29,10 +31,13 @@ class Cascades:
                 cancel.continue_sweep(tx, each)
             elif each.kind == Kind.SETTLE_LIMIT:
                 tx.changes.unsettled_limits.add(each.subject)
-        return True
+        # Limits that are still busy are recorded again, and a stuck one must not cause a spin.
+        return scope != cascades.BUSY_LIMITS or len(taken) == _BUSY_LIMITS_PER_BATCH
 
 
 def _most_per_batch(scope: str) -> int:
+    if scope == cascades.BUSY_LIMITS:
+        return _BUSY_LIMITS_PER_BATCH
     if job_of_slot(scope):
         return 1
     is_of_dependents = scope.startswith(waiting.SCOPE_PREFIX)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from dueline_server.domain.times import EARLIEST, NEVER
+from dueline_server.domain.times import EARLIEST, MILLISECOND, NEVER
 from dueline_server.store.changes import Due
 from dueline_server.store.db.statement import (
     Param,
@@ -25,6 +25,9 @@ _column = cascades.c
 # Not the key of any slot, so it holds none back.
 _UNFILLED_SLOTS = "unfilled slots"
 _PAUSES = "pauses"
+BUSY_LIMITS = "busy limits"
+# About how long another server's transaction keeps a lock.
+_RETRY_BUSY_AFTER_US = 20 * MILLISECOND
 
 
 @unique
@@ -93,6 +96,13 @@ def record(tx: Transaction, unfinished: Sequence[Cascade]) -> None:
 def settle_later(tx: Transaction, slot_keys: Collection[str], *, holding_back: bool) -> None:
     kind = Kind.SETTLE_LIMIT.value
     record(tx, [Cascade(kind, k if holding_back else _UNFILLED_SLOTS, k, 0) for k in slot_keys])
+
+
+def settle_when_free(tx: Transaction, names: Collection[str]) -> None:
+    """For limits whose lock is busy. They are not tried again at once, as it may be stuck."""
+    if names:
+        tx.send(_RECORD, [Cascade(Kind.SETTLE_LIMIT.value, BUSY_LIMITS, name, 0) for name in names])
+        tx.changes.note_due(Due.CASCADE, tx.now + _RETRY_BUSY_AFTER_US)
 
 
 def park_later(tx: Transaction, pause_names: Collection[str]) -> None:
