@@ -7,8 +7,7 @@ import pytest
 from google.protobuf import text_format
 
 from dueline.v1 import service_pb2
-from tests.support.calls import CALL_TIMEOUT_S, Api, lease, refused, result
-from tests.support.connect import HttpApi
+from tests.support.calls import CALL_TIMEOUT_S, lease, refused, result
 from tests.support.probes import code_of
 from tests.support.servers import create_token
 
@@ -26,7 +25,7 @@ READS = {
 PRODUCING = {"Enqueue", "InvokeCapability", "CancelRun", "CancelRuns", "RetryRun", "RetryRuns"}
 PRODUCING |= {"RepeatRun"}
 ALLOWED = {
-    "viewer": READS,
+    "viewer": READS | {"ListAuditEntries"},
     "producer": READS | PRODUCING | {"SignalRun", "PublishEvent"},
     "worker": {"ReserveRun", "ReportResult", "Heartbeat", "Subscribe", "Enqueue", "GetServerInfo"}
     | {"StoreStep", "StartWait", "AddChild", "ListSteps", "ListDependencies"},
@@ -44,28 +43,6 @@ def call(api, method, **fields):
         return next(stream)
     finally:
         stream.cancel()
-
-
-@pytest.fixture
-def guarded(database, start_server, clock):
-    return start_server(database, clock=clock, auth=True, http="127.0.0.1:0", http_api=True)
-
-
-@pytest.fixture
-def holder_of(guarded):
-    def connect(name, role, **confinement):
-        token = create_token(guarded.settings.db, name, role, **confinement)
-        return Api(guarded.address, token, guarded.api.channel)
-
-    return connect
-
-
-@pytest.fixture(params=["grpc", "http"])
-def over_protocol(request, guarded):
-    """Turns a gRPC client into one with the same token for the protocol under test."""
-    if request.param == "grpc":
-        return lambda api: api
-    return lambda api: HttpApi(guarded.running.http_url, api)
 
 
 def test_without_a_good_token_every_method_is_refused(guarded, over_protocol):
@@ -173,6 +150,7 @@ class Victim:
             "ClaimDue": [({}, denied)],
             "AdvanceClock": [({"by_ms": 1}, denied)],
             "GetServerInfo": [({}, empty)],
+            "ListAuditEntries": [({"actor": "root"}, empty), ({"target": self.cancelled}, empty)],
             "PreviewSchedule": [({"cron_expr": "@daily"}, empty)],
             "ListJobs": [(asked, empty) for asked in ({}, {"tenant_id": 1}, {"pool": "theirs"})],
             "Enqueue": [

@@ -30,7 +30,16 @@ def run_until_it_prints(cli, arguments, expected):
 
 
 @pytest.mark.parametrize(
-    "page", ["cli.md", "apps.md", "jobs-as-code.md", "tutorial.md", "coming-from.md", "local.md"]
+    "page",
+    [
+        "cli.md",
+        "apps.md",
+        "audit.md",
+        "jobs-as-code.md",
+        "tutorial.md",
+        "coming-from.md",
+        "local.md",
+    ],
 )
 def test_the_commands_on_a_page_work_in_order(page, live_server, tmp_path, monkeypatch, request):
     shutil.copytree(ROOT / "examples" / "apps", tmp_path / "examples" / "apps")

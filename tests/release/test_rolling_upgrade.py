@@ -95,7 +95,7 @@ def test_new_servers_replace_running_old_ones_and_nothing_is_lost(
         callers.apis.append(first.api)
         for server in (*old, idle):
             wait_for_health(server.api, "NOT_SERVING")
-            for call in (server.api.enqueue, server.api.upsert):
+            for call in (server.api.enqueue, server.api.upsert, server.api.ListRuns):
                 with refused("UNAVAILABLE", "upgrade the server"):
                     call()
         let_runs_through()

@@ -33,12 +33,12 @@ def _shared_loop():
     return loop
 
 
-def create_token(db, name, role, queues=None, tenant_id=None):
-    database = open_database(db)
+def create_token(db, name, role, queues=None, tenant_id=None, clock=None, **more):
+    database = open_database(db, clock)
     try:
         with database.write() as tx:
             return tokens.create(
-                tx, Principal(name, Role(role), queues and frozenset(queues), tenant_id)
+                tx, Principal(name, Role(role), queues and frozenset(queues), tenant_id), **more
             )
     finally:
         database.close()

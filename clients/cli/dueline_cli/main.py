@@ -10,6 +10,7 @@ from dueline_cli import output
 from dueline_cli.commands import (
     advance,
     apps,
+    audit,
     backup,
     check,
     copy,
@@ -36,7 +37,7 @@ add_commands(app, serve, starting.enqueue, starting.run, starting.invoke, explai
 add_commands(app, cron.cron, top.top, apps.apply, apps.schema, programs.host, programs.work)
 add_commands(app, dev.dev, check.check, advance.advance)
 add_commands(app, pauses.pause, pauses.resume, pauses.pauses)
-add_commands(app, backup.backup, copy.copy, info.info)
+add_commands(app, audit.audit, backup.backup, copy.copy, info.info)
 for group in (
     jobs.group,
     runs.group,

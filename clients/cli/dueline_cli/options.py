@@ -39,6 +39,7 @@ def argument(metavar: str, meaning: str) -> Any:
 
 AsJson = Annotated[bool, option("json", "Print JSON, for scripts.")]
 DryRun = Annotated[bool, option("dry-run", "Say what would happen, and change nothing.")]
+Reason = Annotated[str | None, option("reason", "Why, for the audit trail.", "TEXT")]
 JobName = Annotated[str, argument("NAME", "The job's name.")]
 Limit = Annotated[int, option("limit", "Most rows to print; 0 for all.", "N", min=0)]
 Database = Annotated[str, option("db", "A SQLite file, or a postgresql:// URL.", "PATH_OR_URL")]

@@ -58,6 +58,10 @@ def serve(
         str | None,
         option("failed-retention", "How long to keep failed runs.  [default: 30d]", "SPAN"),
     ] = None,
+    audit_retention: Annotated[
+        str | None,
+        option("audit-retention", "How long to keep audit entries.  [default: 90d]", "SPAN"),
+    ] = None,
     wakeup_db: Annotated[
         str | None,
         option("wakeup-db", "A direct postgresql:// URL for wake-ups, if --db is a pooler.", "URL"),
@@ -84,7 +88,7 @@ def serve(
     from dueline_server.settings import CannotStart, Settings
 
     # Runs that were pruned in the middle of a test would be missing from its assertions.
-    kept = Retention(_FOR_EVER_US, _FOR_EVER_US) if test_clock else Retention()
+    kept = Retention(_FOR_EVER_US, _FOR_EVER_US, _FOR_EVER_US) if test_clock else Retention()
     settings = Settings(
         db=db,
         listen=listen,
@@ -102,6 +106,7 @@ def serve(
         retention=Retention(
             _retention_us("--retention", retention, kept.finished_us),
             _retention_us("--failed-retention", failed_retention, kept.failed_us),
+            _retention_us("--audit-retention", audit_retention, kept.audit_us),
         ),
         wakeup_db=wakeup_db,
         test_clock=test_clock,

@@ -31,7 +31,12 @@ def encode_data(data: Any) -> str:
 
 
 def publish_request(
-    name: str, data_json: str | None, key: EventKey, event_id: str | None, tenant_id: int | None
+    name: str,
+    data_json: str | None,
+    key: EventKey,
+    event_id: str | None,
+    tenant_id: int | None,
+    reason: str | None = None,
 ) -> pb.PublishEventRequest:
     return build(
         pb.PublishEventRequest,
@@ -41,4 +46,5 @@ def publish_request(
         event_id=event_id or new_id(),
         tenant_id=tenant_id,
         traceparent=current_traceparent(),
+        reason=reason,
     )

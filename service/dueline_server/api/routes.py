@@ -1,6 +1,6 @@
 """Every RPC with its handler and the roles that may call it. One not listed here is not served."""
 
-from collections.abc import Awaitable, Callable, Collection, Hashable
+from collections.abc import Awaitable, Callable, Collection
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,6 +9,8 @@ from google.protobuf.descriptor_pb2 import MethodOptions
 from google.protobuf.message import Message
 
 from dueline.v1 import service_pb2
+from dueline_server.api import audited
+from dueline_server.api.auditing import Audit, address_of, auditing
 from dueline_server.api.auth import Guard
 from dueline_server.api.callers import OpenCall
 from dueline_server.api.protobuf_requests import decode_protobuf
@@ -16,6 +18,7 @@ from dueline_server.api.queue_patterns import refusing_queue_patterns
 from dueline_server.api.request_reader import RequestReader, turn_to_query
 from dueline_server.api.rpcs import (
     apps,
+    audit,
     bulk,
     clock,
     events,
@@ -33,6 +36,7 @@ from dueline_server.api.run_ids import resolving_run_ids
 from dueline_server.api.statuses import Context, abort
 from dueline_server.api.streams.subscription import Subscription
 from dueline_server.domain.access import Principal, Role
+from dueline_server.domain.audit import Effect
 from dueline_server.domain.errors import Invalid
 from dueline_server.engine.engine import Engine
 
@@ -52,20 +56,22 @@ class Route(NamedTuple):
     waits: bool = False
     # Its callers may send faster than the writer commits, and are then made to wait.
     floods: bool = False
+    # Every method that changes something has one, except enqueuing and a worker's calls.
+    audit: Audit | None = None
 
 
 _OWN_ROUTES = {
-    "UpsertJob": Route(jobs.upsert_job, ADMINS),
-    "SyncJobs": Route(jobs.sync_jobs, ADMINS),
+    "UpsertJob": Route(jobs.upsert_job, ADMINS, audit=audited.UPSERTED_JOB),
+    "SyncJobs": Route(jobs.sync_jobs, ADMINS, audit=audited.SYNCED_JOBS),
     "GetJob": Route(jobs.get_job, READERS),
     "ListJobs": Route(jobs.list_jobs, READERS),
-    "DeleteJob": Route(jobs.delete_job, ADMINS),
-    "PauseJob": Route(jobs.pause_job, ADMINS),
-    "ResumeJob": Route(jobs.resume_job, ADMINS),
+    "DeleteJob": Route(jobs.delete_job, ADMINS, audit=audited.DELETED_JOB),
+    "PauseJob": Route(jobs.pause_job, ADMINS, audit=audited.job(effect=Effect.PAUSED)),
+    "ResumeJob": Route(jobs.resume_job, ADMINS, audit=audited.job()),
     "ListRevisions": Route(jobs.list_revisions, READERS),
     "ClaimDue": Route(jobs.claim_due, ADMINS),
-    "RunNow": Route(jobs.run_now, ADMINS),
-    "Backfill": Route(jobs.backfill, ADMINS),
+    "RunNow": Route(jobs.run_now, ADMINS, audit=audited.RUN_OF_JOB),
+    "Backfill": Route(jobs.backfill, ADMINS, audit=audited.BACKFILLED),
     "ListSkips": Route(jobs.list_skips, READERS),
     "PreviewSchedule": Route(jobs.preview_schedule, READERS),
     # A worker may enqueue only children, which `domain.enqueue` sees to.
@@ -74,15 +80,15 @@ _OWN_ROUTES = {
     "GetRunLog": Route(logs.get_run_log, READERS),
     "ListRuns": Route(run_search.list_runs, READERS),
     "ListFailures": Route(run_search.list_failures, READERS),
-    "UpdateRun": Route(runs.update_run, ADMINS),
-    "CancelRun": Route(runs.cancel_run, PRODUCERS),
-    "RetryRun": Route(runs.retry_run, PRODUCERS),
-    "RepeatRun": Route(runs.repeat_run, PRODUCERS),
-    "CancelRuns": Route(bulk.cancel_runs, PRODUCERS, waits=True),
-    "RetryRuns": Route(bulk.retry_runs, PRODUCERS, waits=True),
+    "UpdateRun": Route(runs.update_run, ADMINS, audit=audited.UPDATED_RUN),
+    "CancelRun": Route(runs.cancel_run, PRODUCERS, audit=audited.CANCELLED_RUN),
+    "RetryRun": Route(runs.retry_run, PRODUCERS, audit=audited.run(effect=Effect.RETRIED)),
+    "RepeatRun": Route(runs.repeat_run, PRODUCERS, audit=audited.REPEATED_RUN),
+    "CancelRuns": Route(bulk.cancel_runs, PRODUCERS, waits=True, audit=audited.CANCELLED_RUNS),
+    "RetryRuns": Route(bulk.retry_runs, PRODUCERS, waits=True, audit=audited.RETRIED_RUNS),
     "Explain": Route(runs.explain, READERS),
-    "SignalRun": Route(workflows.signal_run, PRODUCERS),
-    "PublishEvent": Route(events.publish_event, PRODUCERS, floods=True),
+    "SignalRun": Route(workflows.signal_run, PRODUCERS, audit=audited.run("name")),
+    "PublishEvent": Route(events.publish_event, PRODUCERS, floods=True, audit=audited.PUBLISHED),
     "ListEvents": Route(events.list_events, READERS),
     # A worker may read only a run that it holds.
     "ListSteps": Route(workflows.list_steps, (*READERS, *WORKERS)),
@@ -90,20 +96,21 @@ _OWN_ROUTES = {
     "StoreStep": Route(workflows.store_step, WORKERS),
     "StartWait": Route(workflows.start_wait, WORKERS, floods=True),
     "AddChild": Route(workflows.add_child, WORKERS, floods=True),
-    "UpdateQueue": Route(queues.update_queue, ADMINS),
-    "Pause": Route(pauses.pause, ADMINS),
-    "Resume": Route(pauses.resume, ADMINS),
+    "UpdateQueue": Route(queues.update_queue, ADMINS, audit=audited.UPDATED_QUEUE),
+    "Pause": Route(pauses.pause, ADMINS, audit=audited.PAUSED),
+    "Resume": Route(pauses.resume, ADMINS, audit=audited.RESUMED),
     "ListPauses": Route(pauses.list_pauses, READERS),
     "ListQueues": Route(queues.list_queues, READERS),
     "ReserveRun": Route(workers.reserve_run, WORKERS, waits=True),
     "ReportResult": Route(workers.report_result, WORKERS),
     "Heartbeat": Route(workers.heartbeat, WORKERS),
     "ListWorkers": Route(workers.list_workers, READERS),
-    "ApplyManifest": Route(apps.apply_manifest, ADMINS),
+    "ApplyManifest": Route(apps.apply_manifest, ADMINS, audit=audited.APPLIED_APP),
     "ListApps": Route(apps.list_apps, READERS),
-    "DeleteApp": Route(apps.delete_app, ADMINS),
-    "InvokeCapability": Route(apps.invoke_capability, PRODUCERS),
-    "AdvanceClock": Route(clock.advance_clock, ADMINS, waits=True),
+    "DeleteApp": Route(apps.delete_app, ADMINS, audit=audited.DELETED_APP),
+    "InvokeCapability": Route(apps.invoke_capability, PRODUCERS, audit=audited.INVOKED),
+    "AdvanceClock": Route(clock.advance_clock, ADMINS, waits=True, audit=audited.MOVED_CLOCK),
+    "ListAuditEntries": Route(audit.list_audit_entries, (Role.VIEWER,)),
     "GetServerInfo": Route(server_info.get_server_info, (*READERS, *WORKERS)),
 }
 
@@ -111,6 +118,8 @@ _OWN_ROUTES = {
 def _with_shared_checks(name: str, route: Route) -> Route:
     request_kind = SERVICE.methods_by_name[name].input_type
     handle = resolving_run_ids(route.handle, request_kind.fields_by_name)
+    if route.audit is not None:
+        handle = auditing(handle, name, route.audit)
     return route._replace(handle=refusing_queue_patterns(handle, request_kind))
 
 
@@ -132,10 +141,14 @@ class UnaryMethod:
         self._reader = RequestReader(name, until_ready)
 
     async def admit(
-        self, authorization: str, connection_id: Hashable
+        self, authorization: str, peer: str | tuple[str, int]
     ) -> tuple[Principal, OpenCall]:
+        """`peer` is the other end of the connection, as gRPC or the HTTP server gives it."""
         principal = await self._guard.admit(authorization, self.route.roles, f"call {self.name}")
-        return principal, self._guard.callers.open(principal, connection_id)
+        call = self._guard.callers.open(principal, peer)
+        if self.route.audit is not None:
+            principal = principal._replace(address=address_of(peer))
+        return principal, call
 
     async def call(
         self,

@@ -21,6 +21,8 @@ class Principal(NamedTuple):
     role: Role
     queues: frozenset[str] | None = None
     tenant_id: int | None = None
+    # Where the call came from. It is set only for a call that the audit trail records.
+    address: str = ""
 
     @property
     def label(self) -> str:

@@ -36,11 +36,11 @@ APP_QUEUE_PREFIX = "app/"
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
-def check_name(field: str, name: str, *, required: bool = False) -> str:
+def check_name(field: str, name: str, *, required: bool = False, most: int = MAX_NAME_CHARS) -> str:
     if required and not name.strip():
         raise Invalid(field, "is required")
-    if len(name) > MAX_NAME_CHARS:
-        raise Invalid(field, f"has {len(name):,} characters; the limit is {MAX_NAME_CHARS}")
+    if len(name) > most:
+        raise Invalid(field, f"has {len(name):,} characters; the limit is {most:,}")
     if found := _CONTROL_CHARACTER.search(name):
         raise Invalid(field, f"contains the control character U+{ord(found.group()):04X}")
     return name

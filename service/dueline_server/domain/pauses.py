@@ -78,7 +78,6 @@ def checked_target(request: PauseRequest | ResumeRequest, principal: Principal) 
     job_type = limits.check_name("job_type", request.job_type)
     key = limits.check_name("key", request.key)
     tenant_id = request.tenant_id if request.HasField("tenant_id") else None
-    limits.check_name("reason", request.reason)
     if job_type and (key or tenant_id is not None):
         raise Invalid("job_type", "cannot be given together with tenant_id or key")
     if not (job_type or key or tenant_id is not None):

@@ -44,8 +44,8 @@ class ClockAdvancer:
         self._dispatch_at = NEVER
         writer.commit_listeners.append(self._on_commit)
 
-    async def advance(self, by_us: int, workers: int, timeout_s: float) -> None:
-        """`timeout_s` is the real time that the work of any one stop may take."""
+    async def advance(self, by_us: int, workers: int, timeout_s: float, storage: Storage) -> None:
+        """Any one stop may take `timeout_s` of real time. The caller's `storage` saves the move."""
         async with self._one_at_a_time:
             goal_us = self.clock.ahead_us + by_us
             if goal_us > _MOST_YEARS_AHEAD * 366 * DAY:
@@ -54,7 +54,7 @@ class ClockAdvancer:
             if not by_us:
                 return
             # Stored first, so that a server that is killed midway restarts at no earlier time.
-            await self._storage.change(partial(moved_clock.save, ahead_us=goal_us))
+            await storage.change(partial(moved_clock.save, ahead_us=goal_us))
             try:
                 while left_us := goal_us - self.clock.ahead_us:
                     self._jump(min(max(due_at - self.clock(), 0), left_us))

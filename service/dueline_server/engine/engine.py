@@ -1,6 +1,7 @@
 """Puts the moving parts together, and tells each of them what a commit has changed."""
 
 import asyncio
+import copy
 import logging
 import secrets
 from contextlib import suppress
@@ -25,7 +26,7 @@ from dueline_server.engine.maintenance.ticker import Ticker
 from dueline_server.engine.maintenance.timed import TimedLoops
 from dueline_server.engine.maintenance.vacuum import Vacuum
 from dueline_server.engine.maintenance.watchdog import Watchdog
-from dueline_server.engine.storage import Storage
+from dueline_server.engine.storage import FollowUp, Storage
 from dueline_server.engine.watchers import Watchers
 from dueline_server.engine.writer.group import Committed
 from dueline_server.engine.writer.writer import Writer
@@ -92,6 +93,12 @@ class Engine:
     def stopping(self) -> bool:
         """Whether streams and waits should end, so that their callers go to another server."""
         return self._is_stopping or isinstance(self.writer.trouble, SchemaChanged)
+
+    def following_changes_with(self, follow_up: FollowUp) -> "Engine":
+        """A view for one call. The engine's own parts go on using the plain storage."""
+        view = copy.copy(self)
+        view.storage = self.storage.following_changes_with(follow_up)
+        return view
 
     async def start(self) -> None:
         loops = self.loops

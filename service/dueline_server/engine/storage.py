@@ -1,10 +1,12 @@
 """The database as the event loop sees it: reads on pools of threads, changes via the writer."""
 
 import asyncio
+import copy
 import time
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
-from typing import Concatenate, ParamSpec, TypeVar
+from functools import partial
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from dueline_server.domain.errors import NotYet, Unavailable
 from dueline_server.engine.writer.backlog import ITEM_BYTES
@@ -26,6 +28,8 @@ _LONGEST_REST_S = 0.1
 
 Args = ParamSpec("Args")
 Answer = TypeVar("Answer")
+# Takes a task's transaction, and what the task returned.
+FollowUp = Callable[[Transaction, Any], None]
 
 
 class Storage:
@@ -34,6 +38,13 @@ class Storage:
         self._writer = writer
         self._readers = ThreadPoolExecutor(READERS, thread_name_prefix="dueline-reader")
         self._searchers = ThreadPoolExecutor(SEARCHERS, thread_name_prefix="dueline-searcher")
+        self._follow_up: FollowUp | None = None
+
+    def following_changes_with(self, follow_up: FollowUp) -> "Storage":
+        """The same storage, but each task that writes is followed up in its own transaction."""
+        view = copy.copy(self)
+        view._follow_up = follow_up
+        return view
 
     async def read(
         self,
@@ -72,6 +83,8 @@ class Storage:
         self, task: Callable[[Transaction], Answer], *, size: int = 0, locks: Collection[Lock] = ()
     ) -> Answer:
         """Runs `task` in the writer's next group, perhaps more than once, and commits it once."""
+        if self._follow_up is not None:
+            task = partial(_followed, task, self._follow_up)
         gives_up_at = time.monotonic() + _NOT_YET_TIMEOUT_S
         while True:
             try:
@@ -96,3 +109,13 @@ class Storage:
     def close(self) -> None:
         self._readers.shutdown(cancel_futures=True)
         self._searchers.shutdown(cancel_futures=True)
+
+
+def _followed(
+    task: Callable[[Transaction], Answer], follow_up: FollowUp, tx: Transaction
+) -> Answer:
+    writes_before = tx.writes
+    answer = task(tx)
+    if tx.writes != writes_before:
+        follow_up(tx, answer)
+    return answer

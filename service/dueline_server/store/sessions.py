@@ -5,6 +5,7 @@ import secrets
 import sqlalchemy as sa
 
 from dueline_server.domain.access import Principal
+from dueline_server.domain.errors import Unauthenticated
 from dueline_server.domain.times import SECOND
 from dueline_server.store import tokens
 from dueline_server.store.db.transaction import Transaction
@@ -41,10 +42,12 @@ def end(tx: Transaction, secret: str) -> None:
     tx.execute(sessions.delete().where(_session.secret_hash == tokens.hash_of(secret)))
 
 
-def holder(tx: Transaction, secret: str) -> Principal | None:
-    """Returns None if the session is unknown or has expired, or if its token was revoked."""
+def holder(tx: Transaction, secret: str) -> Principal | Unauthenticated:
+    """The holder of the session's token, or why the session is refused."""
     query = sa.select(_session.token_hash).where(
         _session.secret_hash == tokens.hash_of(secret), _session.expires_at > tx.now
     )
     token_hash = tx.execute(query).scalar()
-    return None if token_hash is None else tokens.holders(tx, [token_hash]).get(token_hash)
+    if token_hash is None:
+        return Unauthenticated("the session has ended")
+    return tokens.holders(tx, [token_hash])[token_hash]

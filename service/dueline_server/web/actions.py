@@ -48,6 +48,7 @@ async def perform(action: Action, visit: Visit) -> Response | View:
     """Gives a page in place of a redirect if the form must be mended and posted again."""
     visit.check_role_for(action.method)
     form = await forms.fields_of(visit.request)
+    visit = visit._replace(reason=form.get("reason", "").strip())
     outcome = await action.act(visit, form.get(action.subject, ""), form)
     if isinstance(outcome, View):
         return outcome

@@ -19,6 +19,7 @@ from dueline_server.web import actions, connect, forms, rendering, sessions, wor
 from dueline_server.web.origins import check_same_origin
 from dueline_server.web.pages import (
     apps,
+    audit,
     confirmations,
     events,
     jobs,
@@ -62,6 +63,7 @@ PAGES: dict[str, Callable[[Visit], Awaitable[View]]] = {
     "/keys": keys.listing,
     "/workers": workers.listing,
     "/apps": apps.listing,
+    "/audit": audit.listing,
 }
 
 

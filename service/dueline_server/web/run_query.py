@@ -57,7 +57,7 @@ def request_fields(filters: Mapping[str, str], now: int) -> dict[str, Any]:
         "tenant_id": tenant_in(filters["tenant_id"]),
         **({"tags": _tag_in(filters["tag"])} if filters["tag"] else {}),
         **{name: filters[name] for name in _TEXTS if filters[name]},
-        **{name: _moment(name, filters[name], now) for name in _TIMES if filters[name]},
+        **{name: moment_in(name, filters[name], now) for name in _TIMES if filters[name]},
     }
 
 
@@ -83,7 +83,7 @@ def check_fit_for_bulk(filters: Mapping[str, str]) -> None:
 
 def frozen(filters: Mapping[str, str], now: int) -> dict[str, str]:
     """With exact times in place of spans, so that they mean the same when they are posted."""
-    moments = {name: _moment(name, filters[name], now) for name in _TIMES if filters[name]}
+    moments = {name: moment_in(name, filters[name], now) for name in _TIMES if filters[name]}
     return {**filters, **{name: moment.ToJsonString() for name, moment in moments.items()}}
 
 
@@ -93,7 +93,7 @@ def url_of_group(group: FailureGroup, state: str, path: str = "/runs") -> str:
     return forms.url(path, state=state, **scope, failure_group=group.id)
 
 
-def _moment(name: str, typed: str, now: int) -> Timestamp:
+def moment_in(name: str, typed: str, now: int) -> Timestamp:
     """Reads a time as the pages show it, in ISO 8601, or as a span ago. The default zone is UTC."""
     text, moment = typed.strip(), Timestamp()
     try:

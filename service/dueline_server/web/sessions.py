@@ -35,8 +35,8 @@ async def admit(site: Site, request: Request) -> Principal:
     if not (site.guard.enabled and session) or header.lower().startswith("bearer "):
         return await site.guard.admit(header, READERS, _ACTION)
     principal = await site.engine.storage.read(sessions.holder, session)
-    if principal is None:
-        raise Unauthenticated("the session has ended, or its token has been revoked")
+    if isinstance(principal, Unauthenticated):
+        raise principal
     return principal
 
 
@@ -68,7 +68,7 @@ async def sign_in(site: Site, request: Request) -> Response:
 async def sign_out(site: Site, request: Request) -> Response:
     storage, session = site.engine.storage, _session_of(request)
     # Anyone may post here, so only a real session is given the writer's time.
-    if session and await storage.read(sessions.holder, session) is not None:
+    if session and isinstance(await storage.read(sessions.holder, session), Principal):
         await storage.change(lambda tx: sessions.end(tx, session))
     response = forms.go_to("/")
     response.delete_cookie(_cookie_name(request))

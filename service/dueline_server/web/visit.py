@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from starlette.requests import Request
 
 from dueline.v1 import service_pb2
+from dueline_server.api.auditing import address_of
 from dueline_server.api.auth import Guard
 from dueline_server.api.routes import ROUTES
 from dueline_server.domain.access import Principal, Role
@@ -29,15 +30,21 @@ class Visit(NamedTuple):
     site: Site
     request: Request
     principal: Principal
+    # What was typed beside a button, for the audit entry of the call that it makes.
+    reason: str = ""
 
     def check_role_for(self, method: str) -> None:
         self.principal.check_role(ROUTES[method].roles, f"call {method}")
 
-    async def call(self, method: str, **fields: Any) -> Any:
+    async def call(self, method: str, /, **fields: Any) -> Any:
         """Makes an RPC as this caller, so the dashboard can do nothing that the API would not."""
         self.check_role_for(method)
+        route, principal = ROUTES[method], self.principal
+        if route.audit is not None:
+            fields["reason"] = self.reason
+            principal = principal._replace(address=address_of(self.request.scope["client"]))
         request = getattr(service_pb2, f"{method}Request")(**fields)
-        return await ROUTES[method].handle(self.site.engine, self.principal, request)
+        return await route.handle(self.site.engine, principal, request)
 
     async def find_runs(self, **fields: Any) -> service_pb2.ListRunsResponse:
         found: service_pb2.ListRunsResponse = await self.call(

@@ -8,7 +8,7 @@ import dueline
 from dueline_cli import output, words
 from dueline_cli.commands.cron import tick_in_zone
 from dueline_cli.connection import Server
-from dueline_cli.options import AsJson, DryRun, argument, command_group
+from dueline_cli.options import AsJson, DryRun, Reason, argument, command_group
 
 if TYPE_CHECKING:
     from dueline import AppManifest, Client
@@ -30,6 +30,7 @@ def apply(
     server: Server,
     file: Annotated[Path, argument("FILE", "A manifest.json, or the folder that holds it.")],
     dry_run: DryRun = False,
+    reason: Reason = None,
     as_json: AsJson = False,
 ) -> None:
     """Make an app's jobs match its manifest, all or nothing."""
@@ -37,7 +38,7 @@ def apply(
     manifest = dueline.load_manifest(path)
     with server.connect() as client, output.own_warnings(), output.progress(f"Applying {path}"):
         try:
-            reply = client.apply_manifest(manifest, dry_run=dry_run)
+            reply = client.apply_manifest(manifest, dry_run=dry_run, reason=reason)
         except (dueline.InvalidArgumentError, dueline.ResourceExhaustedError) as refusal:
             raise output.CommandError(f"{path}: {refusal}") from None
         lines = [] if as_json else _changes(client, manifest, reply)
@@ -82,11 +83,12 @@ def list_apps(server: Server, as_json: AsJson = False) -> None:
 def delete(
     server: Server,
     name: Annotated[str, argument("NAME", "The app's name.")],
+    reason: Reason = None,
     as_json: AsJson = False,
 ) -> None:
     """Retire an app's jobs and free its capabilities."""
     with server.connect() as client:
-        retired = client.delete_app(name)
+        retired = client.delete_app(name, reason=reason)
     if as_json:
         return output.say_json({"retired": retired})
     output.say(f"{name}: deleted, and {words.count(len(retired), 'schedule')} retired")

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from dueline_cli import output, values, words
 from dueline_cli.connection import Server
-from dueline_cli.options import AsJson, Limit, argument, command_group, option
+from dueline_cli.options import AsJson, Limit, Reason, argument, command_group, option
 
 if TYPE_CHECKING:
     from dueline.v1.event_pb2 import Event
@@ -23,12 +23,15 @@ def publish(
         str | None, option("event-id", "Your own id, which makes repeating this safe.", "TEXT")
     ] = None,
     tenant: Tenant = None,
+    reason: Reason = None,
     as_json: AsJson = False,
 ) -> None:
     """Publish an event, for the jobs that listen for it and for waits now or later."""
     data_json = values.json_text("DATA", data)
     with server.connect() as client:
-        reply = client.publish_event(name, data_json, key=key, event_id=event_id, tenant_id=tenant)
+        reply = client.publish_event(
+            name, data_json, key=key, event_id=event_id, tenant_id=tenant, reason=reason
+        )
     if as_json:
         return output.say_json(reply)
     verb = "had been published already" if reply.duplicate else "published"

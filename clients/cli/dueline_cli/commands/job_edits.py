@@ -11,7 +11,7 @@ from dueline_cli import output, setting_kinds, words
 from dueline_cli.commands.job_definition import Definition
 from dueline_cli.connection import Server
 from dueline_cli.job_settings import bound_faults
-from dueline_cli.options import AsJson, JobName, argument, option
+from dueline_cli.options import AsJson, JobName, Reason, argument, option
 from dueline_cli.output import CommandError
 
 if TYPE_CHECKING:
@@ -36,6 +36,7 @@ def upsert(
         bool, option("replace", "Reset what the stored job has and these options leave out.")
     ] = False,
     expected_revision: ExpectedRevision = None,
+    reason: Reason = None,
     as_json: AsJson = False,
 ) -> None:
     """Create a job, or replace its whole definition."""
@@ -56,7 +57,7 @@ def upsert(
                 _check_pause_agrees(job, stored, definition)
             elif not replace:
                 _check_nothing_is_lost(stored, definition)
-        _save(client, job, expected_revision, as_json)
+        _save(client, job, expected_revision, as_json, reason=reason)
 
 
 def update(
@@ -64,6 +65,7 @@ def update(
     name: JobName,
     definition: Definition,
     expected_revision: ExpectedRevision = None,
+    reason: Reason = None,
     as_json: AsJson = False,
 ) -> None:
     """Change some of a job's settings. What is not given stays."""
@@ -72,7 +74,7 @@ def update(
         # A pause adds no revision, so one made meanwhile would be undone unnoticed.
         stored.ClearField("enabled")
         revision = stored.current_revision if expected_revision is None else expected_revision
-        _save(client, definition.applied_to(stored), revision, as_json)
+        _save(client, definition.applied_to(stored), revision, as_json, reason=reason)
 
 
 def next_in_words(job: "Job") -> str:
@@ -106,11 +108,18 @@ def _check_pause_agrees(job: "Job", stored: "Job", definition: Definition) -> No
         )
 
 
-def _save(client: "Client", job: "Job", expected_revision: int | None, as_json: bool) -> None:
+def _save(
+    client: "Client",
+    job: "Job",
+    expected_revision: int | None,
+    as_json: bool,
+    *,
+    reason: str | None,
+) -> None:
     if faults := bound_faults(job):
         raise CommandError("; ".join(f"--{key}: {cause}" for key, cause in faults.items()))
     with output.own_warnings():
-        reply = client.upsert_job(job, expected_revision=expected_revision)
+        reply = client.upsert_job(job, expected_revision=expected_revision, reason=reason)
     for warning in reply.warnings:
         output.note(f"warning: {warning}")
     saved = reply.job

@@ -9,7 +9,7 @@ from dueline_cli import output, words
 from dueline_cli.connection import LONG_CALL_TIMEOUT_S, Server
 from dueline_cli.job_file import commands, writing
 from dueline_cli.job_file.schema import job_file_schema
-from dueline_cli.options import AsJson, DryRun, argument, option
+from dueline_cli.options import AsJson, DryRun, Reason, argument, option
 
 if TYPE_CHECKING:
     from dueline.v1.job_pb2 import Job
@@ -25,6 +25,7 @@ def sync(
     allow_empty: Annotated[
         bool, option("allow-empty", "Let the file keep none of its owner's jobs.")
     ] = False,
+    reason: Reason = None,
     as_json: AsJson = False,
 ) -> None:
     """Make an owner's jobs exactly those of a file, all or nothing."""
@@ -41,7 +42,9 @@ def sync(
         output.progress(f"Syncing {file}"),
     ):
         try:
-            reply = client.sync_jobs(jobs, owner=owner, dry_run=dry_run, allow_empty=allow_empty)
+            reply = client.sync_jobs(
+                jobs, owner=owner, dry_run=dry_run, allow_empty=allow_empty, reason=reason
+            )
         except dueline.InvalidArgumentError as refusal:
             raise output.FileError(file, job_faults(read) or faults_in(str(refusal))) from None
         except (

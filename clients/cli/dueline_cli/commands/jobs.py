@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from dueline_cli import output, rates, values, words
 from dueline_cli.commands import job_edits, job_import, job_sync
 from dueline_cli.connection import LONG_CALL_TIMEOUT_S, Server
-from dueline_cli.options import AsJson, JobName, Limit, command_group, option
+from dueline_cli.options import AsJson, JobName, Limit, Reason, command_group, option
 
 if TYPE_CHECKING:
     from dueline.v1.job_pb2 import Job, JobRevision, Skip
@@ -166,26 +166,26 @@ def get(server: Server, name: JobName, as_json: AsJson = False) -> None:
     )
 
 
-def pause(server: Server, name: JobName, as_json: AsJson = False) -> None:
+def pause(server: Server, name: JobName, reason: Reason = None, as_json: AsJson = False) -> None:
     """Stop a job's ticks from making runs."""
     with server.connect() as client:
-        job = client.pause_job(name)
+        job = client.pause_job(name, reason=reason)
     output.say_json(job) if as_json else output.say(f"{name}: paused")
 
 
-def resume(server: Server, name: JobName, as_json: AsJson = False) -> None:
+def resume(server: Server, name: JobName, reason: Reason = None, as_json: AsJson = False) -> None:
     """Let a paused job go on from now."""
     with server.connect() as client:
-        job = client.resume_job(name)
+        job = client.resume_job(name, reason=reason)
     output.say_json(job) if as_json else output.say(
         f"{name}: resumed; {job_edits.next_in_words(job)}"
     )
 
 
-def delete(server: Server, name: JobName, as_json: AsJson = False) -> None:
+def delete(server: Server, name: JobName, reason: Reason = None, as_json: AsJson = False) -> None:
     """Delete a job and cancel its pending runs. Its history stays."""
     with server.connect(LONG_CALL_TIMEOUT_S) as client, output.progress(f"Deleting {name}"):
-        job = client.delete_job(name)
+        job = client.delete_job(name, reason=reason)
     output.say_json(job) if as_json else output.say(f"{name}: deleted")
 
 
@@ -211,12 +211,13 @@ def backfill(
     force: Annotated[
         bool, option("force", "Allow a start older than retention, which may repeat runs.")
     ] = False,
+    reason: Reason = None,
     as_json: AsJson = False,
 ) -> None:
     """Make a run for each past tick that has none."""
     window = values.moment("--start", start), values.moment("--end", end)
     with server.connect(LONG_CALL_TIMEOUT_S) as client, output.progress(f"Backfilling {name}"):
-        run_ids = client.backfill(name, *window, force=force)
+        run_ids = client.backfill(name, *window, force=force, reason=reason)
     if as_json:
         return output.say_json({"run_ids": run_ids})
     output.say(f"{name}: made {words.count(len(run_ids), 'run')}")

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from dueline_cli import output, values, words
 from dueline_cli.connection import Server
-from dueline_cli.options import AsJson, option
+from dueline_cli.options import AsJson, Reason, option
 
 if TYPE_CHECKING:
     from dueline.v1.limit_pb2 import Pause
@@ -12,7 +12,6 @@ if TYPE_CHECKING:
 JobType = Annotated[str | None, option("type", "The runs of this type.", "TYPE")]
 Tenant = Annotated[int | None, option("tenant", "This tenant's runs, or its --key.", "N")]
 Key = Annotated[str | None, option("key", "The runs of this concurrency or rate key.", "KEY")]
-Reason = Annotated[str | None, option("reason", "Why, for those who find it.", "TEXT")]
 
 _COLUMNS: "output.Columns[Pause]" = {
     "TYPE": lambda pause: pause.job_type,

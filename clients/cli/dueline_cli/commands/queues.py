@@ -6,7 +6,7 @@ import typer
 
 from dueline_cli import output, values, words
 from dueline_cli.connection import Server
-from dueline_cli.options import AsJson, argument, command_group, option
+from dueline_cli.options import AsJson, Reason, argument, command_group, option
 
 if TYPE_CHECKING:
     from dueline.v1.queue_pb2 import Queue
@@ -57,6 +57,7 @@ def update(
     fair_tenants: Annotated[
         bool | None, option("fair-tenants/--no-fair-tenants", "Whether tenants take turns.")
     ] = None,
+    reason: Reason = None,
     as_json: AsJson = False,
 ) -> None:
     """Change a queue's limits, on all servers. What is not given stays."""
@@ -68,20 +69,21 @@ def update(
             concurrency_limit=concurrency_limit,
             rate_limit=values.rate("--rate-limit", rate_limit),
             fair_tenants=fair_tenants,
+            reason=reason,
         )
     _report(queue, _settings(queue) or "no limits", as_json)
 
 
-def pause(server: Server, name: QueueName, as_json: AsJson = False) -> None:
+def pause(server: Server, name: QueueName, reason: Reason = None, as_json: AsJson = False) -> None:
     """Start no more runs from a queue. Enqueuing and ticks go on."""
     with server.connect() as client:
-        _report(client.update_queue(name, paused=True), "paused", as_json)
+        _report(client.update_queue(name, paused=True, reason=reason), "paused", as_json)
 
 
-def resume(server: Server, name: QueueName, as_json: AsJson = False) -> None:
+def resume(server: Server, name: QueueName, reason: Reason = None, as_json: AsJson = False) -> None:
     """Let a paused queue's runs start."""
     with server.connect() as client:
-        _report(client.update_queue(name, paused=False), "resumed", as_json)
+        _report(client.update_queue(name, paused=False, reason=reason), "resumed", as_json)
 
 
 def _report(queue: "Queue", state: str, as_json: bool) -> None:

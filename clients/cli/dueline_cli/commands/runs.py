@@ -15,6 +15,7 @@ from dueline_cli.options import (
     AsJson,
     DryRun,
     Limit,
+    Reason,
     argument,
     command_group,
     is_from_environment,
@@ -233,6 +234,7 @@ def update(
     priority: run_settings.Priority = None,
     weight: run_settings.Weight = None,
     data: Annotated[str | None, option("data", "New data; - reads standard input.", "TEXT")] = None,
+    reason: Reason = None,
     as_json: AsJson = False,
 ) -> None:
     """Change a pending run."""
@@ -245,6 +247,7 @@ def update(
             priority=priority,
             weight=weight,
             data=values.data("--data", data),
+            reason=reason,
         )
     if as_json:
         return output.say_json(run)
@@ -264,6 +267,7 @@ def cancel(
     ] = None,
     selection: Selection = None,
     dry_run: DryRun = False,
+    reason: Reason = None,
     as_json: AsJson = False,
 ) -> None:
     """Cancel a run and those below it, or every unfinished run that matches."""
@@ -275,7 +279,7 @@ def cancel(
     with server.connect(LONG_CALL_TIMEOUT_S) as client, output.progress("Cancelling"):
         if run_id is None:
             reply = client.cancel_matching(
-                dry_run=dry_run, selection=selection, **filters.keywords()
+                dry_run=dry_run, selection=selection, reason=reason, **filters.keywords()
             )
         elif dry_run:
             preview = client.preview_cancel(run_id)
@@ -286,7 +290,7 @@ def cancel(
                     f"{'at least ' * preview.other_runs_is_partial}{others} would go with it"
                 )
         else:
-            run = client.cancel_run(run_id, force=force, max_other_runs=max_others)
+            run = client.cancel_run(run_id, force=force, max_other_runs=max_others, reason=reason)
     if run_id is None:
         _say_cancelled(reply, dry_run, as_json)
     else:
@@ -300,6 +304,7 @@ def retry(
     run_id: OneRunOrMany = None,
     selection: Selection = None,
     dry_run: DryRun = False,
+    reason: Reason = None,
     as_json: AsJson = False,
 ) -> None:
     """Make a failed or cancelled run pending again, or every failed one that matches."""
@@ -307,10 +312,10 @@ def retry(
     with server.connect(LONG_CALL_TIMEOUT_S) as client, output.progress("Retrying"):
         if run_id is None:
             reply = client.retry_matching(
-                dry_run=dry_run, selection=selection, **filters.keywords()
+                dry_run=dry_run, selection=selection, reason=reason, **filters.keywords()
             )
         else:
-            run = client.get_run(run_id) if dry_run else client.retry_run(run_id)
+            run = client.get_run(run_id) if dry_run else client.retry_run(run_id, reason=reason)
     if run_id is None:
         return _say_retried(reply, dry_run, as_json)
     if dry_run and _state(run) not in ("failed", "cancelled"):

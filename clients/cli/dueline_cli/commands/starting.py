@@ -11,7 +11,7 @@ from dueline_cli import output, rates, values
 from dueline_cli.commands import run_settings
 from dueline_cli.commands.waiting import Waiting
 from dueline_cli.connection import Server
-from dueline_cli.options import AsJson, JobName, argument, option
+from dueline_cli.options import AsJson, JobName, Reason, argument, option
 
 if TYPE_CHECKING:
     from dueline import Client
@@ -152,12 +152,13 @@ def run(
     params: Annotated[
         str | None, option("params", "In place of the job's; - reads standard input.", "JSON")
     ] = None,
+    reason: Reason = None,
     as_json: AsJson = False,
 ) -> None:
     """Run a job now, even a paused one, and print the run's id."""
     with server.connect() as client:
         made = client.run_now(
-            name, values.json_text("--params", params), traceparent=_traceparent()
+            name, values.json_text("--params", params), traceparent=_traceparent(), reason=reason
         )
         _report(client, made, waiting, as_json)
 
@@ -169,12 +170,13 @@ def invoke(
     payload: Annotated[
         str | None, argument("PAYLOAD", "A JSON object; - reads standard input.")
     ] = None,
+    reason: Reason = None,
     as_json: AsJson = False,
 ) -> None:
     """Call an app's capability once, and print the run's id."""
     with server.connect() as client:
         text = values.json_text("PAYLOAD", payload)
-        made = client.invoke_capability(capability, text, traceparent=_traceparent())
+        made = client.invoke_capability(capability, text, traceparent=_traceparent(), reason=reason)
         _report(client, made, waiting, as_json)
 
 

@@ -2,21 +2,23 @@
 
 import os
 import time
-from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
-from dueline_cli import output, words
+from dueline_cli import output, values
 from dueline_cli.commands.storage import opened
 from dueline_cli.options import (
     DEFAULT_DATABASE,
     AsJson,
     Database,
+    Reason,
     argument,
     command_group,
     option,
 )
 
-TokenName = Annotated[str, argument("NAME", "Who holds it; shown in revisions and as `caller`.")]
+TokenName = Annotated[
+    str, argument("NAME", "Who holds it; shown in the audit trail and in revisions.")
+]
 
 _COLUMNS: output.Columns[dict[str, Any]] = {
     "NAME": lambda token: token["name"],
@@ -24,6 +26,7 @@ _COLUMNS: output.Columns[dict[str, Any]] = {
     "QUEUES": lambda token: ",".join(token["queues"] or ["any"]),
     "TENANT": lambda token: "any" if token["tenant_id"] is None else token["tenant_id"],
     "CREATED": lambda token: token["created_at"],
+    "EXPIRES": lambda token: (token["expires_at"] or "never") + " (expired)" * token["expired"],
 }
 
 
@@ -37,6 +40,10 @@ def create(
         list[str] | None, option("queue", "Confine it to this queue; repeatable.", "NAME")
     ] = None,
     tenant: Annotated[int | None, option("tenant", "Confine it to this tenant.", "N")] = None,
+    expires: Annotated[
+        str | None, option("expires", "Refuse it after this long, such as 90d.", "SPAN")
+    ] = None,
+    reason: Reason = None,
     db: Database = DEFAULT_DATABASE,
 ) -> None:
     """Make a token and print it. It cannot be read again."""
@@ -47,9 +54,10 @@ def create(
     for cause in filter(None, map(wildcard_in, queue or ())):
         raise output.CommandError(f"--queue: {cause}")
     principal = Principal(name, Role(role), frozenset(queue) if queue else None, tenant)
+    lifetime_us = None if expires is None else values.milliseconds("--expires", expires) * 1_000
     is_new_default = db == DEFAULT_DATABASE and not os.path.exists(db)
     with opened(db, create=True) as database, database.write() as tx:
-        secret = tokens.create(tx, principal)
+        secret = tokens.create(tx, principal, lifetime_us=lifetime_us, reason=reason or "")
     if is_new_default:
         output.note(f"made a new database, {db}; if the server has another, name that with --db")
     output.say(secret)
@@ -57,6 +65,7 @@ def create(
 
 def list_tokens(db: Database = DEFAULT_DATABASE, as_json: AsJson = False) -> None:
     """List the tokens' names and rights."""
+    from dueline_server.domain.times import instant_in_words
     from dueline_server.store import tokens
 
     with opened(db) as database, database.read() as tx:
@@ -67,20 +76,22 @@ def list_tokens(db: Database = DEFAULT_DATABASE, as_json: AsJson = False) -> Non
             "role": holder.role.value,
             "queues": None if holder.queues is None else sorted(holder.queues),
             "tenant_id": holder.tenant_id,
-            "created_at": words.instant(datetime.fromtimestamp(created_us // 1_000_000, UTC)),
+            "created_at": instant_in_words(created_at),
+            "expires_at": expires_at and instant_in_words(expires_at),
+            "expired": has_expired,
         }
-        for holder, created_us in stored
+        for holder, created_at, expires_at, has_expired in stored
     ]
     output.say_list(found, _COLUMNS, "tokens", as_json=as_json)
 
 
-def revoke(name: TokenName, db: Database = DEFAULT_DATABASE) -> None:
+def revoke(name: TokenName, reason: Reason = None, db: Database = DEFAULT_DATABASE) -> None:
     """Revoke a token. Once this returns, no server accepts it."""
     from dueline_server.api.auth import TRUST_FOR_S
     from dueline_server.store import tokens
 
     with opened(db) as database, database.write() as tx:
-        tokens.revoke(tx, name)
+        tokens.revoke(tx, name, reason or "")
     time.sleep(TRUST_FOR_S)
     output.say(f"{name}: revoked")
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from dueline import NotFoundError
 from dueline_cli import output, values, words
 from dueline_cli.connection import Server
-from dueline_cli.options import AsJson, Limit, argument, option
+from dueline_cli.options import AsJson, Limit, Reason, argument, option
 
 if TYPE_CHECKING:
     from dueline import Client
@@ -38,6 +38,7 @@ def signal(
     item: Annotated[
         str | None, option("item", "Answer only the wait of this item.", "TEXT")
     ] = None,
+    reason: Reason = None,
     as_json: AsJson = False,
 ) -> None:
     """Send a run a signal, for a wait now or later."""
@@ -49,6 +50,7 @@ def signal(
             signal_id=signal_id,
             step_number=number,
             step_item=item,
+            reason=reason,
         )
     if as_json:
         return output.say_json({"duplicate": not is_new})
@@ -64,11 +66,12 @@ def repeat(
     from_item: Annotated[
         str | None, option("from-item", "Choose the call of that step with this item.", "TEXT")
     ] = None,
+    reason: Reason = None,
     as_json: AsJson = False,
 ) -> None:
     """Make a new run like a finished one, and print its id."""
     with server.connect() as client:
-        run = client.repeat_run(run_id, from_step=from_step, from_item=from_item)
+        run = client.repeat_run(run_id, from_step=from_step, from_item=from_item, reason=reason)
     if as_json:
         return output.say_json(run)
     output.say(run.id)

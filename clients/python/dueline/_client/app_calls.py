@@ -16,10 +16,14 @@ from dueline.v1 import service_pb2 as pb
 class AppCalls(Calls):
     @dual
     async def apply_manifest(
-        self, manifest: AppManifest | manifest_pb2.AppManifest, *, dry_run: bool = False
+        self,
+        manifest: AppManifest | manifest_pb2.AppManifest,
+        *,
+        dry_run: bool = False,
+        reason: str | None = None,
     ) -> pb.ApplyManifestResponse:
         """Makes an app's jobs match its manifest, all or nothing."""
-        request = build(pb.ApplyManifestRequest, manifest=manifest, dry_run=dry_run)
+        request = build(pb.ApplyManifestRequest, manifest=manifest, dry_run=dry_run, reason=reason)
         reply = await self._connection.call(lambda stub: stub.ApplyManifest, request)
         log_warnings(f"app {request.manifest.name!r}", reply.warnings)
         return reply
@@ -31,15 +35,20 @@ class AppCalls(Calls):
         return self._pages(lambda stub: stub.ListApps, request, lambda page: page.apps)
 
     @dual
-    async def delete_app(self, name: str) -> list[str]:
+    async def delete_app(self, name: str, *, reason: str | None = None) -> list[str]:
         """Retires an app's jobs and frees its capabilities. Returns the retired schedule ids."""
-        request = build(pb.DeleteAppRequest, name=name)
+        request = build(pb.DeleteAppRequest, name=name, reason=reason)
         reply = await self._connection.call(lambda stub: stub.DeleteApp, request)
         return list(reply.retired)
 
     @dual
     async def invoke_capability(
-        self, capability: str, payload: Any = None, *, traceparent: str | None = None
+        self,
+        capability: str,
+        payload: Any = None,
+        *,
+        traceparent: str | None = None,
+        reason: str | None = None,
     ) -> status_pb2.JobStatus:
         """Makes a run for the app that provides it. `payload` is a JSON object, or its text."""
         request = build(
@@ -47,6 +56,7 @@ class AppCalls(Calls):
             capability=capability,
             payload_json=json_text(payload, "payload"),
             traceparent=traceparent or current_traceparent(),
+            reason=reason,
         )
         reply = await self._connection.call(lambda stub: stub.InvokeCapability, request)
         return reply.status

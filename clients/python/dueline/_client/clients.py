@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, Unpack, overload
 from weakref import WeakSet
 
 from dueline._client.app_calls import AppCalls
+from dueline._client.audit_calls import AuditCalls
 from dueline._client.batching import Batcher, TaskBatcher, ThreadBatcher
 from dueline._client.connection import (
     DEFAULT_TIMEOUT_S,
@@ -37,6 +38,7 @@ class BaseClient(
     RunCalls,
     PauseCalls,
     AppCalls,
+    AuditCalls,
     WorkerCalls,
     WorkflowCalls,
     EventCalls,

@@ -21,13 +21,14 @@ class EventCalls(Calls):
         key: EventKey = "",
         event_id: str | None = None,
         tenant_id: int | None = None,
+        reason: str | None = None,
     ) -> pb.PublishEventResponse:
         """Publishes an event with any JSON value, for the jobs and the waits that listen for it.
 
         The reply has the `run_ids` that it started. It is a `duplicate`, and changes nothing, if an
         event of this name and key had this `event_id`.
         """
-        return await self._publish(name, encode_data(data), key, event_id, tenant_id)
+        return await self._publish(name, encode_data(data), key, event_id, tenant_id, reason)
 
     @dual
     async def publish_event(
@@ -38,9 +39,10 @@ class EventCalls(Calls):
         key: EventKey = "",
         event_id: str | None = None,
         tenant_id: int | None = None,
+        reason: str | None = None,
     ) -> pb.PublishEventResponse:
         """As `publish`, for data that is JSON text already."""
-        return await self._publish(name, data_json, key, event_id, tenant_id)
+        return await self._publish(name, data_json, key, event_id, tenant_id, reason)
 
     async def _publish(
         self,
@@ -49,8 +51,9 @@ class EventCalls(Calls):
         key: EventKey,
         event_id: str | None,
         tenant_id: int | None,
+        reason: str | None,
     ) -> pb.PublishEventResponse:
-        request = publish_request(name, data_json, key, event_id, tenant_id)
+        request = publish_request(name, data_json, key, event_id, tenant_id, reason)
         reply = await self._connection.call(lambda stub: stub.PublishEvent, request)
         # An id of our own can only have been used by this call, repeated after an outage.
         reply.duplicate = reply.duplicate and bool(event_id)

@@ -40,10 +40,16 @@ def _message_of(job: Job | JobBuilder | job_pb2.Job, position: int) -> job_pb2.J
 class JobCalls(Calls):
     @dual
     async def upsert_job(
-        self, job: Job | JobBuilder | job_pb2.Job, *, expected_revision: int | None = None
+        self,
+        job: Job | JobBuilder | job_pb2.Job,
+        *,
+        expected_revision: int | None = None,
+        reason: str | None = None,
     ) -> pb.UpsertJobResponse:
         """Creates a job or replaces its definition. The reply has `job`, `changed`, `warnings`."""
-        request = build(pb.UpsertJobRequest, job=job, expected_revision=expected_revision)
+        request = build(
+            pb.UpsertJobRequest, job=job, expected_revision=expected_revision, reason=reason
+        )
         reply = await self._connection.call(lambda stub: stub.UpsertJob, request)
         log_warnings(f"job {request.job.job_name!r}", reply.warnings)
         return reply
@@ -56,6 +62,7 @@ class JobCalls(Calls):
         owner: str,
         dry_run: bool = False,
         allow_empty: bool = False,
+        reason: str | None = None,
     ) -> pb.SyncJobsResponse:
         """Makes the owner's jobs exactly these, all or nothing, and so deletes its others.
 
@@ -67,6 +74,7 @@ class JobCalls(Calls):
             jobs=[_message_of(job, position) for position, job in enumerate(jobs)],
             dry_run=dry_run,
             allow_empty=allow_empty,
+            reason=reason,
         )
         reply = await self._connection.call(lambda stub: stub.SyncJobs, request)
         log_warnings(f"owner {owner!r}", reply.warnings)
@@ -112,22 +120,22 @@ class JobCalls(Calls):
         return self._pages(lambda stub: stub.ListJobs, request, lambda page: page.jobs)
 
     @dual
-    async def delete_job(self, job_name: str) -> job_pb2.Job:
+    async def delete_job(self, job_name: str, *, reason: str | None = None) -> job_pb2.Job:
         """Deletes a job and cancels its pending runs. Its history stays."""
-        request = build(pb.DeleteJobRequest, job_name=job_name)
+        request = build(pb.DeleteJobRequest, job_name=job_name, reason=reason)
         reply = await self._connection.call(lambda stub: stub.DeleteJob, request)
         return reply.job
 
     @dual
-    async def pause_job(self, job_name: str) -> job_pb2.Job:
+    async def pause_job(self, job_name: str, *, reason: str | None = None) -> job_pb2.Job:
         """Stops a job's ticks from making runs."""
-        request = build(pb.PauseJobRequest, job_name=job_name)
+        request = build(pb.PauseJobRequest, job_name=job_name, reason=reason)
         return (await self._connection.call(lambda stub: stub.PauseJob, request)).job
 
     @dual
-    async def resume_job(self, job_name: str) -> job_pb2.Job:
+    async def resume_job(self, job_name: str, *, reason: str | None = None) -> job_pb2.Job:
         """Goes on from now."""
-        request = build(pb.ResumeJobRequest, job_name=job_name)
+        request = build(pb.ResumeJobRequest, job_name=job_name, reason=reason)
         return (await self._connection.call(lambda stub: stub.ResumeJob, request)).job
 
     @dual_iterator
@@ -150,7 +158,12 @@ class JobCalls(Calls):
 
     @dual
     async def run_now(
-        self, job_name: str, params: Any = None, *, traceparent: str | None = None
+        self,
+        job_name: str,
+        params: Any = None,
+        *,
+        traceparent: str | None = None,
+        reason: str | None = None,
     ) -> status_pb2.JobStatus:
         """Makes a run of any job. `params`, a JSON value or JSON text, replaces the job's."""
         request = build(
@@ -158,16 +171,25 @@ class JobCalls(Calls):
             job_name=job_name,
             params_json=json_text(params, "params"),
             traceparent=traceparent or current_traceparent(),
+            reason=reason,
         )
         reply = await self._connection.call(lambda stub: stub.RunNow, request)
         return reply.status
 
     @dual
     async def backfill(
-        self, job_name: str, start: datetime, end: datetime, *, force: bool = False
+        self,
+        job_name: str,
+        start: datetime,
+        end: datetime,
+        *,
+        force: bool = False,
+        reason: str | None = None,
     ) -> list[str]:
         """Makes a run for each past tick in [start, end) that has none, and returns their ids."""
-        request = build(pb.BackfillRequest, job_name=job_name, start=start, end=end, force=force)
+        request = build(
+            pb.BackfillRequest, job_name=job_name, start=start, end=end, force=force, reason=reason
+        )
         return list((await self._connection.call(lambda stub: stub.Backfill, request)).run_ids)
 
     @dual_iterator

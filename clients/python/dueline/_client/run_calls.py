@@ -40,10 +40,14 @@ class RunFilter(TypedDict, total=False):
 
 
 def _bulk_request(
-    message_type: type[M], dry_run: bool, selection: str | None, filters: RunFilter
+    message_type: type[M],
+    dry_run: bool,
+    selection: str | None,
+    filters: RunFilter,
+    reason: str | None,
 ) -> M:
     """Refuses a filter that sets nothing in the request, since the call would reach more runs."""
-    request = build(message_type, dry_run=dry_run, selection=selection, **filters)
+    request = build(message_type, dry_run=dry_run, selection=selection, reason=reason, **filters)
     sent = {field.name for field, _ in request.ListFields()}
     for name, value in filters.items():
         if name not in sent:
@@ -138,10 +142,16 @@ class RunCalls(Calls):
         priority: int | None = None,
         weight: int | None = None,
         data: Any = None,
+        reason: str | None = None,
     ) -> status_pb2.JobStatus:
         """Changes a pending run. What is not given stays."""
         request = build(
-            pb.UpdateRunRequest, run_id=run_id, run_at=run_at, priority=priority, weight=weight
+            pb.UpdateRunRequest,
+            run_id=run_id,
+            run_at=run_at,
+            priority=priority,
+            weight=weight,
+            reason=reason,
         )
         if data is not None:
             set_data(request, data)
@@ -149,7 +159,12 @@ class RunCalls(Calls):
 
     @dual
     async def cancel_run(
-        self, run_id: str, *, force: bool = False, max_other_runs: int | None = None
+        self,
+        run_id: str,
+        *,
+        force: bool = False,
+        max_other_runs: int | None = None,
+        reason: str | None = None,
     ) -> status_pb2.JobStatus:
         """Cancels a run and all runs below it. A running one ends when its handler does.
 
@@ -157,7 +172,11 @@ class RunCalls(Calls):
         handler may still be going. With `max_other_runs`, it is refused if more would go with it.
         """
         request = build(
-            pb.CancelRunRequest, run_id=run_id, force=force, max_other_runs=max_other_runs
+            pb.CancelRunRequest,
+            run_id=run_id,
+            force=force,
+            max_other_runs=max_other_runs,
+            reason=reason,
         )
         return (await self._connection.call(lambda stub: stub.CancelRun, request)).status
 
@@ -168,51 +187,74 @@ class RunCalls(Calls):
         return await self._connection.call(lambda stub: stub.CancelRun, request)
 
     @dual
-    async def retry_run(self, run_id: str) -> status_pb2.JobStatus:
+    async def retry_run(self, run_id: str, *, reason: str | None = None) -> status_pb2.JobStatus:
         """Makes a failed or cancelled run pending again, with fresh retries."""
-        request = build(pb.RetryRunRequest, run_id=run_id)
+        request = build(pb.RetryRunRequest, run_id=run_id, reason=reason)
         reply = await self._connection.call(lambda stub: stub.RetryRun, request)
         return reply.status
 
     @dual
     async def repeat_run(
-        self, run_id: str, *, from_step: str | None = None, from_item: str | None = None
+        self,
+        run_id: str,
+        *,
+        from_step: str | None = None,
+        from_item: str | None = None,
+        reason: str | None = None,
     ) -> status_pb2.JobStatus:
         """Makes a new run like a finished one, with the steps stored before `from_step`."""
         request = build(
-            pb.RepeatRunRequest, run_id=run_id, from_step=from_step, from_item=from_item
+            pb.RepeatRunRequest,
+            run_id=run_id,
+            from_step=from_step,
+            from_item=from_item,
+            reason=reason,
         )
         reply = await self._connection.call(lambda stub: stub.RepeatRun, request)
         return reply.status
 
     @dual
-    async def cancel_runs(self, *, dry_run: bool = False, **filters: Unpack[RunFilter]) -> int:
+    async def cancel_runs(
+        self, *, dry_run: bool = False, reason: str | None = None, **filters: Unpack[RunFilter]
+    ) -> int:
         """Cancels the unfinished runs that match, and returns how many. Needs a filter."""
-        request = _bulk_request(pb.CancelRunsRequest, dry_run, None, filters)
+        request = _bulk_request(pb.CancelRunsRequest, dry_run, None, filters, reason)
         reply = await self._connection.call(lambda stub: stub.CancelRuns, request)
         return reply.count
 
     @dual
-    async def retry_runs(self, *, dry_run: bool = False, **filters: Unpack[RunFilter]) -> int:
+    async def retry_runs(
+        self, *, dry_run: bool = False, reason: str | None = None, **filters: Unpack[RunFilter]
+    ) -> int:
         """Retries the matching runs that failed, or are in the `state` given. Returns how many."""
-        request = _bulk_request(pb.RetryRunsRequest, dry_run, None, filters)
+        request = _bulk_request(pb.RetryRunsRequest, dry_run, None, filters, reason)
         reply = await self._connection.call(lambda stub: stub.RetryRuns, request)
         return reply.count
 
     @dual
     async def cancel_matching(
-        self, *, dry_run: bool = False, selection: str | None = None, **filters: Unpack[RunFilter]
+        self,
+        *,
+        dry_run: bool = False,
+        selection: str | None = None,
+        reason: str | None = None,
+        **filters: Unpack[RunFilter],
     ) -> pb.CancelRunsResponse:
         """As `cancel_runs`, with the whole reply. A dry run's `selection` limits it to its runs."""
-        request = _bulk_request(pb.CancelRunsRequest, dry_run, selection, filters)
+        request = _bulk_request(pb.CancelRunsRequest, dry_run, selection, filters, reason)
         return await self._connection.call(lambda stub: stub.CancelRuns, request)
 
     @dual
     async def retry_matching(
-        self, *, dry_run: bool = False, selection: str | None = None, **filters: Unpack[RunFilter]
+        self,
+        *,
+        dry_run: bool = False,
+        selection: str | None = None,
+        reason: str | None = None,
+        **filters: Unpack[RunFilter],
     ) -> pb.RetryRunsResponse:
         """As `retry_runs`, with the whole reply. A dry run's `selection` limits it to its runs."""
-        request = _bulk_request(pb.RetryRunsRequest, dry_run, selection, filters)
+        request = _bulk_request(pb.RetryRunsRequest, dry_run, selection, filters, reason)
         return await self._connection.call(lambda stub: stub.RetryRuns, request)
 
     @dual
@@ -232,6 +274,7 @@ class RunCalls(Calls):
         concurrency_limit: int | None = None,
         rate_limit: tuple[int, int] | Literal[0] | None = None,
         fair_tenants: bool | None = None,
+        reason: str | None = None,
     ) -> queue_pb2.Queue:
         """Changes what is given. `rate_limit` is (runs, per_ms). A limit of 0 lifts it."""
         rate = rate_limit and build(queue_pb2.RateLimit, runs=rate_limit[0], per_ms=rate_limit[1])
@@ -242,6 +285,7 @@ class RunCalls(Calls):
             concurrency_limit=concurrency_limit,
             rate_limit=queue_pb2.RateLimit() if rate == 0 else rate,
             fair_tenants=fair_tenants,
+            reason=reason,
         )
         return (await self._connection.call(lambda stub: stub.UpdateQueue, request)).queue
 

@@ -31,7 +31,12 @@ class WorkerCalls(Calls):
 
     @dual
     async def advance_clock(
-        self, by: timedelta | float, *, min_workers: int = 0, settle_timeout: float | None = None
+        self,
+        by: timedelta | float,
+        *,
+        min_workers: int = 0,
+        settle_timeout: float | None = None,
+        reason: str | None = None,
     ) -> datetime:
         """Moves a test clock by a timedelta or seconds, and returns the server's time.
 
@@ -46,6 +51,7 @@ class WorkerCalls(Calls):
             by_ms=_milliseconds("by", by),
             min_workers=min_workers,
             settle_timeout_ms=_milliseconds("settle_timeout", settle_timeout or 0),
+            reason=reason,
         )
         reply = await self._connection.call(
             lambda stub: stub.AdvanceClock, request, timeout=_ADVANCE_TIMEOUT_S

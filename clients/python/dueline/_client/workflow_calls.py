@@ -15,13 +15,19 @@ from dueline.v1 import workflow_pb2
 class WorkflowCalls(Calls):
     @dual
     async def signal(
-        self, run_id: str, name: str, data: Any = None, *, signal_id: str | None = None
+        self,
+        run_id: str,
+        name: str,
+        data: Any = None,
+        *,
+        signal_id: str | None = None,
+        reason: str | None = None,
     ) -> bool:
         """Sends a run a signal with any JSON value, for its `wait_for_signal` now or later.
 
         Returns False if the run had had a signal of this `signal_id`, so that this one was dropped.
         """
-        return await self._signal_run(run_id, name, encode_data(data), signal_id)
+        return await self._signal_run(run_id, name, encode_data(data), signal_id, reason=reason)
 
     @dual
     async def signal_run(
@@ -33,16 +39,17 @@ class WorkflowCalls(Calls):
         signal_id: str | None = None,
         step_number: int | None = None,
         step_item: str | None = None,
+        reason: str | None = None,
     ) -> bool:
         """As `signal`, for data that is JSON text already.
 
         With the number or item of a wait, it answers that wait or is refused, and no later one.
         """
         wait = {"step_number": step_number, "step_item": step_item}
-        return await self._signal_run(run_id, name, data_json, signal_id, **wait)
+        return await self._signal_run(run_id, name, data_json, signal_id, reason=reason, **wait)
 
     async def _signal_run(
-        self, run_id: str, name: str, data_json: str | None, signal_id: str | None, **wait: Any
+        self, run_id: str, name: str, data_json: str | None, signal_id: str | None, **more: Any
     ) -> bool:
         request = build(
             pb.SignalRunRequest,
@@ -50,7 +57,7 @@ class WorkflowCalls(Calls):
             name=name,
             data_json=data_json,
             signal_id=signal_id or new_id(),
-            **wait,
+            **more,
         )
         reply = await self._connection.call(lambda stub: stub.SignalRun, request)
         # An id of our own can only have been used by this call, repeated after an outage.

@@ -4,6 +4,7 @@ isort:skip_file
 """
 
 from collections import abc as _abc
+from dueline.v1 import audit_pb2 as _audit_pb2
 from dueline.v1 import event_pb2 as _event_pb2
 from dueline.v1 import failure_pb2 as _failure_pb2
 from dueline.v1 import job_pb2 as _job_pb2
@@ -37,8 +38,11 @@ class UpsertJobRequest(_message.Message):
 
     JOB_FIELD_NUMBER: _builtins.int
     EXPECTED_REVISION_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
     expected_revision: _builtins.int
     """ABORTED unless this is the current revision; 0 means create only."""
+    reason: _builtins.str
+    """Why, for the audit trail. At most 200 characters."""
     @_builtins.property
     def job(self) -> _job_pb2.Job:
         """Required. Fields that the server sets are ignored."""
@@ -48,10 +52,11 @@ class UpsertJobRequest(_message.Message):
         *,
         job: _job_pb2.Job | None = ...,
         expected_revision: _builtins.int | None = ...,
+        reason: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_expected_revision", b"_expected_revision", "expected_revision", b"expected_revision", "job", b"job"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_expected_revision", b"_expected_revision", "expected_revision", b"expected_revision", "job", b"job"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_expected_revision", b"_expected_revision", "expected_revision", b"expected_revision", "job", b"job", "reason", b"reason"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__expected_revision: _TypeAlias = _typing.Literal["expected_revision"]  # noqa: Y015
     _WhichOneofArgType__expected_revision: _TypeAlias = _typing.Literal["_expected_revision", b"_expected_revision"]  # noqa: Y015
@@ -105,12 +110,15 @@ class SyncJobsRequest(_message.Message):
     JOBS_FIELD_NUMBER: _builtins.int
     DRY_RUN_FIELD_NUMBER: _builtins.int
     ALLOW_EMPTY_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
     owner: _builtins.str
     """Required. A name for this set of jobs, such as the application's."""
     dry_run: _builtins.bool
     """Check and report, and change nothing."""
     allow_empty: _builtins.bool
     """Lets the list be empty, or keep none of the owner's several jobs."""
+    reason: _builtins.str
+    """Why, for the audit trail. At most 200 characters."""
     @_builtins.property
     def jobs(self) -> _containers.RepeatedCompositeFieldContainer[_job_pb2.Job]:
         """At most 10,000, each name once. One that leaves `enabled` unset keeps its
@@ -124,10 +132,11 @@ class SyncJobsRequest(_message.Message):
         jobs: _abc.Iterable[_job_pb2.Job] | None = ...,
         dry_run: _builtins.bool = ...,
         allow_empty: _builtins.bool = ...,
+        reason: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow_empty", b"allow_empty", "dry_run", b"dry_run", "jobs", b"jobs", "owner", b"owner"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow_empty", b"allow_empty", "dry_run", b"dry_run", "jobs", b"jobs", "owner", b"owner", "reason", b"reason"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -381,16 +390,20 @@ class DeleteJobRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     JOB_NAME_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
     job_name: _builtins.str
     """Required. NOT_FOUND if there is no such job."""
+    reason: _builtins.str
+    """Why, for the audit trail. At most 200 characters."""
     def __init__(
         self,
         *,
         job_name: _builtins.str = ...,
+        reason: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["job_name", b"job_name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["job_name", b"job_name", "reason", b"reason"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -427,16 +440,20 @@ class PauseJobRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     JOB_NAME_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
     job_name: _builtins.str
     """Required. NOT_FOUND if there is no such job."""
+    reason: _builtins.str
+    """Why, for the audit trail. At most 200 characters."""
     def __init__(
         self,
         *,
         job_name: _builtins.str = ...,
+        reason: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["job_name", b"job_name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["job_name", b"job_name", "reason", b"reason"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -473,16 +490,20 @@ class ResumeJobRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     JOB_NAME_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
     job_name: _builtins.str
     """Required. NOT_FOUND if there is no such job."""
+    reason: _builtins.str
+    """Why, for the audit trail. At most 200 characters."""
     def __init__(
         self,
         *,
         job_name: _builtins.str = ...,
+        reason: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["job_name", b"job_name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["job_name", b"job_name", "reason", b"reason"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -642,6 +663,7 @@ class RunNowRequest(_message.Message):
     PARAMS_JSON_FIELD_NUMBER: _builtins.int
     TRACEPARENT_FIELD_NUMBER: _builtins.int
     RUN_ID_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
     job_name: _builtins.str
     """Required. NOT_FOUND if there is no such job."""
     params_json: _builtins.str
@@ -652,6 +674,8 @@ class RunNowRequest(_message.Message):
     """A UUID for the run, which makes the call safe to repeat: if the job has a
     run of this id, that is returned. ALREADY_EXISTS if any other run has it.
     """
+    reason: _builtins.str
+    """Why, for the audit trail. At most 200 characters."""
     def __init__(
         self,
         *,
@@ -659,10 +683,11 @@ class RunNowRequest(_message.Message):
         params_json: _builtins.str | None = ...,
         traceparent: _builtins.str = ...,
         run_id: _builtins.str = ...,
+        reason: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_params_json", b"_params_json", "params_json", b"params_json"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_params_json", b"_params_json", "job_name", b"job_name", "params_json", b"params_json", "run_id", b"run_id", "traceparent", b"traceparent"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_params_json", b"_params_json", "job_name", b"job_name", "params_json", b"params_json", "reason", b"reason", "run_id", b"run_id", "traceparent", b"traceparent"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__params_json: _TypeAlias = _typing.Literal["params_json"]  # noqa: Y015
     _WhichOneofArgType__params_json: _TypeAlias = _typing.Literal["_params_json", b"_params_json"]  # noqa: Y015
@@ -704,10 +729,13 @@ class BackfillRequest(_message.Message):
     START_FIELD_NUMBER: _builtins.int
     END_FIELD_NUMBER: _builtins.int
     FORCE_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
     job_name: _builtins.str
     """Required. NOT_FOUND if there is no such job."""
     force: _builtins.bool
     """Allows a start older than retention, which could repeat pruned runs."""
+    reason: _builtins.str
+    """Why, for the audit trail. At most 200 characters."""
     @_builtins.property
     def start(self) -> _timestamp_pb2.Timestamp:
         """Required; included."""
@@ -723,10 +751,11 @@ class BackfillRequest(_message.Message):
         start: _timestamp_pb2.Timestamp | None = ...,
         end: _timestamp_pb2.Timestamp | None = ...,
         force: _builtins.bool = ...,
+        reason: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["end", b"end", "start", b"start"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["end", b"end", "force", b"force", "job_name", b"job_name", "start", b"start"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["end", b"end", "force", b"force", "job_name", b"job_name", "reason", b"reason", "start", b"start"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1393,6 +1422,7 @@ class UpdateRunRequest(_message.Message):
     WEIGHT_FIELD_NUMBER: _builtins.int
     DATA_FIELD_NUMBER: _builtins.int
     BINARY_DATA_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """Required. NOT_FOUND if there is no such run, or no longer."""
     priority: _builtins.int
@@ -1403,6 +1433,8 @@ class UpdateRunRequest(_message.Message):
     """Text data."""
     binary_data: _builtins.bytes
     """Binary data."""
+    reason: _builtins.str
+    """Why, for the audit trail. At most 200 characters."""
     @_builtins.property
     def run_at(self) -> _timestamp_pb2.Timestamp:
         """When its next try is due. orig_run_at stays."""
@@ -1416,10 +1448,11 @@ class UpdateRunRequest(_message.Message):
         weight: _builtins.int | None = ...,
         data: _builtins.str = ...,
         binary_data: _builtins.bytes = ...,
+        reason: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_priority", b"_priority", "_weight", b"_weight", "binary_data", b"binary_data", "body", b"body", "data", b"data", "priority", b"priority", "run_at", b"run_at", "weight", b"weight"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_priority", b"_priority", "_weight", b"_weight", "binary_data", b"binary_data", "body", b"body", "data", b"data", "priority", b"priority", "run_at", b"run_at", "run_id", b"run_id", "weight", b"weight"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_priority", b"_priority", "_weight", b"_weight", "binary_data", b"binary_data", "body", b"body", "data", b"data", "priority", b"priority", "reason", b"reason", "run_at", b"run_at", "run_id", b"run_id", "weight", b"weight"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__priority: _TypeAlias = _typing.Literal["priority"]  # noqa: Y015
     _WhichOneofArgType__priority: _TypeAlias = _typing.Literal["_priority", b"_priority"]  # noqa: Y015
@@ -1470,6 +1503,7 @@ class CancelRunRequest(_message.Message):
     DRY_RUN_FIELD_NUMBER: _builtins.int
     MAX_OTHER_RUNS_FIELD_NUMBER: _builtins.int
     FORCE_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """Required. NOT_FOUND if there is no such run, or no longer."""
     dry_run: _builtins.bool
@@ -1483,6 +1517,8 @@ class CancelRunRequest(_message.Message):
     concurrency key or job slot. For a finished run, frees what a handler that
     timed out still holds. The runs that go with it are cancelled as usual.
     """
+    reason: _builtins.str
+    """Why, for the audit trail. At most 200 characters."""
     def __init__(
         self,
         *,
@@ -1490,10 +1526,11 @@ class CancelRunRequest(_message.Message):
         dry_run: _builtins.bool = ...,
         max_other_runs: _builtins.int | None = ...,
         force: _builtins.bool = ...,
+        reason: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_max_other_runs", b"_max_other_runs", "max_other_runs", b"max_other_runs"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_other_runs", b"_max_other_runs", "dry_run", b"dry_run", "force", b"force", "max_other_runs", b"max_other_runs", "run_id", b"run_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_other_runs", b"_max_other_runs", "dry_run", b"dry_run", "force", b"force", "max_other_runs", b"max_other_runs", "reason", b"reason", "run_id", b"run_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__max_other_runs: _TypeAlias = _typing.Literal["max_other_runs"]  # noqa: Y015
     _WhichOneofArgType__max_other_runs: _TypeAlias = _typing.Literal["_max_other_runs", b"_max_other_runs"]  # noqa: Y015
@@ -1546,16 +1583,20 @@ class RetryRunRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     RUN_ID_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """Required. NOT_FOUND if there is no such run, or no longer."""
+    reason: _builtins.str
+    """Why, for the audit trail. At most 200 characters."""
     def __init__(
         self,
         *,
         run_id: _builtins.str = ...,
+        reason: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["run_id", b"run_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["reason", b"reason", "run_id", b"run_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1594,6 +1635,7 @@ class RepeatRunRequest(_message.Message):
     RUN_ID_FIELD_NUMBER: _builtins.int
     FROM_STEP_FIELD_NUMBER: _builtins.int
     FROM_ITEM_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """Required. NOT_FOUND if there is no such run, or no longer."""
     from_step: _builtins.str
@@ -1603,16 +1645,19 @@ class RepeatRunRequest(_message.Message):
     """
     from_item: _builtins.str
     """Chooses the call of from_step that has this item."""
+    reason: _builtins.str
+    """Why, for the audit trail. At most 200 characters."""
     def __init__(
         self,
         *,
         run_id: _builtins.str = ...,
         from_step: _builtins.str = ...,
         from_item: _builtins.str = ...,
+        reason: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["from_item", b"from_item", "from_step", b"from_step", "run_id", b"run_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["from_item", b"from_item", "from_step", b"from_step", "reason", b"reason", "run_id", b"run_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1690,6 +1735,7 @@ class CancelRunsRequest(_message.Message):
     AWAITS_SIGNAL_FIELD_NUMBER: _builtins.int
     CANCEL_CAUSE_FIELD_NUMBER: _builtins.int
     SELECTION_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
     job_name: _builtins.str
     """Only runs of this job."""
     queue: _builtins.str
@@ -1728,6 +1774,8 @@ class CancelRunsRequest(_message.Message):
     """The selection of a dry run. Only the runs that it counted are cancelled, if
     they still match. ABORTED if more other runs would go with them than it said.
     """
+    reason: _builtins.str
+    """Why, for the audit trail. At most 200 characters."""
     @_builtins.property
     def tags(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """Only runs that have all these tags; at most 16."""
@@ -1773,10 +1821,11 @@ class CancelRunsRequest(_message.Message):
         awaits_signal: _builtins.bool = ...,
         cancel_cause: _status_pb2.CancelCause.ValueType = ...,
         selection: _builtins.str | None = ...,
+        reason: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_due", b"_due", "_selection", b"_selection", "_tenant_id", b"_tenant_id", "due", b"due", "end", b"end", "finished_before", b"finished_before", "finished_from", b"finished_from", "selection", b"selection", "start", b"start", "tenant_id", b"tenant_id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_due", b"_due", "_selection", b"_selection", "_tenant_id", b"_tenant_id", "awaits_signal", b"awaits_signal", "cancel_cause", b"cancel_cause", "concurrency_key", b"concurrency_key", "dry_run", b"dry_run", "due", b"due", "end", b"end", "error_contains", b"error_contains", "failure_group", b"failure_group", "finished_before", b"finished_before", "finished_from", b"finished_from", "id_contains", b"id_contains", "job_name", b"job_name", "job_type", b"job_type", "parent_run_id", b"parent_run_id", "queue", b"queue", "retrying", b"retrying", "selection", b"selection", "start", b"start", "state", b"state", "tags", b"tags", "tenant_id", b"tenant_id", "worker_id", b"worker_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_due", b"_due", "_selection", b"_selection", "_tenant_id", b"_tenant_id", "awaits_signal", b"awaits_signal", "cancel_cause", b"cancel_cause", "concurrency_key", b"concurrency_key", "dry_run", b"dry_run", "due", b"due", "end", b"end", "error_contains", b"error_contains", "failure_group", b"failure_group", "finished_before", b"finished_before", "finished_from", b"finished_from", "id_contains", b"id_contains", "job_name", b"job_name", "job_type", b"job_type", "parent_run_id", b"parent_run_id", "queue", b"queue", "reason", b"reason", "retrying", b"retrying", "selection", b"selection", "start", b"start", "state", b"state", "tags", b"tags", "tenant_id", b"tenant_id", "worker_id", b"worker_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__due: _TypeAlias = _typing.Literal["due"]  # noqa: Y015
     _WhichOneofArgType__due: _TypeAlias = _typing.Literal["_due", b"_due"]  # noqa: Y015
@@ -1883,6 +1932,7 @@ class RetryRunsRequest(_message.Message):
     AWAITS_SIGNAL_FIELD_NUMBER: _builtins.int
     CANCEL_CAUSE_FIELD_NUMBER: _builtins.int
     SELECTION_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
     job_name: _builtins.str
     """Only runs of this job."""
     queue: _builtins.str
@@ -1921,6 +1971,8 @@ class RetryRunsRequest(_message.Message):
     """The selection of a dry run. Only the runs that it counted are retried, if they
     still match and have not ended again since.
     """
+    reason: _builtins.str
+    """Why, for the audit trail. At most 200 characters."""
     @_builtins.property
     def tags(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """Only runs that have all these tags; at most 16."""
@@ -1966,10 +2018,11 @@ class RetryRunsRequest(_message.Message):
         awaits_signal: _builtins.bool = ...,
         cancel_cause: _status_pb2.CancelCause.ValueType = ...,
         selection: _builtins.str | None = ...,
+        reason: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_due", b"_due", "_selection", b"_selection", "_tenant_id", b"_tenant_id", "due", b"due", "end", b"end", "finished_before", b"finished_before", "finished_from", b"finished_from", "selection", b"selection", "start", b"start", "tenant_id", b"tenant_id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_due", b"_due", "_selection", b"_selection", "_tenant_id", b"_tenant_id", "awaits_signal", b"awaits_signal", "cancel_cause", b"cancel_cause", "concurrency_key", b"concurrency_key", "dry_run", b"dry_run", "due", b"due", "end", b"end", "error_contains", b"error_contains", "failure_group", b"failure_group", "finished_before", b"finished_before", "finished_from", b"finished_from", "id_contains", b"id_contains", "job_name", b"job_name", "job_type", b"job_type", "parent_run_id", b"parent_run_id", "queue", b"queue", "retrying", b"retrying", "selection", b"selection", "start", b"start", "state", b"state", "tags", b"tags", "tenant_id", b"tenant_id", "worker_id", b"worker_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_due", b"_due", "_selection", b"_selection", "_tenant_id", b"_tenant_id", "awaits_signal", b"awaits_signal", "cancel_cause", b"cancel_cause", "concurrency_key", b"concurrency_key", "dry_run", b"dry_run", "due", b"due", "end", b"end", "error_contains", b"error_contains", "failure_group", b"failure_group", "finished_before", b"finished_before", "finished_from", b"finished_from", "id_contains", b"id_contains", "job_name", b"job_name", "job_type", b"job_type", "parent_run_id", b"parent_run_id", "queue", b"queue", "reason", b"reason", "retrying", b"retrying", "selection", b"selection", "start", b"start", "state", b"state", "tags", b"tags", "tenant_id", b"tenant_id", "worker_id", b"worker_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__due: _TypeAlias = _typing.Literal["due"]  # noqa: Y015
     _WhichOneofArgType__due: _TypeAlias = _typing.Literal["_due", b"_due"]  # noqa: Y015
@@ -2037,6 +2090,7 @@ class UpdateQueueRequest(_message.Message):
     CONCURRENCY_LIMIT_FIELD_NUMBER: _builtins.int
     RATE_LIMIT_FIELD_NUMBER: _builtins.int
     FAIR_TENANTS_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Required."""
     paused: _builtins.bool
@@ -2045,6 +2099,8 @@ class UpdateQueueRequest(_message.Message):
     """Most runs running at once. 0 lifts the limit."""
     fair_tenants: _builtins.bool
     """Tenants take turns before priority counts."""
+    reason: _builtins.str
+    """Why, for the audit trail. At most 200 characters."""
     @_builtins.property
     def rate_limit(self) -> _queue_pb2.RateLimit:
         """Most tries started in any window. 0 runs lifts the limit."""
@@ -2057,10 +2113,11 @@ class UpdateQueueRequest(_message.Message):
         concurrency_limit: _builtins.int | None = ...,
         rate_limit: _queue_pb2.RateLimit | None = ...,
         fair_tenants: _builtins.bool | None = ...,
+        reason: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_concurrency_limit", b"_concurrency_limit", "_fair_tenants", b"_fair_tenants", "_paused", b"_paused", "concurrency_limit", b"concurrency_limit", "fair_tenants", b"fair_tenants", "paused", b"paused", "rate_limit", b"rate_limit"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_concurrency_limit", b"_concurrency_limit", "_fair_tenants", b"_fair_tenants", "_paused", b"_paused", "concurrency_limit", b"concurrency_limit", "fair_tenants", b"fair_tenants", "name", b"name", "paused", b"paused", "rate_limit", b"rate_limit"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_concurrency_limit", b"_concurrency_limit", "_fair_tenants", b"_fair_tenants", "_paused", b"_paused", "concurrency_limit", b"concurrency_limit", "fair_tenants", b"fair_tenants", "name", b"name", "paused", b"paused", "rate_limit", b"rate_limit", "reason", b"reason"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__concurrency_limit: _TypeAlias = _typing.Literal["concurrency_limit"]  # noqa: Y015
     _WhichOneofArgType__concurrency_limit: _TypeAlias = _typing.Literal["_concurrency_limit", b"_concurrency_limit"]  # noqa: Y015
@@ -2624,6 +2681,7 @@ class SignalRunRequest(_message.Message):
     SIGNAL_ID_FIELD_NUMBER: _builtins.int
     STEP_NUMBER_FIELD_NUMBER: _builtins.int
     STEP_ITEM_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """Required. NOT_FOUND if there is no such run, or no longer."""
     name: _builtins.str
@@ -2640,6 +2698,8 @@ class SignalRunRequest(_message.Message):
     """
     step_item: _builtins.str
     """That wait's item, if it has one."""
+    reason: _builtins.str
+    """Why, for the audit trail. At most 200 characters."""
     def __init__(
         self,
         *,
@@ -2649,10 +2709,11 @@ class SignalRunRequest(_message.Message):
         signal_id: _builtins.str = ...,
         step_number: _builtins.int = ...,
         step_item: _builtins.str = ...,
+        reason: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["data_json", b"data_json", "name", b"name", "run_id", b"run_id", "signal_id", b"signal_id", "step_item", b"step_item", "step_number", b"step_number"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data_json", b"data_json", "name", b"name", "reason", b"reason", "run_id", b"run_id", "signal_id", b"signal_id", "step_item", b"step_item", "step_number", b"step_number"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -2694,6 +2755,7 @@ class PublishEventRequest(_message.Message):
     EVENT_ID_FIELD_NUMBER: _builtins.int
     TENANT_ID_FIELD_NUMBER: _builtins.int
     TRACEPARENT_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Required. What happened, such as "order.paid"."""
     key: _builtins.str
@@ -2708,6 +2770,8 @@ class PublishEventRequest(_message.Message):
     """Absent is system scope, or the tenant that the token is confined to."""
     traceparent: _builtins.str
     """W3C trace context, passed to the runs that it starts."""
+    reason: _builtins.str
+    """Why, for the audit trail. At most 200 characters."""
     def __init__(
         self,
         *,
@@ -2717,10 +2781,11 @@ class PublishEventRequest(_message.Message):
         event_id: _builtins.str = ...,
         tenant_id: _builtins.int | None = ...,
         traceparent: _builtins.str = ...,
+        reason: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_tenant_id", b"_tenant_id", "tenant_id", b"tenant_id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_tenant_id", b"_tenant_id", "data_json", b"data_json", "event_id", b"event_id", "key", b"key", "name", b"name", "tenant_id", b"tenant_id", "traceparent", b"traceparent"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_tenant_id", b"_tenant_id", "data_json", b"data_json", "event_id", b"event_id", "key", b"key", "name", b"name", "reason", b"reason", "tenant_id", b"tenant_id", "traceparent", b"traceparent"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__tenant_id: _TypeAlias = _typing.Literal["tenant_id"]  # noqa: Y015
     _WhichOneofArgType__tenant_id: _TypeAlias = _typing.Literal["_tenant_id", b"_tenant_id"]  # noqa: Y015
@@ -3373,8 +3438,11 @@ class ApplyManifestRequest(_message.Message):
 
     MANIFEST_FIELD_NUMBER: _builtins.int
     DRY_RUN_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
     dry_run: _builtins.bool
     """Check and report, and change nothing."""
+    reason: _builtins.str
+    """Why, for the audit trail. At most 200 characters."""
     @_builtins.property
     def manifest(self) -> _manifest_pb2.AppManifest:
         """Required."""
@@ -3384,10 +3452,11 @@ class ApplyManifestRequest(_message.Message):
         *,
         manifest: _manifest_pb2.AppManifest | None = ...,
         dry_run: _builtins.bool = ...,
+        reason: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["manifest", b"manifest"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["dry_run", b"dry_run", "manifest", b"manifest"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dry_run", b"dry_run", "manifest", b"manifest", "reason", b"reason"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -3506,16 +3575,20 @@ class DeleteAppRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     NAME_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Required. NOT_FOUND if there is no such app."""
+    reason: _builtins.str
+    """Why, for the audit trail. At most 200 characters."""
     def __init__(
         self,
         *,
         name: _builtins.str = ...,
+        reason: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "reason", b"reason"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -3554,6 +3627,7 @@ class InvokeCapabilityRequest(_message.Message):
     CAPABILITY_FIELD_NUMBER: _builtins.int
     PAYLOAD_JSON_FIELD_NUMBER: _builtins.int
     TRACEPARENT_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
     capability: _builtins.str
     """Required. NOT_FOUND if no app provides it."""
     payload_json: _builtins.str
@@ -3562,16 +3636,19 @@ class InvokeCapabilityRequest(_message.Message):
     """
     traceparent: _builtins.str
     """W3C trace context, handed on to the worker."""
+    reason: _builtins.str
+    """Why, for the audit trail. At most 200 characters."""
     def __init__(
         self,
         *,
         capability: _builtins.str = ...,
         payload_json: _builtins.str = ...,
         traceparent: _builtins.str = ...,
+        reason: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["capability", b"capability", "payload_json", b"payload_json", "traceparent", b"traceparent"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["capability", b"capability", "payload_json", b"payload_json", "reason", b"reason", "traceparent", b"traceparent"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -3610,6 +3687,7 @@ class AdvanceClockRequest(_message.Message):
     BY_MS_FIELD_NUMBER: _builtins.int
     MIN_WORKERS_FIELD_NUMBER: _builtins.int
     SETTLE_TIMEOUT_MS_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
     by_ms: _builtins.int
     """How far. With 0 it only waits for the work that is due now. The clock can
     be at most 100 years ahead.
@@ -3623,16 +3701,19 @@ class AdvanceClockRequest(_message.Message):
     fails with FAILED_PRECONDITION, naming a run, and the clock stays at that
     stop. Default 20 s; at most an hour.
     """
+    reason: _builtins.str
+    """Why, for the audit trail. At most 200 characters."""
     def __init__(
         self,
         *,
         by_ms: _builtins.int = ...,
         min_workers: _builtins.int = ...,
         settle_timeout_ms: _builtins.int = ...,
+        reason: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["by_ms", b"by_ms", "min_workers", b"min_workers", "settle_timeout_ms", b"settle_timeout_ms"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["by_ms", b"by_ms", "min_workers", b"min_workers", "reason", b"reason", "settle_timeout_ms", b"settle_timeout_ms"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -3901,3 +3982,91 @@ class ListPausesResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ListPausesResponse: _TypeAlias = ListPausesResponse  # noqa: Y015
+
+@_typing.final
+class ListAuditEntriesRequest(_message.Message):
+    """The input of ListAuditEntries. An entry must match every filter that is given."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ACTOR_FIELD_NUMBER: _builtins.int
+    ADDRESS_FIELD_NUMBER: _builtins.int
+    METHOD_FIELD_NUMBER: _builtins.int
+    TARGET_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    START_FIELD_NUMBER: _builtins.int
+    END_FIELD_NUMBER: _builtins.int
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    actor: _builtins.str
+    """A token's name."""
+    address: _builtins.str
+    """As in AuditEntry."""
+    method: _builtins.str
+    """Such as "CancelRun"."""
+    target: _builtins.str
+    """A run's id or a name. It also matches the calls that reached that run or
+    job among many.
+    """
+    reason: _builtins.str
+    """Any part of the reason."""
+    page_size: _builtins.int
+    """Default 100; at most 1,000. A long search may return a short or empty page."""
+    page_token: _builtins.str
+    """The next_page_token of the page before; empty for the first."""
+    @_builtins.property
+    def start(self) -> _timestamp_pb2.Timestamp:
+        """Only changes made at or after this time."""
+
+    @_builtins.property
+    def end(self) -> _timestamp_pb2.Timestamp:
+        """Only changes made before this time."""
+
+    def __init__(
+        self,
+        *,
+        actor: _builtins.str = ...,
+        address: _builtins.str = ...,
+        method: _builtins.str = ...,
+        target: _builtins.str = ...,
+        reason: _builtins.str = ...,
+        start: _timestamp_pb2.Timestamp | None = ...,
+        end: _timestamp_pb2.Timestamp | None = ...,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["end", b"end", "start", b"start"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "address", b"address", "end", b"end", "method", b"method", "page_size", b"page_size", "page_token", b"page_token", "reason", b"reason", "start", b"start", "target", b"target"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListAuditEntriesRequest: _TypeAlias = ListAuditEntriesRequest  # noqa: Y015
+
+@_typing.final
+class ListAuditEntriesResponse(_message.Message):
+    """The output of ListAuditEntries."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ENTRIES_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    """Empty on the last page."""
+    @_builtins.property
+    def entries(self) -> _containers.RepeatedCompositeFieldContainer[_audit_pb2.AuditEntry]:
+        """Newest first."""
+
+    def __init__(
+        self,
+        *,
+        entries: _abc.Iterable[_audit_pb2.AuditEntry] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["entries", b"entries", "next_page_token", b"next_page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListAuditEntriesResponse: _TypeAlias = ListAuditEntriesResponse  # noqa: Y015

@@ -290,6 +290,11 @@ class SchedulerServiceStub(object):
                 request_serializer=dueline_dot_v1_dot_service__pb2.GetServerInfoRequest.SerializeToString,
                 response_deserializer=dueline_dot_v1_dot_service__pb2.GetServerInfoResponse.FromString,
                 _registered_method=True)
+        self.ListAuditEntries = channel.unary_unary(
+                '/dueline.v1.SchedulerService/ListAuditEntries',
+                request_serializer=dueline_dot_v1_dot_service__pb2.ListAuditEntriesRequest.SerializeToString,
+                response_deserializer=dueline_dot_v1_dot_service__pb2.ListAuditEntriesResponse.FromString,
+                _registered_method=True)
 
 
 class SchedulerServiceServicer(object):
@@ -700,6 +705,16 @@ class SchedulerServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListAuditEntries(self, request, context):
+        """Lists who changed what. Every call that changes something stores an entry
+        with the change, except Enqueue, ClaimDue and workers' calls. A confined
+        token sees an entry only if all that it touched is of the token's tenant,
+        and on one of its queues. For viewers and admins.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_SchedulerServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -947,6 +962,11 @@ def add_SchedulerServiceServicer_to_server(servicer, server):
                     servicer.GetServerInfo,
                     request_deserializer=dueline_dot_v1_dot_service__pb2.GetServerInfoRequest.FromString,
                     response_serializer=dueline_dot_v1_dot_service__pb2.GetServerInfoResponse.SerializeToString,
+            ),
+            'ListAuditEntries': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListAuditEntries,
+                    request_deserializer=dueline_dot_v1_dot_service__pb2.ListAuditEntriesRequest.FromString,
+                    response_serializer=dueline_dot_v1_dot_service__pb2.ListAuditEntriesResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -2283,6 +2303,33 @@ class SchedulerService(object):
             '/dueline.v1.SchedulerService/GetServerInfo',
             dueline_dot_v1_dot_service__pb2.GetServerInfoRequest.SerializeToString,
             dueline_dot_v1_dot_service__pb2.GetServerInfoResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListAuditEntries(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/dueline.v1.SchedulerService/ListAuditEntries',
+            dueline_dot_v1_dot_service__pb2.ListAuditEntriesRequest.SerializeToString,
+            dueline_dot_v1_dot_service__pb2.ListAuditEntriesResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -215,6 +215,12 @@ class SchedulerServiceStub:
     field that it does not know, so an SDK calls this first and refuses a server
     of an older minor version than its own. Any token may call it.
     """
+    ListAuditEntries: _grpc.UnaryUnaryMultiCallable[_service_pb2.ListAuditEntriesRequest, _service_pb2.ListAuditEntriesResponse]
+    """Lists who changed what. Every call that changes something stores an entry
+    with the change, except Enqueue, ClaimDue and workers' calls. A confined
+    token sees an entry only if all that it touched is of the token's tenant,
+    and on one of its queues. For viewers and admins.
+    """
 
 @_typing.type_check_only
 class SchedulerServiceAsyncStub(SchedulerServiceStub):
@@ -402,6 +408,12 @@ class SchedulerServiceAsyncStub(SchedulerServiceStub):
     """Gives this server's version and what it knows. A server ignores a request
     field that it does not know, so an SDK calls this first and refuses a server
     of an older minor version than its own. Any token may call it.
+    """
+    ListAuditEntries: _aio.UnaryUnaryMultiCallable[_service_pb2.ListAuditEntriesRequest, _service_pb2.ListAuditEntriesResponse]  # type: ignore[assignment]
+    """Lists who changed what. Every call that changes something stores an entry
+    with the change, except Enqueue, ClaimDue and workers' calls. A confined
+    token sees an entry only if all that it touched is of the token's tenant,
+    and on one of its queues. For viewers and admins.
     """
 
 class SchedulerServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -881,6 +893,18 @@ class SchedulerServiceServicer(metaclass=_abc_1.ABCMeta):
         """Gives this server's version and what it knows. A server ignores a request
         field that it does not know, so an SDK calls this first and refuses a server
         of an older minor version than its own. Any token may call it.
+        """
+
+    @_abc_1.abstractmethod
+    def ListAuditEntries(
+        self,
+        request: _service_pb2.ListAuditEntriesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_service_pb2.ListAuditEntriesResponse, _abc.Awaitable[_service_pb2.ListAuditEntriesResponse]]:
+        """Lists who changed what. Every call that changes something stores an entry
+        with the change, except Enqueue, ClaimDue and workers' calls. A confined
+        token sees an entry only if all that it touched is of the token's tenant,
+        and on one of its queues. For viewers and admins.
         """
 
 def add_SchedulerServiceServicer_to_server(servicer: SchedulerServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

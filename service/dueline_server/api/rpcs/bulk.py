@@ -138,7 +138,7 @@ async def retry_runs(
     async for found in _batches(engine, wanted, selection, _RUNS_PER_CHANGE):
         retry = partial(commands.retry, run_ids=[run.id for run in found], phases=wanted.phases)
         retried = await engine.storage.change(retry, size=len(found) * ITEM_BYTES)
-        reply.count += retried.revived
+        reply.count += len(retried.revived)
         reply.refused += retried.refused
         cancelled_again.append(retried.cancelled_again)
     # A later batch may have retried their dependencies, and so revived them after all.
@@ -165,7 +165,7 @@ async def _preview_retry(
 def _checked_filter(
     request: BulkRequest, principal: Principal, among: Collection[Phase], done: str
 ) -> RunFilter:
-    if all(given.name == "dry_run" for given, _ in request.ListFields()):
+    if all(given.name in ("dry_run", "reason") for given, _ in request.ListFields()):
         raise Invalid("filter", "give at least one, such as queue, job_type, job_name or state")
     wanted = filter_of(request, principal, among)
     states = dict.fromkeys(STATE_OF_PHASE[phase] for phase in among)

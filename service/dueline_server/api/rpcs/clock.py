@@ -24,5 +24,5 @@ async def advance_clock(
     if engine.advancer is None:
         raise FailedPrecondition("this server is on the real clock; start one with --test-clock")
     timeout_s = (timeout_ms or _DEFAULT_SETTLE_TIMEOUT_MS) / 1_000
-    await engine.advancer.advance(by_ms * MILLISECOND, workers, timeout_s)
+    await engine.advancer.advance(by_ms * MILLISECOND, workers, timeout_s, engine.storage)
     return pb.AdvanceClockResponse(now=to_timestamp(engine.advancer.clock()))

@@ -232,7 +232,7 @@ async def backfill(
     start, end = checked_instant("start", request.start), checked_instant("end", request.end)
     if end < start:
         raise Invalid("end", "must not be before start")
-    kept_us = None if request.force else min(engine.retention)
+    kept_us = None if request.force else engine.retention.of_every_run_us
     run_ids = await engine.storage.change(
         lambda tx: commands.backfill(tx, principal, name, start, end, kept_us), size=limits.MIB
     )

@@ -16,7 +16,7 @@ from dueline_server.store.runs.finish import Cancellable
 
 
 class Retried(NamedTuple):
-    revived: int
+    revived: list[str]
     refused: int
     # The ids of the revived runs that a dependency has cancelled again.
     cancelled_again: list[str]
@@ -35,11 +35,12 @@ def cancel(
     return matching, reach
 
 
-def keep_cancelled(tx: Transaction, run_ids: Sequence[str]) -> None:
-    """Makes those that are cancelled stay so until they are themselves retried."""
+def keep_cancelled(tx: Transaction, run_ids: Sequence[str]) -> list[str]:
+    """Makes those that are cancelled stay so until they are themselves retried. Returns them."""
     locked = stored_waits.lock(tx, "id", run_ids)
     cancelled = [run for run in locked if run.phase == Phase.CANCELLED]
     transitions.cancel_finished(tx, cancelled, CancelCause.REQUESTED)
+    return [run.id for run in cancelled]
 
 
 def retry(tx: Transaction, run_ids: Sequence[str], phases: Collection[Phase]) -> Retried:
@@ -48,7 +49,7 @@ def retry(tx: Transaction, run_ids: Sequence[str], phases: Collection[Phase]) ->
     revived = revival.retry(tx, [found[run_id] for run_id in run_ids if run_id in found])
     reactions.react_to_finished_runs(tx)
     again = cancelled_by_dependency(tx, [run.id for run in revived if run.dependency_count])
-    return Retried(len(revived), len(found) - len(revived), again)
+    return Retried([run.id for run in revived], len(found) - len(revived), again)
 
 
 def cancelled_by_dependency(tx: Transaction, run_ids: Sequence[str]) -> list[str]:

@@ -13,6 +13,7 @@ from dueline_server.domain.pauses import Pause, names_over
 from dueline_server.domain.runs import Lane, Limit, LimitKind, Phase, Run
 from dueline_server.domain.workers import WorkerRecord
 from dueline_server.engine.cluster.registry import LocalView
+from dueline_server.engine.commands.attribution import name_canceller, name_pausers
 from dueline_server.engine.commands.jobs import visible_job
 from dueline_server.engine.commands.runs import visible_run
 from dueline_server.engine.commands.workflow_reads import holdup_of
@@ -29,7 +30,11 @@ _MOST_RETURNS = 10_000
 def explain_run(
     tx: Transaction, principal: Principal, run_id: str, local: LocalView, /
 ) -> list[Reason]:
-    return _explain(tx, principal, visible_run(tx, principal, run_id), _workers(tx, local))
+    loaded = visible_run(tx, principal, run_id)
+    reasons = _explain(tx, principal, loaded, _workers(tx, local))
+    name_pausers(tx, principal, reasons, loaded.lane.queue)
+    name_canceller(tx, principal, reasons, loaded.run)
+    return reasons
 
 
 def explain_job(
@@ -48,7 +53,9 @@ def explain_job(
     around = _surroundings(tx, principal, lane_of(job), tenant_of(job), workers)
     last_skip = next((skipped for _, skipped in skips.newest(tx, name, None, 1)), None)
     ticking = local.is_ticking or presence.is_anyone_ticking(tx)
-    return explanations.explain_job(stored, last_skip, ticking, around, unfinished)
+    reasons = explanations.explain_job(stored, last_skip, ticking, around, unfinished)
+    name_pausers(tx, principal, reasons, around.lane.queue, name)
+    return reasons
 
 
 def _workers(tx: Transaction, local: LocalView) -> list[WorkerRecord]:

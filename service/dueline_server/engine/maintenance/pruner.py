@@ -9,7 +9,7 @@ from typing import NamedTuple
 from dueline_server.domain.runs import Phase
 from dueline_server.domain.times import DAY, SECOND
 from dueline_server.engine.storage import Storage
-from dueline_server.store import pruning
+from dueline_server.store import audit, pruning
 from dueline_server.store.db.transaction import DamagedStorage, Transaction
 from dueline_server.store.events import published
 from dueline_server.store.limits import standings
@@ -29,6 +29,11 @@ _REST_BETWEEN_BATCHES_S = 0.01
 class Retention(NamedTuple):
     finished_us: int = 7 * DAY
     failed_us: int = 30 * DAY
+    audit_us: int = 90 * DAY
+
+    @property
+    def of_every_run_us(self) -> int:
+        return min(self.finished_us, self.failed_us)
 
     def cutoffs(self, now: int) -> Cutoffs:
         return Cutoffs(now - self.finished_us, now - self.failed_us)
@@ -66,6 +71,7 @@ class Pruner:
         for phase in (Phase.FAILED, Phase.CANCELLED, Phase.SUCCEEDED):
             pruned += await self._prune_newly_old(phase)
             pruned += await self._revisit(phase)
+        await self._drain(lambda tx: audit.prune(tx, tx.now - kept.audit_us, ROWS_PER_BATCH))
         await self._drain(partial(pruning.prune_feed, most=ROWS_PER_BATCH))
         after: str | None = ""
         while after is not None:

@@ -2,6 +2,7 @@
 
 import sqlalchemy as sa
 
+from dueline_server.store.tables.audit import audit_entries, audit_subjects
 from dueline_server.store.tables.base import Name, RowId, Uuid, metadata
 from dueline_server.store.tables.cluster import (
     backlog_samples,
@@ -56,6 +57,8 @@ __all__ = [
     "RowId",
     "Uuid",
     "apps",
+    "audit_entries",
+    "audit_subjects",
     "backlog_samples",
     "capabilities",
     "cascades",

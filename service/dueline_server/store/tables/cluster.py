@@ -62,6 +62,7 @@ tokens = sa.Table(
     sa.Column("queues_json", sa.Text),
     sa.Column("tenant_id", sa.BigInteger),
     required("created_at", sa.BigInteger),
+    sa.Column("expires_at", sa.BigInteger),
     sa.Index("tokens_by_hash", "secret_hash", unique=True),
 )
 

@@ -29,8 +29,10 @@ type UpsertJobRequest struct {
 	Job *Job `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
 	// ABORTED unless this is the current revision; 0 means create only.
 	ExpectedRevision *int64 `protobuf:"varint,2,opt,name=expected_revision,json=expectedRevision,proto3,oneof" json:"expected_revision,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// Why, for the audit trail. At most 200 characters.
+	Reason        string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *UpsertJobRequest) Reset() {
@@ -75,6 +77,13 @@ func (x *UpsertJobRequest) GetExpectedRevision() int64 {
 		return *x.ExpectedRevision
 	}
 	return 0
+}
+
+func (x *UpsertJobRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
 }
 
 // The output of UpsertJob.
@@ -153,7 +162,9 @@ type SyncJobsRequest struct {
 	// Check and report, and change nothing.
 	DryRun bool `protobuf:"varint,3,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
 	// Lets the list be empty, or keep none of the owner's several jobs.
-	AllowEmpty    bool `protobuf:"varint,4,opt,name=allow_empty,json=allowEmpty,proto3" json:"allow_empty,omitempty"`
+	AllowEmpty bool `protobuf:"varint,4,opt,name=allow_empty,json=allowEmpty,proto3" json:"allow_empty,omitempty"`
+	// Why, for the audit trail. At most 200 characters.
+	Reason        string `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -214,6 +225,13 @@ func (x *SyncJobsRequest) GetAllowEmpty() bool {
 		return x.AllowEmpty
 	}
 	return false
+}
+
+func (x *SyncJobsRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
 }
 
 // The output of SyncJobs.
@@ -677,7 +695,9 @@ func (x *ListJobsResponse) GetTotalSize() int64 {
 type DeleteJobRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Required. NOT_FOUND if there is no such job.
-	JobName       string `protobuf:"bytes,1,opt,name=job_name,json=jobName,proto3" json:"job_name,omitempty"`
+	JobName string `protobuf:"bytes,1,opt,name=job_name,json=jobName,proto3" json:"job_name,omitempty"`
+	// Why, for the audit trail. At most 200 characters.
+	Reason        string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -715,6 +735,13 @@ func (*DeleteJobRequest) Descriptor() ([]byte, []int) {
 func (x *DeleteJobRequest) GetJobName() string {
 	if x != nil {
 		return x.JobName
+	}
+	return ""
+}
+
+func (x *DeleteJobRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
 	}
 	return ""
 }
@@ -769,7 +796,9 @@ func (x *DeleteJobResponse) GetJob() *Job {
 type PauseJobRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Required. NOT_FOUND if there is no such job.
-	JobName       string `protobuf:"bytes,1,opt,name=job_name,json=jobName,proto3" json:"job_name,omitempty"`
+	JobName string `protobuf:"bytes,1,opt,name=job_name,json=jobName,proto3" json:"job_name,omitempty"`
+	// Why, for the audit trail. At most 200 characters.
+	Reason        string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -807,6 +836,13 @@ func (*PauseJobRequest) Descriptor() ([]byte, []int) {
 func (x *PauseJobRequest) GetJobName() string {
 	if x != nil {
 		return x.JobName
+	}
+	return ""
+}
+
+func (x *PauseJobRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
 	}
 	return ""
 }
@@ -861,7 +897,9 @@ func (x *PauseJobResponse) GetJob() *Job {
 type ResumeJobRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Required. NOT_FOUND if there is no such job.
-	JobName       string `protobuf:"bytes,1,opt,name=job_name,json=jobName,proto3" json:"job_name,omitempty"`
+	JobName string `protobuf:"bytes,1,opt,name=job_name,json=jobName,proto3" json:"job_name,omitempty"`
+	// Why, for the audit trail. At most 200 characters.
+	Reason        string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -899,6 +937,13 @@ func (*ResumeJobRequest) Descriptor() ([]byte, []int) {
 func (x *ResumeJobRequest) GetJobName() string {
 	if x != nil {
 		return x.JobName
+	}
+	return ""
+}
+
+func (x *ResumeJobRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
 	}
 	return ""
 }
@@ -1198,7 +1243,9 @@ type RunNowRequest struct {
 	Traceparent string `protobuf:"bytes,3,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
 	// A UUID for the run, which makes the call safe to repeat: if the job has a
 	// run of this id, that is returned. ALREADY_EXISTS if any other run has it.
-	RunId         string `protobuf:"bytes,4,opt,name=run_id,json=runId,proto3" json:"run_id,omitempty"`
+	RunId string `protobuf:"bytes,4,opt,name=run_id,json=runId,proto3" json:"run_id,omitempty"`
+	// Why, for the audit trail. At most 200 characters.
+	Reason        string `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1261,6 +1308,13 @@ func (x *RunNowRequest) GetRunId() string {
 	return ""
 }
 
+func (x *RunNowRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 // The output of RunNow.
 type RunNowResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1317,7 +1371,9 @@ type BackfillRequest struct {
 	// Required; excluded.
 	End *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=end,proto3" json:"end,omitempty"`
 	// Allows a start older than retention, which could repeat pruned runs.
-	Force         bool `protobuf:"varint,4,opt,name=force,proto3" json:"force,omitempty"`
+	Force bool `protobuf:"varint,4,opt,name=force,proto3" json:"force,omitempty"`
+	// Why, for the audit trail. At most 200 characters.
+	Reason        string `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1378,6 +1434,13 @@ func (x *BackfillRequest) GetForce() bool {
 		return x.Force
 	}
 	return false
+}
+
+func (x *BackfillRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
 }
 
 // The output of Backfill.
@@ -2581,7 +2644,9 @@ type UpdateRunRequest struct {
 	//
 	//	*UpdateRunRequest_Data
 	//	*UpdateRunRequest_BinaryData
-	Body          isUpdateRunRequest_Body `protobuf_oneof:"body"`
+	Body isUpdateRunRequest_Body `protobuf_oneof:"body"`
+	// Why, for the audit trail. At most 200 characters.
+	Reason        string `protobuf:"bytes,7,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2669,6 +2734,13 @@ func (x *UpdateRunRequest) GetBinaryData() []byte {
 	return nil
 }
 
+func (x *UpdateRunRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 type isUpdateRunRequest_Body interface {
 	isUpdateRunRequest_Body()
 }
@@ -2746,7 +2818,9 @@ type CancelRunRequest struct {
 	// Ends the run at once, without waiting for its handler to stop, and frees its
 	// concurrency key or job slot. For a finished run, frees what a handler that
 	// timed out still holds. The runs that go with it are cancelled as usual.
-	Force         bool `protobuf:"varint,3,opt,name=force,proto3" json:"force,omitempty"`
+	Force bool `protobuf:"varint,3,opt,name=force,proto3" json:"force,omitempty"`
+	// Why, for the audit trail. At most 200 characters.
+	Reason        string `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2807,6 +2881,13 @@ func (x *CancelRunRequest) GetForce() bool {
 		return x.Force
 	}
 	return false
+}
+
+func (x *CancelRunRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
 }
 
 // The output of CancelRun.
@@ -2887,7 +2968,9 @@ func (x *CancelRunResponse) GetStillRunning() int64 {
 type RetryRunRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Required. NOT_FOUND if there is no such run, or no longer.
-	RunId         string `protobuf:"bytes,1,opt,name=run_id,json=runId,proto3" json:"run_id,omitempty"`
+	RunId string `protobuf:"bytes,1,opt,name=run_id,json=runId,proto3" json:"run_id,omitempty"`
+	// Why, for the audit trail. At most 200 characters.
+	Reason        string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2925,6 +3008,13 @@ func (*RetryRunRequest) Descriptor() ([]byte, []int) {
 func (x *RetryRunRequest) GetRunId() string {
 	if x != nil {
 		return x.RunId
+	}
+	return ""
+}
+
+func (x *RetryRunRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
 	}
 	return ""
 }
@@ -2985,7 +3075,9 @@ type RepeatRunRequest struct {
 	// nothing is copied.
 	FromStep string `protobuf:"bytes,2,opt,name=from_step,json=fromStep,proto3" json:"from_step,omitempty"`
 	// Chooses the call of from_step that has this item.
-	FromItem      string `protobuf:"bytes,3,opt,name=from_item,json=fromItem,proto3" json:"from_item,omitempty"`
+	FromItem string `protobuf:"bytes,3,opt,name=from_item,json=fromItem,proto3" json:"from_item,omitempty"`
+	// Why, for the audit trail. At most 200 characters.
+	Reason        string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3037,6 +3129,13 @@ func (x *RepeatRunRequest) GetFromStep() string {
 func (x *RepeatRunRequest) GetFromItem() string {
 	if x != nil {
 		return x.FromItem
+	}
+	return ""
+}
+
+func (x *RepeatRunRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
 	}
 	return ""
 }
@@ -3135,7 +3234,9 @@ type CancelRunsRequest struct {
 	CancelCause CancelCause `protobuf:"varint,39,opt,name=cancel_cause,json=cancelCause,proto3,enum=dueline.v1.CancelCause" json:"cancel_cause,omitempty"`
 	// The selection of a dry run. Only the runs that it counted are cancelled, if
 	// they still match. ABORTED if more other runs would go with them than it said.
-	Selection     *string `protobuf:"bytes,40,opt,name=selection,proto3,oneof" json:"selection,omitempty"`
+	Selection *string `protobuf:"bytes,40,opt,name=selection,proto3,oneof" json:"selection,omitempty"`
+	// Why, for the audit trail. At most 200 characters.
+	Reason        string `protobuf:"bytes,11,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3324,6 +3425,13 @@ func (x *CancelRunsRequest) GetSelection() string {
 	return ""
 }
 
+func (x *CancelRunsRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 // The output of CancelRuns.
 type CancelRunsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -3463,7 +3571,9 @@ type RetryRunsRequest struct {
 	CancelCause CancelCause `protobuf:"varint,39,opt,name=cancel_cause,json=cancelCause,proto3,enum=dueline.v1.CancelCause" json:"cancel_cause,omitempty"`
 	// The selection of a dry run. Only the runs that it counted are retried, if they
 	// still match and have not ended again since.
-	Selection     *string `protobuf:"bytes,40,opt,name=selection,proto3,oneof" json:"selection,omitempty"`
+	Selection *string `protobuf:"bytes,40,opt,name=selection,proto3,oneof" json:"selection,omitempty"`
+	// Why, for the audit trail. At most 200 characters.
+	Reason        string `protobuf:"bytes,11,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3652,6 +3762,13 @@ func (x *RetryRunsRequest) GetSelection() string {
 	return ""
 }
 
+func (x *RetryRunsRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 // The output of RetryRuns.
 type RetryRunsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -3747,7 +3864,9 @@ type UpdateQueueRequest struct {
 	// Most tries started in any window. 0 runs lifts the limit.
 	RateLimit *RateLimit `protobuf:"bytes,4,opt,name=rate_limit,json=rateLimit,proto3" json:"rate_limit,omitempty"`
 	// Tenants take turns before priority counts.
-	FairTenants   *bool `protobuf:"varint,5,opt,name=fair_tenants,json=fairTenants,proto3,oneof" json:"fair_tenants,omitempty"`
+	FairTenants *bool `protobuf:"varint,5,opt,name=fair_tenants,json=fairTenants,proto3,oneof" json:"fair_tenants,omitempty"`
+	// Why, for the audit trail. At most 200 characters.
+	Reason        string `protobuf:"bytes,6,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3815,6 +3934,13 @@ func (x *UpdateQueueRequest) GetFairTenants() bool {
 		return *x.FairTenants
 	}
 	return false
+}
+
+func (x *UpdateQueueRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
 }
 
 // The output of UpdateQueue.
@@ -4864,7 +4990,9 @@ type SignalRunRequest struct {
 	// ABORTED, and nothing is kept, unless that wait is still open and unanswered.
 	StepNumber int32 `protobuf:"varint,5,opt,name=step_number,json=stepNumber,proto3" json:"step_number,omitempty"`
 	// That wait's item, if it has one.
-	StepItem      string `protobuf:"bytes,6,opt,name=step_item,json=stepItem,proto3" json:"step_item,omitempty"`
+	StepItem string `protobuf:"bytes,6,opt,name=step_item,json=stepItem,proto3" json:"step_item,omitempty"`
+	// Why, for the audit trail. At most 200 characters.
+	Reason        string `protobuf:"bytes,7,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -4941,6 +5069,13 @@ func (x *SignalRunRequest) GetStepItem() string {
 	return ""
 }
 
+func (x *SignalRunRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 // The output of SignalRun.
 type SignalRunResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -5003,7 +5138,9 @@ type PublishEventRequest struct {
 	// Absent is system scope, or the tenant that the token is confined to.
 	TenantId *int64 `protobuf:"varint,5,opt,name=tenant_id,json=tenantId,proto3,oneof" json:"tenant_id,omitempty"`
 	// W3C trace context, passed to the runs that it starts.
-	Traceparent   string `protobuf:"bytes,6,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
+	Traceparent string `protobuf:"bytes,6,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
+	// Why, for the audit trail. At most 200 characters.
+	Reason        string `protobuf:"bytes,7,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -5076,6 +5213,13 @@ func (x *PublishEventRequest) GetTenantId() int64 {
 func (x *PublishEventRequest) GetTraceparent() string {
 	if x != nil {
 		return x.Traceparent
+	}
+	return ""
+}
+
+func (x *PublishEventRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
 	}
 	return ""
 }
@@ -6337,7 +6481,9 @@ type ApplyManifestRequest struct {
 	// Required.
 	Manifest *AppManifest `protobuf:"bytes,1,opt,name=manifest,proto3" json:"manifest,omitempty"`
 	// Check and report, and change nothing.
-	DryRun        bool `protobuf:"varint,2,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	DryRun bool `protobuf:"varint,2,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	// Why, for the audit trail. At most 200 characters.
+	Reason        string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -6384,6 +6530,13 @@ func (x *ApplyManifestRequest) GetDryRun() bool {
 		return x.DryRun
 	}
 	return false
+}
+
+func (x *ApplyManifestRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
 }
 
 // The output of ApplyManifest.
@@ -6591,7 +6744,9 @@ func (x *ListAppsResponse) GetNextPageToken() string {
 type DeleteAppRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Required. NOT_FOUND if there is no such app.
-	Name          string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Why, for the audit trail. At most 200 characters.
+	Reason        string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -6629,6 +6784,13 @@ func (*DeleteAppRequest) Descriptor() ([]byte, []int) {
 func (x *DeleteAppRequest) GetName() string {
 	if x != nil {
 		return x.Name
+	}
+	return ""
+}
+
+func (x *DeleteAppRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
 	}
 	return ""
 }
@@ -6688,7 +6850,9 @@ type InvokeCapabilityRequest struct {
 	// "token:anonymous".
 	PayloadJson string `protobuf:"bytes,2,opt,name=payload_json,json=payloadJson,proto3" json:"payload_json,omitempty"`
 	// W3C trace context, handed on to the worker.
-	Traceparent   string `protobuf:"bytes,3,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
+	Traceparent string `protobuf:"bytes,3,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
+	// Why, for the audit trail. At most 200 characters.
+	Reason        string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -6740,6 +6904,13 @@ func (x *InvokeCapabilityRequest) GetPayloadJson() string {
 func (x *InvokeCapabilityRequest) GetTraceparent() string {
 	if x != nil {
 		return x.Traceparent
+	}
+	return ""
+}
+
+func (x *InvokeCapabilityRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
 	}
 	return ""
 }
@@ -6803,8 +6974,10 @@ type AdvanceClockRequest struct {
 	// fails with FAILED_PRECONDITION, naming a run, and the clock stays at that
 	// stop. Default 20 s; at most an hour.
 	SettleTimeoutMs int64 `protobuf:"varint,3,opt,name=settle_timeout_ms,json=settleTimeoutMs,proto3" json:"settle_timeout_ms,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// Why, for the audit trail. At most 200 characters.
+	Reason        string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *AdvanceClockRequest) Reset() {
@@ -6856,6 +7029,13 @@ func (x *AdvanceClockRequest) GetSettleTimeoutMs() int64 {
 		return x.SettleTimeoutMs
 	}
 	return 0
+}
+
+func (x *AdvanceClockRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
 }
 
 // The output of AdvanceClock.
@@ -7366,26 +7546,202 @@ func (x *ListPausesResponse) GetNextPageToken() string {
 	return ""
 }
 
+// The input of ListAuditEntries. An entry must match every filter that is given.
+type ListAuditEntriesRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A token's name.
+	Actor string `protobuf:"bytes,1,opt,name=actor,proto3" json:"actor,omitempty"`
+	// As in AuditEntry.
+	Address string `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
+	// Such as "CancelRun".
+	Method string `protobuf:"bytes,3,opt,name=method,proto3" json:"method,omitempty"`
+	// A run's id or a name. It also matches the calls that reached that run or
+	// job among many.
+	Target string `protobuf:"bytes,4,opt,name=target,proto3" json:"target,omitempty"`
+	// Any part of the reason.
+	Reason string `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
+	// Only changes made at or after this time.
+	Start *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=start,proto3" json:"start,omitempty"`
+	// Only changes made before this time.
+	End *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=end,proto3" json:"end,omitempty"`
+	// Default 100; at most 1,000. A long search may return a short or empty page.
+	PageSize int32 `protobuf:"varint,8,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	// The next_page_token of the page before; empty for the first.
+	PageToken     string `protobuf:"bytes,9,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListAuditEntriesRequest) Reset() {
+	*x = ListAuditEntriesRequest{}
+	mi := &file_dueline_v1_service_proto_msgTypes[101]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListAuditEntriesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListAuditEntriesRequest) ProtoMessage() {}
+
+func (x *ListAuditEntriesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_dueline_v1_service_proto_msgTypes[101]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListAuditEntriesRequest.ProtoReflect.Descriptor instead.
+func (*ListAuditEntriesRequest) Descriptor() ([]byte, []int) {
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{101}
+}
+
+func (x *ListAuditEntriesRequest) GetActor() string {
+	if x != nil {
+		return x.Actor
+	}
+	return ""
+}
+
+func (x *ListAuditEntriesRequest) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
+func (x *ListAuditEntriesRequest) GetMethod() string {
+	if x != nil {
+		return x.Method
+	}
+	return ""
+}
+
+func (x *ListAuditEntriesRequest) GetTarget() string {
+	if x != nil {
+		return x.Target
+	}
+	return ""
+}
+
+func (x *ListAuditEntriesRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *ListAuditEntriesRequest) GetStart() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Start
+	}
+	return nil
+}
+
+func (x *ListAuditEntriesRequest) GetEnd() *timestamppb.Timestamp {
+	if x != nil {
+		return x.End
+	}
+	return nil
+}
+
+func (x *ListAuditEntriesRequest) GetPageSize() int32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListAuditEntriesRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+// The output of ListAuditEntries.
+type ListAuditEntriesResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Newest first.
+	Entries []*AuditEntry `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
+	// Empty on the last page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListAuditEntriesResponse) Reset() {
+	*x = ListAuditEntriesResponse{}
+	mi := &file_dueline_v1_service_proto_msgTypes[102]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListAuditEntriesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListAuditEntriesResponse) ProtoMessage() {}
+
+func (x *ListAuditEntriesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_dueline_v1_service_proto_msgTypes[102]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListAuditEntriesResponse.ProtoReflect.Descriptor instead.
+func (*ListAuditEntriesResponse) Descriptor() ([]byte, []int) {
+	return file_dueline_v1_service_proto_rawDescGZIP(), []int{102}
+}
+
+func (x *ListAuditEntriesResponse) GetEntries() []*AuditEntry {
+	if x != nil {
+		return x.Entries
+	}
+	return nil
+}
+
+func (x *ListAuditEntriesResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
 var File_dueline_v1_service_proto protoreflect.FileDescriptor
 
 const file_dueline_v1_service_proto_rawDesc = "" +
 	"\n" +
 	"\x18dueline/v1/service.proto\x12\n" +
-	"dueline.v1\x1a\x16dueline/v1/event.proto\x1a\x18dueline/v1/failure.proto\x1a\x14dueline/v1/job.proto\x1a\x16dueline/v1/limit.proto\x1a\x19dueline/v1/manifest.proto\x1a\x18dueline/v1/payload.proto\x1a\x16dueline/v1/queue.proto\x1a\x17dueline/v1/status.proto\x1a\x17dueline/v1/worker.proto\x1a\x19dueline/v1/workflow.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"}\n" +
+	"dueline.v1\x1a\x16dueline/v1/audit.proto\x1a\x16dueline/v1/event.proto\x1a\x18dueline/v1/failure.proto\x1a\x14dueline/v1/job.proto\x1a\x16dueline/v1/limit.proto\x1a\x19dueline/v1/manifest.proto\x1a\x18dueline/v1/payload.proto\x1a\x16dueline/v1/queue.proto\x1a\x17dueline/v1/status.proto\x1a\x17dueline/v1/worker.proto\x1a\x19dueline/v1/workflow.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x95\x01\n" +
 	"\x10UpsertJobRequest\x12!\n" +
 	"\x03job\x18\x01 \x01(\v2\x0f.dueline.v1.JobR\x03job\x120\n" +
-	"\x11expected_revision\x18\x02 \x01(\x03H\x00R\x10expectedRevision\x88\x01\x01B\x14\n" +
+	"\x11expected_revision\x18\x02 \x01(\x03H\x00R\x10expectedRevision\x88\x01\x01\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reasonB\x14\n" +
 	"\x12_expected_revision\"l\n" +
 	"\x11UpsertJobResponse\x12!\n" +
 	"\x03job\x18\x01 \x01(\v2\x0f.dueline.v1.JobR\x03job\x12\x18\n" +
 	"\achanged\x18\x02 \x01(\bR\achanged\x12\x1a\n" +
-	"\bwarnings\x18\x03 \x03(\tR\bwarnings\"\x86\x01\n" +
+	"\bwarnings\x18\x03 \x03(\tR\bwarnings\"\x9e\x01\n" +
 	"\x0fSyncJobsRequest\x12\x14\n" +
 	"\x05owner\x18\x01 \x01(\tR\x05owner\x12#\n" +
 	"\x04jobs\x18\x02 \x03(\v2\x0f.dueline.v1.JobR\x04jobs\x12\x17\n" +
 	"\adry_run\x18\x03 \x01(\bR\x06dryRun\x12\x1f\n" +
 	"\vallow_empty\x18\x04 \x01(\bR\n" +
-	"allowEmpty\"\xcb\x01\n" +
+	"allowEmpty\x12\x16\n" +
+	"\x06reason\x18\x05 \x01(\tR\x06reason\"\xcb\x01\n" +
 	"\x10SyncJobsResponse\x12\x18\n" +
 	"\acreated\x18\x01 \x03(\tR\acreated\x12\x18\n" +
 	"\aupdated\x18\x02 \x03(\tR\aupdated\x12\x18\n" +
@@ -7427,17 +7783,20 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\x04jobs\x18\x01 \x03(\v2\x0f.dueline.v1.JobR\x04jobs\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x1d\n" +
 	"\n" +
-	"total_size\x18\x03 \x01(\x03R\ttotalSize\"-\n" +
+	"total_size\x18\x03 \x01(\x03R\ttotalSize\"E\n" +
 	"\x10DeleteJobRequest\x12\x19\n" +
-	"\bjob_name\x18\x01 \x01(\tR\ajobName\"6\n" +
+	"\bjob_name\x18\x01 \x01(\tR\ajobName\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"6\n" +
 	"\x11DeleteJobResponse\x12!\n" +
-	"\x03job\x18\x01 \x01(\v2\x0f.dueline.v1.JobR\x03job\",\n" +
+	"\x03job\x18\x01 \x01(\v2\x0f.dueline.v1.JobR\x03job\"D\n" +
 	"\x0fPauseJobRequest\x12\x19\n" +
-	"\bjob_name\x18\x01 \x01(\tR\ajobName\"5\n" +
+	"\bjob_name\x18\x01 \x01(\tR\ajobName\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"5\n" +
 	"\x10PauseJobResponse\x12!\n" +
-	"\x03job\x18\x01 \x01(\v2\x0f.dueline.v1.JobR\x03job\"-\n" +
+	"\x03job\x18\x01 \x01(\v2\x0f.dueline.v1.JobR\x03job\"E\n" +
 	"\x10ResumeJobRequest\x12\x19\n" +
-	"\bjob_name\x18\x01 \x01(\tR\ajobName\"6\n" +
+	"\bjob_name\x18\x01 \x01(\tR\ajobName\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"6\n" +
 	"\x11ResumeJobResponse\x12!\n" +
 	"\x03job\x18\x01 \x01(\v2\x0f.dueline.v1.JobR\x03job\"m\n" +
 	"\x14ListRevisionsRequest\x12\x19\n" +
@@ -7456,21 +7815,23 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"partitions\"e\n" +
 	"\x10ClaimDueResponse\x12)\n" +
 	"\x06claims\x18\x01 \x03(\v2\x11.dueline.v1.ClaimR\x06claims\x12&\n" +
-	"\x05skips\x18\x02 \x03(\v2\x10.dueline.v1.SkipR\x05skips\"\x99\x01\n" +
+	"\x05skips\x18\x02 \x03(\v2\x10.dueline.v1.SkipR\x05skips\"\xb1\x01\n" +
 	"\rRunNowRequest\x12\x19\n" +
 	"\bjob_name\x18\x01 \x01(\tR\ajobName\x12$\n" +
 	"\vparams_json\x18\x02 \x01(\tH\x00R\n" +
 	"paramsJson\x88\x01\x01\x12 \n" +
 	"\vtraceparent\x18\x03 \x01(\tR\vtraceparent\x12\x15\n" +
-	"\x06run_id\x18\x04 \x01(\tR\x05runIdB\x0e\n" +
+	"\x06run_id\x18\x04 \x01(\tR\x05runId\x12\x16\n" +
+	"\x06reason\x18\x05 \x01(\tR\x06reasonB\x0e\n" +
 	"\f_params_json\"?\n" +
 	"\x0eRunNowResponse\x12-\n" +
-	"\x06status\x18\x01 \x01(\v2\x15.dueline.v1.JobStatusR\x06status\"\xa2\x01\n" +
+	"\x06status\x18\x01 \x01(\v2\x15.dueline.v1.JobStatusR\x06status\"\xba\x01\n" +
 	"\x0fBackfillRequest\x12\x19\n" +
 	"\bjob_name\x18\x01 \x01(\tR\ajobName\x120\n" +
 	"\x05start\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05start\x12,\n" +
 	"\x03end\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x03end\x12\x14\n" +
-	"\x05force\x18\x04 \x01(\bR\x05force\"+\n" +
+	"\x05force\x18\x04 \x01(\bR\x05force\x12\x16\n" +
+	"\x06reason\x18\x05 \x01(\tR\x06reason\"+\n" +
 	"\x10BackfillResponse\x12\x17\n" +
 	"\arun_ids\x18\x01 \x03(\tR\x06runIds\"i\n" +
 	"\x10ListSkipsRequest\x12\x19\n" +
@@ -7574,7 +7935,7 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\n" +
 	"total_size\x18\x02 \x01(\x03R\ttotalSize\x12\x1d\n" +
 	"\n" +
-	"is_partial\x18\x03 \x01(\bR\tisPartial\"\xf3\x01\n" +
+	"is_partial\x18\x03 \x01(\bR\tisPartial\"\x8b\x02\n" +
 	"\x10UpdateRunRequest\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x121\n" +
 	"\x06run_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05runAt\x12\x1f\n" +
@@ -7582,34 +7943,38 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\x06weight\x18\x04 \x01(\x05H\x02R\x06weight\x88\x01\x01\x12\x14\n" +
 	"\x04data\x18\x05 \x01(\tH\x00R\x04data\x12!\n" +
 	"\vbinary_data\x18\x06 \x01(\fH\x00R\n" +
-	"binaryDataB\x06\n" +
+	"binaryData\x12\x16\n" +
+	"\x06reason\x18\a \x01(\tR\x06reasonB\x06\n" +
 	"\x04bodyB\v\n" +
 	"\t_priorityB\t\n" +
 	"\a_weight\"B\n" +
 	"\x11UpdateRunResponse\x12-\n" +
-	"\x06status\x18\x01 \x01(\v2\x15.dueline.v1.JobStatusR\x06status\"\x96\x01\n" +
+	"\x06status\x18\x01 \x01(\v2\x15.dueline.v1.JobStatusR\x06status\"\xae\x01\n" +
 	"\x10CancelRunRequest\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12\x17\n" +
 	"\adry_run\x18\x02 \x01(\bR\x06dryRun\x12)\n" +
 	"\x0emax_other_runs\x18\x04 \x01(\x03H\x00R\fmaxOtherRuns\x88\x01\x01\x12\x14\n" +
-	"\x05force\x18\x03 \x01(\bR\x05forceB\x11\n" +
+	"\x05force\x18\x03 \x01(\bR\x05force\x12\x16\n" +
+	"\x06reason\x18\x05 \x01(\tR\x06reasonB\x11\n" +
 	"\x0f_max_other_runs\"\xb9\x01\n" +
 	"\x11CancelRunResponse\x12-\n" +
 	"\x06status\x18\x01 \x01(\v2\x15.dueline.v1.JobStatusR\x06status\x12\x1d\n" +
 	"\n" +
 	"other_runs\x18\x02 \x01(\x03R\totherRuns\x121\n" +
 	"\x15other_runs_is_partial\x18\x03 \x01(\bR\x12otherRunsIsPartial\x12#\n" +
-	"\rstill_running\x18\x04 \x01(\x03R\fstillRunning\"(\n" +
+	"\rstill_running\x18\x04 \x01(\x03R\fstillRunning\"@\n" +
 	"\x0fRetryRunRequest\x12\x15\n" +
-	"\x06run_id\x18\x01 \x01(\tR\x05runId\"A\n" +
+	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"A\n" +
 	"\x10RetryRunResponse\x12-\n" +
-	"\x06status\x18\x01 \x01(\v2\x15.dueline.v1.JobStatusR\x06status\"c\n" +
+	"\x06status\x18\x01 \x01(\v2\x15.dueline.v1.JobStatusR\x06status\"{\n" +
 	"\x10RepeatRunRequest\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12\x1b\n" +
 	"\tfrom_step\x18\x02 \x01(\tR\bfromStep\x12\x1b\n" +
-	"\tfrom_item\x18\x03 \x01(\tR\bfromItem\"B\n" +
+	"\tfrom_item\x18\x03 \x01(\tR\bfromItem\x12\x16\n" +
+	"\x06reason\x18\x04 \x01(\tR\x06reason\"B\n" +
 	"\x11RepeatRunResponse\x12-\n" +
-	"\x06status\x18\x01 \x01(\v2\x15.dueline.v1.JobStatusR\x06status\"\xd4\a\n" +
+	"\x06status\x18\x01 \x01(\v2\x15.dueline.v1.JobStatusR\x06status\"\xec\a\n" +
 	"\x11CancelRunsRequest\x12\x19\n" +
 	"\bjob_name\x18\x01 \x01(\tR\ajobName\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\tR\x05queue\x12\x19\n" +
@@ -7634,7 +7999,8 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\rfailure_group\x18% \x01(\tR\ffailureGroup\x12#\n" +
 	"\rawaits_signal\x18& \x01(\bR\fawaitsSignal\x12:\n" +
 	"\fcancel_cause\x18' \x01(\x0e2\x17.dueline.v1.CancelCauseR\vcancelCause\x12!\n" +
-	"\tselection\x18( \x01(\tH\x02R\tselection\x88\x01\x01\x1a7\n" +
+	"\tselection\x18( \x01(\tH\x02R\tselection\x88\x01\x01\x12\x16\n" +
+	"\x06reason\x18\v \x01(\tR\x06reason\x1a7\n" +
 	"\tTagsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\f\n" +
@@ -7650,7 +8016,7 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\x15other_runs_is_partial\x18\x03 \x01(\bR\x12otherRunsIsPartial\x12#\n" +
 	"\rstill_running\x18\x04 \x01(\x03R\fstillRunning\x12\x1c\n" +
 	"\tselection\x18\x05 \x01(\tR\tselection\x12\x1a\n" +
-	"\bselected\x18\x06 \x01(\x03R\bselected\"\xd2\a\n" +
+	"\bselected\x18\x06 \x01(\x03R\bselected\"\xea\a\n" +
 	"\x10RetryRunsRequest\x12\x19\n" +
 	"\bjob_name\x18\x01 \x01(\tR\ajobName\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\tR\x05queue\x12\x19\n" +
@@ -7675,7 +8041,8 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\rfailure_group\x18% \x01(\tR\ffailureGroup\x12#\n" +
 	"\rawaits_signal\x18& \x01(\bR\fawaitsSignal\x12:\n" +
 	"\fcancel_cause\x18' \x01(\x0e2\x17.dueline.v1.CancelCauseR\vcancelCause\x12!\n" +
-	"\tselection\x18( \x01(\tH\x02R\tselection\x88\x01\x01\x1a7\n" +
+	"\tselection\x18( \x01(\tH\x02R\tselection\x88\x01\x01\x12\x16\n" +
+	"\x06reason\x18\v \x01(\tR\x06reason\x1a7\n" +
 	"\tTagsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\f\n" +
@@ -7689,14 +8056,15 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\x0fcancelled_again\x18\x02 \x01(\x03R\x0ecancelledAgain\x12\x18\n" +
 	"\arefused\x18\x03 \x01(\x03R\arefused\x12\x1c\n" +
 	"\tselection\x18\x05 \x01(\tR\tselection\x12\x1a\n" +
-	"\bselected\x18\x06 \x01(\x03R\bselected\"\x87\x02\n" +
+	"\bselected\x18\x06 \x01(\x03R\bselected\"\x9f\x02\n" +
 	"\x12UpdateQueueRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1b\n" +
 	"\x06paused\x18\x02 \x01(\bH\x00R\x06paused\x88\x01\x01\x120\n" +
 	"\x11concurrency_limit\x18\x03 \x01(\x05H\x01R\x10concurrencyLimit\x88\x01\x01\x124\n" +
 	"\n" +
 	"rate_limit\x18\x04 \x01(\v2\x15.dueline.v1.RateLimitR\trateLimit\x12&\n" +
-	"\ffair_tenants\x18\x05 \x01(\bH\x02R\vfairTenants\x88\x01\x01B\t\n" +
+	"\ffair_tenants\x18\x05 \x01(\bH\x02R\vfairTenants\x88\x01\x01\x12\x16\n" +
+	"\x06reason\x18\x06 \x01(\tR\x06reasonB\t\n" +
 	"\a_pausedB\x14\n" +
 	"\x12_concurrency_limitB\x0f\n" +
 	"\r_fair_tenants\">\n" +
@@ -7763,7 +8131,7 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\tworker_id\x18\x03 \x01(\tR\bworkerId\"q\n" +
 	"\x13ListWorkersResponse\x122\n" +
 	"\aworkers\x18\x01 \x03(\v2\x18.dueline.v1.WorkerStatusR\aworkers\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xb5\x01\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xcd\x01\n" +
 	"\x10SignalRunRequest\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1b\n" +
@@ -7771,16 +8139,18 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\tsignal_id\x18\x04 \x01(\tR\bsignalId\x12\x1f\n" +
 	"\vstep_number\x18\x05 \x01(\x05R\n" +
 	"stepNumber\x12\x1b\n" +
-	"\tstep_item\x18\x06 \x01(\tR\bstepItem\"1\n" +
+	"\tstep_item\x18\x06 \x01(\tR\bstepItem\x12\x16\n" +
+	"\x06reason\x18\a \x01(\tR\x06reason\"1\n" +
 	"\x11SignalRunResponse\x12\x1c\n" +
-	"\tduplicate\x18\x01 \x01(\bR\tduplicate\"\xc5\x01\n" +
+	"\tduplicate\x18\x01 \x01(\bR\tduplicate\"\xdd\x01\n" +
 	"\x13PublishEventRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\tR\x03key\x12\x1b\n" +
 	"\tdata_json\x18\x03 \x01(\tR\bdataJson\x12\x19\n" +
 	"\bevent_id\x18\x04 \x01(\tR\aeventId\x12 \n" +
 	"\ttenant_id\x18\x05 \x01(\x03H\x00R\btenantId\x88\x01\x01\x12 \n" +
-	"\vtraceparent\x18\x06 \x01(\tR\vtraceparentB\f\n" +
+	"\vtraceparent\x18\x06 \x01(\tR\vtraceparent\x12\x16\n" +
+	"\x06reason\x18\a \x01(\tR\x06reasonB\f\n" +
 	"\n" +
 	"_tenant_id\"\x8b\x01\n" +
 	"\x14PublishEventResponse\x12\x17\n" +
@@ -7901,10 +8271,11 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\x10AddChildResponse\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1c\n" +
 	"\tduplicate\x18\x02 \x01(\bR\tduplicate\x12\x1a\n" +
-	"\bmismatch\x18\x03 \x01(\tR\bmismatch\"d\n" +
+	"\bmismatch\x18\x03 \x01(\tR\bmismatch\"|\n" +
 	"\x14ApplyManifestRequest\x123\n" +
 	"\bmanifest\x18\x01 \x01(\v2\x17.dueline.v1.AppManifestR\bmanifest\x12\x17\n" +
-	"\adry_run\x18\x02 \x01(\bR\x06dryRun\"\xb9\x01\n" +
+	"\adry_run\x18\x02 \x01(\bR\x06dryRun\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\"\xb9\x01\n" +
 	"\x15ApplyManifestResponse\x12\x18\n" +
 	"\acreated\x18\x01 \x03(\tR\acreated\x12\x18\n" +
 	"\aupdated\x18\x02 \x03(\tR\aupdated\x12\x18\n" +
@@ -7918,24 +8289,27 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"page_token\x18\x02 \x01(\tR\tpageToken\"_\n" +
 	"\x10ListAppsResponse\x12#\n" +
 	"\x04apps\x18\x01 \x03(\v2\x0f.dueline.v1.AppR\x04apps\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\">\n" +
 	"\x10DeleteAppRequest\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\"-\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"-\n" +
 	"\x11DeleteAppResponse\x12\x18\n" +
-	"\aretired\x18\x01 \x03(\tR\aretired\"~\n" +
+	"\aretired\x18\x01 \x03(\tR\aretired\"\x96\x01\n" +
 	"\x17InvokeCapabilityRequest\x12\x1e\n" +
 	"\n" +
 	"capability\x18\x01 \x01(\tR\n" +
 	"capability\x12!\n" +
 	"\fpayload_json\x18\x02 \x01(\tR\vpayloadJson\x12 \n" +
-	"\vtraceparent\x18\x03 \x01(\tR\vtraceparent\"I\n" +
+	"\vtraceparent\x18\x03 \x01(\tR\vtraceparent\x12\x16\n" +
+	"\x06reason\x18\x04 \x01(\tR\x06reason\"I\n" +
 	"\x18InvokeCapabilityResponse\x12-\n" +
-	"\x06status\x18\x01 \x01(\v2\x15.dueline.v1.JobStatusR\x06status\"w\n" +
+	"\x06status\x18\x01 \x01(\v2\x15.dueline.v1.JobStatusR\x06status\"\x8f\x01\n" +
 	"\x13AdvanceClockRequest\x12\x13\n" +
 	"\x05by_ms\x18\x01 \x01(\x03R\x04byMs\x12\x1f\n" +
 	"\vmin_workers\x18\x02 \x01(\x05R\n" +
 	"minWorkers\x12*\n" +
-	"\x11settle_timeout_ms\x18\x03 \x01(\x03R\x0fsettleTimeoutMs\"D\n" +
+	"\x11settle_timeout_ms\x18\x03 \x01(\x03R\x0fsettleTimeoutMs\x12\x16\n" +
+	"\x06reason\x18\x04 \x01(\tR\x06reason\"D\n" +
 	"\x14AdvanceClockResponse\x12,\n" +
 	"\x03now\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\"\x16\n" +
 	"\x14GetServerInfoRequest\"M\n" +
@@ -7969,7 +8343,21 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"page_token\x18\x02 \x01(\tR\tpageToken\"g\n" +
 	"\x12ListPausesResponse\x12)\n" +
 	"\x06pauses\x18\x01 \x03(\v2\x11.dueline.v1.PauseR\x06pauses\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken2\xc1\x1e\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xad\x02\n" +
+	"\x17ListAuditEntriesRequest\x12\x14\n" +
+	"\x05actor\x18\x01 \x01(\tR\x05actor\x12\x18\n" +
+	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x16\n" +
+	"\x06method\x18\x03 \x01(\tR\x06method\x12\x16\n" +
+	"\x06target\x18\x04 \x01(\tR\x06target\x12\x16\n" +
+	"\x06reason\x18\x05 \x01(\tR\x06reason\x120\n" +
+	"\x05start\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x05start\x12,\n" +
+	"\x03end\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\x03end\x12\x1b\n" +
+	"\tpage_size\x18\b \x01(\x05R\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\t \x01(\tR\tpageToken\"t\n" +
+	"\x18ListAuditEntriesResponse\x120\n" +
+	"\aentries\x18\x01 \x03(\v2\x16.dueline.v1.AuditEntryR\aentries\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken2\xa5\x1f\n" +
 	"\x10SchedulerService\x12M\n" +
 	"\tUpsertJob\x12\x1c.dueline.v1.UpsertJobRequest\x1a\x1d.dueline.v1.UpsertJobResponse\"\x03\x90\x02\x02\x12J\n" +
 	"\bSyncJobs\x12\x1b.dueline.v1.SyncJobsRequest\x1a\x1c.dueline.v1.SyncJobsResponse\"\x03\x90\x02\x02\x12D\n" +
@@ -8024,7 +8412,8 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\tDeleteApp\x12\x1c.dueline.v1.DeleteAppRequest\x1a\x1d.dueline.v1.DeleteAppResponse\x12]\n" +
 	"\x10InvokeCapability\x12#.dueline.v1.InvokeCapabilityRequest\x1a$.dueline.v1.InvokeCapabilityResponse\x12Q\n" +
 	"\fAdvanceClock\x12\x1f.dueline.v1.AdvanceClockRequest\x1a .dueline.v1.AdvanceClockResponse\x12Y\n" +
-	"\rGetServerInfo\x12 .dueline.v1.GetServerInfoRequest\x1a!.dueline.v1.GetServerInfoResponse\"\x03\x90\x02\x01B\x89\x01\n" +
+	"\rGetServerInfo\x12 .dueline.v1.GetServerInfoRequest\x1a!.dueline.v1.GetServerInfoResponse\"\x03\x90\x02\x01\x12b\n" +
+	"\x10ListAuditEntries\x12#.dueline.v1.ListAuditEntriesRequest\x1a$.dueline.v1.ListAuditEntriesResponse\"\x03\x90\x02\x01B\x89\x01\n" +
 	"\x0ecom.dueline.v1B\fServiceProtoP\x01Z dueline/gen/dueline/v1;duelinev1\xa2\x02\x03DXX\xaa\x02\n" +
 	"Dueline.V1\xca\x02\n" +
 	"Dueline\\V1\xe2\x02\x16Dueline\\V1\\GPBMetadata\xea\x02\vDueline::V1b\x06proto3"
@@ -8041,7 +8430,7 @@ func file_dueline_v1_service_proto_rawDescGZIP() []byte {
 	return file_dueline_v1_service_proto_rawDescData
 }
 
-var file_dueline_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 105)
+var file_dueline_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 107)
 var file_dueline_v1_service_proto_goTypes = []any{
 	(*UpsertJobRequest)(nil),         // 0: dueline.v1.UpsertJobRequest
 	(*UpsertJobResponse)(nil),        // 1: dueline.v1.UpsertJobResponse
@@ -8144,247 +8533,255 @@ var file_dueline_v1_service_proto_goTypes = []any{
 	(*ResumeResponse)(nil),           // 98: dueline.v1.ResumeResponse
 	(*ListPausesRequest)(nil),        // 99: dueline.v1.ListPausesRequest
 	(*ListPausesResponse)(nil),       // 100: dueline.v1.ListPausesResponse
-	nil,                              // 101: dueline.v1.ListRunsRequest.TagsEntry
-	nil,                              // 102: dueline.v1.ListFailuresRequest.TagsEntry
-	nil,                              // 103: dueline.v1.CancelRunsRequest.TagsEntry
-	nil,                              // 104: dueline.v1.RetryRunsRequest.TagsEntry
-	(*Job)(nil),                      // 105: dueline.v1.Job
-	(ScheduleKind)(0),                // 106: dueline.v1.ScheduleKind
-	(JobHealth)(0),                   // 107: dueline.v1.JobHealth
-	(*JobRevision)(nil),              // 108: dueline.v1.JobRevision
-	(*Claim)(nil),                    // 109: dueline.v1.Claim
-	(*Skip)(nil),                     // 110: dueline.v1.Skip
-	(*JobStatus)(nil),                // 111: dueline.v1.JobStatus
-	(*timestamppb.Timestamp)(nil),    // 112: google.protobuf.Timestamp
-	(*NewRun)(nil),                   // 113: dueline.v1.NewRun
-	(*EnqueuedRun)(nil),              // 114: dueline.v1.EnqueuedRun
-	(*TryLog)(nil),                   // 115: dueline.v1.TryLog
-	(JobState)(0),                    // 116: dueline.v1.JobState
-	(CancelCause)(0),                 // 117: dueline.v1.CancelCause
-	(*FailureGroup)(nil),             // 118: dueline.v1.FailureGroup
-	(*RateLimit)(nil),                // 119: dueline.v1.RateLimit
-	(*Queue)(nil),                    // 120: dueline.v1.Queue
-	(*Reason)(nil),                   // 121: dueline.v1.Reason
-	(*Worker)(nil),                   // 122: dueline.v1.Worker
-	(*JobPayload)(nil),               // 123: dueline.v1.JobPayload
-	(*RunResult)(nil),                // 124: dueline.v1.RunResult
-	(*ResultAck)(nil),                // 125: dueline.v1.ResultAck
-	(*Lease)(nil),                    // 126: dueline.v1.Lease
-	(*LeaseStatus)(nil),              // 127: dueline.v1.LeaseStatus
-	(*Step)(nil),                     // 128: dueline.v1.Step
-	(*WorkerStatus)(nil),             // 129: dueline.v1.WorkerStatus
-	(*Event)(nil),                    // 130: dueline.v1.Event
-	(*Dependency)(nil),               // 131: dueline.v1.Dependency
-	(Outcome)(0),                     // 132: dueline.v1.Outcome
-	(*RetryPolicy)(nil),              // 133: dueline.v1.RetryPolicy
-	(StepKind)(0),                    // 134: dueline.v1.StepKind
-	(*AwaitedEvent)(nil),             // 135: dueline.v1.AwaitedEvent
-	(*AppManifest)(nil),              // 136: dueline.v1.AppManifest
-	(*App)(nil),                      // 137: dueline.v1.App
-	(*Pause)(nil),                    // 138: dueline.v1.Pause
+	(*ListAuditEntriesRequest)(nil),  // 101: dueline.v1.ListAuditEntriesRequest
+	(*ListAuditEntriesResponse)(nil), // 102: dueline.v1.ListAuditEntriesResponse
+	nil,                              // 103: dueline.v1.ListRunsRequest.TagsEntry
+	nil,                              // 104: dueline.v1.ListFailuresRequest.TagsEntry
+	nil,                              // 105: dueline.v1.CancelRunsRequest.TagsEntry
+	nil,                              // 106: dueline.v1.RetryRunsRequest.TagsEntry
+	(*Job)(nil),                      // 107: dueline.v1.Job
+	(ScheduleKind)(0),                // 108: dueline.v1.ScheduleKind
+	(JobHealth)(0),                   // 109: dueline.v1.JobHealth
+	(*JobRevision)(nil),              // 110: dueline.v1.JobRevision
+	(*Claim)(nil),                    // 111: dueline.v1.Claim
+	(*Skip)(nil),                     // 112: dueline.v1.Skip
+	(*JobStatus)(nil),                // 113: dueline.v1.JobStatus
+	(*timestamppb.Timestamp)(nil),    // 114: google.protobuf.Timestamp
+	(*NewRun)(nil),                   // 115: dueline.v1.NewRun
+	(*EnqueuedRun)(nil),              // 116: dueline.v1.EnqueuedRun
+	(*TryLog)(nil),                   // 117: dueline.v1.TryLog
+	(JobState)(0),                    // 118: dueline.v1.JobState
+	(CancelCause)(0),                 // 119: dueline.v1.CancelCause
+	(*FailureGroup)(nil),             // 120: dueline.v1.FailureGroup
+	(*RateLimit)(nil),                // 121: dueline.v1.RateLimit
+	(*Queue)(nil),                    // 122: dueline.v1.Queue
+	(*Reason)(nil),                   // 123: dueline.v1.Reason
+	(*Worker)(nil),                   // 124: dueline.v1.Worker
+	(*JobPayload)(nil),               // 125: dueline.v1.JobPayload
+	(*RunResult)(nil),                // 126: dueline.v1.RunResult
+	(*ResultAck)(nil),                // 127: dueline.v1.ResultAck
+	(*Lease)(nil),                    // 128: dueline.v1.Lease
+	(*LeaseStatus)(nil),              // 129: dueline.v1.LeaseStatus
+	(*Step)(nil),                     // 130: dueline.v1.Step
+	(*WorkerStatus)(nil),             // 131: dueline.v1.WorkerStatus
+	(*Event)(nil),                    // 132: dueline.v1.Event
+	(*Dependency)(nil),               // 133: dueline.v1.Dependency
+	(Outcome)(0),                     // 134: dueline.v1.Outcome
+	(*RetryPolicy)(nil),              // 135: dueline.v1.RetryPolicy
+	(StepKind)(0),                    // 136: dueline.v1.StepKind
+	(*AwaitedEvent)(nil),             // 137: dueline.v1.AwaitedEvent
+	(*AppManifest)(nil),              // 138: dueline.v1.AppManifest
+	(*App)(nil),                      // 139: dueline.v1.App
+	(*Pause)(nil),                    // 140: dueline.v1.Pause
+	(*AuditEntry)(nil),               // 141: dueline.v1.AuditEntry
 }
 var file_dueline_v1_service_proto_depIdxs = []int32{
-	105, // 0: dueline.v1.UpsertJobRequest.job:type_name -> dueline.v1.Job
-	105, // 1: dueline.v1.UpsertJobResponse.job:type_name -> dueline.v1.Job
-	105, // 2: dueline.v1.SyncJobsRequest.jobs:type_name -> dueline.v1.Job
+	107, // 0: dueline.v1.UpsertJobRequest.job:type_name -> dueline.v1.Job
+	107, // 1: dueline.v1.UpsertJobResponse.job:type_name -> dueline.v1.Job
+	107, // 2: dueline.v1.SyncJobsRequest.jobs:type_name -> dueline.v1.Job
 	4,   // 3: dueline.v1.SyncJobsResponse.changes:type_name -> dueline.v1.JobChange
-	105, // 4: dueline.v1.JobChange.before:type_name -> dueline.v1.Job
-	105, // 5: dueline.v1.JobChange.after:type_name -> dueline.v1.Job
-	105, // 6: dueline.v1.GetJobResponse.job:type_name -> dueline.v1.Job
-	106, // 7: dueline.v1.ListJobsRequest.schedule_kind:type_name -> dueline.v1.ScheduleKind
-	107, // 8: dueline.v1.ListJobsRequest.health:type_name -> dueline.v1.JobHealth
-	105, // 9: dueline.v1.ListJobsResponse.jobs:type_name -> dueline.v1.Job
-	105, // 10: dueline.v1.DeleteJobResponse.job:type_name -> dueline.v1.Job
-	105, // 11: dueline.v1.PauseJobResponse.job:type_name -> dueline.v1.Job
-	105, // 12: dueline.v1.ResumeJobResponse.job:type_name -> dueline.v1.Job
-	108, // 13: dueline.v1.ListRevisionsResponse.revisions:type_name -> dueline.v1.JobRevision
-	109, // 14: dueline.v1.ClaimDueResponse.claims:type_name -> dueline.v1.Claim
-	110, // 15: dueline.v1.ClaimDueResponse.skips:type_name -> dueline.v1.Skip
-	111, // 16: dueline.v1.RunNowResponse.status:type_name -> dueline.v1.JobStatus
-	112, // 17: dueline.v1.BackfillRequest.start:type_name -> google.protobuf.Timestamp
-	112, // 18: dueline.v1.BackfillRequest.end:type_name -> google.protobuf.Timestamp
-	110, // 19: dueline.v1.ListSkipsResponse.skips:type_name -> dueline.v1.Skip
-	112, // 20: dueline.v1.PreviewScheduleRequest.after:type_name -> google.protobuf.Timestamp
-	112, // 21: dueline.v1.PreviewScheduleRequest.anchor_at:type_name -> google.protobuf.Timestamp
-	112, // 22: dueline.v1.PreviewScheduleResponse.times:type_name -> google.protobuf.Timestamp
-	113, // 23: dueline.v1.EnqueueRequest.runs:type_name -> dueline.v1.NewRun
-	114, // 24: dueline.v1.EnqueueResponse.runs:type_name -> dueline.v1.EnqueuedRun
-	111, // 25: dueline.v1.GetRunResponse.status:type_name -> dueline.v1.JobStatus
-	115, // 26: dueline.v1.GetRunLogResponse.tries:type_name -> dueline.v1.TryLog
-	116, // 27: dueline.v1.GetRunLogResponse.state:type_name -> dueline.v1.JobState
-	116, // 28: dueline.v1.ListRunsRequest.state:type_name -> dueline.v1.JobState
-	101, // 29: dueline.v1.ListRunsRequest.tags:type_name -> dueline.v1.ListRunsRequest.TagsEntry
-	112, // 30: dueline.v1.ListRunsRequest.start:type_name -> google.protobuf.Timestamp
-	112, // 31: dueline.v1.ListRunsRequest.end:type_name -> google.protobuf.Timestamp
-	112, // 32: dueline.v1.ListRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
-	112, // 33: dueline.v1.ListRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
-	117, // 34: dueline.v1.ListRunsRequest.cancel_cause:type_name -> dueline.v1.CancelCause
-	111, // 35: dueline.v1.ListRunsResponse.runs:type_name -> dueline.v1.JobStatus
-	102, // 36: dueline.v1.ListFailuresRequest.tags:type_name -> dueline.v1.ListFailuresRequest.TagsEntry
-	118, // 37: dueline.v1.ListFailuresResponse.groups:type_name -> dueline.v1.FailureGroup
-	112, // 38: dueline.v1.UpdateRunRequest.run_at:type_name -> google.protobuf.Timestamp
-	111, // 39: dueline.v1.UpdateRunResponse.status:type_name -> dueline.v1.JobStatus
-	111, // 40: dueline.v1.CancelRunResponse.status:type_name -> dueline.v1.JobStatus
-	111, // 41: dueline.v1.RetryRunResponse.status:type_name -> dueline.v1.JobStatus
-	111, // 42: dueline.v1.RepeatRunResponse.status:type_name -> dueline.v1.JobStatus
-	116, // 43: dueline.v1.CancelRunsRequest.state:type_name -> dueline.v1.JobState
-	103, // 44: dueline.v1.CancelRunsRequest.tags:type_name -> dueline.v1.CancelRunsRequest.TagsEntry
-	112, // 45: dueline.v1.CancelRunsRequest.start:type_name -> google.protobuf.Timestamp
-	112, // 46: dueline.v1.CancelRunsRequest.end:type_name -> google.protobuf.Timestamp
-	112, // 47: dueline.v1.CancelRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
-	112, // 48: dueline.v1.CancelRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
-	117, // 49: dueline.v1.CancelRunsRequest.cancel_cause:type_name -> dueline.v1.CancelCause
-	116, // 50: dueline.v1.RetryRunsRequest.state:type_name -> dueline.v1.JobState
-	104, // 51: dueline.v1.RetryRunsRequest.tags:type_name -> dueline.v1.RetryRunsRequest.TagsEntry
-	112, // 52: dueline.v1.RetryRunsRequest.start:type_name -> google.protobuf.Timestamp
-	112, // 53: dueline.v1.RetryRunsRequest.end:type_name -> google.protobuf.Timestamp
-	112, // 54: dueline.v1.RetryRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
-	112, // 55: dueline.v1.RetryRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
-	117, // 56: dueline.v1.RetryRunsRequest.cancel_cause:type_name -> dueline.v1.CancelCause
-	119, // 57: dueline.v1.UpdateQueueRequest.rate_limit:type_name -> dueline.v1.RateLimit
-	120, // 58: dueline.v1.UpdateQueueResponse.queue:type_name -> dueline.v1.Queue
-	120, // 59: dueline.v1.ListQueuesResponse.queues:type_name -> dueline.v1.Queue
-	121, // 60: dueline.v1.ExplainResponse.reasons:type_name -> dueline.v1.Reason
-	122, // 61: dueline.v1.ReserveRunRequest.worker:type_name -> dueline.v1.Worker
-	123, // 62: dueline.v1.ReserveRunResponse.runs:type_name -> dueline.v1.JobPayload
-	124, // 63: dueline.v1.ReportResultRequest.results:type_name -> dueline.v1.RunResult
-	125, // 64: dueline.v1.ReportResultResponse.acks:type_name -> dueline.v1.ResultAck
-	126, // 65: dueline.v1.HeartbeatRequest.leases:type_name -> dueline.v1.Lease
-	127, // 66: dueline.v1.HeartbeatResponse.leases:type_name -> dueline.v1.LeaseStatus
-	122, // 67: dueline.v1.SubscribeRequest.worker:type_name -> dueline.v1.Worker
-	124, // 68: dueline.v1.SubscribeRequest.results:type_name -> dueline.v1.RunResult
-	126, // 69: dueline.v1.SubscribeRequest.leases:type_name -> dueline.v1.Lease
+	107, // 4: dueline.v1.JobChange.before:type_name -> dueline.v1.Job
+	107, // 5: dueline.v1.JobChange.after:type_name -> dueline.v1.Job
+	107, // 6: dueline.v1.GetJobResponse.job:type_name -> dueline.v1.Job
+	108, // 7: dueline.v1.ListJobsRequest.schedule_kind:type_name -> dueline.v1.ScheduleKind
+	109, // 8: dueline.v1.ListJobsRequest.health:type_name -> dueline.v1.JobHealth
+	107, // 9: dueline.v1.ListJobsResponse.jobs:type_name -> dueline.v1.Job
+	107, // 10: dueline.v1.DeleteJobResponse.job:type_name -> dueline.v1.Job
+	107, // 11: dueline.v1.PauseJobResponse.job:type_name -> dueline.v1.Job
+	107, // 12: dueline.v1.ResumeJobResponse.job:type_name -> dueline.v1.Job
+	110, // 13: dueline.v1.ListRevisionsResponse.revisions:type_name -> dueline.v1.JobRevision
+	111, // 14: dueline.v1.ClaimDueResponse.claims:type_name -> dueline.v1.Claim
+	112, // 15: dueline.v1.ClaimDueResponse.skips:type_name -> dueline.v1.Skip
+	113, // 16: dueline.v1.RunNowResponse.status:type_name -> dueline.v1.JobStatus
+	114, // 17: dueline.v1.BackfillRequest.start:type_name -> google.protobuf.Timestamp
+	114, // 18: dueline.v1.BackfillRequest.end:type_name -> google.protobuf.Timestamp
+	112, // 19: dueline.v1.ListSkipsResponse.skips:type_name -> dueline.v1.Skip
+	114, // 20: dueline.v1.PreviewScheduleRequest.after:type_name -> google.protobuf.Timestamp
+	114, // 21: dueline.v1.PreviewScheduleRequest.anchor_at:type_name -> google.protobuf.Timestamp
+	114, // 22: dueline.v1.PreviewScheduleResponse.times:type_name -> google.protobuf.Timestamp
+	115, // 23: dueline.v1.EnqueueRequest.runs:type_name -> dueline.v1.NewRun
+	116, // 24: dueline.v1.EnqueueResponse.runs:type_name -> dueline.v1.EnqueuedRun
+	113, // 25: dueline.v1.GetRunResponse.status:type_name -> dueline.v1.JobStatus
+	117, // 26: dueline.v1.GetRunLogResponse.tries:type_name -> dueline.v1.TryLog
+	118, // 27: dueline.v1.GetRunLogResponse.state:type_name -> dueline.v1.JobState
+	118, // 28: dueline.v1.ListRunsRequest.state:type_name -> dueline.v1.JobState
+	103, // 29: dueline.v1.ListRunsRequest.tags:type_name -> dueline.v1.ListRunsRequest.TagsEntry
+	114, // 30: dueline.v1.ListRunsRequest.start:type_name -> google.protobuf.Timestamp
+	114, // 31: dueline.v1.ListRunsRequest.end:type_name -> google.protobuf.Timestamp
+	114, // 32: dueline.v1.ListRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
+	114, // 33: dueline.v1.ListRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
+	119, // 34: dueline.v1.ListRunsRequest.cancel_cause:type_name -> dueline.v1.CancelCause
+	113, // 35: dueline.v1.ListRunsResponse.runs:type_name -> dueline.v1.JobStatus
+	104, // 36: dueline.v1.ListFailuresRequest.tags:type_name -> dueline.v1.ListFailuresRequest.TagsEntry
+	120, // 37: dueline.v1.ListFailuresResponse.groups:type_name -> dueline.v1.FailureGroup
+	114, // 38: dueline.v1.UpdateRunRequest.run_at:type_name -> google.protobuf.Timestamp
+	113, // 39: dueline.v1.UpdateRunResponse.status:type_name -> dueline.v1.JobStatus
+	113, // 40: dueline.v1.CancelRunResponse.status:type_name -> dueline.v1.JobStatus
+	113, // 41: dueline.v1.RetryRunResponse.status:type_name -> dueline.v1.JobStatus
+	113, // 42: dueline.v1.RepeatRunResponse.status:type_name -> dueline.v1.JobStatus
+	118, // 43: dueline.v1.CancelRunsRequest.state:type_name -> dueline.v1.JobState
+	105, // 44: dueline.v1.CancelRunsRequest.tags:type_name -> dueline.v1.CancelRunsRequest.TagsEntry
+	114, // 45: dueline.v1.CancelRunsRequest.start:type_name -> google.protobuf.Timestamp
+	114, // 46: dueline.v1.CancelRunsRequest.end:type_name -> google.protobuf.Timestamp
+	114, // 47: dueline.v1.CancelRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
+	114, // 48: dueline.v1.CancelRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
+	119, // 49: dueline.v1.CancelRunsRequest.cancel_cause:type_name -> dueline.v1.CancelCause
+	118, // 50: dueline.v1.RetryRunsRequest.state:type_name -> dueline.v1.JobState
+	106, // 51: dueline.v1.RetryRunsRequest.tags:type_name -> dueline.v1.RetryRunsRequest.TagsEntry
+	114, // 52: dueline.v1.RetryRunsRequest.start:type_name -> google.protobuf.Timestamp
+	114, // 53: dueline.v1.RetryRunsRequest.end:type_name -> google.protobuf.Timestamp
+	114, // 54: dueline.v1.RetryRunsRequest.finished_from:type_name -> google.protobuf.Timestamp
+	114, // 55: dueline.v1.RetryRunsRequest.finished_before:type_name -> google.protobuf.Timestamp
+	119, // 56: dueline.v1.RetryRunsRequest.cancel_cause:type_name -> dueline.v1.CancelCause
+	121, // 57: dueline.v1.UpdateQueueRequest.rate_limit:type_name -> dueline.v1.RateLimit
+	122, // 58: dueline.v1.UpdateQueueResponse.queue:type_name -> dueline.v1.Queue
+	122, // 59: dueline.v1.ListQueuesResponse.queues:type_name -> dueline.v1.Queue
+	123, // 60: dueline.v1.ExplainResponse.reasons:type_name -> dueline.v1.Reason
+	124, // 61: dueline.v1.ReserveRunRequest.worker:type_name -> dueline.v1.Worker
+	125, // 62: dueline.v1.ReserveRunResponse.runs:type_name -> dueline.v1.JobPayload
+	126, // 63: dueline.v1.ReportResultRequest.results:type_name -> dueline.v1.RunResult
+	127, // 64: dueline.v1.ReportResultResponse.acks:type_name -> dueline.v1.ResultAck
+	128, // 65: dueline.v1.HeartbeatRequest.leases:type_name -> dueline.v1.Lease
+	129, // 66: dueline.v1.HeartbeatResponse.leases:type_name -> dueline.v1.LeaseStatus
+	124, // 67: dueline.v1.SubscribeRequest.worker:type_name -> dueline.v1.Worker
+	126, // 68: dueline.v1.SubscribeRequest.results:type_name -> dueline.v1.RunResult
+	128, // 69: dueline.v1.SubscribeRequest.leases:type_name -> dueline.v1.Lease
 	62,  // 70: dueline.v1.SubscribeRequest.steps:type_name -> dueline.v1.StepCall
 	77,  // 71: dueline.v1.StepCall.step:type_name -> dueline.v1.StoreStepRequest
 	79,  // 72: dueline.v1.StepCall.wait:type_name -> dueline.v1.StartWaitRequest
-	128, // 73: dueline.v1.StepAck.wait:type_name -> dueline.v1.Step
-	123, // 74: dueline.v1.SubscribeResponse.runs:type_name -> dueline.v1.JobPayload
-	125, // 75: dueline.v1.SubscribeResponse.acks:type_name -> dueline.v1.ResultAck
-	127, // 76: dueline.v1.SubscribeResponse.leases:type_name -> dueline.v1.LeaseStatus
+	130, // 73: dueline.v1.StepAck.wait:type_name -> dueline.v1.Step
+	125, // 74: dueline.v1.SubscribeResponse.runs:type_name -> dueline.v1.JobPayload
+	127, // 75: dueline.v1.SubscribeResponse.acks:type_name -> dueline.v1.ResultAck
+	129, // 76: dueline.v1.SubscribeResponse.leases:type_name -> dueline.v1.LeaseStatus
 	63,  // 77: dueline.v1.SubscribeResponse.step_acks:type_name -> dueline.v1.StepAck
-	129, // 78: dueline.v1.ListWorkersResponse.workers:type_name -> dueline.v1.WorkerStatus
-	130, // 79: dueline.v1.ListEventsResponse.events:type_name -> dueline.v1.Event
-	128, // 80: dueline.v1.ListStepsResponse.steps:type_name -> dueline.v1.Step
-	131, // 81: dueline.v1.ListDependenciesResponse.dependencies:type_name -> dueline.v1.Dependency
-	132, // 82: dueline.v1.StoreStepRequest.outcome:type_name -> dueline.v1.Outcome
-	133, // 83: dueline.v1.StoreStepRequest.retry_policy:type_name -> dueline.v1.RetryPolicy
-	128, // 84: dueline.v1.StoreStepResponse.step:type_name -> dueline.v1.Step
-	134, // 85: dueline.v1.StartWaitRequest.kind:type_name -> dueline.v1.StepKind
-	112, // 86: dueline.v1.StartWaitRequest.deadline_at:type_name -> google.protobuf.Timestamp
-	113, // 87: dueline.v1.StartWaitRequest.children:type_name -> dueline.v1.NewRun
-	135, // 88: dueline.v1.StartWaitRequest.events:type_name -> dueline.v1.AwaitedEvent
-	128, // 89: dueline.v1.StartWaitResponse.step:type_name -> dueline.v1.Step
-	113, // 90: dueline.v1.AddChildRequest.child:type_name -> dueline.v1.NewRun
-	136, // 91: dueline.v1.ApplyManifestRequest.manifest:type_name -> dueline.v1.AppManifest
-	137, // 92: dueline.v1.ListAppsResponse.apps:type_name -> dueline.v1.App
-	111, // 93: dueline.v1.InvokeCapabilityResponse.status:type_name -> dueline.v1.JobStatus
-	112, // 94: dueline.v1.AdvanceClockResponse.now:type_name -> google.protobuf.Timestamp
-	112, // 95: dueline.v1.PauseRequest.until_at:type_name -> google.protobuf.Timestamp
-	138, // 96: dueline.v1.PauseResponse.pause:type_name -> dueline.v1.Pause
-	138, // 97: dueline.v1.ListPausesResponse.pauses:type_name -> dueline.v1.Pause
-	0,   // 98: dueline.v1.SchedulerService.UpsertJob:input_type -> dueline.v1.UpsertJobRequest
-	2,   // 99: dueline.v1.SchedulerService.SyncJobs:input_type -> dueline.v1.SyncJobsRequest
-	5,   // 100: dueline.v1.SchedulerService.GetJob:input_type -> dueline.v1.GetJobRequest
-	7,   // 101: dueline.v1.SchedulerService.ListJobs:input_type -> dueline.v1.ListJobsRequest
-	9,   // 102: dueline.v1.SchedulerService.DeleteJob:input_type -> dueline.v1.DeleteJobRequest
-	11,  // 103: dueline.v1.SchedulerService.PauseJob:input_type -> dueline.v1.PauseJobRequest
-	13,  // 104: dueline.v1.SchedulerService.ResumeJob:input_type -> dueline.v1.ResumeJobRequest
-	15,  // 105: dueline.v1.SchedulerService.ListRevisions:input_type -> dueline.v1.ListRevisionsRequest
-	17,  // 106: dueline.v1.SchedulerService.ClaimDue:input_type -> dueline.v1.ClaimDueRequest
-	19,  // 107: dueline.v1.SchedulerService.RunNow:input_type -> dueline.v1.RunNowRequest
-	21,  // 108: dueline.v1.SchedulerService.Backfill:input_type -> dueline.v1.BackfillRequest
-	23,  // 109: dueline.v1.SchedulerService.ListSkips:input_type -> dueline.v1.ListSkipsRequest
-	25,  // 110: dueline.v1.SchedulerService.PreviewSchedule:input_type -> dueline.v1.PreviewScheduleRequest
-	27,  // 111: dueline.v1.SchedulerService.Enqueue:input_type -> dueline.v1.EnqueueRequest
-	29,  // 112: dueline.v1.SchedulerService.GetRun:input_type -> dueline.v1.GetRunRequest
-	31,  // 113: dueline.v1.SchedulerService.GetRunLog:input_type -> dueline.v1.GetRunLogRequest
-	33,  // 114: dueline.v1.SchedulerService.ListRuns:input_type -> dueline.v1.ListRunsRequest
-	35,  // 115: dueline.v1.SchedulerService.ListFailures:input_type -> dueline.v1.ListFailuresRequest
-	37,  // 116: dueline.v1.SchedulerService.UpdateRun:input_type -> dueline.v1.UpdateRunRequest
-	39,  // 117: dueline.v1.SchedulerService.CancelRun:input_type -> dueline.v1.CancelRunRequest
-	41,  // 118: dueline.v1.SchedulerService.RetryRun:input_type -> dueline.v1.RetryRunRequest
-	43,  // 119: dueline.v1.SchedulerService.RepeatRun:input_type -> dueline.v1.RepeatRunRequest
-	45,  // 120: dueline.v1.SchedulerService.CancelRuns:input_type -> dueline.v1.CancelRunsRequest
-	47,  // 121: dueline.v1.SchedulerService.RetryRuns:input_type -> dueline.v1.RetryRunsRequest
-	49,  // 122: dueline.v1.SchedulerService.UpdateQueue:input_type -> dueline.v1.UpdateQueueRequest
-	95,  // 123: dueline.v1.SchedulerService.Pause:input_type -> dueline.v1.PauseRequest
-	97,  // 124: dueline.v1.SchedulerService.Resume:input_type -> dueline.v1.ResumeRequest
-	99,  // 125: dueline.v1.SchedulerService.ListPauses:input_type -> dueline.v1.ListPausesRequest
-	51,  // 126: dueline.v1.SchedulerService.ListQueues:input_type -> dueline.v1.ListQueuesRequest
-	53,  // 127: dueline.v1.SchedulerService.Explain:input_type -> dueline.v1.ExplainRequest
-	55,  // 128: dueline.v1.SchedulerService.ReserveRun:input_type -> dueline.v1.ReserveRunRequest
-	57,  // 129: dueline.v1.SchedulerService.ReportResult:input_type -> dueline.v1.ReportResultRequest
-	59,  // 130: dueline.v1.SchedulerService.Heartbeat:input_type -> dueline.v1.HeartbeatRequest
-	61,  // 131: dueline.v1.SchedulerService.Subscribe:input_type -> dueline.v1.SubscribeRequest
-	65,  // 132: dueline.v1.SchedulerService.ListWorkers:input_type -> dueline.v1.ListWorkersRequest
-	67,  // 133: dueline.v1.SchedulerService.SignalRun:input_type -> dueline.v1.SignalRunRequest
-	73,  // 134: dueline.v1.SchedulerService.ListSteps:input_type -> dueline.v1.ListStepsRequest
-	75,  // 135: dueline.v1.SchedulerService.ListDependencies:input_type -> dueline.v1.ListDependenciesRequest
-	77,  // 136: dueline.v1.SchedulerService.StoreStep:input_type -> dueline.v1.StoreStepRequest
-	79,  // 137: dueline.v1.SchedulerService.StartWait:input_type -> dueline.v1.StartWaitRequest
-	81,  // 138: dueline.v1.SchedulerService.AddChild:input_type -> dueline.v1.AddChildRequest
-	69,  // 139: dueline.v1.SchedulerService.PublishEvent:input_type -> dueline.v1.PublishEventRequest
-	71,  // 140: dueline.v1.SchedulerService.ListEvents:input_type -> dueline.v1.ListEventsRequest
-	83,  // 141: dueline.v1.SchedulerService.ApplyManifest:input_type -> dueline.v1.ApplyManifestRequest
-	85,  // 142: dueline.v1.SchedulerService.ListApps:input_type -> dueline.v1.ListAppsRequest
-	87,  // 143: dueline.v1.SchedulerService.DeleteApp:input_type -> dueline.v1.DeleteAppRequest
-	89,  // 144: dueline.v1.SchedulerService.InvokeCapability:input_type -> dueline.v1.InvokeCapabilityRequest
-	91,  // 145: dueline.v1.SchedulerService.AdvanceClock:input_type -> dueline.v1.AdvanceClockRequest
-	93,  // 146: dueline.v1.SchedulerService.GetServerInfo:input_type -> dueline.v1.GetServerInfoRequest
-	1,   // 147: dueline.v1.SchedulerService.UpsertJob:output_type -> dueline.v1.UpsertJobResponse
-	3,   // 148: dueline.v1.SchedulerService.SyncJobs:output_type -> dueline.v1.SyncJobsResponse
-	6,   // 149: dueline.v1.SchedulerService.GetJob:output_type -> dueline.v1.GetJobResponse
-	8,   // 150: dueline.v1.SchedulerService.ListJobs:output_type -> dueline.v1.ListJobsResponse
-	10,  // 151: dueline.v1.SchedulerService.DeleteJob:output_type -> dueline.v1.DeleteJobResponse
-	12,  // 152: dueline.v1.SchedulerService.PauseJob:output_type -> dueline.v1.PauseJobResponse
-	14,  // 153: dueline.v1.SchedulerService.ResumeJob:output_type -> dueline.v1.ResumeJobResponse
-	16,  // 154: dueline.v1.SchedulerService.ListRevisions:output_type -> dueline.v1.ListRevisionsResponse
-	18,  // 155: dueline.v1.SchedulerService.ClaimDue:output_type -> dueline.v1.ClaimDueResponse
-	20,  // 156: dueline.v1.SchedulerService.RunNow:output_type -> dueline.v1.RunNowResponse
-	22,  // 157: dueline.v1.SchedulerService.Backfill:output_type -> dueline.v1.BackfillResponse
-	24,  // 158: dueline.v1.SchedulerService.ListSkips:output_type -> dueline.v1.ListSkipsResponse
-	26,  // 159: dueline.v1.SchedulerService.PreviewSchedule:output_type -> dueline.v1.PreviewScheduleResponse
-	28,  // 160: dueline.v1.SchedulerService.Enqueue:output_type -> dueline.v1.EnqueueResponse
-	30,  // 161: dueline.v1.SchedulerService.GetRun:output_type -> dueline.v1.GetRunResponse
-	32,  // 162: dueline.v1.SchedulerService.GetRunLog:output_type -> dueline.v1.GetRunLogResponse
-	34,  // 163: dueline.v1.SchedulerService.ListRuns:output_type -> dueline.v1.ListRunsResponse
-	36,  // 164: dueline.v1.SchedulerService.ListFailures:output_type -> dueline.v1.ListFailuresResponse
-	38,  // 165: dueline.v1.SchedulerService.UpdateRun:output_type -> dueline.v1.UpdateRunResponse
-	40,  // 166: dueline.v1.SchedulerService.CancelRun:output_type -> dueline.v1.CancelRunResponse
-	42,  // 167: dueline.v1.SchedulerService.RetryRun:output_type -> dueline.v1.RetryRunResponse
-	44,  // 168: dueline.v1.SchedulerService.RepeatRun:output_type -> dueline.v1.RepeatRunResponse
-	46,  // 169: dueline.v1.SchedulerService.CancelRuns:output_type -> dueline.v1.CancelRunsResponse
-	48,  // 170: dueline.v1.SchedulerService.RetryRuns:output_type -> dueline.v1.RetryRunsResponse
-	50,  // 171: dueline.v1.SchedulerService.UpdateQueue:output_type -> dueline.v1.UpdateQueueResponse
-	96,  // 172: dueline.v1.SchedulerService.Pause:output_type -> dueline.v1.PauseResponse
-	98,  // 173: dueline.v1.SchedulerService.Resume:output_type -> dueline.v1.ResumeResponse
-	100, // 174: dueline.v1.SchedulerService.ListPauses:output_type -> dueline.v1.ListPausesResponse
-	52,  // 175: dueline.v1.SchedulerService.ListQueues:output_type -> dueline.v1.ListQueuesResponse
-	54,  // 176: dueline.v1.SchedulerService.Explain:output_type -> dueline.v1.ExplainResponse
-	56,  // 177: dueline.v1.SchedulerService.ReserveRun:output_type -> dueline.v1.ReserveRunResponse
-	58,  // 178: dueline.v1.SchedulerService.ReportResult:output_type -> dueline.v1.ReportResultResponse
-	60,  // 179: dueline.v1.SchedulerService.Heartbeat:output_type -> dueline.v1.HeartbeatResponse
-	64,  // 180: dueline.v1.SchedulerService.Subscribe:output_type -> dueline.v1.SubscribeResponse
-	66,  // 181: dueline.v1.SchedulerService.ListWorkers:output_type -> dueline.v1.ListWorkersResponse
-	68,  // 182: dueline.v1.SchedulerService.SignalRun:output_type -> dueline.v1.SignalRunResponse
-	74,  // 183: dueline.v1.SchedulerService.ListSteps:output_type -> dueline.v1.ListStepsResponse
-	76,  // 184: dueline.v1.SchedulerService.ListDependencies:output_type -> dueline.v1.ListDependenciesResponse
-	78,  // 185: dueline.v1.SchedulerService.StoreStep:output_type -> dueline.v1.StoreStepResponse
-	80,  // 186: dueline.v1.SchedulerService.StartWait:output_type -> dueline.v1.StartWaitResponse
-	82,  // 187: dueline.v1.SchedulerService.AddChild:output_type -> dueline.v1.AddChildResponse
-	70,  // 188: dueline.v1.SchedulerService.PublishEvent:output_type -> dueline.v1.PublishEventResponse
-	72,  // 189: dueline.v1.SchedulerService.ListEvents:output_type -> dueline.v1.ListEventsResponse
-	84,  // 190: dueline.v1.SchedulerService.ApplyManifest:output_type -> dueline.v1.ApplyManifestResponse
-	86,  // 191: dueline.v1.SchedulerService.ListApps:output_type -> dueline.v1.ListAppsResponse
-	88,  // 192: dueline.v1.SchedulerService.DeleteApp:output_type -> dueline.v1.DeleteAppResponse
-	90,  // 193: dueline.v1.SchedulerService.InvokeCapability:output_type -> dueline.v1.InvokeCapabilityResponse
-	92,  // 194: dueline.v1.SchedulerService.AdvanceClock:output_type -> dueline.v1.AdvanceClockResponse
-	94,  // 195: dueline.v1.SchedulerService.GetServerInfo:output_type -> dueline.v1.GetServerInfoResponse
-	147, // [147:196] is the sub-list for method output_type
-	98,  // [98:147] is the sub-list for method input_type
-	98,  // [98:98] is the sub-list for extension type_name
-	98,  // [98:98] is the sub-list for extension extendee
-	0,   // [0:98] is the sub-list for field type_name
+	131, // 78: dueline.v1.ListWorkersResponse.workers:type_name -> dueline.v1.WorkerStatus
+	132, // 79: dueline.v1.ListEventsResponse.events:type_name -> dueline.v1.Event
+	130, // 80: dueline.v1.ListStepsResponse.steps:type_name -> dueline.v1.Step
+	133, // 81: dueline.v1.ListDependenciesResponse.dependencies:type_name -> dueline.v1.Dependency
+	134, // 82: dueline.v1.StoreStepRequest.outcome:type_name -> dueline.v1.Outcome
+	135, // 83: dueline.v1.StoreStepRequest.retry_policy:type_name -> dueline.v1.RetryPolicy
+	130, // 84: dueline.v1.StoreStepResponse.step:type_name -> dueline.v1.Step
+	136, // 85: dueline.v1.StartWaitRequest.kind:type_name -> dueline.v1.StepKind
+	114, // 86: dueline.v1.StartWaitRequest.deadline_at:type_name -> google.protobuf.Timestamp
+	115, // 87: dueline.v1.StartWaitRequest.children:type_name -> dueline.v1.NewRun
+	137, // 88: dueline.v1.StartWaitRequest.events:type_name -> dueline.v1.AwaitedEvent
+	130, // 89: dueline.v1.StartWaitResponse.step:type_name -> dueline.v1.Step
+	115, // 90: dueline.v1.AddChildRequest.child:type_name -> dueline.v1.NewRun
+	138, // 91: dueline.v1.ApplyManifestRequest.manifest:type_name -> dueline.v1.AppManifest
+	139, // 92: dueline.v1.ListAppsResponse.apps:type_name -> dueline.v1.App
+	113, // 93: dueline.v1.InvokeCapabilityResponse.status:type_name -> dueline.v1.JobStatus
+	114, // 94: dueline.v1.AdvanceClockResponse.now:type_name -> google.protobuf.Timestamp
+	114, // 95: dueline.v1.PauseRequest.until_at:type_name -> google.protobuf.Timestamp
+	140, // 96: dueline.v1.PauseResponse.pause:type_name -> dueline.v1.Pause
+	140, // 97: dueline.v1.ListPausesResponse.pauses:type_name -> dueline.v1.Pause
+	114, // 98: dueline.v1.ListAuditEntriesRequest.start:type_name -> google.protobuf.Timestamp
+	114, // 99: dueline.v1.ListAuditEntriesRequest.end:type_name -> google.protobuf.Timestamp
+	141, // 100: dueline.v1.ListAuditEntriesResponse.entries:type_name -> dueline.v1.AuditEntry
+	0,   // 101: dueline.v1.SchedulerService.UpsertJob:input_type -> dueline.v1.UpsertJobRequest
+	2,   // 102: dueline.v1.SchedulerService.SyncJobs:input_type -> dueline.v1.SyncJobsRequest
+	5,   // 103: dueline.v1.SchedulerService.GetJob:input_type -> dueline.v1.GetJobRequest
+	7,   // 104: dueline.v1.SchedulerService.ListJobs:input_type -> dueline.v1.ListJobsRequest
+	9,   // 105: dueline.v1.SchedulerService.DeleteJob:input_type -> dueline.v1.DeleteJobRequest
+	11,  // 106: dueline.v1.SchedulerService.PauseJob:input_type -> dueline.v1.PauseJobRequest
+	13,  // 107: dueline.v1.SchedulerService.ResumeJob:input_type -> dueline.v1.ResumeJobRequest
+	15,  // 108: dueline.v1.SchedulerService.ListRevisions:input_type -> dueline.v1.ListRevisionsRequest
+	17,  // 109: dueline.v1.SchedulerService.ClaimDue:input_type -> dueline.v1.ClaimDueRequest
+	19,  // 110: dueline.v1.SchedulerService.RunNow:input_type -> dueline.v1.RunNowRequest
+	21,  // 111: dueline.v1.SchedulerService.Backfill:input_type -> dueline.v1.BackfillRequest
+	23,  // 112: dueline.v1.SchedulerService.ListSkips:input_type -> dueline.v1.ListSkipsRequest
+	25,  // 113: dueline.v1.SchedulerService.PreviewSchedule:input_type -> dueline.v1.PreviewScheduleRequest
+	27,  // 114: dueline.v1.SchedulerService.Enqueue:input_type -> dueline.v1.EnqueueRequest
+	29,  // 115: dueline.v1.SchedulerService.GetRun:input_type -> dueline.v1.GetRunRequest
+	31,  // 116: dueline.v1.SchedulerService.GetRunLog:input_type -> dueline.v1.GetRunLogRequest
+	33,  // 117: dueline.v1.SchedulerService.ListRuns:input_type -> dueline.v1.ListRunsRequest
+	35,  // 118: dueline.v1.SchedulerService.ListFailures:input_type -> dueline.v1.ListFailuresRequest
+	37,  // 119: dueline.v1.SchedulerService.UpdateRun:input_type -> dueline.v1.UpdateRunRequest
+	39,  // 120: dueline.v1.SchedulerService.CancelRun:input_type -> dueline.v1.CancelRunRequest
+	41,  // 121: dueline.v1.SchedulerService.RetryRun:input_type -> dueline.v1.RetryRunRequest
+	43,  // 122: dueline.v1.SchedulerService.RepeatRun:input_type -> dueline.v1.RepeatRunRequest
+	45,  // 123: dueline.v1.SchedulerService.CancelRuns:input_type -> dueline.v1.CancelRunsRequest
+	47,  // 124: dueline.v1.SchedulerService.RetryRuns:input_type -> dueline.v1.RetryRunsRequest
+	49,  // 125: dueline.v1.SchedulerService.UpdateQueue:input_type -> dueline.v1.UpdateQueueRequest
+	95,  // 126: dueline.v1.SchedulerService.Pause:input_type -> dueline.v1.PauseRequest
+	97,  // 127: dueline.v1.SchedulerService.Resume:input_type -> dueline.v1.ResumeRequest
+	99,  // 128: dueline.v1.SchedulerService.ListPauses:input_type -> dueline.v1.ListPausesRequest
+	51,  // 129: dueline.v1.SchedulerService.ListQueues:input_type -> dueline.v1.ListQueuesRequest
+	53,  // 130: dueline.v1.SchedulerService.Explain:input_type -> dueline.v1.ExplainRequest
+	55,  // 131: dueline.v1.SchedulerService.ReserveRun:input_type -> dueline.v1.ReserveRunRequest
+	57,  // 132: dueline.v1.SchedulerService.ReportResult:input_type -> dueline.v1.ReportResultRequest
+	59,  // 133: dueline.v1.SchedulerService.Heartbeat:input_type -> dueline.v1.HeartbeatRequest
+	61,  // 134: dueline.v1.SchedulerService.Subscribe:input_type -> dueline.v1.SubscribeRequest
+	65,  // 135: dueline.v1.SchedulerService.ListWorkers:input_type -> dueline.v1.ListWorkersRequest
+	67,  // 136: dueline.v1.SchedulerService.SignalRun:input_type -> dueline.v1.SignalRunRequest
+	73,  // 137: dueline.v1.SchedulerService.ListSteps:input_type -> dueline.v1.ListStepsRequest
+	75,  // 138: dueline.v1.SchedulerService.ListDependencies:input_type -> dueline.v1.ListDependenciesRequest
+	77,  // 139: dueline.v1.SchedulerService.StoreStep:input_type -> dueline.v1.StoreStepRequest
+	79,  // 140: dueline.v1.SchedulerService.StartWait:input_type -> dueline.v1.StartWaitRequest
+	81,  // 141: dueline.v1.SchedulerService.AddChild:input_type -> dueline.v1.AddChildRequest
+	69,  // 142: dueline.v1.SchedulerService.PublishEvent:input_type -> dueline.v1.PublishEventRequest
+	71,  // 143: dueline.v1.SchedulerService.ListEvents:input_type -> dueline.v1.ListEventsRequest
+	83,  // 144: dueline.v1.SchedulerService.ApplyManifest:input_type -> dueline.v1.ApplyManifestRequest
+	85,  // 145: dueline.v1.SchedulerService.ListApps:input_type -> dueline.v1.ListAppsRequest
+	87,  // 146: dueline.v1.SchedulerService.DeleteApp:input_type -> dueline.v1.DeleteAppRequest
+	89,  // 147: dueline.v1.SchedulerService.InvokeCapability:input_type -> dueline.v1.InvokeCapabilityRequest
+	91,  // 148: dueline.v1.SchedulerService.AdvanceClock:input_type -> dueline.v1.AdvanceClockRequest
+	93,  // 149: dueline.v1.SchedulerService.GetServerInfo:input_type -> dueline.v1.GetServerInfoRequest
+	101, // 150: dueline.v1.SchedulerService.ListAuditEntries:input_type -> dueline.v1.ListAuditEntriesRequest
+	1,   // 151: dueline.v1.SchedulerService.UpsertJob:output_type -> dueline.v1.UpsertJobResponse
+	3,   // 152: dueline.v1.SchedulerService.SyncJobs:output_type -> dueline.v1.SyncJobsResponse
+	6,   // 153: dueline.v1.SchedulerService.GetJob:output_type -> dueline.v1.GetJobResponse
+	8,   // 154: dueline.v1.SchedulerService.ListJobs:output_type -> dueline.v1.ListJobsResponse
+	10,  // 155: dueline.v1.SchedulerService.DeleteJob:output_type -> dueline.v1.DeleteJobResponse
+	12,  // 156: dueline.v1.SchedulerService.PauseJob:output_type -> dueline.v1.PauseJobResponse
+	14,  // 157: dueline.v1.SchedulerService.ResumeJob:output_type -> dueline.v1.ResumeJobResponse
+	16,  // 158: dueline.v1.SchedulerService.ListRevisions:output_type -> dueline.v1.ListRevisionsResponse
+	18,  // 159: dueline.v1.SchedulerService.ClaimDue:output_type -> dueline.v1.ClaimDueResponse
+	20,  // 160: dueline.v1.SchedulerService.RunNow:output_type -> dueline.v1.RunNowResponse
+	22,  // 161: dueline.v1.SchedulerService.Backfill:output_type -> dueline.v1.BackfillResponse
+	24,  // 162: dueline.v1.SchedulerService.ListSkips:output_type -> dueline.v1.ListSkipsResponse
+	26,  // 163: dueline.v1.SchedulerService.PreviewSchedule:output_type -> dueline.v1.PreviewScheduleResponse
+	28,  // 164: dueline.v1.SchedulerService.Enqueue:output_type -> dueline.v1.EnqueueResponse
+	30,  // 165: dueline.v1.SchedulerService.GetRun:output_type -> dueline.v1.GetRunResponse
+	32,  // 166: dueline.v1.SchedulerService.GetRunLog:output_type -> dueline.v1.GetRunLogResponse
+	34,  // 167: dueline.v1.SchedulerService.ListRuns:output_type -> dueline.v1.ListRunsResponse
+	36,  // 168: dueline.v1.SchedulerService.ListFailures:output_type -> dueline.v1.ListFailuresResponse
+	38,  // 169: dueline.v1.SchedulerService.UpdateRun:output_type -> dueline.v1.UpdateRunResponse
+	40,  // 170: dueline.v1.SchedulerService.CancelRun:output_type -> dueline.v1.CancelRunResponse
+	42,  // 171: dueline.v1.SchedulerService.RetryRun:output_type -> dueline.v1.RetryRunResponse
+	44,  // 172: dueline.v1.SchedulerService.RepeatRun:output_type -> dueline.v1.RepeatRunResponse
+	46,  // 173: dueline.v1.SchedulerService.CancelRuns:output_type -> dueline.v1.CancelRunsResponse
+	48,  // 174: dueline.v1.SchedulerService.RetryRuns:output_type -> dueline.v1.RetryRunsResponse
+	50,  // 175: dueline.v1.SchedulerService.UpdateQueue:output_type -> dueline.v1.UpdateQueueResponse
+	96,  // 176: dueline.v1.SchedulerService.Pause:output_type -> dueline.v1.PauseResponse
+	98,  // 177: dueline.v1.SchedulerService.Resume:output_type -> dueline.v1.ResumeResponse
+	100, // 178: dueline.v1.SchedulerService.ListPauses:output_type -> dueline.v1.ListPausesResponse
+	52,  // 179: dueline.v1.SchedulerService.ListQueues:output_type -> dueline.v1.ListQueuesResponse
+	54,  // 180: dueline.v1.SchedulerService.Explain:output_type -> dueline.v1.ExplainResponse
+	56,  // 181: dueline.v1.SchedulerService.ReserveRun:output_type -> dueline.v1.ReserveRunResponse
+	58,  // 182: dueline.v1.SchedulerService.ReportResult:output_type -> dueline.v1.ReportResultResponse
+	60,  // 183: dueline.v1.SchedulerService.Heartbeat:output_type -> dueline.v1.HeartbeatResponse
+	64,  // 184: dueline.v1.SchedulerService.Subscribe:output_type -> dueline.v1.SubscribeResponse
+	66,  // 185: dueline.v1.SchedulerService.ListWorkers:output_type -> dueline.v1.ListWorkersResponse
+	68,  // 186: dueline.v1.SchedulerService.SignalRun:output_type -> dueline.v1.SignalRunResponse
+	74,  // 187: dueline.v1.SchedulerService.ListSteps:output_type -> dueline.v1.ListStepsResponse
+	76,  // 188: dueline.v1.SchedulerService.ListDependencies:output_type -> dueline.v1.ListDependenciesResponse
+	78,  // 189: dueline.v1.SchedulerService.StoreStep:output_type -> dueline.v1.StoreStepResponse
+	80,  // 190: dueline.v1.SchedulerService.StartWait:output_type -> dueline.v1.StartWaitResponse
+	82,  // 191: dueline.v1.SchedulerService.AddChild:output_type -> dueline.v1.AddChildResponse
+	70,  // 192: dueline.v1.SchedulerService.PublishEvent:output_type -> dueline.v1.PublishEventResponse
+	72,  // 193: dueline.v1.SchedulerService.ListEvents:output_type -> dueline.v1.ListEventsResponse
+	84,  // 194: dueline.v1.SchedulerService.ApplyManifest:output_type -> dueline.v1.ApplyManifestResponse
+	86,  // 195: dueline.v1.SchedulerService.ListApps:output_type -> dueline.v1.ListAppsResponse
+	88,  // 196: dueline.v1.SchedulerService.DeleteApp:output_type -> dueline.v1.DeleteAppResponse
+	90,  // 197: dueline.v1.SchedulerService.InvokeCapability:output_type -> dueline.v1.InvokeCapabilityResponse
+	92,  // 198: dueline.v1.SchedulerService.AdvanceClock:output_type -> dueline.v1.AdvanceClockResponse
+	94,  // 199: dueline.v1.SchedulerService.GetServerInfo:output_type -> dueline.v1.GetServerInfoResponse
+	102, // 200: dueline.v1.SchedulerService.ListAuditEntries:output_type -> dueline.v1.ListAuditEntriesResponse
+	151, // [151:201] is the sub-list for method output_type
+	101, // [101:151] is the sub-list for method input_type
+	101, // [101:101] is the sub-list for extension type_name
+	101, // [101:101] is the sub-list for extension extendee
+	0,   // [0:101] is the sub-list for field type_name
 }
 
 func init() { file_dueline_v1_service_proto_init() }
@@ -8392,6 +8789,7 @@ func file_dueline_v1_service_proto_init() {
 	if File_dueline_v1_service_proto != nil {
 		return
 	}
+	file_dueline_v1_audit_proto_init()
 	file_dueline_v1_event_proto_init()
 	file_dueline_v1_failure_proto_init()
 	file_dueline_v1_job_proto_init()
@@ -8436,7 +8834,7 @@ func file_dueline_v1_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_dueline_v1_service_proto_rawDesc), len(file_dueline_v1_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   105,
+			NumMessages:   107,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -68,6 +68,7 @@ const (
 	SchedulerService_InvokeCapability_FullMethodName = "/dueline.v1.SchedulerService/InvokeCapability"
 	SchedulerService_AdvanceClock_FullMethodName     = "/dueline.v1.SchedulerService/AdvanceClock"
 	SchedulerService_GetServerInfo_FullMethodName    = "/dueline.v1.SchedulerService/GetServerInfo"
+	SchedulerService_ListAuditEntries_FullMethodName = "/dueline.v1.SchedulerService/ListAuditEntries"
 )
 
 // SchedulerServiceClient is the client API for SchedulerService service.
@@ -235,6 +236,11 @@ type SchedulerServiceClient interface {
 	// field that it does not know, so an SDK calls this first and refuses a server
 	// of an older minor version than its own. Any token may call it.
 	GetServerInfo(ctx context.Context, in *GetServerInfoRequest, opts ...grpc.CallOption) (*GetServerInfoResponse, error)
+	// Lists who changed what. Every call that changes something stores an entry
+	// with the change, except Enqueue, ClaimDue and workers' calls. A confined
+	// token sees an entry only if all that it touched is of the token's tenant,
+	// and on one of its queues. For viewers and admins.
+	ListAuditEntries(ctx context.Context, in *ListAuditEntriesRequest, opts ...grpc.CallOption) (*ListAuditEntriesResponse, error)
 }
 
 type schedulerServiceClient struct {
@@ -738,6 +744,16 @@ func (c *schedulerServiceClient) GetServerInfo(ctx context.Context, in *GetServe
 	return out, nil
 }
 
+func (c *schedulerServiceClient) ListAuditEntries(ctx context.Context, in *ListAuditEntriesRequest, opts ...grpc.CallOption) (*ListAuditEntriesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListAuditEntriesResponse)
+	err := c.cc.Invoke(ctx, SchedulerService_ListAuditEntries_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // SchedulerServiceServer is the server API for SchedulerService service.
 // All implementations must embed UnimplementedSchedulerServiceServer
 // for forward compatibility.
@@ -903,6 +919,11 @@ type SchedulerServiceServer interface {
 	// field that it does not know, so an SDK calls this first and refuses a server
 	// of an older minor version than its own. Any token may call it.
 	GetServerInfo(context.Context, *GetServerInfoRequest) (*GetServerInfoResponse, error)
+	// Lists who changed what. Every call that changes something stores an entry
+	// with the change, except Enqueue, ClaimDue and workers' calls. A confined
+	// token sees an entry only if all that it touched is of the token's tenant,
+	// and on one of its queues. For viewers and admins.
+	ListAuditEntries(context.Context, *ListAuditEntriesRequest) (*ListAuditEntriesResponse, error)
 	mustEmbedUnimplementedSchedulerServiceServer()
 }
 
@@ -1059,6 +1080,9 @@ func (UnimplementedSchedulerServiceServer) AdvanceClock(context.Context, *Advanc
 }
 func (UnimplementedSchedulerServiceServer) GetServerInfo(context.Context, *GetServerInfoRequest) (*GetServerInfoResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetServerInfo not implemented")
+}
+func (UnimplementedSchedulerServiceServer) ListAuditEntries(context.Context, *ListAuditEntriesRequest) (*ListAuditEntriesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListAuditEntries not implemented")
 }
 func (UnimplementedSchedulerServiceServer) mustEmbedUnimplementedSchedulerServiceServer() {}
 func (UnimplementedSchedulerServiceServer) testEmbeddedByValue()                          {}
@@ -1952,6 +1976,24 @@ func _SchedulerService_GetServerInfo_Handler(srv interface{}, ctx context.Contex
 	return interceptor(ctx, in, info, handler)
 }
 
+func _SchedulerService_ListAuditEntries_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListAuditEntriesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SchedulerServiceServer).ListAuditEntries(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SchedulerService_ListAuditEntries_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SchedulerServiceServer).ListAuditEntries(ctx, req.(*ListAuditEntriesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // SchedulerService_ServiceDesc is the grpc.ServiceDesc for SchedulerService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -2150,6 +2192,10 @@ var SchedulerService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetServerInfo",
 			Handler:    _SchedulerService_GetServerInfo_Handler,
+		},
+		{
+			MethodName: "ListAuditEntries",
+			Handler:    _SchedulerService_ListAuditEntries_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

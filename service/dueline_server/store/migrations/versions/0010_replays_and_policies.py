@@ -32,6 +32,8 @@ def upgrade() -> None:
     turn_slots_into_limits()
     _record_when_streams_opened()
     _store_events()
+    _keep_an_audit_trail()
+    _let_tokens_expire()
 
 
 def _record_how_steps_were_called() -> None:
@@ -218,3 +220,33 @@ def _store_events() -> None:
     create_index("jobs_by_event", "jobs", "on_event", "tenant_id", where="on_event IS NOT NULL")
     if op.get_bind().dialect.name == "postgresql":
         define_function(op.get_bind(), "publish")
+
+
+def _keep_an_audit_trail() -> None:
+    op.create_table(
+        "audit_entries",
+        sa.Column("seq", RowId, primary_key=True),
+        sa.Column("id", Uuid, nullable=False),
+        sa.Column("at", sa.BigInteger, nullable=False),
+        sa.Column("queue", Name),
+        sa.Column("tenant_id", sa.BigInteger),
+        *(sa.Column(n, Name, nullable=False) for n in ("actor", "address", "method", "target")),
+        sa.Column("changed", sa.BigInteger, nullable=False),
+        sa.Column("reason", sa.Text, nullable=False),
+        sa.Column("details", sa.Text, nullable=False),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("audit_by_id", "audit_entries", ["id"], unique=True)
+    op.create_index("audit_by_age", "audit_entries", ["at"])
+    op.create_table(
+        "audit_subjects",
+        sa.Column("name", Name, primary_key=True),
+        sa.Column("kind", Name, primary_key=True),
+        sa.Column("entry_id", Uuid, primary_key=True),
+        sa.Column("effect", sa.SmallInteger, nullable=False),
+    )
+    op.create_index("audit_subjects_by_entry", "audit_subjects", ["entry_id"])
+
+
+def _let_tokens_expire() -> None:
+    op.add_column("tokens", sa.Column("expires_at", sa.BigInteger))
