@@ -51,11 +51,23 @@ def test_tokens_show_their_expiry_and_leave_entries(offline, client_db, start_se
     def token(*arguments):
         return offline("token", *arguments, "--db", client_db).strip()
 
-    secret = token("create", "ops", "--role", "admin", "--expires", "90d", "--reason", "on call")
+    secret = token(
+        "create",
+        "ops",
+        "--role",
+        "admin",
+        "--expires",
+        "90d",
+        "--max-pending",
+        "5",
+        "--reason",
+        "on call",
+    )
     token("create", "brief", "--role", "viewer", "--expires", "1ms")
     eventually(lambda: "(expired)" in token("list"))
     brief, lasting = json.loads(token("list", "--json"))
     made, ends = (datetime.fromisoformat(lasting[key]) for key in ("created_at", "expires_at"))
+    assert (lasting["max_pending"], brief["max_pending"]) == (5, None)
     assert not lasting["expired"] and brief["expired"] and ends - made == timedelta(days=90)
     for span in ("0", "9999999d"):
         create = "token", "create", "a", "--role", "admin", "--db", client_db

@@ -6,6 +6,7 @@ from contextlib import closing
 import pytest
 import sqlalchemy as sa
 
+from dueline_server.store import quotas
 from dueline_server.store.db.pipeline import Request, query_of
 from dueline_server.store.db.sqlite import text_of
 from dueline_server.store.db.transaction import Reply
@@ -62,6 +63,7 @@ def test_the_hot_statements_use_their_indexes_and_never_scan_or_sort(backlog):
             (lease.GRANT_TO_MANY, [(1, 1, "w", 1_000, 0)] * 4, {"started_at": 1}, by_key),
             (pending.OLDEST_DUE, [], ten, r"runs_scheduled\b"),
             (pending.DUE_IN_LANES, lanes, ten, "runs_scheduled_by_lane"),
+            (quotas.MISCOUNTED, [], {"id": 1, **ten}, "runs_miscounted"),
         ]:
             plan = plan_of(tx, statement, rows, **params)
             assert re.search(index, plan), plan

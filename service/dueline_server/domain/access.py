@@ -14,6 +14,12 @@ class Role(StrEnum):
     ADMIN = "admin"
 
 
+class Quota(NamedTuple):
+    id: int
+    # The most unfinished runs that the token may have enqueued.
+    max_pending: int
+
+
 class Principal(NamedTuple):
     """A token's holder. A confinement that is None confines nothing."""
 
@@ -21,12 +27,17 @@ class Principal(NamedTuple):
     role: Role
     queues: frozenset[str] | None = None
     tenant_id: int | None = None
+    quota: Quota | None = None
     # Where the call came from. It is set only for a call that the audit trail records.
     address: str = ""
 
     @property
     def label(self) -> str:
         return f"token:{self.name}"
+
+    @property
+    def quota_id(self) -> int | None:
+        return self.quota.id if self.quota else None
 
     @property
     def is_confined(self) -> bool:

@@ -207,6 +207,7 @@ def _insert_params(
         start_within_ms=spec.start_within_ms,
         root_id=spec.root_run_id or None,
         tags=spec.tags,
+        quota_id=principal.quota_id,
     )
 
 

@@ -75,6 +75,10 @@ class FailedPrecondition(Refusal):
     code = "FAILED_PRECONDITION"
 
 
+class ResourceExhausted(Refusal):
+    code = "RESOURCE_EXHAUSTED"
+
+
 class Unauthenticated(Refusal):
     code = "UNAUTHENTICATED"
 

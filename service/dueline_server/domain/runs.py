@@ -263,6 +263,8 @@ class InsertParams(NamedTuple):
     wait_reason: WaitReason | None = None
     # As in the spec.
     tags: Tags = ()
+    # The quota of the token that enqueued it, if that has one.
+    quota_id: int | None = None
 
 
 class Run(NamedTuple):

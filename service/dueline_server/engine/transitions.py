@@ -28,7 +28,7 @@ from dueline_server.domain.times import MILLISECOND
 from dueline_server.domain.tries import Report
 from dueline_server.domain.waits import Move, Waiter
 from dueline_server.engine.routing import Routes
-from dueline_server.store import lanes
+from dueline_server.store import lanes, quotas
 from dueline_server.store.changes import Due, RunExpired, RunWarning, TryEnded, TryStarted
 from dueline_server.store.db.transaction import Reply, Transaction
 from dueline_server.store.limits import holds, standings, waiters
@@ -78,6 +78,8 @@ def add(
         for each in params:
             for limit in each.limits:
                 standings.define(tx, limit)
+    if any(each.quota_id for each in distinct.values()):
+        quotas.add(tx, Counter(each.quota_id for each in params if each.quota_id))
     each_row = rows.values() if len(rows) == 1 else map(rows.__getitem__, map(id, params))
     insert.insert(tx, ids, datas, list(each_row))
     if free_slots:

@@ -32,6 +32,7 @@ class Kind(StrEnum):
     DEBOUNCE_KEY = "debounce key"
     LIMIT = "concurrency key"
     JOB = "job"
+    QUOTA = "quota of the token"
     RUN = "run"
     EVENT_TOPIC = "event key"
 

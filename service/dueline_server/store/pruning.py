@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from dueline_server.domain.limits import MIB
 from dueline_server.domain.runs import Phase
 from dueline_server.domain.times import EARLIEST
+from dueline_server.store import quotas
 from dueline_server.store.cluster import feed
 from dueline_server.store.db.statement import Param, Row, Statement, in_list
 from dueline_server.store.db.transaction import Transaction
@@ -117,6 +118,7 @@ def prune_runs(
         # One run may have more of these than a transaction should delete, so they go first.
         if prune_parts(tx, pruned.values(), _MAX_PARTS) == _MAX_PARTS:
             return 0, after
+    quotas.forget_runs(tx, pruned.keys())
     for statement in _DELETE_RUNS:
         tx.send(statement, seqs=pruned.keys())
     debounces.prune(tx, pruned.values())

@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from dueline_server.domain import limits
-from dueline_server.domain.access import ANONYMOUS, Principal, Role
+from dueline_server.domain.access import ANONYMOUS, Principal, Quota, Role
 from dueline_server.domain.audit import Entry, Kind, Subject
 from dueline_server.domain.errors import AlreadyExists, Invalid, NotFound, Unauthenticated, quoted
 from dueline_server.domain.ids import new_id
 from dueline_server.domain.times import LATEST, instant_in_words
-from dueline_server.store import audit
+from dueline_server.store import audit, quotas
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.tables import tokens
 
@@ -38,7 +38,12 @@ def hash_of(secret: str) -> str:
 
 
 def create(
-    tx: Transaction, principal: Principal, *, lifetime_us: int | None = None, reason: str = ""
+    tx: Transaction,
+    principal: Principal,
+    *,
+    lifetime_us: int | None = None,
+    max_pending: int | None = None,
+    reason: str = "",
 ) -> str:
     """Returns the secret, which cannot be read again."""
     name, queues = limits.check_name("name", principal.name, required=True), principal.queues
@@ -53,6 +58,8 @@ def create(
     expires_at = None if lifetime_us is None else tx.now + lifetime_us
     if expires_at is not None and not tx.now < expires_at <= LATEST:
         raise Invalid("expires", "must be above 0 and end before the year 10000")
+    if max_pending is not None:
+        limits.check_range("max-pending", max_pending, 1, 2**62)
     secret = "dl_" + secrets.token_urlsafe(32)
     row = {
         "name": name,
@@ -62,6 +69,8 @@ def create(
         "tenant_id": principal.tenant_id,
         "created_at": tx.now,
         "expires_at": expires_at,
+        "quota_id": max_pending and quotas.create(tx),
+        "max_pending": max_pending,
     }
     tx.execute(tokens.insert(), row)
     rights = {
@@ -69,6 +78,7 @@ def create(
         "queues": queues and ",".join(sorted(queues)),
         "tenant_id": principal.tenant_id,
         "expires_at": expires_at and instant_in_words(expires_at),
+        "max_pending": max_pending,
     }
     details = " ".join(f"{key}={value}" for key, value in rights.items() if value is not None)
     _record(tx, CREATE, principal, reason, details)
@@ -123,4 +133,5 @@ def _stored(tx: Transaction, row: Any) -> StoredToken:
 
 def _principal(row: Any) -> Principal:
     queues = None if row.queues_json is None else frozenset(json.loads(row.queues_json))
-    return Principal(row.name, Role(row.role), queues, row.tenant_id)
+    quota = None if row.quota_id is None else Quota(row.quota_id, row.max_pending)
+    return Principal(row.name, Role(row.role), queues, row.tenant_id, quota)

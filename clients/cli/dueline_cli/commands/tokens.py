@@ -25,6 +25,7 @@ _COLUMNS: output.Columns[dict[str, Any]] = {
     "ROLE": lambda token: token["role"],
     "QUEUES": lambda token: ",".join(token["queues"] or ["any"]),
     "TENANT": lambda token: "any" if token["tenant_id"] is None else token["tenant_id"],
+    "MAX PENDING": lambda token: token["max_pending"] or "any",
     "CREATED": lambda token: token["created_at"],
     "EXPIRES": lambda token: (token["expires_at"] or "never") + " (expired)" * token["expired"],
 }
@@ -43,6 +44,9 @@ def create(
     expires: Annotated[
         str | None, option("expires", "Refuse it after this long, such as 90d.", "SPAN")
     ] = None,
+    max_pending: Annotated[
+        int | None, option("max-pending", "Most unfinished runs that it may have enqueued.", "N")
+    ] = None,
     reason: Reason = None,
     db: Database = DEFAULT_DATABASE,
 ) -> None:
@@ -57,7 +61,9 @@ def create(
     lifetime_us = None if expires is None else values.milliseconds("--expires", expires) * 1_000
     is_new_default = db == DEFAULT_DATABASE and not os.path.exists(db)
     with opened(db, create=True) as database, database.write() as tx:
-        secret = tokens.create(tx, principal, lifetime_us=lifetime_us, reason=reason or "")
+        secret = tokens.create(
+            tx, principal, lifetime_us=lifetime_us, max_pending=max_pending, reason=reason or ""
+        )
     if is_new_default:
         output.note(f"made a new database, {db}; if the server has another, name that with --db")
     output.say(secret)
@@ -76,6 +82,7 @@ def list_tokens(db: Database = DEFAULT_DATABASE, as_json: AsJson = False) -> Non
             "role": holder.role.value,
             "queues": None if holder.queues is None else sorted(holder.queues),
             "tenant_id": holder.tenant_id,
+            "max_pending": holder.quota and holder.quota.max_pending,
             "created_at": instant_in_words(created_at),
             "expires_at": expires_at and instant_in_words(expires_at),
             "expired": has_expired,

@@ -14,6 +14,7 @@ from dueline_server.domain.runs import InsertParams, Lane, Spec
 from dueline_server.domain.timetable import Timetable
 from dueline_server.engine import tracing, transitions
 from dueline_server.engine.commands import job_changes
+from dueline_server.engine.coordination.quotas import QuotaRoom
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.runs import rows
 from dueline_server.store.schedules import apps, jobs
@@ -104,9 +105,15 @@ def invoke(
     app = apps.providers(tx, [capability]).get(capability)
     if app is None or not principal.sees_queue(app_queue(app)):
         raise NotFound(f"capability: no app provides {quoted(capability)}")
+    QuotaRoom(tx, [(principal, 1)]).check(principal, 1)
     traceparent = tracing.mark("dueline.invoke", capability, traceparent)
     tenant_id, run_id = principal.tenant_id, new_id()
     lane = Lane(app_queue(app), capability, tenanted=tenant_id is not None)
-    params = InsertParams(lane, Spec(traceparent=traceparent).encode(), tenant_id=tenant_id)
+    params = InsertParams(
+        lane,
+        Spec(traceparent=traceparent).encode(),
+        tenant_id=tenant_id,
+        quota_id=principal.quota_id,
+    )
     transitions.add(tx, [run_id], [payload_json.encode()], [params])
     return rows.load(tx, [run_id], with_data=True)[run_id]

@@ -14,6 +14,7 @@ from dueline_server.engine import transitions
 from dueline_server.engine.commands.after import Dependencies
 from dueline_server.engine.coordination import revival, waiting
 from dueline_server.engine.coordination.debouncing import Debouncer, Folds
+from dueline_server.engine.coordination.quotas import QuotaRoom
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.runs import rows
 
@@ -42,7 +43,7 @@ def _is_plain(call: EnqueueBatch) -> bool:
     """Whether only a duplicate id could stop it. Those are rare, and left to the index to find."""
     # The runs of a batch mostly share one object.
     distinct = (each for each, _ in groupby(call.params))
-    return not call.after and not any(
+    return not (call.after or call.principal.quota) and not any(
         each.unique_key or each.parent_id or each.debounce for each in distinct
     )
 
@@ -79,6 +80,7 @@ def _debouncer_for(
 class _CautiousAdmission:
     def __init__(self, tx: Transaction, calls: Sequence[EnqueueBatch]) -> None:
         self._tx = tx
+        self._room = QuotaRoom(tx, ((call.principal, len(call.ids)) for call in calls))
         self._calls = calls
         parent_ids = {each.parent_id for call in calls for each in call.params if each.parent_id}
         # A cancel of the parent takes this lock too, and so either sees the child or refuses it.
@@ -143,6 +145,7 @@ class _CautiousAdmission:
                 if not call.independent:
                     return located(refusal, position, call.listed_in)
                 answer.refusals[position] = located(refusal, position)
+        self._room.take(call.principal, len(own.runs))
         self._accepted.runs |= own.runs
         self._accepted.key_holders |= own.key_holders
         self._accepted.children |= own.children
@@ -179,6 +182,7 @@ class _CautiousAdmission:
             if (scope := self._scope_of(holder, own)) and not call.principal.sees(*scope):
                 raise AlreadyExists("unique_key: is held by a run on another queue")
             return holder
+        self._room.check(call.principal, len(own.runs) + 1)
         after = None
         if given := call.after.get(position):
             added = ChainMap(own.runs, self._accepted.runs)

@@ -11,6 +11,7 @@ from dueline_server.domain.runs import InsertParams, Lane, LimitKind, Run, Spec,
 from dueline_server.engine import transitions
 from dueline_server.engine.commands.runs import lock_visible_run, state_in_words, visible_run
 from dueline_server.engine.coordination import listening
+from dueline_server.engine.coordination.quotas import QuotaRoom
 from dueline_server.engine.routing import Routes
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.runs import rows
@@ -22,7 +23,8 @@ from dueline_server.store.workflows.copies import Outline
 def repeat(tx: Transaction, principal: Principal, run_id: str, name: str, item: str) -> Loaded:
     """`name` and `item` choose the first step that runs again. With no name, all of them do."""
     run, lane = lock_visible_run(tx, principal, run_id)
-    params = _params_of(tx, run, lane)
+    params = _params_of(tx, run, lane)._replace(quota_id=principal.quota_id)
+    QuotaRoom(tx, [(principal, 1)]).check(principal, 1)
     stored = copies.outline(tx, run) if name else []
     first = _step_named(run, stored, name, item) if name else None
     kept = _kept_before(tx, run, stored, first) if first else []

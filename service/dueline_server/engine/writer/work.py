@@ -45,7 +45,7 @@ def locks_of(work: Work) -> Collection[Lock]:
         return work.locks
     if not isinstance(work, EnqueueBatch):
         return ()
-    wanted = set()
+    wanted = {Lock(Kind.QUOTA, work.principal.name)} if work.principal.quota else set()
     # The runs of a batch mostly share one object.
     for params, _ in groupby(work.params):
         if params.unique_key:

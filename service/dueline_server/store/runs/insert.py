@@ -37,6 +37,7 @@ class NewRow(NamedTuple):
     parent_id: str | None
     root_id: str | None
     dependency_count: int
+    quota_id: int | None
     slot_key: str | None
     concurrency_key: str | None
     unique_key: str | None

@@ -6,6 +6,7 @@ from dueline_server.store.tables.audit import audit_entries, audit_subjects
 from dueline_server.store.tables.base import Name, RowId, Uuid, metadata
 from dueline_server.store.tables.cluster import (
     backlog_samples,
+    quotas,
     ready_feed,
     servers,
     sessions,
@@ -15,6 +16,7 @@ from dueline_server.store.tables.cluster import (
 from dueline_server.store.tables.events import event_ticks, events, listeners
 from dueline_server.store.tables.limits import holds, limits, pauses, returns
 from dueline_server.store.tables.runs import (
+    IS_MISCOUNTED,
     IS_PENDING,
     IS_RETRYING,
     cascades,
@@ -48,6 +50,7 @@ from dueline_server.store.tables.workflows import (
 )
 
 __all__ = [
+    "IS_MISCOUNTED",
     "IS_PENDING",
     "IS_RETRYING",
     "SCHEMA",
@@ -82,6 +85,7 @@ __all__ = [
     "pauses",
     "progress",
     "queues",
+    "quotas",
     "ready_feed",
     "retired_jobs",
     "returns",

@@ -63,7 +63,17 @@ tokens = sa.Table(
     sa.Column("tenant_id", sa.BigInteger),
     required("created_at", sa.BigInteger),
     sa.Column("expires_at", sa.BigInteger),
+    sa.Column("quota_id", sa.BigInteger),
+    sa.Column("max_pending", sa.BigInteger),
     sa.Index("tokens_by_hash", "secret_hash", unique=True),
+)
+
+# Apart from its token, so that revoking one never waits for its enqueues.
+quotas = sa.Table(
+    "quotas",
+    metadata,
+    sa.Column("id", RowId, primary_key=True, autoincrement=False),
+    required("pending", sa.BigInteger),
 )
 
 # The browsers that are signed in to the dashboard.

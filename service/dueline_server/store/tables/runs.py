@@ -44,6 +44,8 @@ run_bodies = sa.Table(
 _UNFINISHED = "finished_at IS NULL"
 IS_PENDING = f"{_UNFINISHED} AND lease_token IS NULL"
 IS_RETRYING = f"attempts + redeliveries > 0 AND {_UNFINISHED}"
+# The run has finished, or been revived, since its quota was last counted.
+IS_MISCOUNTED = "quota_id IS NOT NULL AND (finished_at IS NULL) <> (left_quota IS NULL)"
 _DISPATCH_ORDER = ("priority DESC", "run_at", "seq")
 
 # A run has one row here from its enqueue until it is pruned, and that row is its lock.
@@ -60,6 +62,9 @@ run_states = sa.Table(
     sa.Column("scheduled_for", sa.BigInteger),
     sa.Column("parent_id", Uuid),
     sa.Column("root_id", Uuid),
+    # `store.quotas` explains these two.
+    sa.Column("quota_id", sa.BigInteger),
+    sa.Column("left_quota", sa.SmallInteger),
     required("lane_id", sa.BigInteger),
     required("run_at", sa.BigInteger),
     required("timeout_ms", sa.BigInteger),
@@ -143,6 +148,7 @@ run_states = sa.Table(
     ),
     index_where("runs_finished", "finished_at IS NOT NULL", "phase", "finished_at"),
     index_where("runs_finished_badly", "phase > 4", "phase", "seq", "lane_id"),
+    index_where("runs_miscounted", IS_MISCOUNTED, "quota_id"),
     index_where("runs_by_job", "job_name IS NOT NULL", "job_name", "seq"),
     index_where("runs_by_parent", "parent_id IS NOT NULL", "parent_id", "seq"),
     index_where("runs_by_root", "root_id IS NOT NULL", "root_id", "seq"),

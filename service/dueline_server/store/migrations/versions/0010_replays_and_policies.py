@@ -34,6 +34,7 @@ def upgrade() -> None:
     _store_events()
     _keep_an_audit_trail()
     _let_tokens_expire()
+    _give_tokens_quotas()
 
 
 def _record_how_steps_were_called() -> None:
@@ -246,6 +247,16 @@ def _keep_an_audit_trail() -> None:
         sa.Column("effect", sa.SmallInteger, nullable=False),
     )
     op.create_index("audit_subjects_by_entry", "audit_subjects", ["entry_id"])
+
+
+def _give_tokens_quotas() -> None:
+    op.add_column("tokens", sa.Column("quota_id", sa.BigInteger))
+    op.add_column("tokens", sa.Column("max_pending", sa.BigInteger))
+    op.create_table(
+        "quotas",
+        sa.Column("id", RowId, primary_key=True, autoincrement=False),
+        sa.Column("pending", sa.BigInteger, nullable=False),
+    )
 
 
 def _let_tokens_expire() -> None:
