@@ -103,6 +103,8 @@ def test_new_servers_replace_running_old_ones_and_nothing_is_lost(
         callers.apis.append(start_process(postgres_db).api)
         assert old[1].stop() == 0
         let_runs_through()
+    for server in (*old, idle):
+        assert "Traceback" not in server.log(), server.log()[-3_000:]
     for loop in loops:
         loop.result()
 

@@ -17,10 +17,13 @@ FENCED_SCHEMA = "0009"
 # Such a server counts three seconds without a commit as an outage.
 _OUTAGE_S = 3.1
 
-# For each table, the select list of a view that has the same columns.
+# For each table, the select list of a view with the same types and collations. With any other, a
+# statement that an older server has prepared would fail in a way that is no outage.
 _COLUMNS = sa.text(f"""
     SELECT relname, string_agg(
-        'CAST(NULL AS ' || format_type(atttypid, atttypmod) || ') AS ' || quote_ident(attname),
+        'CAST(NULL AS ' || format_type(atttypid, atttypmod) || ')'
+            || coalesce(' COLLATE ' || CAST(nullif(attcollation, 0) AS regcollation), '')
+            || ' AS ' || quote_ident(attname),
         ', ' ORDER BY attnum) AS select_list
     FROM pg_class JOIN pg_attribute ON attrelid = pg_class.oid
     WHERE relnamespace = CAST('{SCHEMA}' AS regnamespace) AND relkind = 'r'
