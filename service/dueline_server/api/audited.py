@@ -154,7 +154,8 @@ RETRIED_RUNS = Audit(_retried_runs)
 UPDATED_QUEUE = Audit(_updated_queue, ("paused", "concurrency_limit", "rate_limit", "fair_tenants"))
 PAUSED = Audit(_pause, ("job_type", "tenant_id", "key", "until_at", "for_ms"))
 RESUMED = Audit(
-    lambda change: _pause(change) if change.answer else Touched([]), ("job_type", "tenant_id", "key")
+    lambda change: _pause(change) if change.answer else Touched([]),
+    ("job_type", "tenant_id", "key"),
 )
 APPLIED_APP = Audit(_applied_app)
 DELETED_APP = Audit(lambda change: _app(change.request.name, (), change.answer))
