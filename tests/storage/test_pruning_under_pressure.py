@@ -41,6 +41,23 @@ def succeed_all(api, **worker):
         api.ReportResult(results=[result(run) for run in runs])
 
 
+def test_a_batch_takes_more_runs_than_have_finished_since_the_last(server, api, monkeypatch):
+    enqueue_many(api, 300)
+    succeed_all(api)
+    enqueue_many(api, 200)
+    server.advance(8 * DAY_S)
+    running = api.reserve(200)
+    monkeypatch.setattr(pruner, "ROWS_PER_BATCH", 10)
+    sweep = server.engine.pruner._batches(pruner.Phase.SUCCEEDED, pruning.Place())
+
+    async def next_batch():
+        return (await anext(sweep))[0]
+
+    assert server.run(next_batch()) == 10
+    api.ReportResult(results=[result(run) for run in running])
+    assert [server.run(next_batch()) for _ in range(2)] == [210, 10]
+
+
 def test_a_batch_of_large_runs_is_bounded_in_bytes(server, api, batches, monkeypatch):
     monkeypatch.setattr(pruning, "_MAX_BYTES", MIB)
     enqueue_many(api, 12, data="x" * (MIB // 4))

@@ -186,6 +186,7 @@ class Engine:
     def _set_alarms(self, committed: Committed, now: int) -> None:
         self._timed.set_alarms(committed.changes, now)
         self._vacuum.count_tries(len(committed.changes.ended_tries))
+        self.pruner.count_finished(len(committed.changes.finished_run_ids))
         if committed.has_recovered and self._has_started:
             # A commit that was cut off may have happened, and the feed may have moved on.
             self._survey.alarm.ring()
@@ -210,7 +211,8 @@ class Engine:
         if changes.updated_queues or not capped.isdisjoint(ended_in):
             self._peers.send(Hint.ROOM)
         held_here = self.consumers.holders.keys()
-        if not (held_here >= changes.ended_tries.keys() | changes.cancelled_tries.keys()):
+        # A worker knows of the tries that it has reported on, so only the others are urgent.
+        if not (held_here >= changes.expired_tries.keys() | changes.cancelled_tries.keys()):
             self._peers.send(Hint.LEASES)
         if changes.finished_run_ids:
             self._peers.send(Hint.FINISHED)
