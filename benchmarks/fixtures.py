@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 import dueline
 from benchmarks.databases import Database
-from benchmarks.lab import PATIENCE_S
 from benchmarks.trial import Trial
 from dueline.v1.job_pb2 import Job
+from dueline.v1.status_pb2 import OUTCOME_FAILED_PERMANENTLY, OUTCOME_SUCCEEDED
+from dueline.v1.worker_pb2 import RunResult
 from dueline_server.domain.ids import new_id, partition_of
 from dueline_server.domain.keys import job_slot
 from dueline_server.domain.runs import Limit, job_slot_key
@@ -34,15 +35,16 @@ def briefly_serving(trial: Trial) -> Iterator[dueline.Client]:
     trial.end_processes()
 
 
-def finished_runs(trial: Trial, client: dueline.Client) -> tuple[str, str]:
+def finished_runs(client: dueline.Client) -> tuple[str, str]:
     """The ids of a new run that has succeeded, and of one that has failed."""
-    (worker,) = trial.clients(1)
-    worker.ask("work", capacity=1)
-    good = client.enqueue("noop", {"n": 0})
-    bad = client.enqueue("noop", {"unfit": 0}, retry_policy=dueline.RetryPolicy(max_retries=0))
-    for run in (good, bad):
-        run.wait(PATIENCE_S)
-    return good.id, bad.id
+    ids = []
+    for outcome, info in (OUTCOME_SUCCEEDED, ""), (OUTCOME_FAILED_PERMANENTLY, "it did not fit"):
+        ids.append(client.enqueue("noop", {"n": 0}).id)
+        (run,) = client.reserve_run()
+        client.report_result(
+            [RunResult(run_id=run.id, lease_token=run.lease_token, outcome=outcome, info=info)]
+        )
+    return ids[0], ids[1]
 
 
 def copy_run(database: Database, run_id: str, copies: int, **changes: str) -> None:

@@ -69,7 +69,7 @@ def _crowded_database(lab: Lab, contender: str) -> Database:
     database = lab.enter_context(lab.database(CONTENDERS[contender].database))
     with new_trial(lab, contender, database) as trial, fixtures.briefly_serving(trial) as client:
         fixtures.add_model_job(client)
-        succeeded, failed = fixtures.finished_runs(trial, client)
+        succeeded, failed = fixtures.finished_runs(client)
         future = client.enqueue("noop", {"n": 0}, delay_ms=DAY_US // 1_000).id
         parent = client.enqueue(UNSERVED_TYPE, concurrency_key="taken").id
         blocked = client.enqueue("noop", {"n": 0}, concurrency_key="taken").id
@@ -161,7 +161,7 @@ def pruning(lab: Lab, contender: str) -> Figures:
     with new_trial(lab, contender) as trial:
         database = trial.database
         with fixtures.briefly_serving(trial) as client:
-            succeeded, _ = fixtures.finished_runs(trial, client)
+            succeeded, _ = fixtures.finished_runs(client)
             unserved = client.enqueue(UNSERVED_TYPE).id
         fixtures.copy_run(database, succeeded, old_runs, **_spread_over_a_day(old_runs, 60))
         long_ago = dict.fromkeys(("added_at", "run_at", "orig_run_at"), f"run_at - {60 * DAY_US}")
