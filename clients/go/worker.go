@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"math"
 	"os"
 	"slices"
 	"sync"
@@ -38,7 +39,7 @@ type WorkerConfig struct {
 	// otherwise. Default 1.
 	Capacity int32
 	// Prefetch is the most weight of runs to hold unstarted, beyond the capacity, so that a freed
-	// handler need not wait for the server. The worker takes only what it will soon start. Default 0.
+	// handler need not wait for the server. Default: what it will soon start; negative for none.
 	Prefetch int32
 	// ID is a label for people. Default: the host's name and the process id.
 	ID string
@@ -185,8 +186,6 @@ func (w *Worker) registration() (*pb.Worker, error) {
 		return nil, invalid("the worker has no handlers")
 	case config.Lease != 0 && (config.Lease < time.Second || config.Lease > time.Hour):
 		return nil, invalid("lease: must be between 1 s and 1 h, but is %v", config.Lease)
-	case config.Prefetch < 0:
-		return nil, invalid("prefetch: must not be negative, but is %v", config.Prefetch)
 	case config.Keepalive < 0:
 		return nil, invalid("keepalive: must not be negative, but is %v", config.Keepalive)
 	}
@@ -195,7 +194,7 @@ func (w *Worker) registration() (*pb.Worker, error) {
 		WorkerId:     cmp.Or(config.ID, fmt.Sprintf("%s-%d", host, os.Getpid())),
 		Queues:       config.Queues,
 		Capacity:     config.Capacity,
-		Prefetch:     config.Prefetch,
+		Prefetch:     max(cmp.Or(config.Prefetch, math.MaxInt32), 0),
 		AutoPrefetch: true,
 		Region:       config.Region,
 		Labels:       config.Labels,

@@ -1,4 +1,4 @@
-"""A worker with prefetch holds runs ahead only while its handlers are quick."""
+"""By default a worker holds runs ahead only while its handlers are quick."""
 
 import json
 import signal
@@ -29,7 +29,7 @@ def started(worker, run_ids):
 @pytest.fixture
 def quick_worker(api, language, start_worker):
     """It has seen only quick handlers, and so is sent runs ahead."""
-    worker = start_worker(language, capacity=CAPACITY, prefetch=4, grace_ms=60_000)
+    worker = start_worker(language, capacity=CAPACITY, grace_ms=60_000)
     quick = {"job_type": "echo", "queue": language, "data": '{"text": "", "number": 0}'}
     for reply in api.Enqueue(runs=[quick] * 100).runs:
         finished(api, reply.id)
@@ -39,7 +39,7 @@ def quick_worker(api, language, start_worker):
 def test_slow_runs_spread_over_idle_workers(api, language, quick_worker, start_worker):
     run_ids = enqueue_together(api, language, *[sleep(FOR_EVER)] * 6)
     eventually(lambda: api.outcomes(run_ids[CAPACITY]) == ["RELEASED"])
-    idle = start_worker(language, capacity=4, prefetch=4)
+    idle = start_worker(language, capacity=4)
     eventually(lambda: started(idle, run_ids) == run_ids[CAPACITY:], 40)
     assert started(quick_worker, run_ids) == run_ids[:CAPACITY]
     # Handing back cost nothing, and the slowed worker was sent no more.
@@ -93,3 +93,11 @@ def test_a_frozen_worker_uses_up_no_retry(api, language, start_worker):
     ends = [api.outcomes(run_id) for run_id in run_ids]
     assert ends[:CAPACITY] == [["LOST", "SUCCEEDED"]] * CAPACITY
     assert {outcomes[-1] for outcomes in ends} == {"SUCCEEDED"}
+
+
+def test_prefetch_can_be_turned_off(api, language, start_worker):
+    start_worker(language, capacity=1, prefetch=0)
+    quick = {"job_type": "echo", "data": '{"text": "", "number": 0}'}
+    *_, slow, extra = enqueue_together(api, language, *[quick] * 30, *[sleep(FOR_EVER)] * 2)
+    eventually(lambda: api.state(slow) == "RUNNING")
+    assert (api.state(extra), api.outcomes(extra)) == ("PENDING", [])

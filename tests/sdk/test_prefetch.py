@@ -44,7 +44,7 @@ def test_no_limit_is_exceeded(live_server, client, start):
 
 
 def test_child_processes_take_runs_that_were_sent_ahead(live_server, client, start):
-    start(Worker(live_server.address, tasks=[tasks.echo], processes=True, prefetch=20))
+    start(Worker(live_server.address, tasks=[tasks.echo], processes=True))
     runs = client.enqueue_many(tasks.echo.bind(n) for n in range(100))
     assert [run.result(WAIT_S) for run in runs] == list(range(100))
 

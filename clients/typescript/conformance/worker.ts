@@ -52,7 +52,7 @@ const worker = new Worker({
   workerId: env.CONFORMANCE_WORKER_ID,
   queues: [env.CONFORMANCE_QUEUE ?? "default"],
   capacity: Number(env.CONFORMANCE_CAPACITY),
-  prefetch: Number(env.CONFORMANCE_PREFETCH ?? 0),
+  prefetch: env.CONFORMANCE_PREFETCH ? Number(env.CONFORMANCE_PREFETCH) : undefined,
   leaseMs: Number(env.CONFORMANCE_LEASE_MS),
   graceMs: Number(env.CONFORMANCE_GRACE_MS),
   keepaliveMs: env.CONFORMANCE_KEEPALIVE_MS ? Number(env.CONFORMANCE_KEEPALIVE_MS) : undefined,

@@ -25,7 +25,7 @@ func main() {
 		ID:           os.Getenv("CONFORMANCE_WORKER_ID"),
 		Queues:       []string{os.Getenv("CONFORMANCE_QUEUE")},
 		Capacity:     setting("CONFORMANCE_CAPACITY"),
-		Prefetch:     setting("CONFORMANCE_PREFETCH"),
+		Prefetch:     amount("CONFORMANCE_PREFETCH"),
 		Lease:        millis(setting("CONFORMANCE_LEASE_MS")),
 		Grace:        span("CONFORMANCE_GRACE_MS"),
 		Keepalive:    millis(setting("CONFORMANCE_KEEPALIVE_MS")),
@@ -63,12 +63,14 @@ func setting(name string) int32 {
 	return int32(value)
 }
 
-// span reads a setting for which the SDK takes 0 as its default, and a negative time as none.
-func span(name string) time.Duration {
+// amount reads a setting for which the SDK takes 0 as its default, and a negative number as none.
+func amount(name string) int32 {
 	if os.Getenv(name) == "0" {
 		return -1
 	}
-	return millis(setting(name))
+	return setting(name)
 }
+
+func span(name string) time.Duration { return millis(amount(name)) }
 
 func millis(count int32) time.Duration { return time.Duration(count) * time.Millisecond }

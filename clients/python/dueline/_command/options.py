@@ -113,7 +113,13 @@ WORKER_OPTIONS = (
 )
 # Only for a worker of Python tasks.
 TASK_OPTIONS = (
-    Option("prefetch", "N", "Most runs to hold ready for quick tasks.", _whole_number, default="0"),
+    Option(
+        "prefetch",
+        "N",
+        "Most runs to hold ready for quick tasks; 0 for none.",
+        _whole_number,
+        default="as needed",
+    ),
     Option("processes", None, "Run tasks in child processes, one for each of --capacity.", _switch),
     Option("max-runs-per-process", "N", "Replace a child after this many tries.", _count),
     Option("lifespan", "MODULE:NAME", "Entered once in each process that runs tasks."),

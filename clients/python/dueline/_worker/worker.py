@@ -32,6 +32,9 @@ P = ParamSpec("P")
 R = TypeVar("R")
 F = TypeVar("F", bound=Callable[..., Any])
 
+# The most that the field holds, which leaves the amount to the server.
+_ANY_PREFETCH = 2**31 - 1
+
 
 class Worker:
     """Takes runs from a server and calls your handlers. Delivery is at least once."""
@@ -56,7 +59,7 @@ class Worker:
         deploy_window: float | None = None,
         processes: bool = False,
         max_runs_per_process: int | None = None,
-        prefetch: int = 0,
+        prefetch: int | None = None,
         capture_logs: int | str | None = None,
     ) -> None:
         """Connects only when it is run.
@@ -82,7 +85,7 @@ class Worker:
                 one that hangs can be killed and one that crashes harms no other.
             max_runs_per_process: Replaces a child after this many tries. Default: never.
             prefetch: Most weight of runs to hold unstarted, beyond the capacity, so that a freed
-                handler need not wait for the server. It takes only what it will soon start.
+                handler need not wait for the server; 0 for none. Default: what it will soon start.
             capture_logs: Adds the `logging` records of this level and above that a handler makes to
                 its try's log. Default: none.
         """
@@ -90,6 +93,7 @@ class Worker:
             if not value > 0:
                 raise InvalidArgumentError(f"{name}: must be above 0, not {value}")
         window = deploy_window or 0
+        prefetch = _ANY_PREFETCH if prefetch is None else prefetch
         for name, value in ("grace", grace), ("deploy_window", window), ("prefetch", prefetch):
             if not value >= 0:
                 raise InvalidArgumentError(f"{name}: must not be negative, but is {value}")

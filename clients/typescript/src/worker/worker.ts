@@ -34,6 +34,9 @@ import { Subscription } from "./subscription.js";
 const CLEANUP_MS = 2_000;
 const FLUSH_MS = 5_000;
 
+// The most that the field holds, which leaves the amount to the server.
+const ANY_PREFETCH = 2 ** 31 - 1;
+
 const EXIT_SIGNALS = ["SIGTERM", "SIGINT"] as const;
 
 export interface WorkerOptions extends ConnectionOptions {
@@ -43,7 +46,7 @@ export interface WorkerOptions extends ConnectionOptions {
   capacity?: number;
   /**
    * Most weight of runs to hold unstarted, beyond the capacity, so that a freed handler need not
-   * wait for the server. The worker takes only what it will soon start. Default 0.
+   * wait for the server; 0 for none. Default: what it will soon start.
    */
   prefetch?: number;
   /** A label for people. Default: the host's name and the process id. */
@@ -102,7 +105,7 @@ export class Worker {
   constructor({
     queues = ["default"],
     capacity = 1,
-    prefetch = 0,
+    prefetch = ANY_PREFETCH,
     workerId = `${hostname()}-${process.pid}`,
     region,
     labels,
