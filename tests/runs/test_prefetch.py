@@ -110,6 +110,21 @@ def test_the_first_loss_of_a_run_that_was_sent_ahead_is_free(server, api):
     assert (api.outcomes(started), api.outcomes(waiting)) == (["LOST"] * 2, ["LOST"] * 3)
 
 
+@pytest.mark.parametrize("outcome", ["LOST", "RELEASED", "FAILED"])
+def test_a_run_is_sent_ahead_again_only_if_a_handler_has_had_it(server, api, outcome):
+    _, run_id = enqueue_many(api, 2, retry_policy={"base_delay_ms": 0})
+    stream = api.subscribe(prefetch=1)
+    first, ahead = received(stream)
+    ended = [] if outcome == "LOST" else [result(ahead, outcome)]
+    stream.send(results=[result(first), *ended], drain=True)
+    stream.sync()
+    server.advance(LEASE_MS / 1_000 + 1)
+    assert api.outcomes(run_id) == [outcome]
+    urgent = api.enqueue(priority=1)
+    again = [run_id] if outcome == "FAILED" else []
+    assert ids(received(api.subscribe(prefetch=1))) == [urgent, *again]
+
+
 def test_a_run_that_was_lost_is_not_put_at_risk_again(server, api):
     enqueue_many(api, 2)
     api.reserve(capacity=2)

@@ -22,9 +22,12 @@ _INTERRUPTED = tries.server_info(
 
 def ruling(run: Run, report: Report, now: int, chance: float) -> tuple[Run, Report]:
     """Returns the run and the report to pass to `run_state.after_try`. `chance` is in [0, 1)."""
+    if _shows_that_it_started(report):
+        # Otherwise it stays, and keeps a run that was sent ahead from being sent ahead again.
+        run = run._replace(extra_ms=0)
     if report.mismatch_window_ms is not None:
         return _after_mismatch(run, report, now, chance)
-    if run.mismatch_since is not None and _shows_that_data_fits(report):
+    if run.mismatch_since is not None and _shows_that_it_started(report):
         # A workflow may meet another deploy at each wait, and gets a new window for it.
         run = run._replace(mismatch_since=None)
     if report.outcome == tries.LOST and _has_free_loss(run):
@@ -53,7 +56,7 @@ def _has_free_loss(run: Run) -> bool:
     return bool(run.extra_ms) and all(each.outcome != tries.LOST for each in tries.ended_tries(run))
 
 
-def _shows_that_data_fits(report: Report) -> bool:
+def _shows_that_it_started(report: Report) -> bool:
     """A run may be lost or handed back before any handler has seen it."""
     if report.outcome == tries.RELEASED:
         return report.interrupted or report.delay_ms is not None

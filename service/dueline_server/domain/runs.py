@@ -304,7 +304,8 @@ class Run(NamedTuple):
     started_at: int | None
     lease_ms: int | None
     expires_at: int | None
-    # Added to the timeout of the current try, if that was sent ahead.
+    # Added to the timeout of the current try, if that was sent ahead. If such a try is lost or
+    # handed back it stays, and the next try is not sent ahead.
     extra_ms: int | None
     # Its worker has been asked to stop. Without a cause, the cancel has since been withdrawn.
     cancel_requested: int

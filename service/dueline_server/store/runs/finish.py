@@ -93,6 +93,7 @@ _AFTER_TRY = (
     "blocked_by",
     "is_resuming",
     "mismatch_since",
+    "extra_ms",
     "undo_goal",
     "info",
 )

@@ -81,7 +81,9 @@ def front_columns(run: sa.FromClause) -> list[Any]:
 
 def _is_unrestricted(run: sa.FromClause) -> sa.ColumnElement[bool]:
     restrictions = run.c.slot_key, run.c.start_deadline_at, run.c.debounce_key
-    return sa.and_(run.c.redeliveries == 0, *(column.is_(None) for column in restrictions))
+    # `extra_ms` is left by a try that was sent ahead, and then lost or handed back.
+    was_never_risked = sa.and_(run.c.redeliveries == 0, sa.func.coalesce(run.c.extra_ms, 0) == 0)
+    return sa.and_(was_never_risked, *(column.is_(None) for column in restrictions))
 
 
 def _head_columns(run: sa.FromClause, *, with_spec: WithSpec) -> list[Any]:
