@@ -1,12 +1,14 @@
 """What prefetch must not change in a Python worker. The conformance suite has the rest."""
 
 import asyncio
+import threading
 
 import pytest
 
 from dueline import InvalidArgumentError, NewRun, Worker
 from tests.sdk import sample_tasks as tasks
 from tests.sdk.statuses import WAIT_S, outcomes
+from tests.support.tools import eventually
 
 
 def test_no_limit_is_exceeded(live_server, client, start):
@@ -41,6 +43,24 @@ def test_no_limit_is_exceeded(live_server, client, start):
     ]
     most_held = max(sum(start <= at < end for start, end in tries) for at, _ in tries)
     assert 5 < most_held <= 55
+
+
+def test_a_blocked_event_loop_does_not_keep_what_was_sent_ahead(live_server, client, start):
+    worker, unblocked = Worker(live_server.address), threading.Event()
+
+    @worker.handler
+    async def work(ctx, blocks):
+        if blocks:
+            unblocked.wait(WAIT_S)
+
+    runs = [NewRun("work", {"blocks": n == 50}) for n in range(200)]
+    handles = client.enqueue_many(runs)
+    start(worker)
+    try:
+        eventually(lambda: live_server.api.outcomes(handles[51].id) == ["RELEASED"], WAIT_S)
+    finally:
+        unblocked.set()
+    assert outcomes(handles[51].wait(WAIT_S)) == ["RELEASED", "SUCCEEDED"]
 
 
 def test_child_processes_take_runs_that_were_sent_ahead(live_server, client, start):

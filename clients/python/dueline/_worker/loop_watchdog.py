@@ -8,6 +8,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
 import grpc
 
@@ -30,13 +31,19 @@ class LoopWatchdog:
     It needs the GIL, so it is no help against a C call that holds that.
     """
 
-    def __init__(self, heartbeat_interval_s: float, send_heartbeat: Callable[[], None]) -> None:
-        """Call it on the loop. `send_heartbeat` is called on the thread, and never raises."""
+    def __init__(
+        self,
+        heartbeat_interval_s: float,
+        send_heartbeat: Callable[[], None],
+        hand_back_overdue: Callable[[], None],
+    ) -> None:
+        """Call it on the loop. The two functions are called on the thread, and never raise."""
         self._heartbeat_interval_s = heartbeat_interval_s
         self._check_interval_s = min(
             heartbeat_interval_s / _CHECKS_PER_HEARTBEAT, _LONGEST_CHECK_INTERVAL_S
         )
         self._send_heartbeat = send_heartbeat
+        self._hand_back_overdue = hand_back_overdue
         self._loop = asyncio.get_running_loop()
         self._loop_thread_id = threading.get_ident()
         self._loop_has_run = threading.Event()
@@ -74,6 +81,7 @@ class LoopWatchdog:
         if now >= self._next_heartbeat_at:
             self._next_heartbeat_at = now + self._heartbeat_interval_s
             self._send_heartbeat()
+        self._hand_back_overdue()
         frame = sys._current_frames().get(self._loop_thread_id)
         is_due = blocked_s >= _LOG_AFTER_S and now >= self._next_log_at
         if is_due and frame and not self._loop_has_run.is_set():
@@ -97,16 +105,27 @@ def renew_leases(
 
     The stream's own server also renews those of the runs that the worker has yet to read.
     """
+
+    def renew(stub: Any) -> None:
+        for start in range(0, len(leases) or 1, MAX_BATCH_ITEMS):
+            request = service_pb2.HeartbeatRequest(stream_key="" if start else stream_key)
+            for run_id, token in leases[start : start + MAX_BATCH_ITEMS]:
+                request.leases.add(run_id=run_id, lease_token=token)
+            stub.Heartbeat(request, timeout=timeout_s)
+
+    call_any_server(endpoint, addresses, renew)
+
+
+def call_any_server(
+    endpoint: Endpoint, addresses: Iterable[str], call: Callable[[Any], object]
+) -> None:
+    """Passes `call` a blocking stub for each server in turn, until it succeeds with one."""
     for address in addresses:
         channel, stub = endpoint.open(grpc, address)
         try:
             with channel:
-                for start in range(0, len(leases) or 1, MAX_BATCH_ITEMS):
-                    request = service_pb2.HeartbeatRequest(stream_key="" if start else stream_key)
-                    for run_id, token in leases[start : start + MAX_BATCH_ITEMS]:
-                        request.leases.add(run_id=run_id, lease_token=token)
-                    stub.Heartbeat(request, timeout=timeout_s)
+                call(stub)
         except grpc.RpcError as error:
-            log.debug("%s took no heartbeat while the event loop was blocked: %s", address, error)
+            log.debug("%s took no call while the event loop was blocked: %s", address, error)
         else:
             return

@@ -16,6 +16,8 @@ from dueline.v1.status_pb2 import OUTCOME_RELEASED
 # The server adds this much to the lease and the timeout of a run that it sends ahead. So a run
 # needs no heartbeat while it waits.
 MAX_WAIT_S = 1.0
+# The loop may be about to start a run by a reading of the clock that is a moment old.
+_THREAD_MARGIN_S = 0.1
 
 _NOT_STARTED = TryResult(OUTCOME_RELEASED, message_info("it was sent ahead, and not started"))
 
@@ -32,6 +34,7 @@ class Prefetcher:
         self._loop = asyncio.get_running_loop()
         self._start_due = False
         self._overdue_timer: asyncio.TimerHandle | None = None
+        self._reported_until = 0.0
         dispatcher.on_room = self._try_ended
 
     def add(self, runs: Iterable[payload_pb2.JobPayload]) -> None:
@@ -82,6 +85,23 @@ class Prefetcher:
                 self.waiting.append(entry)
             elif is_held[run.lease_token]:
                 self._send_queue.add_result(Attempt(run), CANCELLED)
+
+    def overdue_results(self) -> list[worker_pb2.RunResult]:
+        """Hands back, from another thread, the runs that have become overdue since its last call.
+
+        They stay in line. The loop starts none of them, and reporting one twice does no harm.
+        """
+        since, self._reported_until = self._reported_until, monotonic() - _THREAD_MARGIN_S
+        return [
+            worker_pb2.RunResult(
+                run_id=run.id,
+                lease_token=run.lease_token,
+                outcome=_NOT_STARTED.outcome,
+                info=_NOT_STARTED.info,
+            )
+            for run, overdue_at in self.waiting.copy()
+            if since < overdue_at <= self._reported_until
+        ]
 
     def hand_back_all(self) -> None:
         while self.waiting:

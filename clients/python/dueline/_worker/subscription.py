@@ -23,7 +23,7 @@ from dueline._errors import (
     UnavailableError,
 )
 from dueline._worker.dispatcher import Dispatcher
-from dueline._worker.loop_watchdog import LoopWatchdog, renew_leases
+from dueline._worker.loop_watchdog import LoopWatchdog, call_any_server, renew_leases
 from dueline._worker.prefetch import Prefetcher
 from dueline._worker.send_queue import SendQueue
 from dueline._worker.stream_budget import StreamBudget
@@ -89,7 +89,10 @@ class Subscription:
 
     async def keep_open(self) -> NoReturn:
         """Runs until it is cancelled, or raises the error with which a server refused it."""
-        with LoopWatchdog(self._heartbeat_interval_s, self._heartbeat_from_thread).watching():
+        watchdog = LoopWatchdog(
+            self._heartbeat_interval_s, self._heartbeat_from_thread, self._hand_back_from_thread
+        )
+        with watchdog.watching():
             await self._open_streams()
 
     async def _open_streams(self) -> NoReturn:
@@ -326,6 +329,16 @@ class Subscription:
         # The server sends no more runs until it hears from the stream itself.
         with contextlib.suppress(RuntimeError):  # The loop has just closed.
             self._loop.call_soon_threadsafe(self._probe)
+
+    def _hand_back_from_thread(self) -> None:
+        """A blocked event loop must not keep the runs that were sent ahead from other workers."""
+        if self._prefetcher and (results := self._prefetcher.overdue_results()):
+            request = service_pb2.ReportResultRequest(results=results)
+            call_any_server(
+                self._endpoint,
+                [self._address],
+                lambda stub: stub.ReportResult(request, timeout=self._reply_timeout_s),
+            )
 
     async def _keep_alive(self, address: str) -> DuelineError:
         """Probes a quiet stream, which keeps proxies from cutting it and shows up a dead one."""
