@@ -22,7 +22,7 @@ def test_faults_lose_nothing_double_nothing_and_break_no_limit(tmp_path, databas
     assert verdict.violations == {}
     assert len(verdict.faults) == every_kind
     assert verdict.figures()["acknowledged runs"] >= 1_500
-    # A worker prefetches by its measured pace, which in so short a run may never call for it.
+    # Prefetch follows a worker's measured pace, which in so short a run may never call for it.
     assert {name for name, count in verdict.figures().items() if not count} <= {"tries sent ahead"}
     for rule, changes in forgeries(verdict.evidence):
         assert list(rule(dataclasses.replace(verdict.evidence, **changes))), rule.__name__

@@ -34,7 +34,7 @@ def echo_all(api, language, count, size):
 
 def test_stock_nginx(live_server, api, language, start_worker):
     with nginx(live_server.address) as proxy:
-        worker = start_worker(language, address=proxy.address)
+        worker = start_worker(language, address=proxy.address, prefetch=0)
         echo_all(api, language, count=10, size=200_000)
         echo_all(api, language, count=20, size=200_000)
         echo_all(api, language, count=100, size=20_000)
