@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from dueline._version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from dueline._batch_task import BatchTask, batch_task
     from dueline._builder import JobBuilder
     from dueline._client.clients import AsyncClient, Client
     from dueline._client.endpoint import Tls
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from dueline._manifest_file import load_manifest
     from dueline._payload import JobPayload
     from dueline._policies import AlertPolicy, MisfirePolicy, RetryPolicy
+    from dueline._worker.batch_context import BatchContext
     from dueline._worker.context import AsyncContext, Context
     from dueline._worker.results import Cancelled, Failure, PermanentFailure, Snooze, Suspended
     from dueline._worker.worker import Worker
@@ -58,6 +60,8 @@ __all__ = [
     "AsyncClient",
     "AsyncContext",
     "AsyncRunHandle",
+    "BatchContext",
+    "BatchTask",
     "CancelCause",
     "Cancelled",
     "ChildrenFailed",
@@ -99,6 +103,7 @@ __all__ = [
     "UnavailableError",
     "UnimplementedError",
     "Worker",
+    "batch_task",
     "embedded",
     "load_manifest",
     "task",
@@ -106,6 +111,7 @@ __all__ = [
 
 # Names load on first use: pytest imports this package at every start, and gRPC is slow to import.
 _NAMES_BY_MODULE = {
+    "_batch_task": ["BatchTask", "batch_task"],
     "_builder": ["JobBuilder"],
     "_client.clients": ["AsyncClient", "Client"],
     "_client.endpoint": ["Tls"],
@@ -120,6 +126,7 @@ _NAMES_BY_MODULE = {
     "_manifest_file": ["load_manifest"],
     "_payload": ["JobPayload"],
     "_policies": ["AlertPolicy", "MisfirePolicy", "RetryPolicy"],
+    "_worker.batch_context": ["BatchContext"],
     "_worker.context": ["AsyncContext", "Context"],
     "_worker.results": ["Cancelled", "Failure", "PermanentFailure", "Snooze", "Suspended"],
     "_worker.workflow.naming": ["Step"],

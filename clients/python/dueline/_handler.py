@@ -92,6 +92,10 @@ class Task(Handler[Concatenate[Any, P], R], TypedScript, Generic[P, R]):
         """
         return NewRun(self, self._adapter.signature.by_name(args, kwargs))
 
+    def _named(self, name: str | None) -> "Task[P, R]":
+        """The same task under another name."""
+        return Task(self._function, name, **self.options)
+
     def _declaration(self) -> worker_pb2.TaskDeclaration:
         """What a worker tells the server about this task."""
         run = to_message(NewRun(self.name, **self.options))

@@ -116,7 +116,16 @@ def _is_queue_full(around: Surroundings) -> bool:
 
 def _busy(run: Run, around: Surroundings) -> Reason:
     lane = around.lane
-    able = sum(profile.serves(lane) for profile in _taking(_workers_of_type(around)))
+    profiles = [each for each in _taking(_workers_of_type(around)) if each.serves(lane)]
+    able = len(profiles)
+    rules = [profile.batch_rules.get(lane.job_type) for profile in profiles]
+    if all(rules) and not lane.suspect and (rule := next(iter(rules), None)):
+        return Reason(
+            code=codes.REASON_CODE_WORKERS_BUSY,
+            message=f"Run {run.id} is due, and starts in a batch: when {rule.size:,} runs of its "
+            f"type and tenant are ready or the oldest has waited {rule.wait_ms:,} ms, and a worker "
+            f"that can take it ({able} connected) has room.",
+        )
     apart = " It has been lost twice, so that worker must hold no other such run." * lane.suspect
     return Reason(
         code=codes.REASON_CODE_WORKERS_BUSY,

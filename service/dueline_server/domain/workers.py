@@ -1,11 +1,13 @@
 """What a worker declares, and which lanes it may therefore take runs from."""
 
+from collections.abc import Mapping
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from dueline.v1.worker_pb2 import Worker
 from dueline_server.domain import limits
 from dueline_server.domain.access import Principal
+from dueline_server.domain.batches import BatchRule, checked_rule
 from dueline_server.domain.errors import Invalid, quoted
 from dueline_server.domain.runs import Lane
 from dueline_server.domain.task_policies import TaskPolicy, checked_policy
@@ -31,9 +33,16 @@ class Profile(NamedTuple):
     policies: frozenset[tuple[str, TaskPolicy]] = frozenset()
     # The job types that `domain.task_conflicts` keeps from it for now.
     withheld: frozenset[str] = frozenset()
+    # The job types that it takes in batches.
+    batches: frozenset[tuple[str, BatchRule]] = frozenset()
+
+    @property
+    def batch_rules(self) -> Mapping[str, BatchRule]:
+        return _by_job_type(self.batches)
 
     def policy_of(self, job_type: str) -> TaskPolicy:
-        return _by_job_type(self.policies).get(job_type, ())
+        policy: TaskPolicy = _by_job_type(self.policies).get(job_type, ())
+        return policy
 
     def is_seen_by(self, principal: Principal) -> bool:
         return all(principal.sees(queue, self.tenant_id) for queue in self.queues)
@@ -67,8 +76,8 @@ class Profile(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def _by_job_type(policies: frozenset[tuple[str, TaskPolicy]]) -> dict[str, TaskPolicy]:
-    return dict(policies)
+def _by_job_type(pairs: frozenset[tuple[str, Any]]) -> dict[str, Any]:
+    return dict(pairs)
 
 
 class Declaration(NamedTuple):
@@ -87,12 +96,14 @@ def checked_declaration(worker: Worker, principal: Principal) -> Declaration:
     for queue in queues:
         principal.check_queue(limits.check_name("worker.queues", queue, required=True))
     limits.check_count("worker.tasks", worker.tasks, MAX_DECLARED_NAMES)
-    policies, modules = [], []
+    policies, modules, batches = [], [], []
     for job_type, task in worker.tasks.items():
         limits.check_name("worker.tasks", job_type, required=True)
         try:
             if policy := checked_policy(task):
                 policies.append((job_type, policy))
+            if rule := checked_rule(task):
+                batches.append((job_type, rule))
             if module := limits.check_name("module", task.module):
                 modules.append((job_type, module))
         except Invalid as invalid:
@@ -112,6 +123,7 @@ def checked_declaration(worker: Worker, principal: Principal) -> Declaration:
         ),
         tenant_id=principal.tenant_id,
         policies=frozenset(policies),
+        batches=frozenset(batches),
     )
     lease_ms = worker.lease_ms or DEFAULT_LEASE_MS
     return Declaration(

@@ -32,27 +32,14 @@ T = TypeVar("T")
 _MAX_CHECKPOINT_BYTES = 1024 * 1024
 
 
-class BaseContext(Steps, Waits, Generic[H]):
-    """Reads the run's message only when asked, so that what a handler ignores costs nothing."""
+class RunContext:
+    """One try of one run. It reads the run's message only when asked, which keeps it cheap."""
 
-    __slots__ = ("_attempt", "_blocking_link", "_is_typed", "_link", "_payload", "state")
+    __slots__ = ("_attempt", "_payload")
     _payload: JobPayload
-    _handle_type: type[H]
 
-    def __init__(
-        self,
-        attempt: Attempt,
-        link: server_calls.Link,
-        blocking_link: server_calls.Link,
-        state: Any,
-        is_typed: bool,
-    ) -> None:
+    def __init__(self, attempt: Attempt) -> None:
         self._attempt = attempt
-        self._link = link
-        self._blocking_link = blocking_link
-        self._is_typed = is_typed
-        self.state = state
-        """What the worker's `lifespan` yielded in this process; None without one."""
 
     @property
     def run_id(self) -> str:
@@ -133,6 +120,28 @@ class BaseContext(Steps, Waits, Generic[H]):
         Bytes are added as they are, with no line end.
         """
         self._attempt.write_output(log_bytes(text), None)
+
+
+class BaseContext(RunContext, Steps, Waits, Generic[H]):
+    """What the contexts of plain and async handlers have in common."""
+
+    __slots__ = ("_blocking_link", "_is_typed", "_link", "state")
+    _handle_type: type[H]
+
+    def __init__(
+        self,
+        attempt: Attempt,
+        link: server_calls.Link,
+        blocking_link: server_calls.Link,
+        state: Any,
+        is_typed: bool,
+    ) -> None:
+        self._attempt = attempt
+        self._link = link
+        self._blocking_link = blocking_link
+        self._is_typed = is_typed
+        self.state = state
+        """What the worker's `lifespan` yielded in this process; None without one."""
 
     @ctx_call
     async def save_checkpoint(self, checkpoint: bytes | str) -> None:

@@ -77,7 +77,7 @@ class LocalExecutor(Executor):
             try:
                 self._threads.start(variables.run, self._run_plain, adapter, attempt)
             except RuntimeError as error:
-                self.on_result(attempt, self._after_error(adapter, attempt, error))
+                self.on_result(attempt, self.after_error(adapter, attempt, error))
 
     def stop(self, attempt: Attempt, reason: StopReason) -> None:
         if reason in ("timed_out", "lost"):
@@ -89,7 +89,7 @@ class LocalExecutor(Executor):
         try:
             result = await self._invoker.call_async(adapter, attempt)
         except BaseException as error:
-            result = self._after_error(adapter, attempt, error)
+            result = self.after_error(adapter, attempt, error)
         try:
             if (
                 attempt.thread_calls
@@ -108,7 +108,7 @@ class LocalExecutor(Executor):
         try:
             result = self._invoker.call_plain(adapter, attempt)
         except BaseException as error:
-            result = self._after_error(adapter, attempt, error)
+            result = self.after_error(adapter, attempt, error)
         attempt.thread_id = None
         if self._reports_from_thread:
             self.on_result(attempt, result)
@@ -125,7 +125,7 @@ class LocalExecutor(Executor):
         while self._finished_on_threads:
             self.on_result(*self._finished_on_threads.popleft())
 
-    def _after_error(self, adapter: Adapter, attempt: Attempt, error: BaseException) -> TryResult:
+    def after_error(self, adapter: Adapter, attempt: Attempt, error: BaseException) -> TryResult:
         error = adapter.explain(error)
         if isinstance(error, DataMismatch) and self._code.deploy_window_s != 0:
             failure_log.log_mismatch(attempt.run, error)

@@ -14,6 +14,7 @@ from dueline._fields import MAX_WORKER_QUEUES, build, check_name
 from dueline._handler import Handler, Task
 from dueline._worker import log_capture
 from dueline._worker.adapters import Adapter
+from dueline._worker.batch_executor import BatchExecutor
 from dueline._worker.event_loop import run_to_end
 from dueline._worker.executor import ANY_TYPE, Executor, UserCode
 from dueline._worker.invoker import Invoker
@@ -153,7 +154,7 @@ class Worker:
             return lambda decorated: self.handler(decorated, name=function or name)
         handler: Handler[..., Any]
         if isinstance(function, Task):
-            handler = Task(function._function, name or function._given_name, **function.options)
+            handler = function._named(name or function._given_name)
         elif isinstance(function, Handler):
             handler = Handler(function._function, name or function.name)
         else:
@@ -246,12 +247,21 @@ class Worker:
         queues = (self._task_queues.get(job_type, "default") for job_type in self._adapters)
         return list(dict.fromkeys(queues))
 
+    @property
+    def _batch_tasks(self) -> list[str]:
+        return sorted(name for name, task in self._spec.tasks.items() if task.batch_size)
+
     def _user_code(self) -> UserCode:
         """Raises InvalidArgumentError for whatever would fail every run of some handler."""
         if not self._adapters:
             raise InvalidArgumentError("the worker has no handlers")
         for adapter in self._adapters.values():
             adapter.check()
+        if self._processes and self._batch_tasks:
+            raise InvalidArgumentError(
+                f"processes: cannot run the batch task {self._batch_tasks[0]!r}; serve it from a "
+                "worker without processes"
+            )
         plain = [name or "any type" for name, each in self._adapters.items() if not each.is_async]
         check_middleware(self._middleware, plain)
         return UserCode(
@@ -265,6 +275,8 @@ class Worker:
     def _describe(self) -> worker_pb2.Worker:
         spec = worker_pb2.Worker(job_types=[] if ANY_TYPE in self._adapters else self._adapters)
         spec.MergeFrom(self._spec)
+        if self._batch_tasks:
+            spec.prefetch = 0
         spec.worker_id = spec.worker_id or f"{socket.gethostname()}-{os.getpid()}"
         return spec
 
@@ -273,7 +285,10 @@ class Worker:
             size, link = self._spec.capacity, DirectLink(async_client)
             return ProcessPool(code, size, self._max_runs_per_process, link, self._call_for_child)
         fork_support.allow_handlers_to_fork()
-        return LocalExecutor(code, Invoker(DirectLink(client), DirectLink(async_client)), None)
+        invoker = Invoker(DirectLink(client), DirectLink(async_client))
+        if self._batch_tasks:
+            return BatchExecutor(code, invoker)
+        return LocalExecutor(code, invoker, None)
 
     def _call_for_child(self, method: str, *args: Any) -> None:
         """A handler in a child process has only that process's copy of the worker."""

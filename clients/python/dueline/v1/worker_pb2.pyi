@@ -102,8 +102,8 @@ class Worker(_message.Message):
     worker_id: _builtins.str
     """Only a label, shown in run_info and ListWorkers. Need not be unique."""
     capacity: _builtins.int
-    """The weights of the runs that it holds never exceed this, but for prefetch.
-    Default 1. Per stream; for ReserveRun, the budget of that call.
+    """The weights of the runs that it holds never exceed this, but for prefetch
+    and batches. Default 1. Per stream; for ReserveRun, the budget of that call.
     """
     region: _builtins.str
     """Lets it take runs that ask for this region, beside those that ask for none."""
@@ -177,12 +177,24 @@ class TaskDeclaration(_message.Message):
     RETRY_POLICY_FIELD_NUMBER: _builtins.int
     TIMEOUT_MS_FIELD_NUMBER: _builtins.int
     MODULE_FIELD_NUMBER: _builtins.int
+    BATCH_SIZE_FIELD_NUMBER: _builtins.int
+    BATCH_WAIT_MS_FIELD_NUMBER: _builtins.int
     timeout_ms: _builtins.int
     """Hard limit on one try. Default 0, none; at most 86,400,000."""
     module: _builtins.str
     """The module that defines the task, if the task is named after its function.
     While another worker of the same queue takes this type from another module,
     this one is given none of it. ReserveRun ignores it.
+    """
+    batch_size: _builtins.int
+    """Takes runs of this type in batches of up to so many; at most 1,000. Default 0,
+    one at a time. A batch has one queue and one tenant, takes one place of the
+    capacity, and comes in a response with no other runs. The stream is then
+    sent nothing ahead. ReserveRun ignores it.
+    """
+    batch_wait_ms: _builtins.int
+    """A batch that is not full starts once its oldest run has been due this long.
+    Default 0; at most 86,400,000.
     """
     @_builtins.property
     def retry_policy(self) -> _job_pb2.RetryPolicy:
@@ -194,10 +206,12 @@ class TaskDeclaration(_message.Message):
         retry_policy: _job_pb2.RetryPolicy | None = ...,
         timeout_ms: _builtins.int = ...,
         module: _builtins.str = ...,
+        batch_size: _builtins.int = ...,
+        batch_wait_ms: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["retry_policy", b"retry_policy"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["module", b"module", "retry_policy", b"retry_policy", "timeout_ms", b"timeout_ms"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["batch_size", b"batch_size", "batch_wait_ms", b"batch_wait_ms", "module", b"module", "retry_policy", b"retry_policy", "timeout_ms", b"timeout_ms"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -56,6 +56,9 @@ class Subscription:
         consumer = Consumer(checked_declaration(first.worker, principal), is_stream=True)
         await refuse_patterns(engine, "worker.queues", first.worker.queues)
         consumer.max_prefetch = check_range("worker.prefetch", first.worker.prefetch, 0)
+        if consumer.batches:
+            # Runs sent ahead would take every place that came free, and leave none for a batch.
+            consumer.max_prefetch = 0
         if first.worker.auto_prefetch and consumer.max_prefetch:
             consumer.pace = Pace(consumer.profile.capacity)
         consumer.stream_key = check_name("stream_key", first.stream_key)

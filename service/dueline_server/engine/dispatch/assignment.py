@@ -65,7 +65,10 @@ class Demand:
         return replace(self, room=self.room + self.prefetch, prefetch=0)
 
     def wants(self, lane: Lane) -> bool:
+        """Whether it takes the lane's runs one at a time."""
         if lane.suspect and not self.takes_suspect:
+            return False
+        if lane.job_type in self.consumer.batches:
             return False
         return self.consumer.is_stream or self.room >= lane.weight
 
@@ -83,6 +86,12 @@ def count_sendable_ahead(heads: Sequence[Head], lanes: Mapping[int, Lane], profi
     return next(n for n, key in enumerate(keys) if key in barred) if barred else len(heads)
 
 
+def payload_overhead(lanes: Sequence[Lane]) -> int:
+    """The most bytes that a run of these lanes takes to deliver, beyond its head's size."""
+    # A character takes at most four bytes.
+    return _PAYLOAD_OVERHEAD_BYTES + 4 * max(len(n.queue) + len(n.job_type) for n in lanes)
+
+
 def assign(
     heads: Sequence[Head], lanes: Mapping[int, Lane], waiting: deque[Demand], budget: Budget
 ) -> dict[Demand, list[Head]]:
@@ -90,8 +99,7 @@ def assign(
     if not heads:
         return {}
     used = [lanes[lane_id] for lane_id in set(map(attrgetter("lane_id"), heads))]
-    # A character takes at most four bytes.
-    overhead = _PAYLOAD_OVERHEAD_BYTES + 4 * max(len(n.queue) + len(n.job_type) for n in used)
+    overhead = payload_overhead(used)
     if len(waiting) == 1 and all(lane.weight == 1 and not lane.suspect for lane in used):
         # The common case needs no decision for each run.
         only = waiting[0]

@@ -4,6 +4,7 @@ Only the event loop changes these. The writer's thread reads them while it dispa
 """
 
 import asyncio
+import math
 import time
 from collections.abc import Collection, Iterable, Mapping
 from operator import attrgetter
@@ -39,6 +40,8 @@ class Consumer:
         self.declaration = declaration
         self.profile: Profile = declaration.profile
         self.is_stream = is_stream
+        # By job type. A batch is delivered by itself, and takes one place of the capacity.
+        self.batches = self.profile.batch_rules if is_stream else {}
         # The tries that it holds, by lease token.
         self.run_ids: dict[int, str] = {}
         self.lanes: dict[int, Lane] = {}
@@ -113,6 +116,12 @@ class Consumer:
         self.has_news.set()
 
 
+def _as_one_place(lanes: Mapping[int, Lane], batch: Iterable[LeasedRun]) -> dict[int, Lane]:
+    """Puts a batch's whole weight on the run that will be the last to time out."""
+    last = max(batch, key=lambda run: run.timeout_ms or math.inf).lease_token
+    return {token: lane._replace(weight=int(token == last)) for token, lane in lanes.items()}
+
+
 class Consumers:
     def __init__(self) -> None:
         # By lease token.
@@ -149,7 +158,10 @@ class Consumers:
         if consumer.is_stream:
             run_ids = dict(map(attrgetter("lease_token", "id"), delivery.runs))
             lanes = map(delivery.lanes.__getitem__, map(attrgetter("lane_id"), delivery.runs))
-            self._hold(consumer, run_ids, dict(zip(run_ids, lanes, strict=True)))
+            by_token = dict(zip(run_ids, lanes, strict=True))
+            if consumer.batches and next(iter(by_token.values())).job_type in consumer.batches:
+                by_token = _as_one_place(by_token, delivery.runs)
+            self._hold(consumer, run_ids, by_token)
         self.review(consumer)
 
     def adopt(self, consumer: Consumer, run_ids: dict[int, str], lanes: dict[int, Lane]) -> None:

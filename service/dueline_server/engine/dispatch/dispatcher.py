@@ -15,6 +15,7 @@ from dueline_server.domain.times import EARLIEST, NEVER
 from dueline_server.domain.tries import LOST
 from dueline_server.engine import transitions
 from dueline_server.engine.dispatch.assignment import Demand
+from dueline_server.engine.dispatch.batching import Batching
 from dueline_server.engine.dispatch.consumers import Consumer, Delivery
 from dueline_server.engine.dispatch.idle import IdleConsumers
 from dueline_server.engine.dispatch.matching import Leases, Matching
@@ -67,6 +68,7 @@ class _Open:
     """The dispatcher's part in the transaction that is open."""
 
     matching: Matching
+    limits: QueueLimits
     news: Reply[Row] | None = None
     demands: list[Demand] = field(default_factory=list)
     unfinished: list[Demand] = field(default_factory=list)
@@ -74,6 +76,8 @@ class _Open:
     full: list[Demand] = field(default_factory=list)
     # The lanes for which it has not tried every idle consumer.
     widened: dict[int, int] = field(default_factory=dict)
+    # The lanes in which it has left runs of batch tasks, and when they will make a batch.
+    gathering: dict[int, int] = field(default_factory=dict)
     refreshed: Set[int] = frozenset()
     fronts: Reply[Front] = field(default_factory=lambda: Reply([]))
     has_fed: bool = False
@@ -98,8 +102,9 @@ class Dispatcher:
         self._consumers: dict[Consumer, None] = {}
         # By lane id, how many idle consumers to try.
         self._lanes: dict[int, int] = defaultdict(int)
-        # What is put off: lanes whose runs another server had locked, and until when.
-        self._contended: dict[int, int] = {}
+        # Lanes that are put off, and until when: another server had locked their runs, or a batch
+        # is still gathering.
+        self._put_off: dict[int, int] = {}
         self._waiting_for_room: set[Consumer] = set()
 
     @property
@@ -122,7 +127,7 @@ class Dispatcher:
 
     def begin(self, tx: Transaction) -> None:
         limits = QueueLimits(tx, self._queues)
-        self._open = _Open(Matching(tx, self._ready, limits, self._positions))
+        self._open = _Open(Matching(tx, self._ready, limits, self._positions), limits)
         if self._must_read_feed:
             self._open.news = feed.send_read(tx, self._server_id, self._cursor)
 
@@ -144,7 +149,7 @@ class Dispatcher:
             if len(known.unknown) > _MAX_UNKNOWN_FRONTS:
                 self.survey(tx, list(known.unknown))
             self._find_demands(tx, [*self._pick_idle(), *self._consumers])
-            current.unfinished = current.matching.serve(current.demands)
+            current.unfinished = self._serve(tx)
             self._send_ahead()
         emptied = current.matching.emptied
         current.refreshed = known.unknown.union(current.matching.lanes)
@@ -171,14 +176,14 @@ class Dispatcher:
         if self._consumers or self._lanes:
             dispatched.retry_at = EARLIEST
         else:
-            put_off = chain(self._queues.parked.values(), self._contended.values())
+            put_off = chain(self._queues.parked.values(), self._put_off.values())
             dispatched.retry_at = min(put_off, default=NEVER)
         return dispatched
 
     def _take_up_again(self, due_at: int) -> None:
         self._unpark([queue for queue, at in self._queues.parked.items() if at <= due_at])
-        for lane_id in [lane_id for lane_id, at in self._contended.items() if at <= due_at]:
-            del self._contended[lane_id]
+        for lane_id in [lane_id for lane_id, at in self._put_off.items() if at <= due_at]:
+            del self._put_off[lane_id]
             self._lanes[lane_id] += _GUESSED_DEPTH
         if due_at == NEVER:
             self._consumers |= dict.fromkeys(self._waiting_for_room)
@@ -256,6 +261,17 @@ class Dispatcher:
             self._idle.discard(consumer)
             self._waiting_for_room.discard(consumer)
 
+    def _serve(self, tx: Transaction) -> list[Demand]:
+        """Returns the demands that are worth another transaction at once."""
+        current = self._open
+        if not any(demand.consumer.batches for demand in current.demands):
+            return current.matching.serve(current.demands)
+        # Whether a batch or a single run is next in line is told by the fronts of their lanes.
+        self.survey(tx, list(self._ready.unknown))
+        batching = Batching(tx, current.matching, self._ready, current.limits, self._positions)
+        current.gathering = batching.due_at
+        return batching.serve(current.demands)
+
     def _send_ahead(self) -> None:
         """Only runs that no consumer with room could take.
 
@@ -305,4 +321,9 @@ class Dispatcher:
         } - self._consumers.keys()
         self._lanes = defaultdict(int, {i: n for i, n in current.widened.items() if i in known})
         for lane_id in matching.emptied & known.keys():
-            self._contended[lane_id] = tx.now + RETRY_WHEN_BUSY_US
+            self._put_off[lane_id] = tx.now + RETRY_WHEN_BUSY_US
+        for lane_id in current.gathering.keys() & known.keys() - matching.emptied:
+            if (due_at := current.gathering[lane_id]) > tx.now:
+                self._put_off[lane_id] = due_at
+            elif served and any(self._idle.serving(known[lane_id].lane)):
+                self._lanes[lane_id] += _GUESSED_DEPTH

@@ -76,7 +76,7 @@ class Matching:
         self._ready = ready
         self._limits = limits
         self._positions = positions
-        self._budget = Budget()
+        self.budget = Budget()
         self._is_ahead = False
         self.leases: list[Leases] = []
         # The lanes that it has chosen, and those of them in which it could see no other run.
@@ -96,7 +96,7 @@ class Matching:
         kinds = list(alike.values())
         for number in range(_MAX_ROUNDS):
             kinds = [kind for kind in kinds if kind.waiting and any(self._queues_for(kind))]
-            if not kinds or self._budget.is_spent:
+            if not kinds or self.budget.is_spent:
                 break
             kinds = self._round(kinds, number)
         self._limits.save()
@@ -106,7 +106,7 @@ class Matching:
         """Returns the kinds for which there may be more."""
         tx, limits, heads = self._tx, self._limits, Heads()
         self._check_special_queues(kinds)
-        share = max(_LEAST_SHARE_RUNS, self._budget.runs // len(kinds))
+        share = max(_LEAST_SHARE_RUNS, self.budget.runs // len(kinds))
         for kind in kinds:
             self._choose_lanes(kind, min(kind.runs_wanted, share), number, heads)
         orders = [order for kind in kinds for order in kind.orders]
@@ -117,25 +117,29 @@ class Matching:
         if not orders:
             return [kind for kind in kinds if not kind.has_all_queues]
 
-        receive = limits.send_check({o.queue for o in orders if not limits.is_checked(o.queue)})
-        heads.send(tx, self._budget.runs, with_spec=self._specs_needed(kinds))
-        [(started_at,)] = tx.send_clock_read().rows
-        receive()
-        heads.receive()
-        transitions.set_aside_late(tx, [head.seq for head in heads.take_late(started_at)])
-        transitions.hold_back(tx, heads.take_held_back())
+        unchecked = {order.queue for order in orders if not limits.is_checked(order.queue)}
+        receive_limits = limits.send_check(unchecked)
+        heads.send(tx, self.budget.runs, with_spec=self._specs_needed(kinds))
+        started_at = self.receive(heads)
+        receive_limits()
 
         if len(kinds) > 1:
             # Where kinds compete for a queue's limit, the first in line spends it.
             kinds.sort(key=lambda kind: self._first_under_a_limit(kind, heads))
         seqs: dict[Consumer, list[int]] = {}
         unfinished = [kind for kind in kinds if not self._take(kind, heads, seqs, started_at)]
-        self._lease(seqs, started_at)
-        if windows := heads.windows_ms():
-            started = windows.keys() & chain.from_iterable(seqs.values())
-            transitions.spend_rates(tx, {seq: windows[seq] for seq in started}, started_at)
+        self.lease(seqs, heads, started_at)
         self._note_what_is_left(heads)
         return unfinished
+
+    def receive(self, heads: Heads) -> int:
+        """Awaits the heads, and sets aside those that may not start. Returns the time."""
+        tx = self._tx
+        [(started_at,)] = tx.send_clock_read().rows
+        heads.receive()
+        transitions.set_aside_late(tx, [head.seq for head in heads.take_late(started_at)])
+        transitions.hold_back(tx, heads.take_held_back())
+        return started_at
 
     def _specs_needed(self, kinds: Sequence[_Kind]) -> WithSpec:
         if self._is_ahead:
@@ -223,16 +227,16 @@ class Matching:
             is_fair = limits.is_fair(queue) and kind.profile.tenant_id is None
             if not limits.is_checked(queue) or is_fair != isinstance(order, RoundRobin):
                 return False  # The queue is not as plain as it was believed to be.
-            most = limits.allowance(queue, min(kind.runs_wanted, self._budget.runs))
+            most = limits.allowance(queue, min(kind.runs_wanted, self.budget.runs))
             next_runs = order.next_runs(heads, most)
             sendable = self._sendable(kind, queue, next_runs.heads)
-            assigned = assign(sendable, self.lanes, kind.waiting, self._budget)
+            assigned = assign(sendable, self.lanes, kind.waiting, self.budget)
             taken: set[int] = set()
             for demand, given in assigned.items():
                 seqs.setdefault(demand.consumer, []).extend(map(attrgetter("seq"), given))
                 taken.update(map(attrgetter("seq"), given))
             if kind.profile.policies:
-                self._apply_task_policies(kind.profile, chain.from_iterable(assigned.values()))
+                self.apply_task_policies(kind.profile, chain.from_iterable(assigned.values()))
             heads.take(taken)
             limits.spend(queue, len(taken), started_at)
             if is_fair and taken:
@@ -243,7 +247,7 @@ class Matching:
                 self.emptied.update(order.lanes)
             if not kind.waiting or len(sendable) < len(next_runs.heads):
                 return True
-            if self._budget.is_spent or not (next_runs.is_all or limits.is_parked(queue)):
+            if self.budget.is_spent or not (next_runs.is_all or limits.is_parked(queue)):
                 gave = {head.lane_id for head in next_runs.heads}
                 kind.leading = {
                     i for i in gave if not is_fair and self._is_cut_short(kind, i, heads)
@@ -259,7 +263,7 @@ class Matching:
             return []
         return heads[: count_sendable_ahead(heads, self.lanes, kind.profile)]
 
-    def _apply_task_policies(self, profile: Profile, heads: Iterable[Head]) -> None:
+    def apply_task_policies(self, profile: Profile, heads: Iterable[Head]) -> None:
         """This comes before the lease is granted, as its length depends on the timeout."""
         changed = {}
         for head in heads:
@@ -272,7 +276,8 @@ class Matching:
     def _is_cut_short(kind: _Kind, lane_id: int, heads: Heads) -> bool:
         return heads.last_read(Source(lane_id, kind.profile.tenant_id)) is not None
 
-    def _lease(self, seqs: dict[Consumer, list[int]], started_at: int) -> None:
+    def lease(self, seqs: dict[Consumer, list[int]], heads: Heads, started_at: int) -> None:
+        """Starts the runs. Each call makes one delivery for each consumer."""
         if not seqs:
             return
         extra_ms = prefetch.MAX_WAIT_MS if self._is_ahead else 0
@@ -282,6 +287,9 @@ class Matching:
             grants[consumer] = Grant(given, new_lease_secret(), worker_id, lease_ms, extra_ms)
         replies = transitions.start(self._tx, list(grants.values()), started_at)
         self.leases.append(Leases(grants, replies, started_at))
+        if windows := heads.windows_ms():
+            started = windows.keys() & chain.from_iterable(seqs.values())
+            transitions.spend_rates(self._tx, {seq: windows[seq] for seq in started}, started_at)
 
     def _note_what_is_left(self, heads: Heads) -> None:
         for source in heads.whole_lanes():

@@ -92,16 +92,19 @@ class RoundRobin:
     def note_tenant(self, lane_id: int, tenant_id: int) -> None:
         self._sources[tenant_id].append(_make_source((lane_id, tenant_id)))
 
-    def ask(self, heads: Heads) -> None:
-        """Call it once all tenants have been noted."""
+    def sources_in_turn(self) -> list[list[Source]]:
+        """Those of each tenant whose turn is near. Call it once all tenants have been noted."""
         if system := [Source(i) for i, lane in self.lanes.items() if not lane.tenanted]:
             self._sources[_SYSTEM_SCOPE] = system
         by_id = sorted(self._sources)
         turn = bisect_right(by_id, self._last_served)
         self._tenants = (by_id[turn:] + by_id[:turn])[: self._most]
-        self._runs_each = -(-self._most // max(1, len(self._tenants)))
-        sources = chain.from_iterable(map(self._sources.__getitem__, self._tenants))
-        heads.ask(sources, self._runs_each)
+        return list(map(self._sources.__getitem__, self._tenants))
+
+    def ask(self, heads: Heads) -> None:
+        by_tenant = self.sources_in_turn()
+        self._runs_each = -(-self._most // max(1, len(by_tenant)))
+        heads.ask(chain.from_iterable(by_tenant), self._runs_each)
 
     def next_runs(self, heads: Heads, most: int) -> NextRuns:
         each, is_all = [], len(self._tenants) < self._most

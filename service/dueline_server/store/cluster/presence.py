@@ -8,6 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
+from dueline_server.domain.batches import BatchRule
 from dueline_server.domain.runs import KEY_SEPARATOR
 from dueline_server.domain.times import SECOND
 from dueline_server.domain.workers import Declaration, Profile, WorkerRecord
@@ -212,6 +213,7 @@ def _decode(declaration_json: str) -> Declaration:
         sig_hashes=frozenset(map(tuple, stored["sig_hashes"])),
         tenant_id=stored["tenant_id"],
         withheld=frozenset(stored.get("withheld", ())),
+        batches=frozenset((name, BatchRule(*rule)) for name, rule in stored.get("batches", ())),
     )
     modules = frozenset(map(tuple, stored.get("modules", ())))
     return Declaration(stored["worker_id"], stored["lease_ms"], profile, modules)

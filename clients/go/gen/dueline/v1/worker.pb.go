@@ -31,8 +31,8 @@ type Worker struct {
 	Queues []string `protobuf:"bytes,2,rep,name=queues,proto3" json:"queues,omitempty"`
 	// Default: any type. At most 1,000.
 	JobTypes []string `protobuf:"bytes,3,rep,name=job_types,json=jobTypes,proto3" json:"job_types,omitempty"`
-	// The weights of the runs that it holds never exceed this, but for prefetch.
-	// Default 1. Per stream; for ReserveRun, the budget of that call.
+	// The weights of the runs that it holds never exceed this, but for prefetch
+	// and batches. Default 1. Per stream; for ReserveRun, the budget of that call.
 	Capacity int32 `protobuf:"varint,4,opt,name=capacity,proto3" json:"capacity,omitempty"`
 	// Lets it take runs that ask for this region, beside those that ask for none.
 	Region string `protobuf:"bytes,5,opt,name=region,proto3" json:"region,omitempty"`
@@ -177,7 +177,15 @@ type TaskDeclaration struct {
 	// The module that defines the task, if the task is named after its function.
 	// While another worker of the same queue takes this type from another module,
 	// this one is given none of it. ReserveRun ignores it.
-	Module        string `protobuf:"bytes,3,opt,name=module,proto3" json:"module,omitempty"`
+	Module string `protobuf:"bytes,3,opt,name=module,proto3" json:"module,omitempty"`
+	// Takes runs of this type in batches of up to so many; at most 1,000. Default 0,
+	// one at a time. A batch has one queue and one tenant, takes one place of the
+	// capacity, and comes in a response with no other runs. The stream is then
+	// sent nothing ahead. ReserveRun ignores it.
+	BatchSize int32 `protobuf:"varint,4,opt,name=batch_size,json=batchSize,proto3" json:"batch_size,omitempty"`
+	// A batch that is not full starts once its oldest run has been due this long.
+	// Default 0; at most 86,400,000.
+	BatchWaitMs   int64 `protobuf:"varint,5,opt,name=batch_wait_ms,json=batchWaitMs,proto3" json:"batch_wait_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -231,6 +239,20 @@ func (x *TaskDeclaration) GetModule() string {
 		return x.Module
 	}
 	return ""
+}
+
+func (x *TaskDeclaration) GetBatchSize() int32 {
+	if x != nil {
+		return x.BatchSize
+	}
+	return 0
+}
+
+func (x *TaskDeclaration) GetBatchWaitMs() int64 {
+	if x != nil {
+		return x.BatchWaitMs
+	}
+	return 0
 }
 
 // The end of a try, as its worker reports it.
@@ -884,12 +906,15 @@ const file_dueline_v1_worker_proto_rawDesc = "" +
 	"\n" +
 	"TasksEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x121\n" +
-	"\x05value\x18\x02 \x01(\v2\x1b.dueline.v1.TaskDeclarationR\x05value:\x028\x01\"\x84\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\x1b.dueline.v1.TaskDeclarationR\x05value:\x028\x01\"\xc7\x01\n" +
 	"\x0fTaskDeclaration\x12:\n" +
 	"\fretry_policy\x18\x01 \x01(\v2\x17.dueline.v1.RetryPolicyR\vretryPolicy\x12\x1d\n" +
 	"\n" +
 	"timeout_ms\x18\x02 \x01(\x03R\ttimeoutMs\x12\x16\n" +
-	"\x06module\x18\x03 \x01(\tR\x06module\"\xac\x03\n" +
+	"\x06module\x18\x03 \x01(\tR\x06module\x12\x1d\n" +
+	"\n" +
+	"batch_size\x18\x04 \x01(\x05R\tbatchSize\x12\"\n" +
+	"\rbatch_wait_ms\x18\x05 \x01(\x03R\vbatchWaitMs\"\xac\x03\n" +
 	"\tRunResult\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12\x1f\n" +
 	"\vlease_token\x18\x02 \x01(\tR\n" +
