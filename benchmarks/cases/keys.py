@@ -46,8 +46,9 @@ def backlog_rate(lab: Lab, contender: str) -> Figures:
             client.enqueue_many(
                 dueline.NewRun("noop", {"n": n}, rate_limits=rates) for n in range(runs)
             )
-        first, last = worker.ask("first_and_last_start", runs=runs)
-        return {_SHARE: 100 * windows / (last - first)}
+        worker.ask("first_and_last_start", runs=runs)
+        span_us = trial.database.number("SELECT max(started_at) - min(started_at) FROM run_states")
+        return {_SHARE: 100 * windows * fixtures.SECOND_US / span_us}
 
 
 def _behind_one_key(client: dueline.Client) -> str:
