@@ -163,9 +163,9 @@ def leave_waits(tx: Transaction, ended: Sequence[Waiter], move: Move) -> None:
     waiters.join_line(tx, [run.seq for run in joining])
 
 
-def save_progress(tx: Transaction, run: Run) -> None:
-    """Takes an unfinished run, locked, that has stored or forgotten a step, or begun a wait."""
-    stored_waits.save_progress(tx, run)
+def save_progress(tx: Transaction, runs: Sequence[Run]) -> None:
+    """Takes unfinished runs, locked, that have stored or forgotten a step, or begun a wait."""
+    stored_waits.save_progress(tx, runs)
 
 
 def grant_limits(tx: Transaction, grants: Grants) -> None:

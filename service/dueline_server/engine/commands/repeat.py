@@ -40,7 +40,7 @@ def repeat(tx: Transaction, principal: Principal, run_id: str, name: str, item: 
         owed = sum(bool(step.has_undo) and step.state != steps.FAILED for step in kept)
         size = sum(step.size for step in kept)
         counted = new._replace(step_count=len(kept), step_bytes=size, undos_owed=owed)
-        transitions.save_progress(tx, counted)
+        transitions.save_progress(tx, [counted])
     return visible_run(tx, principal, new_run_id, with_data=True)
 
 

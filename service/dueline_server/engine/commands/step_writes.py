@@ -12,8 +12,7 @@ from dueline_server.domain.runs import Run, Spec, scoped_key
 from dueline_server.domain.steps import Deadline, Step, StepCall, StepKey, StepResult
 from dueline_server.engine import transitions
 from dueline_server.engine.commands import enqueue
-from dueline_server.engine.commands.runs import visible_run
-from dueline_server.engine.commands.steps import stale_lease
+from dueline_server.engine.commands.steps import check_held
 from dueline_server.engine.coordination import listening, revival, waiting
 from dueline_server.engine.coordination.listening import EndedWait, NewWait
 from dueline_server.store import lanes
@@ -128,7 +127,7 @@ class _Progress:
     def __init__(self, tx: Transaction, calls: Sequence[StepCall]) -> None:
         self._tx = tx
         self._runs = rows.lock_unfinished(tx, {call.run_id for call in calls})
-        self._lanes = lanes.load(tx, {run.lane_id for run in self._runs.values()})
+        lanes.load(tx, {run.lane_id for run in self._runs.values()})
         keys = {(run.seq, call.key) for call in calls if (run := self._runs.get(call.run_id))}
         self._steps, self._last_positions = step_sets.find(tx, keys)
         self._unsaved_runs: set[str] = set()
@@ -142,12 +141,8 @@ class _Progress:
 
     def held_run(self, principal: Principal, call: StepCall) -> Run:
         """Refuses a caller who does not hold the run's lease."""
-        run = self._runs.get(call.run_id)
-        is_visible = run and principal.sees(self._lanes[run.lane_id].queue, run.tenant_id)
-        if run and is_visible and run.is_held_by(call.lease_token):
-            return run
-        visible_run(self._tx, principal, call.run_id)
-        raise stale_lease(call.run_id)
+        run_id = call.run_id
+        return check_held(self._tx, principal, run_id, call.lease_token, self._runs.get(run_id))
 
     def stored(self, run: Run, key: StepKey) -> Step | None:
         return self._steps.get((run.seq, key))
@@ -257,8 +252,7 @@ class _Progress:
             (new if is_new else changed).append((key[0], self._steps[key]))
         step_sets.insert(self._tx, new)
         step_sets.update(self._tx, changed)
-        for run_id in self._unsaved_runs:
-            transitions.save_progress(self._tx, self._runs[run_id])
+        transitions.save_progress(self._tx, [self._runs[run_id] for run_id in self._unsaved_runs])
         listening.listen(self._tx, self._unsaved_listeners)
         self._unsaved_listeners.clear()
         if self._retimed:

@@ -61,7 +61,7 @@ def retry(tx: Transaction, finished: Sequence[Run], reviver: Reviver | None = No
         count = run.step_count - len(deleted)
         size = max(0, run.step_bytes - sum(step.size for step in deleted))
         fresh = run._replace(attempts=0, redeliveries=0, failed_step=None)
-        transitions.save_progress(tx, fresh._replace(step_count=count, step_bytes=size))
+        transitions.save_progress(tx, [fresh._replace(step_count=count, step_bytes=size)])
     return revived
 
 

@@ -1,6 +1,7 @@
 """Locks and reads runs that wait or are waited for, and moves them out of their waits."""
 
 from collections.abc import Collection, Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -8,7 +9,6 @@ import sqlalchemy as sa
 from dueline_server.domain.runs import Run
 from dueline_server.domain.waits import AFTER, Waiter
 from dueline_server.store.db.statement import (
-    Param,
     Row,
     Rows,
     Statement,
@@ -123,10 +123,12 @@ _PROGRESS = (
     "try_timeout_ms",
     "step_retries",
 )
+_progress = Rows(**{name: _run[name].type for name in ("seq", *_PROGRESS)})
 _SAVE_PROGRESS: Statement[Row] = Statement(
     run_states.update()
-    .where(_run.seq == Param("seq"))
-    .values({name: Param(name, _run[name].type) for name in _PROGRESS})
+    .where(key_is(_run.seq, _progress.c.seq))
+    .values({name: _progress.c[name] for name in _PROGRESS}),
+    rows=_progress,
 )
 
 
@@ -153,5 +155,5 @@ def release(tx: Transaction, runs: Sequence[Release]) -> None:
     tx.send(_RELEASE, runs)
 
 
-def save_progress(tx: Transaction, run: Run) -> None:
-    tx.send(_SAVE_PROGRESS, seq=run.seq, **{name: getattr(run, name) for name in _PROGRESS})
+def save_progress(tx: Transaction, runs: Sequence[Run]) -> None:
+    tx.send(_SAVE_PROGRESS, list(map(attrgetter("seq", *_PROGRESS), runs)))
