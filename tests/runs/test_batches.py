@@ -76,6 +76,16 @@ def test_tenants_are_never_mixed_and_a_full_batch_passes_one_that_waits(server, 
         assert ids(runs) == expected
 
 
+def test_no_tenant_waits_longer_for_being_one_of_many(server, api):
+    stream = subscribe(api, size=1_000)
+    oldest = enqueue(api, 1, tenant_id=9)
+    server.advance(WAIT_S - 1)
+    for tenant_id in range(5):
+        enqueue(api, 1, tenant_id=tenant_id)
+    server.advance(1)
+    assert ids(stream.take()) == oldest
+
+
 def test_tenants_of_a_fair_queue_take_turns(api):
     api.UpdateQueue(name="default", fair_tenants=True)
     enqueue(api, 9, tenant_id=1)

@@ -6,6 +6,7 @@ or limits. Only the streams that declare a batch task come here.
 
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -26,11 +27,12 @@ from dueline_server.engine.dispatch.ordering import (
 from dueline_server.engine.dispatch.queue_limits import RETRY_WHEN_BUSY_US, QueueLimits
 from dueline_server.engine.dispatch.ready_lanes import ReadyLanes
 from dueline_server.store.db.transaction import Transaction
+from dueline_server.store.runs import ready
 from dueline_server.store.runs.ready import Front, Head, WithSpec
 
 # About how many runs of one queue are read for one kind of worker, over all tenants.
 _MOST_READ = 2_000
-# Tenants beyond these are looked at once these have been served.
+# Of the tenants beyond these, only those at the front of a lane are looked at before their turn.
 _MAX_TENANTS = 100
 
 
@@ -39,12 +41,24 @@ class _Group(NamedTuple):
 
     sources: list[Source]
     rule: BatchRule
+    # Its tenant is among the next in the round robin.
+    has_turn: bool
 
 
 class _Batch(NamedTuple):
     # How many batches of its group come before it.
     turn: int
     heads: list[Head]
+    group: _Group
+
+
+class LeftOver(NamedTuple):
+    """The lanes of batch tasks that a transaction has left with runs."""
+
+    # When the runs that are gathering in each will make a batch.
+    due_at: dict[int, int]
+    # Those that may have a batch already, for a worker that was not served.
+    maybe_due: set[int]
 
 
 class Batching:
@@ -52,17 +66,16 @@ class Batching:
         self,
         tx: Transaction,
         matching: Matching,
-        ready: ReadyLanes,
+        ready_lanes: ReadyLanes,
         limits: QueueLimits,
         positions: RoundRobinPositions,
     ) -> None:
         self._tx = tx
         self._matching = matching
-        self._ready = ready
+        self._ready = ready_lanes
         self._limits = limits
         self._positions = positions
-        # The lanes in which it has left runs, and when some of those will make a batch.
-        self.due_at: dict[int, int] = {}
+        self.left = LeftOver({}, set())
         # The demands that are worth another transaction at once.
         self._unfinished: list[Demand] = []
 
@@ -91,12 +104,12 @@ class Batching:
             if self._limits.is_parked(queue):
                 continue
             lanes, first_single = self._lanes_for(profile, queue, demands)
-            # Unless it is read below, a lane may have a batch for some other worker.
-            self.due_at |= dict.fromkeys(lanes.keys() - self.due_at.keys(), self._tx.now)
             if lanes and waiting and not is_behind:
                 self._serve_queue(
                     profile, queue, lanes, waiting, first_single if is_first else None
                 )
+            else:
+                self.left.maybe_due.update(lanes)
             is_behind |= is_first and first_single is not None
         return is_behind
 
@@ -125,7 +138,8 @@ class Batching:
         stop_at: Front | None,
     ) -> None:
         if not self._check(queue):
-            self.due_at |= dict.fromkeys(lanes, self._tx.now + RETRY_WHEN_BUSY_US)
+            for lane_id in lanes:
+                self._note_due(lane_id, self._tx.now + RETRY_WHEN_BUSY_US)
             return
         self._matching.lanes |= lanes
         # Batches keep a position among the tenants apart from that of single runs.
@@ -147,8 +161,9 @@ class Batching:
         is_fair = self._limits.is_fair(queue)
         batches.sort(key=attrgetter("turn" if is_fair else "heads"))
         for batch in batches:
-            is_in_turn = stop_at is None or batch.heads[0].front < stop_at
-            if is_in_turn and self._start(queue, batch.heads, heads, waiting, started_at):
+            if stop_at and batch.heads[0].front > stop_at:
+                continue
+            if self._start(queue, batch.heads, heads, waiting, started_at) and batch.group.has_turn:
                 self._positions.note_served(queue, batcher, batch.heads[0])
         self._note_what_is_left(queue, lanes, groups, heads, has_all_tenants)
 
@@ -179,18 +194,28 @@ class Batching:
             is_all = len(by_tenant) < most
         else:
             by_tenant, is_all = [[Source(i, profile.tenant_id) for i in lanes]], False
+        has_turn = dict.fromkeys(chain.from_iterable(by_tenant), True)
+        if profile.tenant_id is None and not is_all:
+            for source in self._sources_at_the_front(lanes):
+                has_turn.setdefault(source, False)
         groups: dict[object, _Group] = {}
-        for sources in by_tenant:
-            for source in sources:
-                rule = rules[source.lane_id]
-                key = source.tenant_id, lanes[source.lane_id].job_type, rule
-                groups.setdefault(key, _Group([], rule)).sources.append(source)
+        for source in has_turn:
+            rule = rules[source.lane_id]
+            key = source.tenant_id, lanes[source.lane_id].job_type, rule
+            groups.setdefault(key, _Group([], rule, has_turn[source])).sources.append(source)
         return list(groups.values()), is_all
+
+    def _sources_at_the_front(self, lanes: Mapping[int, Lane]) -> Iterator[Source]:
+        """Those of the tenant that is first in each lane, whose runs have waited longest."""
+        for head in ready.send_heads(self._tx, lanes, 1, with_spec=WithSpec.NONE).rows:
+            for lane_id, lane in lanes.items():
+                if lane.tenanted == (head.tenant_id is not None):
+                    yield Source(lane_id, head.tenant_id)
 
     def _due(self, queue: str, group: _Group, heads: Heads, now: int) -> Iterator[_Batch]:
         for turn, (batch, due_at) in enumerate(self._split(queue, group, heads)):
             if due_at <= now:
-                yield _Batch(turn, batch)
+                yield _Batch(turn, batch, group)
 
     def _split(self, queue: str, group: _Group, heads: Heads) -> Iterator[tuple[list[Head], int]]:
         """Yields the group's batches, each with the time from which it may start."""
@@ -246,16 +271,21 @@ class Batching:
         heads: Heads,
         has_all_tenants: bool,
     ) -> None:
-        due_at = dict.fromkeys(lanes, NEVER)
+        with_runs = set()
         for group in groups:
             soonest = min((at for _, at in self._split(queue, group, heads)), default=NEVER)
             for source in group.sources:
-                if heads.last_read(source):
-                    due_at[source.lane_id] = min(due_at[source.lane_id], self._tx.now)
-                if heads.left_in(source):
-                    due_at[source.lane_id] = min(due_at[source.lane_id], soonest)
-        for lane_id, at in due_at.items():
-            if at != NEVER:
-                self.due_at[lane_id] = at
-            elif has_all_tenants:
-                self._matching.emptied.add(lane_id)
+                is_cut_short = heads.last_read(source) is not None
+                if is_cut_short or heads.left_in(source):
+                    with_runs.add(source.lane_id)
+                    self._note_due(source.lane_id, self._tx.now if is_cut_short else soonest)
+        if has_all_tenants:
+            self._matching.emptied.update(lanes.keys() - with_runs)
+        else:
+            self.left.maybe_due.update(lanes)
+
+    def _note_due(self, lane_id: int, at: int) -> None:
+        if at <= self._tx.now:
+            self.left.maybe_due.add(lane_id)
+        else:
+            self.left.due_at[lane_id] = min(at, self.left.due_at.get(lane_id, at))

@@ -15,7 +15,7 @@ from dueline_server.domain.times import EARLIEST, NEVER
 from dueline_server.domain.tries import LOST
 from dueline_server.engine import transitions
 from dueline_server.engine.dispatch.assignment import Demand
-from dueline_server.engine.dispatch.batching import Batching
+from dueline_server.engine.dispatch.batching import Batching, LeftOver
 from dueline_server.engine.dispatch.consumers import Consumer, Delivery
 from dueline_server.engine.dispatch.idle import IdleConsumers
 from dueline_server.engine.dispatch.matching import Leases, Matching
@@ -76,8 +76,7 @@ class _Open:
     full: list[Demand] = field(default_factory=list)
     # The lanes for which it has not tried every idle consumer.
     widened: dict[int, int] = field(default_factory=dict)
-    # The lanes in which it has left runs of batch tasks, and when they will make a batch.
-    gathering: dict[int, int] = field(default_factory=dict)
+    batches_left: LeftOver | None = None
     refreshed: Set[int] = frozenset()
     fronts: Reply[Front] = field(default_factory=lambda: Reply([]))
     has_fed: bool = False
@@ -269,7 +268,7 @@ class Dispatcher:
         # Whether a batch or a single run is next in line is told by the fronts of their lanes.
         self.survey(tx, list(self._ready.unknown))
         batching = Batching(tx, current.matching, self._ready, current.limits, self._positions)
-        current.gathering = batching.due_at
+        current.batches_left = batching.left
         return batching.serve(current.demands)
 
     def _send_ahead(self) -> None:
@@ -322,8 +321,14 @@ class Dispatcher:
         self._lanes = defaultdict(int, {i: n for i, n in current.widened.items() if i in known})
         for lane_id in matching.emptied & known.keys():
             self._put_off[lane_id] = tx.now + RETRY_WHEN_BUSY_US
-        for lane_id in current.gathering.keys() & known.keys() - matching.emptied:
-            if (due_at := current.gathering[lane_id]) > tx.now:
-                self._put_off[lane_id] = due_at
-            elif served and any(self._idle.serving(known[lane_id].lane)):
+        if current.batches_left:
+            self._note_batches_left(current.batches_left, has_served=bool(served))
+
+    def _note_batches_left(self, left: LeftOver, *, has_served: bool) -> None:
+        for lane_id, due_at in left.due_at.items():
+            self._put_off[lane_id] = min(due_at, self._put_off.get(lane_id, due_at))
+        # Unless a consumer has been served, another transaction would go no differently.
+        known = self._ready.by_id
+        for lane_id in left.maybe_due & known.keys() if has_served else ():
+            if any(self._idle.serving(known[lane_id].lane)):
                 self._lanes[lane_id] += _GUESSED_DEPTH
