@@ -5,6 +5,7 @@ import random
 
 from dueline_server.web.history import History
 from tests.support.calls import lease, result
+from tests.workflows import moves
 
 SMTP_ERROR = "SMTPServerDisconnected: connection to smtp-{}.shop.example:587 closed unexpectedly"
 LONG_ERROR = (
@@ -109,3 +110,16 @@ def workflow(server):
     api.report(run, "SUSPENDED", output=output)
     server.advance(300)
     return [f"/runs/{run_id}"]
+
+
+def events(server):
+    """An order's events: one starts a job and is skipped by another, and one wakes the run."""
+    api = server.api
+    api.upsert("fulfil", "fulfil", on_event="order.placed")
+    api.upsert("thank", "thank", on_event="order.placed", enabled=False)
+    api.PublishEvent(name="order.placed", key="42", data_json='{"order": 42, "item": "kettle"}')
+    server.advance(90)
+    api.PublishEvent(name="order.paid", key="42", data_json='{"amount": 1999}')
+    paid = {"events": [{"name": "order.paid", "key": "42"}], "delay_ms": 1}
+    moves.wait(api, moves.take(api, "fulfil"), "EVENT", "order.paid[42]", **paid)
+    return ["/events"]

@@ -21,6 +21,7 @@ SCENES = {
     "busy": lambda server: scenes.busy(server, minutes=55),
     "trouble": scenes.in_trouble,
     "workflow": scenes.workflow,
+    "events": scenes.events,
 }
 TALLEST_PX = 1_800
 

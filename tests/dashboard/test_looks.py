@@ -51,7 +51,7 @@ TICKS_IN_TAB_ORDER = """
 
 
 def test_nothing_is_off_screen_or_faint_or_in_the_keyboards_way(sqlite_site, tab, visit):
-    fills = scenes.busy, scenes.workflow, scenes.in_trouble
+    fills = scenes.busy, scenes.workflow, scenes.in_trouble, scenes.events
     for path in dict.fromkeys(path for fill in fills for path in fill(sqlite_site)):
         visit(path)
         for look in ((PHONE, "light"), (DESKTOP, "dark")):
