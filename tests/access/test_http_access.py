@@ -19,7 +19,7 @@ READERS = {"viewer", "producer", "admin"}
 PRODUCERS = {"producer", "admin"}
 ALLOWED = {
     **dict.fromkeys(["/", "/jobs", "/job", "/runs", "/runs/{run_id}", "/queues"], READERS),
-    **dict.fromkeys(["/workers", "/apps", "/metrics", "/failures"], READERS),
+    **dict.fromkeys(["/workers", "/apps", "/metrics", "/failures", "/events"], READERS),
     **dict.fromkeys(["/confirm/retry", "/confirm/cancel", "/confirm/cancel-family"], PRODUCERS),
     **dict.fromkeys(
         ["/runs/cancel", "/runs/retry", "/runs/cancel-all", "/runs/retry-all"], PRODUCERS
@@ -98,7 +98,9 @@ def test_a_confined_token_sees_and_changes_nothing_of_others(guarded, confinemen
     web, before = guarded.web("stranger", "admin", **confinement), guarded.state()
     for route in ROUTES:
         answer = guarded.visit(web, route)
-        if route.path in ("/metrics", "/queues/pause", "/queues/resume"):
+        if route.path in ("/metrics", "/queues/pause", "/queues/resume") or (
+            route.path == "/events" and "queues" in confinement
+        ):
             assert answer.status == 403
         elif route.path.endswith("-all"):
             assert answer.notice.endswith(" 0 runs.")

@@ -86,6 +86,17 @@ def test_an_event_job_has_no_limit_unless_it_sets_one_and_never_skips_for_overla
     assert not api.ListSkips(job_name="single").skips
 
 
+@pytest.mark.parametrize(
+    "limit",
+    [{"concurrency_key": "k"}, {"rate_limits": [{"key": "k", "limit": 1, "per_ms": 60_000}]}],
+)
+def test_the_keys_of_a_job_that_hears_all_tenants_limit_each_apart(api, limit):
+    api.upsert(on_event="placed", **limit)
+    for tenant_id in (1, 1, 2, None):
+        api.PublishEvent(name="placed", tenant_id=tenant_id)
+    assert sorted(run.tenant_id for run in api.reserve(9)) == [0, 1, 2]
+
+
 def test_a_paused_job_records_skips_which_a_backfill_makes_up_once(server, api):
     api.upsert(on_event="placed")
     start = server.clock.now

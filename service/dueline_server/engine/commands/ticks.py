@@ -1,5 +1,6 @@
 """Turns due ticks into runs and skips, for the ticker, ClaimDue and edits alike."""
 
+import copy
 import logging
 import time
 from collections.abc import Collection, Sequence
@@ -124,6 +125,10 @@ class Firing:
         """Returns the run's id."""
         span_name = "dueline.event" if from_tick else "dueline.backfill"
         traceparent = tracing.mark(span_name, job.script_name, traceparent, job.job_name)
+        if event.tenant_id is not None:
+            # The run's keys are those of its tenant, also if the job has none.
+            job = copy.copy(job)
+            job.tenant_id = event.tenant_id
         params, tick = insert_params(job, stored.revision, traceparent), event.published_at
         params = tagged(params, {"event": event.name} | ({"key": event.key} if event.key else {}))
         run_id = event_run_id(stored.job_id, event.seq, tick)
@@ -131,8 +136,6 @@ class Firing:
         self._datas.append(events.run_data(event.data, job.params_json))
         self._params.append(
             params._replace(
-                lane=params.lane._replace(tenanted=event.tenant_id is not None),
-                tenant_id=event.tenant_id,
                 spec=Spec.decode(params.spec)._replace(event_seq=event.seq).encode(),
                 run_at=firing.jittered(stored.job_id, job.jitter_ms, tick),
                 scheduled_for=tick,
