@@ -140,6 +140,23 @@ def test_a_job_hears_its_tenant_or_all_and_a_tenant_sees_only_its_own(database, 
         queued.PublishEvent(name="placed")
 
 
+def test_the_runs_that_an_event_starts_count_towards_its_publishers_quota(database, start_server):
+    server = start_server(database, auth=True)
+    root, shop = (
+        Api(server.address, create_token(database, name, "admin", **quota), server.api.channel)
+        for name, quota in {"root": {}, "shop": {"max_pending": 3}}.items()
+    )
+    for name in "ab":
+        root.upsert(name, on_event="placed")
+    shop.PublishEvent(name="placed", event_id="1")
+    with refused("RESOURCE_EXHAUSTED"):
+        shop.PublishEvent(name="placed", event_id="2")
+    assert shop.PublishEvent(name="placed", event_id="1").duplicate
+    shop.PublishEvent(name="unheard")
+    assert finish(root) == 2
+    assert len(shop.PublishEvent(name="placed", event_id="2").run_ids) == 2
+
+
 def test_events_are_filtered_paged_and_pruned(server, api):
     for name, key in [("a", "1"), ("b", "1"), ("a", "10"), ("a", "")]:
         api.PublishEvent(name=name, key=key, event_id=name + key)

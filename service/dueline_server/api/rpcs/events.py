@@ -20,6 +20,8 @@ async def publish_event(
 ) -> pb.PublishEventResponse:
     event = events.checked_event(request, principal)
     locks = [Lock(Kind.EVENT_TOPIC, event.topic)]
+    if principal.quota:
+        locks.append(Lock(Kind.QUOTA, principal.name))
     if engine.shares_database:
         # A run that was enqueued in SQL before this call must count as older than the event.
         await engine.inbox.admit_committed()

@@ -13,6 +13,7 @@ from dueline_server.domain.firing import SkippedTicks
 from dueline_server.domain.jobs import StoredJob, tenant_of
 from dueline_server.engine.commands.ticks import Firing
 from dueline_server.engine.coordination import listening
+from dueline_server.engine.coordination.quotas import QuotaRoom
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.events import listeners, published
 from dueline_server.store.events.published import EventFilter, Tick
@@ -29,7 +30,9 @@ class Listed(NamedTuple):
     woken_count: int
 
 
-def publish(tx: Transaction, new: Sequence[NewEvent]) -> list[Event | int]:
+def publish(
+    tx: Transaction, new: Sequence[NewEvent], quota_id: int | None = None
+) -> list[Event | int]:
     """Returns each event as it is stored or, for a duplicate, the seq of the earlier one."""
     stored = published.add(tx, new)
     fresh = [
@@ -40,25 +43,35 @@ def publish(tx: Transaction, new: Sequence[NewEvent]) -> list[Event | int]:
     if fresh:
         # Runs are locked before jobs, as they are when a try ends.
         listening.wake(tx, {event.topic for event, _ in fresh})
-        _tick_jobs(tx, fresh)
+        _tick_jobs(tx, fresh, quota_id)
     return stored
 
 
 def publish_one(tx: Transaction, principal: Principal, new: NewEvent) -> tuple[list[Tick], bool]:
     """Returns what the jobs did about the event, and whether it is a duplicate."""
-    [stored] = publish(tx, [new])
+    if principal.quota:
+        _check_quota(tx, principal, new)
+    [stored] = publish(tx, [new], principal.quota_id)
     seq = stored if isinstance(stored, int) else stored.seq
     return _visible(principal, published.ticks_of(tx, [seq])[seq]), isinstance(stored, int)
 
 
-def _tick_jobs(tx: Transaction, fresh: Sequence[tuple[Event, str]]) -> None:
+def _check_quota(tx: Transaction, principal: Principal, new: NewEvent) -> None:
+    """The runs that an event starts count as its publisher's."""
+    listening_jobs = jobs.lock(tx, jobs.names_listening(tx, [(new.name, new.tenant_id)]))
+    runs = sum(stored.enabled for stored in listening_jobs.values())
+    if runs and not published.is_stored(tx, new):
+        QuotaRoom(tx, [(principal, runs)]).check(principal, runs)
+
+
+def _tick_jobs(tx: Transaction, fresh: Sequence[tuple[Event, str]], quota_id: int | None) -> None:
     """Takes each event with the trace context of its publisher."""
     # A job with no tenant hears the events of every tenant.
     heard: dict[tuple[str, int | None], list[tuple[Event, str]]] = defaultdict(list)
     for event, traceparent in fresh:
         for tenant_id in {None, event.tenant_id}:
             heard[event.name, tenant_id].append((event, traceparent))
-    firing, ticks, advanced = Firing(tx), [], []
+    firing, ticks, advanced = Firing(tx, quota_id=quota_id), [], []
     for stored in jobs.lock(tx, jobs.names_listening(tx, heard)).values():
         job = stored.parsed()
         if not (own := heard.get((job.on_event, tenant_of(job)))):

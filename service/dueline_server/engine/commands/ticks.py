@@ -55,6 +55,8 @@ class Firing:
     """Gathers the runs and skips of some jobs, to store them as sets."""
 
     tx: Transaction
+    # The quota that the runs of events count towards.
+    quota_id: int | None = None
     made: list[TickRun] = field(default_factory=list)
     skipped: list[NewSkip] = field(default_factory=list)
     params_bytes: int = 0
@@ -140,6 +142,7 @@ class Firing:
                 run_at=firing.jittered(stored.job_id, job.jitter_ms, tick),
                 scheduled_for=tick,
                 from_tick=from_tick,
+                quota_id=self.quota_id,
             )
         )
         if not job.concurrency:

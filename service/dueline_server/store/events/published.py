@@ -110,6 +110,11 @@ def add(tx: Transaction, new: Sequence[NewEvent]) -> list[Event | int]:
     ]
 
 
+def is_stored(tx: Transaction, event: NewEvent) -> bool:
+    [(_, _, seq, _)] = tx.run(_EARLIER, [(event.event_id, event.topic)])
+    return seq is not None
+
+
 def load(tx: Transaction, seqs: Collection[int]) -> dict[int, Event]:
     return {event.seq: event for event in tx.run(_LOAD, seqs=seqs)} if seqs else {}
 
