@@ -246,7 +246,7 @@ def test_a_target_that_is_not_empty_is_left_as_it_is(databases):
     with_every_table_filled(source)
     create_token(target, "early", "admin")
     before = contents(target)
-    assert "is not empty: its table tokens has rows" in refusal(source, target)
+    assert "is not empty: its table audit_entries has rows" in refusal(source, target)
     assert contents(target) == before
 
 
