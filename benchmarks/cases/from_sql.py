@@ -46,13 +46,21 @@ def enqueue(lab: Lab, contender: str, system: str, runs: int, connections: int) 
 
 
 def pickup(lab: Lab, contender: str) -> Figures:
-    """As the `pickup` case, with the producer calling the function."""
+    """As the `pickup` case, with the producer calling the function, once the inbox is in use."""
     with new_trial(lab, contender) as trial:
         producer, [worker] = _producer(trial), trial.clients(1)
         worker.ask("work", capacity=10)
+        for done in (1, 2):
+            producer.ask("enqueue", runs=1)
+            wait_until(partial(_have_succeeded, trial, done), "the first runs", 0.01)
+        worker.ask("forget_starts")
         trial.settle()
         waits_ms = pickup_waits_ms(trial, producer, worker)
         return {P50: percentile(waits_ms, 50), "ms p95": percentile(waits_ms, 95)}
+
+
+def _have_succeeded(trial: Trial, runs: int) -> bool:
+    return trial.database.number(trial.ledger.count_succeeded) >= runs
 
 
 def quiet_pickup(lab: Lab, contender: str) -> Figures:

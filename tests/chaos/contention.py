@@ -96,18 +96,21 @@ class Contention:
             api.close()
 
 
-def slow_calls(calls, absences):
+def slow_calls(calls, absences, longest_s=LONGEST_CALL_S):
     """`absences` has, by server, the spans in which it or its database was made to be away."""
     for call in calls:
         away_s = sum(
             max(0, min(until, call.ended_at) - max(since, call.began_at))
             for since, until in absences[call.server]
         )
-        if (took_s := call.ended_at - call.began_at - away_s) > LONGEST_CALL_S:
+        if (took_s := call.ended_at - call.began_at - away_s) > longest_s:
             yield f"{call.method} took {took_s:.1f} s on {call.server}, with the database up"
 
 
-def violations(contention, absences, stored_ids):
+def violations(contention, absences, stored_ids, longest_call_s):
     lost = [f"{i} was acknowledged, and is gone" for i in contention.acknowledged - stored_ids]
-    found = {"slow_calls": list(slow_calls(contention.calls, absences)), "lost_keyed_runs": lost}
+    found = {
+        "slow_calls": list(slow_calls(contention.calls, absences, longest_call_s)),
+        "lost_keyed_runs": lost,
+    }
     return {rule: lines for rule, lines in found.items() if lines}

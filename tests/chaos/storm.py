@@ -61,7 +61,16 @@ class Verdict:
         }
 
 
-def storm(database, folder, *, seed, fault_count, run_count, server_module="dueline_cli"):
+def storm(
+    database,
+    folder,
+    *,
+    seed,
+    fault_count,
+    run_count,
+    server_module="dueline_cli",
+    longest_call_s=contention.LONGEST_CALL_S,
+):
     """The seed fixes the runs and the faults, but not how they interleave."""
     chance = random.Random(f"{seed} {database}")
     planned = faults.plan(database, fault_count, chance)
@@ -104,7 +113,7 @@ def storm(database, folder, *, seed, fault_count, run_count, server_module="duel
     logged = (events.get(event, []) for event in ("enqueued", "took", "finished", "answered"))
     evidence = checker.Evidence(*logged, runs, ticks, skips, pauses)
     violations = checker.violations(evidence) | workflow_checker.violations(flows)
-    violations |= contention.violations(fleet.contention, fleet.absences, contended)
+    violations |= contention.violations(fleet.contention, fleet.absences, contended, longest_call_s)
     violations |= trips.violations(events, of_trips, trip_steps)
     violations |= event_checker.violations(published)
     if problems := list(fleet.problems()):

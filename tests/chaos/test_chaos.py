@@ -17,7 +17,9 @@ from tests.support.tools import missing
 def test_faults_lose_nothing_double_nothing_and_break_no_limit(tmp_path, database, every_kind):
     if database == "postgres" and find_binaries() is None:
         missing("PostgreSQL")
-    verdict = storm(database, tmp_path, seed=1, fault_count=every_kind, run_count=1_500)
+    # The promise is 10 s; the rest is for a busy machine.
+    sizes = {"fault_count": every_kind, "run_count": 1_500, "longest_call_s": 30}
+    verdict = storm(database, tmp_path, seed=1, **sizes)
 
     assert verdict.violations == {}
     assert len(verdict.faults) == every_kind

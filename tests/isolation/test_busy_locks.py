@@ -10,9 +10,11 @@ import psycopg
 import pytest
 
 from dueline.v1.service_pb2 import CancelRunRequest, EnqueueRequest, ReportResultRequest
+from dueline_server.api import routes
 from dueline_server.engine.writer import writer
 from tests.support.calls import CALL_TIMEOUT_S, refused, result
 from tests.support.link import Link
+from tests.support.probes import code_of
 from tests.support.rows import execute
 from tests.support.tools import eventually
 
@@ -47,6 +49,11 @@ def rows_locked(db, table):
         yield
 
 
+def be_patient(monkeypatch):
+    for module in (routes, writer):
+        monkeypatch.setattr(module, "_DEADLINE_S", CALL_TIMEOUT_S)
+
+
 def start_enqueue(api, **fields):
     request = EnqueueRequest(runs=[{"job_type": "work", **fields}])
     return api.stub.Enqueue.future(request, CALL_TIMEOUT_S)
@@ -54,7 +61,7 @@ def start_enqueue(api, **fields):
 
 @pytest.mark.parametrize("table", KEYED)
 def test_a_stuck_key_holds_up_only_its_own_calls(postgres_db, api, halvings, monkeypatch, table):
-    monkeypatch.setattr(writer, "_DEADLINE_S", CALL_TIMEOUT_S)
+    be_patient(monkeypatch)
     api.enqueue(**KEYED[table])
     with rows_locked(postgres_db, table):
         stuck = []
@@ -86,7 +93,7 @@ def test_a_result_on_a_stuck_key_is_stored_and_its_slot_passed_on_later(
 
 
 def test_results_for_a_stuck_run_hold_up_no_others(postgres_db, api, halvings, monkeypatch):
-    monkeypatch.setattr(writer, "_DEADLINE_S", CALL_TIMEOUT_S)
+    be_patient(monkeypatch)
     api.enqueue()
     [held] = api.reserve()
     request = ReportResultRequest(results=[result(held)])
@@ -103,7 +110,7 @@ def test_results_for_a_stuck_run_hold_up_no_others(postgres_db, api, halvings, m
 def test_a_cancel_and_a_run_from_sql_wait_for_their_own_locks(
     postgres_db, server, api, halvings, monkeypatch
 ):
-    monkeypatch.setattr(writer, "_DEADLINE_S", CALL_TIMEOUT_S)
+    be_patient(monkeypatch)
     run_id = api.enqueue(**KEYED["debounce_keys"])
     options = json.dumps({"debounce": {"key": "stuck", "wait_ms": 1_000}})
     with rows_locked(postgres_db, "debounce_keys"), rows_locked(postgres_db, "run_states"):
@@ -127,6 +134,17 @@ def test_a_call_that_waits_too_long_is_told_for_which_key(postgres_db, server, m
             server.api.enqueue(**KEYED["limits"])
     assert server.engine.writer.trouble is None
     assert len(server.api.all_runs()) == 1
+
+
+def test_a_whole_call_has_a_deadline_besides_its_wait(postgres_db, api, monkeypatch):
+    run_id = api.enqueue(**KEYED["limits"])
+    monkeypatch.setattr(routes, "_DEADLINE_S", 0.2)
+    with rows_locked(postgres_db, "limits"), refused("UNAVAILABLE", "it is too slow"):
+        api.enqueue(**KEYED["limits"])
+    monkeypatch.setattr(routes, "_DEADLINE_S", 0)
+    eventually(lambda: code_of(api.GetRun, run_id=run_id) == "UNAVAILABLE")
+    api.CancelRuns(queue="default")
+    assert api.GetRun(run_id=run_id, wait_ms=20_000).status.HasField("finished_at")
 
 
 def test_a_unique_key_that_another_server_is_storing_is_waited_for(

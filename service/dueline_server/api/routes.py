@@ -1,5 +1,6 @@
 """Every RPC with its handler and the roles that may call it. One not listed here is not served."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Collection
 from functools import partial
 from typing import Any, NamedTuple
@@ -37,10 +38,15 @@ from dueline_server.api.statuses import Context, abort
 from dueline_server.api.streams.subscription import Subscription
 from dueline_server.domain.access import Principal, Role
 from dueline_server.domain.audit import Effect
-from dueline_server.domain.errors import Invalid
+from dueline_server.domain.errors import Invalid, Unavailable
+from dueline_server.domain.limits import MAX_WAIT_MS
 from dueline_server.engine.engine import Engine
 
 SERVICE = service_pb2.DESCRIPTOR.services_by_name["SchedulerService"]
+
+# For a whole call, besides any wait that it asks for. Each of its steps has a shorter deadline, but
+# a call may take several.
+_DEADLINE_S = 9.25
 
 # An admin may call everything.
 ADMINS: Collection[Role] = ()
@@ -135,6 +141,10 @@ class UnaryMethod:
         self.request_kind: type[Message] = getattr(service_pb2, f"{name}Request")
         level = SERVICE.methods_by_name[name].GetOptions().idempotency_level
         self.is_query = level == MethodOptions.NO_SIDE_EFFECTS
+        # A search has its caller's time limit, and a change to many runs goes on until it is done.
+        fields = self.request_kind.DESCRIPTOR.fields_by_name
+        is_bulk = self.route.waits and "wait_ms" not in fields
+        self._has_deadline = not (is_bulk or "time_limit_ms" in fields)
         self._engine = engine
         self._guard = guard
         until_ready = engine.writer.until_uncrowded if self.route.floods else None
@@ -159,19 +169,26 @@ class UnaryMethod:
         decode: Callable[[bytes], Awaitable[Message]],
     ) -> Message:
         """Receives the request of a call that has been admitted, and handles it."""
-        guard, route = self._guard, self.route
         request = await self._reader.read(call, receive, decode)
-        # A query keeps its turn until its reply is read, so that unread replies do not pile up.
         wait_ms: int = getattr(request, "wait_ms", 0)
-        if not self.is_query or wait_ms:
+        # A query keeps its turn until its reply is read, so that unread replies do not pile up.
+        keeps_turn = self.is_query and not wait_ms
+        if not keeps_turn:
             call.end_turn()
-        elif call.token is not None:
-            async with turn_to_query(call, self.name):
-                return await route.handle(self._engine, principal, request)
-        if not (route.waits and guard.enabled):
-            return await route.handle(self._engine, principal, request)
-        async with guard.until_revoked(authorization):
-            return await route.handle(self._engine, principal, request)
+        allowed_s = _DEADLINE_S + min(max(wait_ms, 0), MAX_WAIT_MS) / 1_000
+        try:
+            async with asyncio.timeout(allowed_s if self._has_deadline else None) as deadline:
+                if keeps_turn and call.token is not None:
+                    async with turn_to_query(call, self.name):
+                        return await self.route.handle(self._engine, principal, request)
+                if self.route.waits and self._guard.enabled:
+                    async with self._guard.until_revoked(authorization):
+                        return await self.route.handle(self._engine, principal, request)
+                return await self.route.handle(self._engine, principal, request)
+        except TimeoutError:
+            if not deadline.expired():
+                raise
+            raise Unavailable("storage is unavailable: it is too slow; try again shortly") from None
 
     async def from_protobuf(self, data: bytes) -> Message:
         return decode_protobuf(self.request_kind, data)

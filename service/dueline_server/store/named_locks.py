@@ -50,6 +50,10 @@ def of_run(run_id: str) -> list[Lock]:
     return [Lock(Kind.RUN, run_id)]
 
 
+def of_job(name: str) -> list[Lock]:
+    return [Lock(Kind.JOB, name)]
+
+
 def _busy_rows(key: sa.Column[Any], is_named: Any = None) -> Statement[tuple[str]]:
     """Locks the named rows that are free, and selects the names of the others."""
     stored = sa.select(key).where(in_list(key, "names") if is_named is None else is_named)

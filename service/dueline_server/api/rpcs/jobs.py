@@ -17,6 +17,7 @@ from dueline_server.engine.commands.sync import Sync
 from dueline_server.engine.engine import Engine
 from dueline_server.engine.maintenance.ticker import ALL_PARTITIONS, MAX_JOBS_PER_CLAIM
 from dueline_server.store.db.transaction import Transaction
+from dueline_server.store.named_locks import of_job
 from dueline_server.store.schedules import jobs, revisions, skips
 
 _DEFAULT_CLAIM_LIMIT = 100
@@ -104,7 +105,9 @@ async def delete_job(
     engine: Engine, principal: Principal, request: pb.DeleteJobRequest
 ) -> pb.DeleteJobResponse:
     name = checked_job_name(request.job_name)
-    stored = await engine.storage.change(lambda tx: commands.delete(tx, principal, name))
+    stored = await engine.storage.change(
+        lambda tx: commands.delete(tx, principal, name), locks=of_job(name)
+    )
     return pb.DeleteJobResponse(job=job_message(stored))
 
 
@@ -125,7 +128,9 @@ async def _set_enabled(
 ) -> job_pb2.Job:
     checked_job_name(name)
     return job_message(
-        await engine.storage.change(lambda tx: commands.set_enabled(tx, principal, name, enabled))
+        await engine.storage.change(
+            lambda tx: commands.set_enabled(tx, principal, name, enabled), locks=of_job(name)
+        )
     )
 
 
@@ -218,6 +223,7 @@ async def run_now(
     loaded = await engine.storage.change(
         lambda tx: commands.run_now(tx, principal, name, params, traceparent, run_id),
         size=request.ByteSize(),
+        locks=of_job(name),
     )
     return pb.RunNowResponse(status=status_message(loaded))
 
@@ -234,7 +240,9 @@ async def backfill(
         raise Invalid("end", "must not be before start")
     kept_us = None if request.force else engine.retention.of_every_run_us
     run_ids = await engine.storage.change(
-        lambda tx: commands.backfill(tx, principal, name, start, end, kept_us), size=limits.MIB
+        lambda tx: commands.backfill(tx, principal, name, start, end, kept_us),
+        size=limits.MIB,
+        locks=of_job(name),
     )
     return pb.BackfillResponse(run_ids=run_ids)
 
