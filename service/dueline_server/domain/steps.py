@@ -248,6 +248,8 @@ def after_result(
     if result.outcome == tries.FAILED and run.attempts < run.current_retries.max_retries:
         return step._replace(started_at=started_at) if step.arguments else stored
     state = _STATE_OF_OUTCOME[result.outcome]
+    # A step that started with no arguments takes those of its outcome, which describe its value.
+    step = step._replace(arguments=step.arguments or call.arguments)
     return ended(step, state, call, now, started_at=started_at, value=result.value)
 
 

@@ -53,6 +53,7 @@ _CHANGING = (
     "finish_order",
     "started_after",
     "has_undo",
+    "arguments",
 )
 _changed = _rows_of("position", *_CHANGING)
 _UPDATE: Statement[Row] = Statement(
