@@ -40,6 +40,9 @@ func (r *Run) EnqueueChild(ctx context.Context, key string, child NewRun) (Enque
 		IsDetached: caller.beside != "", Epoch: r.checkpointDigest() + caller.beside,
 		StartedAfter: r.ledger.order.answered(),
 	}
+	if caller.step.isUndo() {
+		request.StepNumber = -request.StepNumber
+	}
 	if key != "" {
 		request.Key = &key
 	} else {
@@ -50,6 +53,9 @@ func (r *Run) EnqueueChild(ctx context.Context, key string, child NewRun) (Enque
 	})
 	if mismatch := response.GetMismatch(); mismatch != "" {
 		return Enqueued{}, r.ledger.endWith(Permanent(errors.New(mismatch)))
+	}
+	if r.undoing != nil && err == nil && response.GetId() == "" {
+		return Enqueued{}, r.stopReplay()
 	}
 	return Enqueued{response.GetId(), response.GetDuplicate()}, err
 }

@@ -16,6 +16,7 @@ type stepCall struct {
 	run     *Run
 	id      stepID
 	keyPath string
+	options stepOptions
 	series  *series
 	// What an earlier try stored for it, or nil.
 	stored   *pb.Step
@@ -52,7 +53,7 @@ type ledger struct {
 }
 
 // begin matches a call with the history and puts it in flight, until [ledger.finish].
-func (l *ledger) begin(run *Run, name stepName, item string, isNested bool) (*stepCall, error) {
+func (l *ledger) begin(run *Run, name stepName, options stepOptions, isNested bool) (*stepCall, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.ending != nil {
@@ -67,13 +68,11 @@ func (l *ledger) begin(run *Run, name stepName, item string, isNested bool) (*st
 	if l.series[name] == nil {
 		l.series[name] = &series{calls: map[string]int32{}}
 	}
-	call := &stepCall{
-		run: run, series: l.series[name], calledAt: time.Now(), startedAfter: l.order.answered(),
-		mayBeFirst: make(chan struct{}, 1), done: make(chan struct{}),
-	}
-	err := l.misuse(name, item, isNested)
+	call := l.newCall(run, options)
+	call.series = l.series[name]
+	err := l.misuse(name, options, isNested)
 	if err == nil {
-		call.id, call.keyPath, err = call.series.match(name, item, &l.history)
+		call.id, call.keyPath, err = call.series.match(name, options.item, &l.history)
 	}
 	if l.ending = Permanent(err); err != nil {
 		return nil, l.ending
@@ -86,14 +85,34 @@ func (l *ledger) begin(run *Run, name stepName, item string, isNested bool) (*st
 	return call, nil
 }
 
-func (l *ledger) misuse(name stepName, item string, isNested bool) error {
+func (l *ledger) newCall(run *Run, options stepOptions) *stepCall {
+	return &stepCall{
+		run: run, options: options, calledAt: time.Now(), startedAfter: l.order.answered(),
+		mayBeFirst: make(chan struct{}, 1), done: make(chan struct{}),
+	}
+}
+
+// putInFlight takes the place of [ledger.begin] for a call that the SDK makes by itself.
+func (l *ledger) putInFlight(call *stepCall) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.inFlight[call] = true
+}
+
+func (l *ledger) misuse(name stepName, options stepOptions, isNested bool) error {
 	if name.name == "" || !utf8.ValidString(name.name) {
 		return fmt.Errorf("a step or a wait needs a name in UTF-8, but got %q", name.name)
 	}
 	if isNested {
 		return fmt.Errorf("%q is called inside a step, which later tries skip; call it from the handler itself", name.name)
 	}
-	isMatchedByOrder := l.history.isLegacy && item == "" && l.series[name].calls[""] > 0
+	if name.isWait() && options.hasStepOnly() {
+		return fmt.Errorf("the wait %q can have no Undo, StepRetryPolicy or StepTimeout", name.name)
+	}
+	if options.timeout != nil && *options.timeout < 0 {
+		return fmt.Errorf("the StepTimeout of %q must not be negative, but is %v", name.name, *options.timeout)
+	}
+	isMatchedByOrder := l.history.isLegacy && options.item == "" && l.series[name].calls[""] > 0
 	if !name.isWait() && !isMatchedByOrder {
 		return nil
 	}

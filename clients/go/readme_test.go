@@ -49,6 +49,24 @@ func payAll(ctx context.Context, run *dueline.Run, owed map[string]int) (int, er
 	return len(owed), nil
 }
 
+func order(ctx context.Context, run *dueline.Run, amount int) (string, error) {
+	charge := func(ctx context.Context) (string, error) { return pay(amount, dueline.StepKey(ctx)) }
+	receipt, err := dueline.Step(ctx, run, "charge", charge, dueline.Undo(refund), dueline.StepTimeout(time.Minute))
+	if err != nil {
+		return "", err
+	}
+	return receipt, run.Wait(ctx, "cool off", time.Hour)
+}
+
+func refund(context.Context, string) error { return nil }
+
+func TestOrder(t *testing.T) {
+	steps := duelinetest.Call(t, order, 120, duelinetest.Options{CancelAt: "cool off"}).Steps
+	if last := steps[len(steps)-1]; last.GetKind() != pb.StepKind_STEP_KIND_UNDO || last.GetState() != pb.StepState_STEP_STATE_SUCCEEDED {
+		t.Errorf("got %v", steps)
+	}
+}
+
 func TestExpense(t *testing.T) {
 	approval := duelinetest.Options{Signals: map[string][]any{"decision": {true}}}
 	if trial := duelinetest.Call(t, expense, 120, approval); !strings.HasPrefix(trial.Result, "paid 120") {

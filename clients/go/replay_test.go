@@ -161,6 +161,7 @@ func (s stage) testItems(t *testing.T) {
 			runID := s.enqueue(t)
 			s.storeAsFirstRelease(t, "pay", `{"Old":1}`, `{"Old":2}`)
 			effects, err := s.play(t, runID, func(ctx context.Context, run *dueline.Run, try int, log *effectLog) error {
+				run.Payload().IsLegacy = true // Otherwise only the database's upgrade sets it.
 				for _, user := range []string{"a", "b", "c", "d"} {
 					var options []dueline.StepOption
 					if hasItems {
@@ -183,6 +184,17 @@ func (s stage) testItems(t *testing.T) {
 	if len(keysOfThird) != 2 {
 		t.Error("the step that may have been running at the upgrade got a new key")
 	}
+
+	t.Run("a repeat runs again only from the given call", func(t *testing.T) {
+		payAll := func(ctx context.Context, run *dueline.Run, _ int, log *effectLog) error {
+			return errors.Join(log.step(ctx, run, "pay", "a", dueline.Item("a")), log.step(ctx, run, "pay", "b", dueline.Item("b")))
+		}
+		first := s.expect(t, payAll, "a", "b")
+		repeat := must(s.client.RepeatRun(s.ctx, first, "pay", dueline.Item("b")))(t)
+		if effects, err := s.play(t, repeat.GetId(), payAll); err != nil || !slices.Equal(effects, []string{"b"}) || repeat.GetRepeatOf() != first {
+			t.Errorf("got %q and %v from %v", effects, err, repeat)
+		}
+	})
 
 	t.Run("a step that the next try does not claim earns no fresh retries", func(t *testing.T) {
 		effects, err := s.play(t, s.enqueue(t), func(ctx context.Context, run *dueline.Run, try int, log *effectLog) error {

@@ -33,8 +33,7 @@ type Run struct {
 	// It is nil for a handler that runs offline.
 	state     *workerState
 	log       *slog.Logger
-	ctx       context.Context
-	stop      context.CancelCauseFunc
+	ctx       *tryContext
 	startedAt time.Time
 	// The checkpoint as the handler last read or saved it; nil until it does either.
 	checkpoint atomic.Pointer[[]byte]
@@ -48,9 +47,13 @@ type Run struct {
 	abandoned       abandonedSteps
 	children        childCounts
 	hasFreshRetries atomic.Bool
+	// It is nil unless this try is to undo the run's steps.
+	undoing *undoing
 	// Only duelinetest sets it. It says whether to end the try after a step that was just stored.
 	replaysAfterStep func() bool
 }
+
+func (r *Run) stop(cause error) { r.ctx.stop(cause) }
 
 // ID is the same through all tries: use it to make the handler's effects idempotent.
 func (r *Run) ID() string { return r.payload.GetId() }

@@ -47,11 +47,9 @@ func (r *runner) start(payloads []*pb.JobPayload) {
 
 func (r *runner) newRun(payload *pb.JobPayload) *Run {
 	run := &Run{payload: payload, client: r.client, state: r.state, log: r.log, outputs: r.outputs, startedAt: time.Now()}
-	run.ctx, run.stop = context.WithCancelCause(r.base)
-	if timeoutMs := payload.GetTimeoutMs(); timeoutMs > 0 {
-		ctx, stopTimer := context.WithTimeoutCause(run.ctx, time.Duration(timeoutMs)*time.Millisecond, ErrTimedOut)
-		stop := run.stop
-		run.ctx, run.stop = ctx, func(cause error) { stop(cause); stopTimer() }
+	run.ctx = newTryContext(r.base, time.Duration(payload.GetTimeoutMs())*time.Millisecond)
+	if payload.GetUndoing() {
+		run.undoing = &undoing{ended: make(chan struct{})}
 	}
 	return run
 }

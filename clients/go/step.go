@@ -32,23 +32,24 @@ func Step[T any](ctx context.Context, run *Run, name string, function func(ctx c
 		return zero, err
 	}
 	defer run.ledger.finish(call)
-	step := call.stored
-	if call.hasEnded() {
-		err = call.replay(ctx)
-	} else {
-		step, err = call.perform(ctx, func(ctx context.Context) (any, error) {
-			value, err := function(ctx)
-			return &value, err
-		})
+	undo, err := undoOf[T](call)
+	if err != nil {
+		return zero, run.ledger.endWith(err)
 	}
+	step, err := call.outcome(ctx, undo, func(ctx context.Context) (any, error) {
+		value, err := function(ctx)
+		return &value, err
+	})
 	switch {
 	case err != nil:
 		return zero, err
 	case step.GetState() == pb.StepState_STEP_STATE_FAILED:
 		return zero, newStepError(step)
 	}
-	return decodeStored[T](run, step.GetValueJson(), fmt.Sprintf("the stored value of step %q", name))
+	return decodeStored[T](run, step.GetValueJson(), storedValueOf(call.id))
 }
+
+func storedValueOf(step stepID) string { return fmt.Sprintf("the stored value of step %q", step.name) }
 
 // StepKey is a UUID that is the same whenever a step runs, for use as an idempotency key. It panics
 // unless ctx derives from the one that [Step] gave its function.
@@ -74,7 +75,24 @@ func (r *Run) stepOf(ctx context.Context) *stepCall {
 func (r *Run) begin(ctx context.Context, name stepName, options []StepOption) (*stepCall, error) {
 	r.loadHistory()
 	r.storeAbandoned()
-	return r.ledger.begin(r, name, collectOptions(options).item, r.stepOf(ctx) != nil || isOnStackOfStep())
+	return r.ledger.begin(r, name, collectOptions(options), r.stepOf(ctx) != nil || isOnStackOfStep())
+}
+
+// outcome returns the step as stored, by an earlier try or just now.
+func (c *stepCall) outcome(ctx context.Context, undo storedUndo, function stepFunction) (*pb.Step, error) {
+	undoing := c.run.undoing
+	if undoing != nil {
+		if err := undoing.reach(reachedStep{ctx, c, function, undo}); err != nil {
+			return nil, err
+		}
+	}
+	switch {
+	case c.hasEnded():
+		return c.stored, c.replay(ctx)
+	case undoing != nil:
+		return nil, c.run.stopReplay()
+	}
+	return c.perform(ctx, function)
 }
 
 // replay returns when a step that has ended may give its stored outcome.
@@ -93,8 +111,17 @@ type stepFunction func(ctx context.Context) (any, error)
 // perform runs a step's function, and returns the step as stored.
 func (c *stepCall) perform(ctx context.Context, function stepFunction) (*pb.Step, error) {
 	run, ledger := c.run, &c.run.ledger
+	if c.options.undo != nil {
+		run.ctx.holdCancel()
+		defer run.ctx.releaseCancel()
+	}
 	if cause := context.Cause(run.ctx); cause != nil {
 		return nil, ledger.endWith(cause)
+	}
+	if c.options.hasStepOnly() {
+		if _, err := c.store(&pb.StoreStepRequest{IsStart: true}); err != nil {
+			return nil, ledger.endWith(err)
+		}
 	}
 	value, failure := c.callFunction(ctx, function)
 	request := &pb.StoreStepRequest{DurationMs: time.Since(c.calledAt).Milliseconds()}

@@ -13,12 +13,14 @@ import (
 // loadHistory reads what earlier tries stored, on its first call. If it cannot, it ends the try.
 func (r *Run) loadHistory() *history {
 	r.ledger.loading.Do(func() {
+		var steps []*pb.Step
+		var err error
 		if r.payload.GetStepCount() > 0 {
-			steps, err := r.listSteps()
-			r.ledger.history = newHistory(steps)
-			r.ledger.order.startAfter(r.ledger.history.highestOrder)
-			_ = r.ledger.endWith(err)
+			steps, err = r.listSteps()
 		}
+		r.ledger.history = newHistory(steps, r.payload.GetIsLegacy())
+		r.ledger.order.startAfter(r.ledger.history.highestOrder)
+		_ = r.ledger.endWith(err)
 	})
 	return &r.ledger.history
 }
@@ -36,21 +38,38 @@ func (r *Run) listSteps() (steps []*pb.Step, err error) {
 	}
 }
 
-// store queues the call for its answer, and stores its outcome. It returns no step for a failure with
-// a retry left. It outlasts the handler's context, since work that is done should be kept.
+// store queues the call for its answer, and stores its outcome; or it stores that the call starts.
+// It returns no step for a failure with a retry left.
+// It outlasts the handler's context, since work that is done should be kept.
 func (c *stepCall) store(request *pb.StoreStepRequest) (*pb.Step, error) {
 	run, ctx := c.run, context.WithoutCancel(c.run.ctx)
-	run.ledger.order.join(c)
+	if !request.IsStart {
+		run.ledger.order.join(c)
+	}
+	c.setOptions(request)
 	request.RunId, request.LeaseToken = run.ID(), run.payload.GetLeaseToken()
 	request.Name, request.Item, request.Number = c.id.name, c.id.item, c.id.number
-	request.FinishOrder, request.StartedAfter, request.KeepAttempts = c.finishOrder, &c.startedAfter, run.ledger.keepsAttempts()
+	request.FinishOrder, request.StartedAfter, request.KeepAttempts = c.finishOrder, &c.startedAfter, run.undoing == nil && run.ledger.keepsAttempts()
 	response, err := whileHeld(ctx, run, func() (*pb.StoreStepResponse, error) {
 		return run.storeStep(ctx, request)
 	})
-	if response.GetStep() != nil && !request.KeepAttempts {
+	if response.GetStep() != nil && !request.KeepAttempts && !request.IsStart {
 		run.hasFreshRetries.Store(true)
 	}
 	return response.GetStep(), unstorable(c.id, err)
+}
+
+// setOptions puts the step's options in the request, and moves the try's own deadline to match.
+func (c *stepCall) setOptions(request *pb.StoreStepRequest) {
+	request.IsUndo, request.RetryPolicy = c.id.isUndo(), c.options.retryPolicy
+	request.HasUndo = c.options.undo != nil && !request.IsUndo
+	switch {
+	case c.options.timeout == nil && c.run.undoing == nil:
+	case request.IsStart:
+		request.TryTimeoutMs = new(milliseconds(c.run.ctx.beginTimedStep(c.id, c.options.timeout)))
+	default:
+		request.TryTimeoutMs = new(milliseconds(c.run.ctx.endTimedStep(c.id)))
+	}
 }
 
 // startWait queues the call for its answer, and stores the wait unless it is stored.

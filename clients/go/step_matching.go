@@ -20,32 +20,45 @@ type stepName struct {
 	name string
 }
 
-func (n stepName) isWait() bool { return n.kind != pb.StepKind_STEP_KIND_FUNCTION }
+func (n stepName) isWait() bool {
+	return n.kind != pb.StepKind_STEP_KIND_FUNCTION && !n.isUndo()
+}
+
+func (n stepName) isUndo() bool { return n.kind == pb.StepKind_STEP_KIND_UNDO }
 
 func idOf(step *pb.Step) stepID {
 	return stepID{stepName{step.GetKind(), step.GetName()}, step.GetItem(), step.GetNumber()}
 }
 
-// A history is the steps and waits that earlier tries stored. It does not change once it is read.
+// A history is the steps and waits that earlier tries stored.
 type history struct {
 	steps map[stepID]*pb.Step
-	// The names that have a stored step with an item.
-	hasItems map[stepName]bool
+	// The steps that have an undo, may have taken effect, and are not undone.
+	toBeUndone map[stepID]bool
 	// The step that was stored last, not counting those that have only started.
 	last         *pb.Step
 	highestOrder int32
 	// The run was under way before version 0.2, and keeps the matching and decoding that it had.
 	isLegacy bool
+	// Nothing has been stored since the upgrade, and no new call with an item has been made.
+	isAsUpgraded bool
 }
 
-func newHistory(steps []*pb.Step) history {
-	h := history{steps: map[stepID]*pb.Step{}, hasItems: map[stepName]bool{}}
+func newHistory(steps []*pb.Step, isLegacy bool) history {
+	h := history{steps: map[stepID]*pb.Step{}, toBeUndone: map[stepID]bool{}, isLegacy: isLegacy, isAsUpgraded: isLegacy}
 	for _, step := range steps {
 		id := idOf(step)
 		h.steps[id] = step
-		h.hasItems[id.stepName] = h.hasItems[id.stepName] || id.item != ""
+		if step.GetHasUndo() && step.GetState() != pb.StepState_STEP_STATE_FAILED {
+			h.toBeUndone[id] = true
+		} else if id.isUndo() && step.GetState() == pb.StepState_STEP_STATE_SUCCEEDED {
+			id.kind = pb.StepKind_STEP_KIND_FUNCTION
+			delete(h.toBeUndone, id)
+		}
 		h.highestOrder = max(h.highestOrder, step.GetFinishOrder())
+		// A worker of version 0.1 may have started the run after the server was upgraded.
 		h.isLegacy = h.isLegacy || step.GetIsLegacy()
+		h.isAsUpgraded = h.isAsUpgraded && step.GetIsLegacy()
 		if step.GetState() != pb.StepState_STEP_STATE_STARTED {
 			h.last = step
 		}
@@ -85,9 +98,9 @@ func (s *series) match(name stepName, item string, stored *history) (id stepID, 
 		if stored.steps[claimed] != nil {
 			return claimed, numberedKeyPath(claimed), nil
 		}
-		// The call after the last stored one may have been running at the upgrade, with the old key.
-		isNext := s.unmatched == 1 || stored.steps[stepID{name, "", s.unmatched - 1}] != nil
-		if stored.isLegacy && isNext && !stored.hasItems[name] {
+		if stored.isAsUpgraded {
+			// Version 0.1 may have had this call in flight, and given out its key.
+			stored.isAsUpgraded = false
 			return id, numberedKeyPath(claimed), nil
 		}
 	}

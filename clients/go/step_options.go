@@ -1,6 +1,7 @@
 package dueline
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -9,6 +10,10 @@ import (
 	"time"
 	"unicode"
 	"unicode/utf8"
+
+	"google.golang.org/protobuf/proto"
+
+	pb "dueline/gen/dueline/v1"
 )
 
 const maxItemRunes = 200
@@ -19,6 +24,36 @@ type StepOption func(*stepOptions)
 type stepOptions struct {
 	item     string
 	lookBack time.Duration
+	// It is a func(context.Context, T) error, where T should be the type of the step's value.
+	undo        any
+	retryPolicy *pb.RetryPolicy
+	timeout     *time.Duration
+}
+
+// hasStepOnly says whether any option is set that a wait cannot have. Such a step is stored before
+// its function runs.
+func (o stepOptions) hasStepOnly() bool {
+	return o.undo != nil || o.retryPolicy != nil || o.timeout != nil
+}
+
+// Undo gives a step a function that is called with the step's value if the run is cancelled or fails
+// for good. Steps are undone last first. Each undo is a step itself, with retries and a [StepKey] of
+// its own.
+//
+// A cancel lets such a step finish. If its outcome is unknown, it runs again before it is undone.
+func Undo[T any](undo func(ctx context.Context, value T) error) StepOption {
+	return func(options *stepOptions) { options.undo = undo }
+}
+
+// StepRetryPolicy replaces each field of the run's policy that it sets, for a step and its undo.
+func StepRetryPolicy(policy *pb.RetryPolicy) StepOption {
+	policy = proto.CloneOf(policy)
+	return func(options *stepOptions) { options.retryPolicy = policy }
+}
+
+// StepTimeout replaces the run's timeout while a step or its undo runs. 0 means none.
+func StepTimeout(timeout time.Duration) StepOption {
+	return func(options *stepOptions) { options.timeout = &timeout }
 }
 
 // Item says what a call works on, such as a user's id. A later try matches the call by its name and

@@ -72,6 +72,8 @@ func (c *stepCall) wait(describe describeWait, fetch func(*pb.Step) error) (step
 	ledger := &c.run.ledger
 	if step = c.stored; c.hasEnded() {
 		ledger.order.join(c)
+	} else if c.run.undoing != nil {
+		err = c.run.stopReplay()
 	} else {
 		step, err = c.askIfOver(describe)
 	}

@@ -95,7 +95,7 @@ func (s *workerState) finish(run *Run, result *pb.RunResult) bool {
 	delete(s.overrunning, token)
 	if wasHeld && result != nil {
 		s.queueResult(result)
-	} else if wasOverrunning || wasHeld && run.payload.GetTimeoutMs() > 0 {
+	} else if wasOverrunning || wasHeld && run.ctx.hasTimeout() {
 		// This tells the server that the handler has stopped, so that it frees the key.
 		s.queueResult(&pb.RunResult{RunId: run.ID(), LeaseToken: token, Outcome: pb.Outcome_OUTCOME_TIMED_OUT})
 	}
@@ -125,7 +125,7 @@ func (s *workerState) dropLease(token string) *Run {
 	defer s.mu.Unlock()
 	run := s.held[token]
 	delete(s.held, token)
-	if run != nil && run.payload.GetTimeoutMs() > 0 {
+	if run != nil && run.ctx.hasTimeout() {
 		s.overrunning[token] = run
 	}
 	if token == barrier.GetLeaseToken() {

@@ -40,6 +40,9 @@ type Options struct {
 	NoRetries bool
 	// Cancelled makes the handler find that it has been told to stop.
 	Cancelled bool
+	// CancelAt cancels the run in the wait, or just after the step, of this name. Then, as when it
+	// fails for good, its steps are undone.
+	CancelAt string
 	// NoReplay calls the handler again only after a wait, and not after each step.
 	NoReplay bool
 	// Payload sets fields of the try, such as its Id, Attempts, TenantId or Checkpoint.
@@ -70,6 +73,11 @@ type Trial[R any] struct {
 	Log string
 	// Progress is the last that it reported.
 	Progress *pb.Progress
+}
+
+func (t *Trial[R]) endWith(result *pb.RunResult, failure error) {
+	t.Outcome, t.Err, t.Info = result.GetOutcome(), failure, result.GetInfo()
+	t.Delay = time.Duration(result.GetDelayMs()) * time.Millisecond
 }
 
 // A Child is a run that the handler added.
@@ -115,23 +123,39 @@ func runToEnd[R any](t testing.TB, worker *dueline.Worker, data any, options Opt
 	server := newServer(newPayload(t, data, options), options)
 	replays := 0
 	try := offline.Try{Worker: worker, Server: server, IsCancelled: options.Cancelled, ReplaysAfterStep: func() bool {
+		if server.isCancelDue() {
+			return true
+		}
 		if options.NoReplay || replays == maxReplaysAfterSteps {
 			return false
 		}
 		replays++
 		return true
 	}}
-	for resumptions := 0; resumptions <= maxResumptions+replays; resumptions++ {
+	runTry := func() (*pb.RunResult, error) {
 		try.Payload = server.nextTry()
 		result, failure := offline.Run(t.Context(), try)
-		trial.Outcome, trial.Err, trial.Info = result.GetOutcome(), failure, result.GetInfo()
-		trial.Delay = time.Duration(result.GetDelayMs()) * time.Millisecond
 		trial.Log += string(result.GetOutput().GetLog())
 		if progress := result.GetOutput().GetProgress(); progress != nil {
 			trial.Progress = progress
 		}
+		return result, failure
+	}
+	for resumptions := 0; resumptions <= maxResumptions+replays; resumptions++ {
+		if trial.endWith(runTry()); server.isCancelDue() {
+			trial.endWith(&pb.RunResult{Outcome: pb.Outcome_OUTCOME_CANCELLED}, nil)
+		}
 		if trial.Outcome != pb.Outcome_OUTCOME_SUSPENDED {
 			break
+		}
+	}
+	if server.beginUndoing(trial.Outcome) {
+		try.IsCancelled = false
+		result, failure := runTry()
+		if unreached := server.leftUndone(); unreached != nil && failure != nil {
+			trial.endWith(result, failure)
+		} else if unreached != nil {
+			trial.endWith(&pb.RunResult{Outcome: pb.Outcome_OUTCOME_FAILED_PERMANENTLY, Info: unreached.Error()}, unreached)
 		}
 	}
 	if server.badOption != nil {

@@ -1,6 +1,7 @@
 package duelinetest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,6 +41,8 @@ type server struct {
 	waited       time.Duration
 	// It says what is wrong with the options, which fails the test and not the run.
 	badOption error
+	// It is the limit of the step that has last failed, if that has a retry policy.
+	stepMaxRetries *int32
 }
 
 type stepID struct {
@@ -65,7 +68,7 @@ func newServer(run *pb.JobPayload, options Options) *server {
 func (s *server) nextTry() *pb.JobPayload {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.run.StepCount = int32(len(s.steps))
+	s.run.StepCount, s.stepMaxRetries = int32(len(s.steps)), nil
 	s.matcher.startTry()
 	return proto.CloneOf(s.run)
 }
@@ -89,17 +92,34 @@ var stateOfOutcome = map[pb.Outcome]pb.StepState{
 func (s *server) StoreStep(_ context.Context, request *pb.StoreStepRequest, _ ...grpc.CallOption) (*pb.StoreStepResponse, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if request.GetOutcome() == pb.Outcome_OUTCOME_FAILED && s.run.GetAttempts() < s.run.GetMaxRetries() {
-		return &pb.StoreStepResponse{}, nil
+	if request.GetOutcome() == pb.Outcome_OUTCOME_FAILED {
+		if s.stepMaxRetries = cmp.Or(request.GetRetryPolicy(), &pb.RetryPolicy{}).MaxRetries; s.hasRetryLeft() {
+			return &pb.StoreStepResponse{}, nil
+		}
 	}
 	id := stepID{pb.StepKind_STEP_KIND_FUNCTION, request.GetName(), request.GetItem(), request.GetNumber()}
+	if request.GetIsUndo() {
+		id.kind = pb.StepKind_STEP_KIND_UNDO
+	}
 	step := s.stepsByID[id]
 	if step == nil {
-		step = s.addStep(id, request.GetArgumentsJson(), request.GetKeepAttempts())
+		step = s.addStep(id, request.GetArgumentsJson(), true)
 	}
+	if step.HasUndo = request.GetHasUndo(); request.GetIsStart() {
+		step.State = pb.StepState_STEP_STATE_STARTED
+		return &pb.StoreStepResponse{Step: proto.CloneOf(step)}, nil
+	}
+	if !request.GetKeepAttempts() {
+		s.run.Attempts = 0
+	}
+	step.ArgumentsJson = cmp.Or(step.GetArgumentsJson(), request.GetArgumentsJson())
 	step.State, step.ValueJson = stateOfOutcome[request.GetOutcome()], request.GetValueJson()
 	step.FinishOrder, step.StartedAfter = request.GetFinishOrder(), request.GetStartedAfter()
 	return &pb.StoreStepResponse{Step: proto.CloneOf(step)}, nil
+}
+
+func (s *server) hasRetryLeft() bool {
+	return s.run.GetAttempts() < *cmp.Or(s.stepMaxRetries, &s.run.MaxRetries)
 }
 
 func (s *server) StartWait(_ context.Context, request *pb.StartWaitRequest, _ ...grpc.CallOption) (*pb.StartWaitResponse, error) {
@@ -220,6 +240,9 @@ func (s *server) AddChild(_ context.Context, request *pb.AddChildRequest, _ ...g
 	defer s.mu.Unlock()
 	response := s.matcher.match(request)
 	if response.GetId() != "" && !response.GetDuplicate() {
+		if s.run.GetUndoing() && request.GetStepName() == "" {
+			return &pb.AddChildResponse{}, nil
+		}
 		child := proto.CloneOf(request.GetChild())
 		child.Id = response.GetId()
 		s.children = append(s.children, Child{child})

@@ -1,6 +1,6 @@
 /** The `workflow` handler, whose calls a test gives as data. */
 
-import { writeSync } from "node:fs";
+import { existsSync, writeSync } from "node:fs";
 import {
   ChildrenFailed,
   type Client,
@@ -13,6 +13,7 @@ import {
   SignalTimeout,
   Snooze,
   StepFailed,
+  type StepOptions,
 } from "../src/index.js";
 
 export interface Action {
@@ -36,6 +37,10 @@ export interface Action {
   look_back_ms?: number;
   signals?: string[];
   events?: [string, string][];
+  path: string;
+  undo?: Action;
+  timeout_ms?: number;
+  retry_policy?: { max_retries?: number; base_delay_ms?: number };
 }
 
 interface Item {
@@ -95,7 +100,7 @@ export class Flow {
     const name = item === undefined ? action.name : { name: action.name, item };
     switch (action.do) {
       case "step":
-        return ctx.step(name, ({ key }) => this.#step(action, key));
+        return ctx.step(name, ({ key }) => this.#step(action, key), this.#optionsOf(action));
       case "wait":
         return ctx.wait(name, at ? new Date(at) : ms);
       case "signal":
@@ -140,6 +145,9 @@ export class Flow {
         return this.inTurn(actions);
       case "sleep":
         return this.sleep(ctx, ms);
+      case "until":
+        while (!existsSync(action.path)) await ctx.sleep(20);
+        return null;
       case "send":
         return client.signal(action.run_id, action.name, action.value, {
           signalId: action.signal_id ?? undefined,
@@ -149,6 +157,19 @@ export class Flow {
       default:
         throw new Error(`there is no action ${action.do}`);
     }
+  }
+
+  #optionsOf({ name, undo, retry_policy: policy, timeout_ms: timeoutMs }: Action): StepOptions {
+    return {
+      timeoutMs,
+      retryPolicy: policy && { maxRetries: policy.max_retries, baseDelayMs: policy.base_delay_ms },
+      undo:
+        undo &&
+        ((value, { key }) => {
+          writeSync(1, `undo ${this.ctx.runId} ${(value as { key: string }).key} ${key}\n`);
+          return this.#step({ ...undo, name: `undo ${name}` }, key);
+        }),
+    };
   }
 
   async #race(actions: Action[]): Promise<string> {

@@ -1,11 +1,13 @@
 import { createHash } from "node:crypto";
+import { StepKind } from "./gen/dueline/v1/workflow_pb.js";
 
 export function stepKey(
   runId: string,
-  step: { name: string; item: string; number: number },
+  step: { kind?: StepKind; name: string; item: string; number: number },
 ): string {
-  const { name, item, number } = step;
-  return derivedId(runId, item ? `item/${name}\x1f${item}` : `step/${number}/${name}`);
+  const { kind, name, item, number } = step;
+  const path = item ? `item/${name}\x1f${item}` : `step/${number}/${name}`;
+  return derivedId(runId, kind === StepKind.UNDO ? `undo/${path}` : path);
 }
 
 /** The SHA-256 of the parts, joined, in hexadecimal. */

@@ -3,6 +3,7 @@ export {
   type ClientOptions,
   type EnqueueOptions,
   type PublishOptions,
+  type RepeatOptions,
   type SignalOptions,
 } from "./client/client.js";
 export type { CallOptions } from "./client/connection.js";
@@ -51,3 +52,4 @@ export {
   SignalTimeout,
   StepFailed,
 } from "./worker/workflow/outcomes.js";
+export type { StepOptions } from "./worker/workflow/step-options.js";

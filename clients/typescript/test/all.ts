@@ -8,6 +8,7 @@ import "./older-server.test.js";
 import "./replay.test.js";
 import "./test-clock.test.js";
 import "./testing.test.js";
+import "./undo.test.js";
 import "./values.test.js";
 import "./worker.test.js";
 import "./workflow.test.js";

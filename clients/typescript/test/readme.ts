@@ -20,6 +20,11 @@ export async function payroll(ctx: Context): Promise<void> {
   }
 }
 
+export async function order(ctx: Context, amount: number): Promise<void> {
+  await ctx.step("charge", ({ key }) => pay(amount, key), { undo: refund, timeoutMs: 60_000 });
+  await ctx.wait("cool off", 3_600_000);
+}
+
 export async function testExpense(): Promise<void> {
   const approved = await callHandler(expense, 120, { signals: { decision: true } });
   assert.equal(approved.steps.at(-1)?.name, "pay");
@@ -44,6 +49,10 @@ export async function testOnTheTestClock(address: string, client: Client): Promi
 
 function pay(amount: number, key: string): string {
   return `paid ${amount} as ${key}`;
+}
+
+function refund(receipt: string): string {
+  return `refunded: ${receipt}`;
 }
 
 async function unpaid(): Promise<{ id: number; owed: number }[]> {

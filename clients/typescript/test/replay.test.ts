@@ -110,6 +110,8 @@ test("a run that version 0.1 began goes on with its order, keys and values", asy
     }
     await client.rpc.reportResult({ results: [{ ...lease, outcome: Outcome.RELEASED }] });
     worker.handle("flow", async (ctx) => {
+      // Otherwise only the database's upgrade marks a run.
+      Object.assign(ctx.payload, { isLegacy: true });
       const values: unknown[] = [];
       for (const item of "abc")
         values.push(await ctx.step(hasItems ? { name: "pay", item } : "pay", ({ key }) => key));
@@ -119,6 +121,13 @@ test("a run that version 0.1 began goes on with its order, keys and values", asy
     const key = stepKey(run.id, { name: "pay", item: "", number: 3 });
     assert.deepEqual(await run.result(), ["old 1", "old 2", key, "1970-01-01T00:00:00.000Z"]);
   }
+});
+
+test("a run that version 0.1 began may repeat a name, though it had stored no step", async (t) => {
+  await succeed(t, async (ctx) => {
+    Object.assign(ctx.payload, { isLegacy: true });
+    for (const value of [1, 2]) assert.equal(await ctx.step("pay", () => value), value);
+  });
 });
 
 test("a race has the same winner on every try, even against a timer", async (t) => {

@@ -4,18 +4,23 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { ChildrenFailed, type Context, Snooze, StepFailed } from "../src/index.js";
 import { callHandler, callRawHandler } from "../src/testing/index.js";
-import { payroll, testExpense } from "./readme.js";
+import { order, payroll, testExpense } from "./readme.js";
 import { PACKAGE } from "./support.js";
 
 test("the README's TypeScript is the code that these tests run", async () => {
   const read = (path: string) => readFileSync(join(PACKAGE, path), "utf8");
   const squeezed = (text = "") => text.replace(/\s+/g, " ").trim();
   const blocks = [...read("README.md").matchAll(/```ts\n(.*?)```/gs)];
-  assert.equal(blocks.length, 4);
+  assert.equal(blocks.length, 5);
   for (const part of blocks.flatMap((block) => block[1]?.split("\n\n"))) {
     assert.ok(squeezed(read("test/readme.ts")).includes(squeezed(part)), part);
   }
   await testExpense();
+  const { steps } = await callHandler(order, 120, { cancelAt: "cool off" });
+  assert.deepEqual(
+    steps.map(({ name }) => name),
+    ["charge", "cool off", "charge"],
+  );
   assert.deepEqual(
     (await callHandler(payroll)).steps.map(({ item }) => item),
     ["1", "2"],

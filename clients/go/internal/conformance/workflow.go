@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -34,6 +35,10 @@ type action struct {
 	LookBackMs     int64  `json:"look_back_ms"`
 	Signals        []string
 	Events         [][2]string
+	Path           string
+	Undo           *action
+	TimeoutMs      *int64          `json:"timeout_ms"`
+	RetryPolicy    *pb.RetryPolicy `json:"retry_policy"`
 }
 
 type item struct {
@@ -114,10 +119,7 @@ func (f flow) performAndCatch(ctx context.Context, a action) (any, error) {
 
 func (f flow) perform(ctx context.Context, a action) (any, error) {
 	span, at := time.Duration(a.Ms)*time.Millisecond, time.UnixMilli(a.At)
-	var options []dueline.StepOption
-	if a.Item != nil {
-		options = append(options, dueline.Item(*a.Item))
-	}
+	options := f.optionsOf(a)
 	switch {
 	case a.Do == "step":
 		return dueline.Step(ctx, f.run, a.Name, func(ctx context.Context) (object, error) { return f.step(ctx, a) }, options...)
@@ -164,6 +166,8 @@ func (f flow) perform(ctx context.Context, a action) (any, error) {
 		return f.together(ctx, a.Actions)
 	case a.Do == "in_turn":
 		return f.inTurn(ctx, a.Actions)
+	case a.Do == "until":
+		return nil, awaitFile(ctx, a.Path)
 	case a.Do == "sleep":
 		return sleep(ctx, f.run, pause{int32(a.Ms)})
 	case a.Do == "send" && a.SignalID == "":
@@ -180,6 +184,35 @@ func (f flow) perform(ctx context.Context, a action) (any, error) {
 		return ids, err
 	}
 	return nil, fmt.Errorf("there is no action %q", a.Do)
+}
+
+func (f flow) optionsOf(a action) []dueline.StepOption {
+	options := []dueline.StepOption{dueline.StepRetryPolicy(a.RetryPolicy)}
+	if a.Item != nil {
+		options = append(options, dueline.Item(*a.Item))
+	}
+	if a.TimeoutMs != nil {
+		options = append(options, dueline.StepTimeout(time.Duration(*a.TimeoutMs)*time.Millisecond))
+	}
+	if a.Undo != nil {
+		options = append(options, dueline.Undo(func(ctx context.Context, value object) error {
+			fmt.Println("undo", f.run.ID(), value["key"], dueline.StepKey(ctx))
+			undo := *a.Undo
+			undo.Name = "undo " + a.Name
+			_, err := f.step(ctx, undo)
+			return err
+		}))
+	}
+	return options
+}
+
+func awaitFile(ctx context.Context, path string) error {
+	for ; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
+		if _, err := os.Stat(path); err == nil {
+			return nil
+		}
+	}
+	return context.Cause(ctx)
 }
 
 func (f flow) race(ctx context.Context, actions []action) (string, error) {

@@ -3,16 +3,17 @@ import { unlessAborted } from "../async.js";
 import { warnOnConsole } from "../console.js";
 import { invalid } from "../errors.js";
 import type { PublishEventResponse } from "../gen/dueline/v1/service_pb.js";
+import type { JobStatus } from "../gen/dueline/v1/status_pb.js";
 import type { JobType } from "../job-type.js";
 import { inRange, MAX_REQUEST_BYTES, refuseUnknown } from "../limits.js";
 import type { PlainJson, Sendable } from "../value-types.js";
 import type { EventKey } from "../worker/workflow/listening.js";
-import { keyText } from "../worker/workflow/names.js";
+import { keyText, parseName, type StepName } from "../worker/workflow/names.js";
 import { type CallOptions, Connection, DEFAULT_TIMEOUT_MS } from "./connection.js";
 import { encodeRuns, withOriginals } from "./dependencies.js";
 import { type ConnectionOptions, Endpoint } from "./endpoint.js";
 import { EnqueueBatcher } from "./enqueue-batcher.js";
-import type { RunHandle } from "./handle.js";
+import { Handle, type RunHandle } from "./handle.js";
 import { countThatFit, encodeRun, jsonOf, type NewRun, type RunOptions } from "./new-run.js";
 import { PartlyEnqueued } from "./partly-enqueued.js";
 import { type Rpcs, rpcsOn } from "./rpcs.js";
@@ -43,6 +44,11 @@ export interface PublishOptions extends CallOptions {
   /** Choose it to make the call safe to repeat from another process. */
   eventId?: string;
   tenantId?: bigint | number;
+}
+
+export interface RepeatOptions extends CallOptions {
+  /** The first step or wait that runs again. Those stored before it are copied. Default: none is. */
+  fromStep?: StepName;
 }
 
 /** Connects on first use, retries through outages, and fails over between its addresses. */
@@ -146,6 +152,18 @@ export class Client {
     };
     const reply = await this.rpc.publishEvent(request, { signal, timeoutMs });
     return { ...reply, duplicate: reply.duplicate && Boolean(eventId) };
+  }
+
+  /** Makes a new run with the type, data and options of a finished one. */
+  async repeatRun(
+    runId: string,
+    { fromStep, signal, timeoutMs, ...unknown }: RepeatOptions = {},
+  ): Promise<RunHandle> {
+    refuseUnknown(unknown);
+    const from = fromStep === undefined ? undefined : parseName(fromStep);
+    const request = { runId, fromStep: from?.name, fromItem: from?.item };
+    const { status } = await this.rpc.repeatRun(request, { signal, timeoutMs });
+    return new Handle(this.#connection, (status as JobStatus).id, false);
   }
 
   /** Finishes the enqueues already begun, then ends any other calls and disconnects. */

@@ -6,9 +6,8 @@ import { timestampNow } from "@bufbuild/protobuf/wkt";
 import type { Caller } from "../client/connection.js";
 import { messageOf } from "../client/new-run.js";
 import { type JobPayload, JobPayloadSchema } from "../gen/dueline/v1/payload_pb.js";
-import { SchedulerService } from "../gen/dueline/v1/service_pb.js";
 import { Outcome } from "../gen/dueline/v1/status_pb.js";
-import type { Step } from "../gen/dueline/v1/workflow_pb.js";
+import { type Step, StepState } from "../gen/dueline/v1/workflow_pb.js";
 import { parseJson } from "../json.js";
 import { refuseUnknown } from "../limits.js";
 import { Attempt } from "../worker/attempt.js";
@@ -21,7 +20,12 @@ import {
   rawHandler,
 } from "../worker/handlers.js";
 import { type Progress, TryOutput } from "../worker/try-output.js";
-import { resultOfThrow, type TryResult } from "../worker/try-result.js";
+import {
+  CANCELLED,
+  PermanentFailure,
+  resultOfThrow,
+  type TryResult,
+} from "../worker/try-result.js";
 import { type Child, OfflineServer, type Surroundings } from "./offline-server.js";
 
 export type { Child } from "./offline-server.js";
@@ -36,6 +40,11 @@ export interface TrialOptions extends Surroundings {
   replay?: boolean;
   /** The handler finds that it has been told to stop. */
   cancelled?: boolean;
+  /**
+   * The run is cancelled in the wait, or just after the step, of this name. Then, as when it fails
+   * for good, its steps are undone.
+   */
+  cancelAt?: string;
   runId?: string;
   jobType?: string;
   attempts?: number;
@@ -101,6 +110,7 @@ async function runTrial<Result>(
   {
     replay = true,
     cancelled,
+    cancelAt,
     signals,
     events,
     childResults,
@@ -112,15 +122,26 @@ async function runTrial<Result>(
   const run = payloadOf(data, fields);
   const server = new OfflineServer(run, { signals, events, childResults, dependencies });
   const output = new TryOutput();
-  let ending: Ending | undefined;
-  for (let resumptions = 0; !ending; ) {
+  const nextTry = (endsAfterStep: () => boolean) => {
     Object.assign(run, { stepCount: server.steps.length, leaseToken: randomUUID() });
     const attempt = new Attempt(run);
     if (cancelled) attempt.stop("cancelled");
-    ending = await runTry(handler, attempt, server, output, replay);
+    return runTry(handler, attempt, server, output, endsAfterStep);
+  };
+  let ending: Ending | undefined;
+  for (let resumptions = 0; !ending; ) {
+    ending = await nextTry(
+      () => (replay && server.steps.length <= MAX_REPLAYED_STEPS) || server.hasReached(cancelAt),
+    );
+    if (server.hasReached(cancelAt)) ending = CANCELLED;
     const isResumed =
       ending?.outcome === Outcome.SUSPENDED && !cancelled && resumptions++ < MAX_RESUMPTIONS;
     if (isResumed) ending = undefined;
+  }
+  if (server.owedStep && hasEndedBadly(ending, server)) {
+    Object.assign(run, { undoing: true, attempts: 0 });
+    const undoing = (await nextTry(() => false)) as Ending;
+    if (server.owedStep) ending = failureToUndo(undoing, server.owedStep);
   }
   const { info, error, delayMs } = ending;
   const succeeded = ending.outcome === Outcome.SUCCEEDED;
@@ -144,6 +165,20 @@ async function runTrial<Result>(
 
 type Ending = TryResult & { readonly error?: unknown };
 
+function hasEndedBadly({ outcome }: Ending, server: OfflineServer): boolean {
+  if (outcome === Outcome.FAILED) return !server.hasRetryLeft;
+  return outcome === Outcome.FAILED_PERMANENTLY || outcome === Outcome.CANCELLED;
+}
+
+/** Takes how an undoing try ended, and a step that it left. */
+function failureToUndo(ending: Ending, { name }: Step): Ending {
+  if (ending.outcome !== Outcome.SUSPENDED && ending.outcome !== Outcome.SUCCEEDED) return ending;
+  const error = new PermanentFailure(
+    `step ${JSON.stringify(name)} cannot be undone, as the handler's replay did not reach it with its undo`,
+  );
+  return { ...resultOfThrow(error), error };
+}
+
 /**
  * Resolves to undefined if the try was cut off to be replayed. It is then never answered again, as
  * if its worker had died, so none of its `catch` or `finally` blocks run.
@@ -153,17 +188,15 @@ function runTry(
   attempt: Attempt,
   server: OfflineServer,
   output: TryOutput,
-  replay: boolean,
+  endsAfterStep: () => boolean,
 ): Promise<Ending | undefined> {
   return new Promise((resolve) => {
     let isCutOff = false;
     const call: Caller["call"] = async (method, request) => {
-      const stepCount = server.steps.length;
+      const { endedSteps } = server;
       const reply = isCutOff ? undefined : await server.answer(method, request);
-      const hasStored =
-        method.name === SchedulerService.method.storeStep.name && server.steps.length > stepCount;
-      isCutOff ||=
-        replay && hasStored && stepCount < MAX_REPLAYED_STEPS && isBetweenSteps(attempt, server);
+      const hasStored = method.localName === "storeStep" && server.endedSteps > endedSteps;
+      isCutOff ||= hasStored && endsAfterStep() && isBetweenSteps(attempt, server);
       if (reply && !isCutOff) return reply;
       attempt.stopReason = "lost";
       resolve(undefined);
@@ -174,6 +207,7 @@ function runTry(
       outputs: { outputOf: () => output },
       warn() {},
       leaseEnded() {},
+      timeOutIn() {},
     };
     invokeHandler(handler, attempt, services).then(
       (returned) => resolve(handler.resultOf(returned)),
@@ -185,12 +219,14 @@ function runTry(
 /** Whether the try goes on, and every step that it has begun is stored. */
 function isBetweenSteps({ workflow, handlerReturned }: Attempt, server: OfflineServer): boolean {
   if (!workflow || handlerReturned || workflow.ledger.hasEnded) return false;
-  return [...workflow.ledger.stepsInFlight].every(({ id }) => server.find(id));
+  return [...workflow.ledger.stepsInFlight].every(
+    ({ id }) => (server.find(id)?.state ?? StepState.STARTED) !== StepState.STARTED,
+  );
 }
 
 function payloadOf(
   data: unknown,
-  fields: Omit<TrialOptions, keyof Surroundings | "replay" | "cancelled">,
+  fields: Omit<TrialOptions, keyof Surroundings | "replay" | "cancelled" | "cancelAt">,
 ): JobPayload {
   const {
     runId = randomUUID(),

@@ -55,6 +55,10 @@ export class OfflineServer {
   readonly children: Child[] = [];
   readonly checkpoints: Buffer[] = [];
   waitedMs = 0;
+  /** How many steps have been stored with an outcome. */
+  endedSteps = 0;
+  /** The run's limit, or that of the step whose failure has ended the try. */
+  #maxRetries: number;
   /** What no wait has taken yet. A signal has no key. */
   readonly #arrivals: { name: string; key?: string; dataJson: string }[];
   readonly #requests = new Map<Step, StartWaitRequest>();
@@ -68,6 +72,7 @@ export class OfflineServer {
     private readonly run: JobPayload,
     { signals = [], events = [], childResults = {}, dependencies = [] }: Surroundings,
   ) {
+    this.#maxRetries = run.maxRetries;
     const pairs = Array.isArray(signals) ? signals : Object.entries(signals);
     this.#arrivals = [
       ...pairs.map(([name, data]) => ({ name, dataJson: encodePlain(data) })),
@@ -108,17 +113,43 @@ export class OfflineServer {
     );
   }
 
+  get hasRetryLeft(): boolean {
+    return this.run.attempts < this.#maxRetries;
+  }
+
+  /** The last step that is still to be undone. */
+  get owedStep(): Step | undefined {
+    return this.steps.findLast(
+      (step) =>
+        step.hasUndo &&
+        step.state !== StepState.FAILED &&
+        this.find({ ...step, kind: StepKind.UNDO })?.state !== StepState.SUCCEEDED,
+    );
+  }
+
+  /** Whether a step of this name has ended, or a wait of this name has begun. */
+  hasReached(name: string | undefined): boolean {
+    return this.steps.some((step) => step.name === name && step.state !== StepState.STARTED);
+  }
+
   #heartbeat({ leases }: HeartbeatRequest): object {
     this.checkpoints.push(...leases.map(({ checkpoint }) => Buffer.from(checkpoint ?? "")));
     return { leases: leases.map(() => ({ held: true })) };
   }
 
   #storeStep(request: StoreStepRequest): Step | undefined {
-    const { outcome, valueJson } = request;
-    if (outcome === Outcome.FAILED && this.run.attempts < this.run.maxRetries) return undefined;
+    const { outcome, valueJson, argumentsJson, finishOrder, hasUndo, retryPolicy } = request;
+    if (outcome === Outcome.FAILED) {
+      this.#maxRetries = retryPolicy?.maxRetries ?? this.run.maxRetries;
+      if (this.hasRetryLeft) return undefined;
+      this.#maxRetries = this.run.maxRetries;
+    }
+    const kind = request.isUndo ? StepKind.UNDO : StepKind.FUNCTION;
+    const step = this.find({ ...request, kind }) ?? this.#addStep(kind, request);
+    if (request.isStart) return Object.assign(step, { state: StepState.STARTED, hasUndo });
+    this.endedSteps++;
     const state = outcome === Outcome.SUCCEEDED ? StepState.SUCCEEDED : StepState.FAILED;
-    const step = this.#addStep(StepKind.FUNCTION, request);
-    return Object.assign(step, { state, valueJson, finishOrder: request.finishOrder });
+    return Object.assign(step, { state, valueJson, argumentsJson, finishOrder });
   }
 
   /** A wait suspends the handler once, and has ended when it is called again. */
@@ -213,6 +244,7 @@ export class OfflineServer {
     const match = ways
       .map((way) => this.#added.get(way))
       .find((added) => added && !(isKeyless && added.claimedBy === leaseToken));
+    if (!match && this.run.undoing && !stepName) return { id: "", duplicate: false };
     const added = match ?? { id: child.id || randomUUID(), claimedBy: "" };
     added.claimedBy = leaseToken;
     if (!match) {

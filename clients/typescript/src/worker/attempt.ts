@@ -23,6 +23,8 @@ export class Attempt {
   isWarnedOfChild = false;
   workflow: Workflow | undefined;
   #controller: AbortController | undefined;
+  #cancelHolds = 0;
+  #isCancelHeld = false;
 
   constructor(readonly run: JobPayload) {}
 
@@ -44,8 +46,23 @@ export class Attempt {
   /** Tells the handler to stop. Only the first reason is kept. */
   stop(reason: StopReason): void {
     if (this.stopReason) return;
+    if (reason === "cancelled" && this.#cancelHolds) {
+      this.#isCancelHeld = true;
+      return;
+    }
     this.stopReason = reason;
     this.#controller?.abort(new Cancelled(reason));
+  }
+
+  /** Keeps a cancel from the handler while `work` lasts, so that a step can finish. */
+  async holdingCancel<T>(work: () => Promise<T>): Promise<T> {
+    this.#cancelHolds++;
+    try {
+      return await work();
+    } finally {
+      this.#cancelHolds--;
+      if (this.#isCancelHeld) this.stop("cancelled");
+    }
   }
 
   /**

@@ -81,6 +81,8 @@ export interface WorkerServices {
   readonly warn: Warn;
   /** Stops a try whose lease has ended. */
   leaseEnded(attempt: Attempt): void;
+  /** Replaces a try's timeout; 0 lifts it. */
+  timeOutIn(attempt: Attempt, ms: number): void;
 }
 
 /** Reads the run's message only when asked, so that what a handler ignores costs nothing. */

@@ -73,11 +73,7 @@ export class Runner implements WorkerServices {
       if (run.timeoutMs) {
         // Its handler may keep the thread, and a run that is not known to have started is lost.
         announced ??= this.announceStarts();
-        attempt.timesOutAt = performance.now() + Number(run.timeoutMs);
-        attempt.timer = setTimeout(
-          () => this.#abandon(attempt, "timed_out"),
-          Number(run.timeoutMs),
-        );
+        this.timeOutIn(attempt, Number(run.timeoutMs));
       }
       void this.#execute(attempt, tracer, announced);
     }
@@ -94,6 +90,13 @@ export class Runner implements WorkerServices {
       if (attempt && !held) this.leaseEnded(attempt);
       else if (cancelRequested) attempt?.stop("cancelled");
     }
+  }
+
+  timeOutIn(attempt: Attempt, ms: number): void {
+    if (!this.held.has(attempt.run.leaseToken)) return;
+    clearTimeout(attempt.timer);
+    attempt.timesOutAt = ms ? performance.now() + ms : Infinity;
+    if (ms) attempt.timer = setTimeout(() => this.#abandon(attempt, "timed_out"), ms);
   }
 
   leaseEnded(attempt: Attempt): void {
@@ -122,7 +125,7 @@ export class Runner implements WorkerServices {
     if (!this.#dropLease(attempt)) return;
     const cause = reason === "timed_out" ? "timed out" : "is no longer this worker's";
     this.warn(`${describe(attempt)} ${cause}`);
-    if (attempt.run.timeoutMs) this.#overrunning.add(attempt);
+    if (attempt.timesOutAt < Infinity) this.#overrunning.add(attempt);
     this.outputs.hurry(attempt);
     attempt.stop(reason);
   }

@@ -1,5 +1,6 @@
 import { StepKind } from "../../gen/dueline/v1/workflow_pb.js";
 import { quoted, type StepId } from "./names.js";
+import type { CheckedOptions } from "./step-options.js";
 
 /** One call of `ctx` by a handler: a step, a wait or an enqueue. */
 export interface Call {
@@ -19,6 +20,8 @@ export interface Call {
 export interface StepCall extends Call {
   /** If the call claims a step that was stored with no item, this becomes that step's id. */
   id: StepId;
+  /** Set if it was given an undo, a retry policy or a timeout. */
+  options?: CheckedOptions;
   /** The enqueues that its function has made. */
   readonly children: Map<Call, Promise<unknown>>;
 }

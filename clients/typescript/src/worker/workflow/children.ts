@@ -8,6 +8,7 @@ import { encode } from "../../client/wire.js";
 import { invalid } from "../../errors.js";
 import { SchedulerService } from "../../gen/dueline/v1/service_pb.js";
 import { JobState, type JobStatus } from "../../gen/dueline/v1/status_pb.js";
+import { StepKind } from "../../gen/dueline/v1/workflow_pb.js";
 import { digest } from "../../ids.js";
 import { type Attempt, describe } from "../attempt.js";
 import type { WorkerServices } from "../context.js";
@@ -40,7 +41,8 @@ export class Children {
       throw invalid("key", `must be text or an integer, not ${inspect(givenKey)}`);
     }
     const child = messageOf(run);
-    const step = call.parent?.id;
+    let step = call.parent?.id;
+    if (step?.kind === StepKind.UNDO) step = { ...step, number: -step.number };
     const { checkpointEpoch: epoch } = attempt;
     // It is encoded at once, so that later changes to its data are not sent.
     const request = this.server.encode(SchedulerService.method.addChild, {

@@ -6,6 +6,7 @@ import type { PlainJson, Storable } from "../../value-types.js";
 import type { AnyWaitOptions, Arrival, EventWaitOptions } from "./listening.js";
 import type { StepName } from "./names.js";
 import type { Dependency } from "./outcomes.js";
+import type { StepOptions } from "./step-options.js";
 
 /** Milliseconds from now by the server's clock, or a time. Either may have passed. */
 export type Deadline = number | Date;
@@ -30,7 +31,11 @@ export interface WorkflowContext {
    * retry left, this rejects with `StepFailed` on every try. Any other error ends the try, even if it
    * is caught. Steps may run at once. A name that is repeated needs an item.
    */
-  step<Value>(name: StepName, work: StepFunction<Value> & NoInfer<Storable<Value>>): Promise<Value>;
+  step<Value>(
+    name: StepName,
+    work: StepFunction<Value> & NoInfer<Storable<Value>>,
+    options?: StepOptions<Value>,
+  ): Promise<Value>;
   /** Suspends the run, which then holds no worker. It first lets steps in flight finish. */
   wait(name: StepName, until: Deadline): Promise<void>;
   /**

@@ -1,4 +1,4 @@
-import { type Step, StepState } from "../../gen/dueline/v1/workflow_pb.js";
+import { type Step, StepKind, StepState } from "../../gen/dueline/v1/workflow_pb.js";
 import { type StepId, Tally } from "./names.js";
 
 export interface Match {
@@ -15,18 +15,24 @@ export class History {
   readonly isLegacy: boolean;
   readonly highestOrder: number;
   readonly #steps = new Map<string, Step>();
-  readonly #withItems = new Tally();
-  readonly #withoutItems = new Tally();
+  /** The steps that have an undo, may have taken effect, and are not undone. */
+  readonly #owed = new Map<string, Step>();
   readonly #unmatchedItems = new Tally();
   /** The last stored step, until this try calls it. */
   #unreached: Step | undefined;
+  /** Nothing has been stored since the upgrade, and no new call with an item has been made. */
+  #isAsUpgraded: boolean;
 
-  constructor(steps: readonly Step[]) {
+  constructor(steps: readonly Step[], isLegacyRun: boolean) {
     for (const step of steps) {
       this.#steps.set(keyOf(step), step);
-      (step.item ? this.#withItems : this.#withoutItems).add(step.kind, step.name);
+      if (step.hasUndo && step.state !== StepState.FAILED) this.#owed.set(keyOf(step), step);
+      else if (step.kind === StepKind.UNDO && step.state === StepState.SUCCEEDED)
+        this.#owed.delete(keyOf({ ...step, kind: StepKind.FUNCTION }));
     }
-    this.isLegacy = steps.some((step) => step.isLegacy);
+    // A worker of version 0.1 may have started the run after the server was upgraded.
+    this.isLegacy = isLegacyRun || steps.some((step) => step.isLegacy);
+    this.#isAsUpgraded = isLegacyRun && steps.every((step) => step.isLegacy);
     this.highestOrder = Math.max(0, ...steps.map((step) => step.finishOrder));
     this.#unreached = steps.findLast((step) => step.state !== StepState.STARTED);
   }
@@ -34,6 +40,15 @@ export class History {
   /** Whether this try has got as far as the earlier ones. Only then does a step earn new retries. */
   get isCaughtUp(): boolean {
     return !this.#unreached;
+  }
+
+  get countToBeUndone(): number {
+    return this.#owed.size;
+  }
+
+  /** Returns the stored step if it is still to be undone. */
+  toBeUndone(id: StepId): Step | undefined {
+    return this.#owed.get(keyOf(id));
   }
 
   /** Call it once for each call, in the order of the calls. */
@@ -45,17 +60,15 @@ export class History {
       const { kind, name } = called;
       const byOrder = { kind, name, item: "", number: this.#unmatchedItems.add(kind, name) };
       if (this.#steps.has(keyOf(byOrder))) id = keyId = byOrder;
-      else if (this.#mayHaveBeenInFlight(byOrder)) keyId = byOrder;
+      else if (this.#isAsUpgraded) {
+        // Version 0.1 may have had this call in flight, and given out its key.
+        keyId = byOrder;
+        this.#isAsUpgraded = false;
+      }
     }
     const stored = this.#steps.get(keyOf(id));
     if (stored === this.#unreached) this.#unreached = undefined;
     return { id, keyId, stored: stored?.state === StepState.STARTED ? undefined : stored };
-  }
-
-  /** Such a step may have given its key to another service before the upgrade. */
-  #mayHaveBeenInFlight({ kind, name, number }: StepId): boolean {
-    if (!this.isLegacy || this.#withItems.countOf(kind, name)) return false;
-    return number === this.#withoutItems.countOf(kind, name) + 1;
   }
 }
 

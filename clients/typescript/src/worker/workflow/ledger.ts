@@ -53,6 +53,12 @@ export class Ledger {
     if (this.#ending) throw this.#ending.thrown;
   }
 
+  /** Makes an error the try's outcome, unless it has one. Returns the one that stands. */
+  endWith(thrown: unknown): unknown {
+    this.#ending ??= { thrown };
+    return this.#ending.thrown;
+  }
+
   /** Fails the run for good, even if the handler catches the error that this returns. */
   fail(message: string): PermanentFailure {
     const thrown = new PermanentFailure(message);
@@ -72,7 +78,7 @@ export class Ledger {
       const id = this.#identify(kind, name);
       call = { ...this.#newCall(labelOf(id)), id, children: new Map() };
     } catch (thrown) {
-      this.#ending ??= { thrown };
+      this.endWith(thrown);
       return quietly(Promise.reject(thrown));
     }
     if (kind === StepKind.FUNCTION) this.#steps.add(call);
@@ -81,7 +87,7 @@ export class Ledger {
       try {
         return await work(call);
       } catch (thrown) {
-        if (!(thrown instanceof StoredFailure)) this.#ending ??= { thrown };
+        if (!(thrown instanceof StoredFailure)) this.endWith(thrown);
         this.order.release(call);
         throw thrown;
       } finally {
@@ -90,11 +96,16 @@ export class Ledger {
     });
   }
 
-  trackEnqueue<T>(jobType: string, work: (call: Call) => Promise<T>): Promise<T> {
+  /** `check` gets what `work` resolved to, and holds up no other call's answer. */
+  trackEnqueue<T>(
+    jobType: string,
+    work: (call: Call) => Promise<T>,
+    check?: (added: T) => Promise<T>,
+  ): Promise<T> {
     const call = this.#newCall(`ctx.enqueue ${JSON.stringify(jobType)}`);
     return this.#track(call, () => {
       const adding = work(call);
-      if (!call.parent) return this.order.during(adding);
+      if (!call.parent) return this.order.during(adding).then(check);
       call.parent.children.set(call, adding);
       return adding;
     });

@@ -30,6 +30,11 @@ export function parseName(given: StepName): Pick<StepId, "name" | "item"> {
     throw new PermanentFailure(`a step or a wait takes its name first, but got ${inspect(given)}`);
   }
   if (!hasItem) return { name, item: "" };
+  for (const option of ["undo", "retryPolicy", "timeoutMs"].filter((each) => each in given)) {
+    throw new PermanentFailure(
+      `the ${option} of ${JSON.stringify(name)} belongs in the third argument of ctx.step`,
+    );
+  }
   const item = keyText(given.item);
   if (item === undefined) {
     const what = `the item of ${JSON.stringify(name)}`;

@@ -44,8 +44,8 @@ export class StepFailed extends StoredFailure {
   /** What was stored of the error: its `message`, `type`, `classes` and `code`, and a `Failure`'s info. */
   readonly details: Readonly<Record<string, unknown>>;
 
-  constructor(step: string, info: string) {
-    super(step, `step ${JSON.stringify(step)} failed: ${failureMessage(info)}`);
+  constructor(step: string, info: string, what = "step") {
+    super(step, `${what} ${JSON.stringify(step)} failed: ${failureMessage(info)}`);
     this.details = asObject(info);
   }
 

@@ -30,9 +30,16 @@ export type WaitFields = Pick<
   "deadline" | "children" | "argumentsJson" | "events" | "signals" | "lookBackMs"
 >;
 
-type StepFields = Pick<
+export type StepFields = Pick<
   MessageInitShape<typeof StoreStepRequestSchema>,
-  "outcome" | "valueJson" | "argumentsJson" | "durationMs"
+  | "outcome"
+  | "valueJson"
+  | "argumentsJson"
+  | "durationMs"
+  | "isStart"
+  | "hasUndo"
+  | "retryPolicy"
+  | "tryTimeoutMs"
 >;
 
 type StreamedCall = NonNullable<MessageInitShape<typeof StepCallSchema>["call"]>;
@@ -61,7 +68,7 @@ export class ServerCalls {
   /** There is no step for a failure with a retry left. */
   async storeStep(id: StepId, fields: StepFields & Placing): Promise<Step | undefined> {
     const { name, item, number } = id;
-    const request = { name, item, number, ...fields };
+    const request = { name, item, number, isUndo: id.kind === StepKind.UNDO, ...fields };
     const step = await storing(id, async () => {
       const value = { ...request, ...this.attempt.lease };
       if (fields.outcome === Outcome.SUCCEEDED && (await this.#onStream({ case: "step", value }))) {
@@ -70,7 +77,7 @@ export class ServerCalls {
       }
       return (await this.#call(storeStep, request)).step;
     });
-    if (step?.finishOrder) this.#noteNewStep(fields);
+    if (step?.finishOrder && !fields.isStart) this.#noteNewStep(fields);
     return step;
   }
 

@@ -24,7 +24,14 @@ import { Ledger, quietly } from "./ledger.js";
 import { type AnyWaitOptions, Awaited, type EventWaitOptions, eventWaitName } from "./listening.js";
 import { itemAdvice, parseName, quoted, type StepName } from "./names.js";
 import { ChildrenFailed, type Dependency, SignalTimeout, StepFailed } from "./outcomes.js";
-import { type Placing, ServerCalls, storing, type WaitFields } from "./server-calls.js";
+import {
+  type Placing,
+  ServerCalls,
+  type StepFields,
+  storing,
+  type WaitFields,
+} from "./server-calls.js";
+import { checkedOptions, type StepOptions, StepTimeouts } from "./step-options.js";
 import {
   notesJson,
   notesOf,
@@ -33,6 +40,7 @@ import {
   type StepResult,
   storedValue,
 } from "./step-values.js";
+import { type Runnable, Undoing } from "./undoing.js";
 
 // The timer that overtook a step may be set a little after the step is called.
 const OVERTAKING_MARGIN_MS = 50;
@@ -43,18 +51,25 @@ export class Workflow {
   readonly #children: Children;
   readonly #childLists = new ChildLists();
   readonly #awaitedLists = new ChildLists("signals or events");
-  #history = new History([]);
+  readonly #timeouts: StepTimeouts;
+  /** Set if this try is to undo the run's steps. */
+  readonly #undoing: Undoing | undefined;
+  #history: History;
   #loading: Promise<void> | undefined;
 
   constructor(
     private readonly attempt: Attempt,
-    services: WorkerServices,
+    private readonly services: WorkerServices,
   ) {
+    const { isLegacy, timeoutMs, undoing } = attempt.run;
+    this.#history = new History([], isLegacy);
+    this.#timeouts = new StepTimeouts(Number(timeoutMs));
+    if (undoing) this.#undoing = new Undoing(this.ledger, (runnable) => this.#run(runnable));
     this.#server = new ServerCalls(attempt, services);
     this.#children = new Children(attempt, services, this.ledger, this.#server);
   }
 
-  step(name: StepName, work: StepFunction<unknown>): Promise<unknown> {
+  step(name: StepName, work: StepFunction<unknown>, options?: StepOptions): Promise<unknown> {
     return this.#track(StepKind.FUNCTION, name, async (call) => {
       if (typeof work !== "function") {
         throw new PermanentFailure(
@@ -62,7 +77,15 @@ export class Workflow {
         );
       }
       const { stored, keyId } = await this.#matchStep(call);
-      const step = stored ?? (await this.#run(call, stepKey(this.attempt.run.id, keyId), work));
+      if (options) call.options = await storing(call.id, () => checkedOptions(options));
+      const runnable = { call, keyId, work };
+      if (this.#undoing) await this.#undoing.reach(runnable, this.#history);
+      if (stored?.state === StepState.CANCELLED) {
+        throw this.ledger.fail(
+          `step ${quoted(call.id)} was cancelled by a handler in another language, which this SDK cannot replay`,
+        );
+      }
+      const step = stored ?? (await (this.#undoing?.stopReplay() ?? this.#run(runnable)));
       await this.ledger.order.untilTurn(call, step, stored && this.#untilOvertaken(stored));
       if (step.state === StepState.FAILED) throw new StepFailed(step.name, step.valueJson);
       return storedValue(step);
@@ -144,9 +167,17 @@ export class Workflow {
   }
 
   enqueue(run: NewRun, key: unknown): Promise<RunHandle> {
-    if (this.attempt.handlerReturned && !this.ledger.runningStep) return tooLate();
+    if (this.#isTooLate && !this.ledger.runningStep) return tooLate();
     const child = { ...run, traceparent: run.traceparent || this.#traceparent };
-    return this.ledger.trackEnqueue(run.jobType, (call) => this.#children.add(call, child, key));
+    const undoing = this.#undoing;
+    // The server adds no child for the handler of an undoing try, and then gives no id.
+    const check =
+      undoing && (async (added: RunHandle) => (added.id ? added : undoing.stopReplay()));
+    return this.ledger.trackEnqueue(
+      run.jobType,
+      (call) => this.#children.add(call, child, key),
+      check,
+    );
   }
 
   dependencies(): Promise<Dependency[]> {
@@ -156,9 +187,15 @@ export class Workflow {
   /** Follows the handler. Throws the try's outcome, if that is not the handler's own. */
   async close(hasReturned: boolean): Promise<void> {
     this.ledger.refuseUnawaited(hasReturned);
+    // `Promise.all` rejects while its other branches may still reach steps that are to be undone.
+    if (!hasReturned && this.#history.countToBeUndone) await this.#undoing?.untilOver();
     // A try that has been told to stop waits for nothing.
     await unlessAborted(this.ledger.untilIdle(), this.attempt.signal).catch(() => {});
     this.ledger.throwIfEnded();
+  }
+
+  get #isTooLate(): boolean {
+    return this.attempt.handlerReturned && !this.#undoing?.isReaching;
   }
 
   get #traceparent(): string {
@@ -166,14 +203,14 @@ export class Workflow {
   }
 
   #track<T>(kind: StepKind, name: StepName, work: (call: StepCall) => Promise<T>): Promise<T> {
-    return this.attempt.handlerReturned ? tooLate() : this.ledger.trackStep(kind, name, work);
+    return this.#isTooLate ? tooLate() : this.ledger.trackStep(kind, name, work);
   }
 
   /** The first call reads all that earlier tries stored. */
   async #match(call: StepCall): Promise<Match> {
     if (this.attempt.run.stepCount) {
       this.#loading ??= this.#server.steps().then((steps) => {
-        this.#history = new History(steps);
+        this.#history = new History(steps, this.attempt.run.isLegacy);
       });
     }
     await this.#loading;
@@ -192,11 +229,6 @@ export class Workflow {
       const fault = `step ${quoted(id)} is repeated with no item, so a later try could mix up its calls`;
       throw this.ledger.fail(`${fault}; ${itemAdvice(id)}`);
     }
-    if (match.stored?.state === StepState.CANCELLED) {
-      throw this.ledger.fail(
-        `step ${quoted(id)} was cancelled by a handler in another language, which this SDK cannot replay`,
-      );
-    }
     return match;
   }
 
@@ -207,10 +239,20 @@ export class Workflow {
   }
 
   /** Resolves to the step as stored, and rejects if nothing was. */
-  async #run(call: StepCall, key: string, work: StepFunction<unknown>): Promise<Step> {
+  #run(runnable: Runnable): Promise<Step> {
+    const perform = () => this.#perform(runnable);
+    return runnable.call.options?.undo ? this.attempt.holdingCancel(perform) : perform();
+  }
+
+  async #perform({ call, keyId, work }: Runnable): Promise<Step> {
     const { attempt, ledger } = this;
     await ledger.beforeEffect(call);
     if (attempt.stopReason) throw new Cancelled(attempt.stopReason);
+    if (call.options) {
+      const unplaced = { finishOrder: 0, startedAfter: call.startedAfter, keepAttempts: true };
+      await this.#server.storeStep(call.id, { ...unplaced, ...this.#optionFields(call, true) });
+    }
+    const key = stepKey(attempt.run.id, keyId);
     const startedAt = performance.now();
     let value: unknown;
     try {
@@ -238,9 +280,21 @@ export class Workflow {
     return this.#server.storeStep(call.id, {
       ...result,
       ...this.#place(call),
+      ...this.#optionFields(call, false),
       argumentsJson: hasNotes ? notesJson(notes) : "",
       durationMs: BigInt(Math.round(performance.now() - startedAt)),
     });
+  }
+
+  /** Returns what the server needs of a step's options, and moves the try's own timer to match. */
+  #optionFields(call: StepCall, isStart: boolean): StepFields | undefined {
+    if (!call.options) return undefined;
+    const { undo, retryPolicy, timeoutMs } = call.options;
+    const fields = { isStart, retryPolicy, hasUndo: !!undo && call.id.kind !== StepKind.UNDO };
+    if (timeoutMs === undefined && !this.#undoing) return fields;
+    const leftMs = isStart ? this.#timeouts.begin(call, timeoutMs) : this.#timeouts.end(call);
+    this.services.timeOutIn(this.attempt, leftMs);
+    return { ...fields, tryTimeoutMs: BigInt(leftMs) };
   }
 
   /** A step that lost a race to the handler's own timer must lose it again. */
@@ -261,6 +315,7 @@ export class Workflow {
     const { ledger } = this;
     let step = stored;
     if (!step || step.state === StepState.WAITING) {
+      if (this.#undoing) await this.#undoing.stopReplay();
       await unlessAborted(ledger.untilOnlyWait(), this.attempt.signal);
       // Of a wait that is stored, the server needs only what identifies it.
       const request = () => ({ ...(!stored && fields()), ...this.#place(call) });
@@ -279,7 +334,7 @@ export class Workflow {
     return {
       finishOrder: this.ledger.order.reserve(call, this.#history.highestOrder),
       startedAfter: call.startedAfter,
-      keepAttempts: !this.#history.isCaughtUp,
+      keepAttempts: !this.#history.isCaughtUp && !this.#undoing,
     };
   }
 }
