@@ -37,6 +37,7 @@ worker = Worker(
     queues=[setting("QUEUE")],
     capacity=int(setting("CAPACITY")),
     prefetch=int(setting("PREFETCH")) if setting("PREFETCH") else None,
+    processes=bool(setting("PROCESSES")),
     lease_ms=int(setting("LEASE_MS")),
     grace=int(setting("GRACE_MS")) / 1000,
     deploy_window=int(window_ms) / 1000 if (window_ms := setting("DEPLOY_WINDOW_MS")) else None,

@@ -1,14 +1,17 @@
 """The Python worker's `workflow` handler, whose calls a test gives as data."""
 
 import asyncio
+import os
 from collections import Counter
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 from dueline import (
     ChildrenFailed,
     Failure,
     NewRun,
     PermanentFailure,
+    RetryPolicy,
     SignalTimeout,
     Snooze,
     Step,
@@ -47,7 +50,7 @@ class Flow:
             return {"caught": "timeout" if isinstance(error, SignalTimeout) else "other"}
 
     async def perform(self, action):
-        ctx, name = self.ctx, Step(action.get("name"), item=action.get("item"))
+        ctx, name = self.ctx, self.name_of(action)
         match action["do"]:
             case "step":
                 return await ctx.step(name, self.step, action)
@@ -95,6 +98,10 @@ class Flow:
                 return await self.in_turn(action["actions"])
             case "sleep":
                 return await self.sleep(ctx, action["ms"])
+            case "until":
+                while not await asyncio.to_thread(os.path.exists, action["path"]):
+                    await asyncio.sleep(0.02)
+                return None
             case "send":
                 return await self.client.signal(
                     action["run_id"], name.name, action["value"], signal_id=action.get("signal_id")
@@ -102,6 +109,20 @@ class Flow:
             case "batch":
                 return [run.id for run in await self.client.enqueue_many(new_runs(action["runs"]))]
         raise ValueError(f"there is no action {action['do']}")
+
+    def name_of(self, action):
+        policy = action.get("retry_policy")
+        return Step(
+            action.get("name"),
+            item=action.get("item"),
+            undo=partial(self.undo, action) if "undo" in action else None,
+            retry_policy=policy and RetryPolicy(**policy),
+            timeout_ms=action.get("timeout_ms"),
+        )
+
+    async def undo(self, action, value):
+        say("undo", self.ctx.run_id, value["key"], self.ctx.step_key)
+        await self.step({**action["undo"], "name": f"undo {action['name']}"})
 
     async def race(self, actions):
         names = {asyncio.ensure_future(self.perform(each)): each["name"] for each in actions}
@@ -112,7 +133,7 @@ class Flow:
         return winner
 
     async def step(self, action):
-        print("step", self.ctx.run_id, action["name"], flush=True)
+        say("step", self.ctx.run_id, action["name"])
         inner = await self.in_turn(action.get("actions", []))
         fail = action.get("fail")
         if fail == "permanent":
@@ -124,6 +145,11 @@ class Flow:
         if fail == "crash":
             raise RuntimeError("boom")
         return {"value": action.get("value"), "key": self.ctx.step_key, "inner": inner}
+
+
+def say(*words):
+    """Prints a line in one write, since several processes may share the output."""
+    os.write(1, (" ".join(words) + "\n").encode())
 
 
 def deadline(action):
