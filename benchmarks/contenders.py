@@ -9,6 +9,8 @@ PROCRASTINATE = "procrastinate"
 APSCHEDULER = "apscheduler"
 RIVER = "river"
 DBOS = "dbos"
+GRAPHILE = "graphile"
+CELERY = "celery"
 
 DUELINES = (SQLITE, POSTGRES)
 
@@ -52,6 +54,14 @@ _DBOS_LEDGER = Ledger(
     "SELECT count(*) FROM dbos.workflow_status WHERE status = 'SUCCESS'",
     "SELECT 1 FROM dbos.workflow_status WHERE status = 'PENDING' LIMIT 1",
 )
+_GRAPHILE_JOBS = "graphile_worker._private_jobs"
+_GRAPHILE_LEDGER = Ledger(
+    f"SELECT count(*) FROM {_GRAPHILE_JOBS} WHERE locked_at IS NULL",
+    # It deletes each job that succeeds, and only those.
+    f"SELECT pg_sequence_last_value(pg_get_serial_sequence('{_GRAPHILE_JOBS}', 'id')) - count(*) "
+    f"FROM {_GRAPHILE_JOBS}",
+    f"SELECT 1 FROM {_GRAPHILE_JOBS} LIMIT 1",
+)
 
 CONTENDERS = {
     SQLITE: Contender("dueline", "sqlite", _DUELINE_LEDGER),
@@ -62,4 +72,6 @@ CONTENDERS = {
     APSCHEDULER: Contender("apscheduler", "sqlite", None),
     RIVER: Contender("river", "postgres", _RIVER_LEDGER),
     DBOS: Contender("dbos", "postgres", _DBOS_LEDGER),
+    GRAPHILE: Contender("graphile", "postgres", _GRAPHILE_LEDGER),
+    CELERY: Contender("celery", "redis", None),
 }

@@ -22,6 +22,7 @@ _PACKAGES = {
     "procrastinate",
     "apscheduler",
     "dbos",
+    "celery",
 }
 _SYNC_SAMPLES = 50
 

@@ -4,6 +4,8 @@ import contextlib
 import json
 import os
 import select
+import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -18,6 +20,24 @@ from benchmarks.lab import PATIENCE_S, TrialFailed
 ROOT = Path(__file__).parents[1]
 TOTAL_CPU = "all µs/run"
 _SETTINGS_PREFIXES = ("DUELINE_", "OTEL_", "PGQUEUER_")
+
+
+def output_of(program: str, *arguments: str, cwd: Path = ROOT) -> str:
+    """Runs a tool to its end. The trial fails if the tool is missing, or fails."""
+    if not shutil.which(program):
+        raise TrialFailed(f"{program} is not installed")
+    done = subprocess.run(
+        [program, *arguments], cwd=cwd, capture_output=True, text=True, timeout=PATIENCE_S
+    )
+    if done.returncode:
+        raise TrialFailed(f"{program} {arguments[0]}: {done.stderr.strip()}")
+    return done.stdout.strip()
+
+
+def free_addresses(count: int) -> list[str]:
+    with contextlib.ExitStack() as stack:
+        held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [f"127.0.0.1:{each.getsockname()[1]}" for each in held]
 
 
 class Process:
@@ -50,16 +70,17 @@ class Process:
         with contextlib.suppress(BrokenPipeError), self._popen:
             self._popen.kill()
 
+    def kill_group(self) -> None:
+        """Also kills the processes that it has forked."""
+        os.killpg(self.pid, signal.SIGKILL)
+        self.kill()
+
 
 class Server(Process):
     """`dueline serve` with its defaults, but for the database and free ports."""
 
     def __init__(self, db: str) -> None:
-        with (
-            socket.create_server(("127.0.0.1", 0)) as first,
-            socket.create_server(("127.0.0.1", 0)) as second,
-        ):
-            self.address, self.http = (f"127.0.0.1:{s.getsockname()[1]}" for s in (first, second))
+        self.address, self.http = free_addresses(2)
         flags = ["--db", db, "--listen", self.address, "--http", self.http]
         command = [sys.executable, "-m", "dueline_cli", "serve", *flags]
         super().__init__("the server", command)

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from benchmarks.contenders import CONTENDERS, Ledger
 from benchmarks.databases import Database
 from benchmarks.lab import Lab
-from benchmarks.processes import Client, CpuMeter, Server
+from benchmarks.processes import Client, CpuMeter, Process, Server
 
 
 class Trial:
@@ -39,7 +39,7 @@ class Trial:
         self,
         count: int,
         *,
-        program: str | None = None,
+        program: Sequence[str] | None = None,
         server: Server | None = None,
         system: str | None = None,
         **settings: int,
@@ -50,7 +50,7 @@ class Trial:
         another adapter, which connects to the database. `settings` are the adapter's attributes.
         """
         python = [sys.executable, "-m", "benchmarks.clients"]
-        command = [*([program] if program else python), system or CONTENDERS[self.contender].system]
+        command = [*(program or python), system or CONTENDERS[self.contender].system]
         clients = []
         for _ in range(count):
             clients.append(Client(f"a client of {self.contender}", command))
@@ -77,7 +77,7 @@ class Trial:
         if self.database.is_postgres:
             self.database.execute("CHECKPOINT")
 
-    def cpu_meter(self, clients: Sequence[Client]) -> CpuMeter:
+    def cpu_meter(self, clients: Sequence[Process]) -> CpuMeter:
         return CpuMeter(
             {
                 "server": [server.pid for server in self.servers],

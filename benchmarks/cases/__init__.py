@@ -1,6 +1,7 @@
 """Every case, in the order in which they run. Each measuring function states its method."""
 
 from benchmarks.cases import (
+    celery,
     child_processes,
     contention,
     cron,
@@ -12,6 +13,7 @@ from benchmarks.cases import (
     footprint,
     from_sql,
     go_worker,
+    graphile,
     history,
     isolation,
     keys,
@@ -28,6 +30,7 @@ _MODULES = (
     everyday,
     drain,
     go_worker,
+    graphile,
     enqueue,
     pickup,
     workflows,
@@ -35,6 +38,7 @@ _MODULES = (
     cron,
     sync,
     child_processes,
+    celery,
     local,
     scaling,
     footprint,

@@ -10,7 +10,7 @@ from benchmarks.cases.drain import RATE
 from benchmarks.contenders import SQLITE
 from benchmarks.lab import PATIENCE_S, Lab, wait_until
 from benchmarks.model import Case, Entry, Figures, Target, label
-from benchmarks.processes import CpuMeter, Process
+from benchmarks.processes import Process
 from benchmarks.trial import new_trial
 
 _PLACES = ("threads", "processes")
@@ -34,7 +34,7 @@ def work(lab: Lab, contender: str, place: str, job_type: str, runs: int, capacit
         client.update_queue("default", paused=True)
         client.enqueue_many([dueline.NewRun(job_type)] * runs)
         count_succeeded = partial(trial.database.number, trial.ledger.count_succeeded)
-        meter, began = CpuMeter({"client": [worker.pid]}), time.time()
+        meter, began = trial.cpu_meter([worker]), time.time()
         client.update_queue("default", paused=False)
         seconds = wait_until(lambda: count_succeeded() > runs, "results", _COUNT_EVERY_S) - began
         return {

@@ -14,9 +14,7 @@ from benchmarks.trial import Trial, new_trial
 RATE = "runs/s"
 RUNS = 50_000
 CAPACITY = 1_000
-OFF, ON = "prefetch off", "prefetch on"
-# For no-op handlers, which use all that they are given.
-PREFETCH = 2_000
+OFF = "prefetch off"
 # It is some twenty times slower than the rest.
 _PROCRASTINATE_RUNS = 2_000
 _FILL_BATCH = 5_000
@@ -83,13 +81,13 @@ def drain(
     capacity: int = CAPACITY,
     keys: int = 0,
     tenants: int = 0,
-    prefetch: int = 0,
+    prefetch: int | None = None,
 ) -> Figures:
     """A producer stores the backlog, and then one worker process takes it; see `timed_drain`.
 
     `capacity` is PgQueuer's batch size, and it may hold any number of batches at once; Dueline's
-    worker holds no more than `capacity` runs, and any `prefetch`. Runs go round the keys, each
-    with a limit of 1, or round the tenants of a queue with fair tenants.
+    worker runs no more than `capacity` at once. Runs go round the keys, each with a limit of 1, or
+    round the tenants of a queue with fair tenants.
     """
     runs = lab.scaled(runs)
     with new_trial(lab, contender) as trial:
@@ -113,20 +111,19 @@ def drain_on(lab: Lab, contender: str, database: Database) -> Figures:
 
 
 def with_and_without_prefetch(
-    measure: Callable[..., Figures], contenders: Sequence[str] = DUELINES, most: int = PREFETCH
+    measure: Callable[..., Figures], contenders: Sequence[str] = DUELINES
 ) -> list[Entry]:
     return [
-        Entry(contender, partial(measure, prefetch=prefetch), variant)
-        for variant, prefetch in ((OFF, 0), (ON, most))
-        for contender in contenders
+        *(Entry(contender, measure) for contender in contenders),
+        *(Entry(contender, partial(measure, prefetch=0), OFF) for contender in contenders),
     ]
 
 
 def prefetch_targets(peer: str, on_sqlite: float, on_postgres: float) -> list[Target]:
     return [
         *(Target(label(contender, OFF), RATE, [peer]) for contender in DUELINES),
-        Target(label(SQLITE, ON), RATE, [peer], at_least=on_sqlite),
-        Target(label(POSTGRES, ON), RATE, [peer], at_least=on_postgres),
+        Target(SQLITE, RATE, [peer], at_least=on_sqlite),
+        Target(POSTGRES, RATE, [peer], at_least=on_postgres),
     ]
 
 
@@ -149,7 +146,7 @@ _FEATURES = {
 CASES = [
     _against_pgqueuer(1_000, 3, 2),
     _against_pgqueuer(
-        100, 2.5, 1.75, Entry(PROCRASTINATE, partial(drain, runs=_PROCRASTINATE_RUNS, capacity=100))
+        100, 3, 2.5, Entry(PROCRASTINATE, partial(drain, runs=_PROCRASTINATE_RUNS, capacity=100))
     ),
     Case(
         "drain-features",

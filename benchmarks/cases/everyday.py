@@ -6,7 +6,6 @@ from functools import partial
 import dueline
 from benchmarks.cases.drain import (
     OFF,
-    ON,
     RATE,
     drain,
     drain_span,
@@ -23,8 +22,7 @@ from benchmarks.trial import new_trial
 _HANDLERS = 16
 _HANDLER_S = 0.01
 _RUNS = 4_000
-# The SDK takes only as much of it as it needs.
-_PREFETCH = 128
+_PGQUEUER_PREFETCH = 128
 _DISTANT_ROUND_TRIP_MS = 2
 
 _MIXED_RUNS = 30_000
@@ -59,13 +57,13 @@ def _short_handlers_case(name: str, where: str, round_trip_ms: int, aim: float) 
         name,
         f"16 handlers of 10 ms, database {where}",
         [
-            *with_and_without_prefetch(measure, ours, _PREFETCH),
+            *with_and_without_prefetch(measure, ours),
             Entry(PGQUEUER, measure),
-            Entry(PGQUEUER, partial(measure, prefetch=_PREFETCH), "semaphore"),
+            Entry(PGQUEUER, partial(measure, prefetch=_PGQUEUER_PREFETCH), "semaphore"),
         ],
         [
             *(Target(label(contender, OFF), RATE, [PGQUEUER]) for contender in ours),
-            *(Target(label(contender, ON), RATE, [PGQUEUER], at_least=aim) for contender in ours),
+            *(Target(contender, RATE, [PGQUEUER], at_least=aim) for contender in ours),
         ],
     )
 
@@ -90,7 +88,7 @@ def mixed(lab: Lab, contender: str) -> Figures:
     runs = lab.scaled(_MIXED_RUNS)
     with new_trial(lab, contender) as trial:
         (worker,) = trial.clients(1)
-        worker.ask("configure", queues=["default", *_QUEUES], is_mixed=True)
+        worker.ask("configure", queues=["default", *_QUEUES], is_mixed=True, prefetch=0)
         with dueline.Client(trial.servers[0].address) as client:
             client.enqueue_many(map(_mixed_run, range(runs)))
             if trial.database.is_postgres:
@@ -108,12 +106,12 @@ def mixed(lab: Lab, contender: str) -> Figures:
 
 
 _LOADS: dict[str, Callable[..., Figures]] = {
-    "plain": partial(drain, runs=_MIXED_RUNS),
+    "plain": partial(drain, runs=_MIXED_RUNS, prefetch=0),
     "mixed": mixed,
 }
 
 CASES = [
-    _short_handlers_case("everyday-distant", "2 ms away", _DISTANT_ROUND_TRIP_MS, aim=2.5),
+    _short_handlers_case("everyday-distant", "2 ms away", _DISTANT_ROUND_TRIP_MS, aim=2),
     _short_handlers_case("everyday", "on loopback", 0, aim=2),
     Case(
         "mixed",

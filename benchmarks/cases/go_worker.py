@@ -1,7 +1,5 @@
 """Dueline's Go worker beside River."""
 
-import shutil
-import subprocess
 from functools import partial
 
 from benchmarks.cases.drain import (
@@ -13,30 +11,16 @@ from benchmarks.cases.drain import (
     with_and_without_prefetch,
 )
 from benchmarks.contenders import RIVER
-from benchmarks.lab import PATIENCE_S, Lab, TrialFailed
+from benchmarks.lab import Lab
 from benchmarks.model import Case, Entry, Figures
-from benchmarks.processes import ROOT
+from benchmarks.processes import ROOT, output_of
 from benchmarks.trial import new_trial
 
 _CAPACITY = 2_000
+_go = partial(output_of, "go", cwd=ROOT / "benchmarks/go")
 
 
-def _go(*arguments: str) -> str:
-    if not shutil.which("go"):
-        raise TrialFailed("Go is not installed")
-    done = subprocess.run(
-        ["go", *arguments],
-        cwd=ROOT / "benchmarks/go",
-        capture_output=True,
-        text=True,
-        timeout=PATIENCE_S,
-    )
-    if done.returncode:
-        raise TrialFailed(f"go {arguments[0]}: {done.stderr.strip()}")
-    return done.stdout.strip()
-
-
-def _program(lab: Lab) -> str:
+def _program(lab: Lab) -> list[str]:
     path = lab.folder / "go-client"
     if not path.exists():
         _go("build", "-buildvcs=false", "-o", str(path), ".")
@@ -44,10 +28,10 @@ def _program(lab: Lab) -> str:
         lab.versions["River"] = _go(
             "list", "-m", "-f", "{{.Version}}", "github.com/riverqueue/river"
         )
-    return str(path)
+    return [str(path)]
 
 
-def go_drain(lab: Lab, contender: str, prefetch: int = 0) -> Figures:
+def go_drain(lab: Lab, contender: str, prefetch: int | None = None) -> Figures:
     """The drain, timed in the same way, with workers in Go that run 2,000 handlers at once.
 
     River fetches as often as it allows, through a pgx pool. It frees a handler's place before the
@@ -67,6 +51,6 @@ CASES = [
         "drain-go",
         "Drain with a Go worker",
         [*with_and_without_prefetch(go_drain), Entry(RIVER, go_drain)],
-        prefetch_targets(RIVER, 2, 1.5),
+        prefetch_targets(RIVER, 2, 1.75),
     )
 ]

@@ -3,7 +3,7 @@
 import time
 
 from benchmarks.cases.drain import last_commit
-from benchmarks.contenders import DBOS, DUELINES, POSTGRES, SQLITE
+from benchmarks.contenders import DBOS, DUELINES
 from benchmarks.lab import Lab, expect
 from benchmarks.model import Case, Entry, Figures, Target
 from benchmarks.trial import new_trial
@@ -36,8 +36,8 @@ def workflows(lab: Lab, contender: str) -> Figures:
 CASES = [
     Case(
         "workflows",
-        "1,000 workflows of 10 steps, 100 at once, prefetch off",
+        "1,000 workflows of 10 steps, 100 at once",
         [Entry(contender, workflows, once=contender == DBOS) for contender in (*DUELINES, DBOS)],
-        [Target(SQLITE, _RATE, [DBOS], at_least=3), Target(POSTGRES, _RATE, [DBOS], at_least=2)],
+        [Target(contender, _RATE, [DBOS], at_least=10) for contender in DUELINES],
     )
 ]

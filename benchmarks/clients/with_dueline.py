@@ -1,12 +1,13 @@
-"""Dueline, through the public SDK with its defaults."""
+"""Dueline, through the public SDK with its defaults, and with typed tasks as handlers."""
 
 import asyncio
 import logging
 import os
 from collections.abc import Sequence
+from typing import Any
 
 from benchmarks.clients.adapter import OnStart
-from dueline import AsyncClient, AsyncContext, NewRun, RateLimit, Worker
+from dueline import AsyncClient, AsyncContext, NewRun, RateLimit, Task, Worker, task
 
 
 class Adapter:
@@ -17,7 +18,7 @@ class Adapter:
     per_second = 0
     # Each has a connection and a stream of its own.
     workers = 1
-    prefetch = 0
+    prefetch: int | None = None
     # Those of its workers. Keyed batches go to the first.
     queues: Sequence[str] = ("default",)
     # How long each handler sleeps.
@@ -70,9 +71,13 @@ class Adapter:
 
         # The fixtures fail one run on purpose, and the harness counts the successes.
         logging.getLogger("dueline.worker").setLevel(logging.CRITICAL)
+        tasks: list[Task[..., Any]] = [task(name="noop")(sleep if self.handler_s else noop)]
+        if self.is_mixed:
+            tasks += [task(name="mixed")(mixed), task(name="tick")(tick)]
         workers = [
             Worker(
                 self._address,
+                tasks=tasks,
                 queues=self.queues,
                 capacity=capacity,
                 worker_id=f"{os.getpid()}-{index}",
@@ -80,23 +85,18 @@ class Adapter:
             )
             for index in range(self.workers)
         ]
-        for worker in workers:
-            worker.handler(sleep if self.handler_s else noop, name="noop")
-            if self.is_mixed:
-                worker.handler(mixed)
-                worker.handler(tick)
         await asyncio.gather(*(worker.run_async() for worker in workers))
 
     async def run_workflows(self, count: int, steps: int, at_once: int, on_end: OnStart) -> None:
         async def step(n: int) -> int:
             return n + 1
 
+        @task(name="workflow")
         async def workflow(ctx: AsyncContext, n: int) -> None:
             for number in range(steps):
                 await ctx.step("step", step, number)
             on_end(n)
 
-        worker = Worker(self._address, capacity=at_once)
-        worker.handler(workflow)
+        worker = Worker(self._address, tasks=[workflow], capacity=at_once)
         await self._client.enqueue_many(NewRun("workflow", {"n": n}) for n in range(count))
         await worker.run_async()

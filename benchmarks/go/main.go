@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -32,7 +33,7 @@ type order struct {
 	Order, Target         string
 	Install               bool
 	Runs, Batch, Capacity int
-	Prefetch              int32
+	Prefetch              *int32
 }
 
 func carryOut(ctx context.Context, o order, lib library, seen *starts) (any, error) {
@@ -40,8 +41,9 @@ func carryOut(ctx context.Context, o order, lib library, seen *starts) (any, err
 	case "connect":
 		return nil, lib.connect(ctx, o.Target, o.Install)
 	case "configure":
-		if d, ok := lib.(*withDueline); ok {
-			d.prefetch = o.Prefetch
+		if d, ok := lib.(*withDueline); ok && o.Prefetch != nil {
+			// In Go, 0 is the default and a negative number is none.
+			d.prefetch = cmp.Or(*o.Prefetch, -1)
 		}
 		return nil, nil
 	case "work":
