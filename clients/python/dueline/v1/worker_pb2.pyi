@@ -542,8 +542,8 @@ class WorkerStatus(_message.Message):
     tenant_id: _builtins.int
     """The tenant that its token confines it to, if any."""
     unresponsive: _builtins.bool
-    """Its stream is open, but it has let a lease run out and said nothing since, as
-    a frozen process does. `draining` is then set too.
+    """Its stream is open, but it has let a lease run out or left the server
+    unanswered, as a frozen process does. `draining` is then set too.
     """
     @_builtins.property
     def queues(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:

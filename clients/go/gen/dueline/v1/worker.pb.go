@@ -743,8 +743,8 @@ type WorkerStatus struct {
 	Draining bool `protobuf:"varint,12,opt,name=draining,proto3" json:"draining,omitempty"`
 	// The tenant that its token confines it to, if any.
 	TenantId *int64 `protobuf:"varint,13,opt,name=tenant_id,json=tenantId,proto3,oneof" json:"tenant_id,omitempty"`
-	// Its stream is open, but it has let a lease run out and said nothing since, as
-	// a frozen process does. `draining` is then set too.
+	// Its stream is open, but it has let a lease run out or left the server
+	// unanswered, as a frozen process does. `draining` is then set too.
 	Unresponsive  bool `protobuf:"varint,14,opt,name=unresponsive,proto3" json:"unresponsive,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -557,8 +557,8 @@ export type WorkerStatus = Message<"dueline.v1.WorkerStatus"> & {
   tenantId?: bigint | undefined;
 
   /**
-   * Its stream is open, but it has let a lease run out and said nothing since, as
-   * a frozen process does. `draining` is then set too.
+   * Its stream is open, but it has let a lease run out or left the server
+   * unanswered, as a frozen process does. `draining` is then set too.
    *
    * @generated from field: bool unresponsive = 14;
    */
