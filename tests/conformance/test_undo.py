@@ -164,6 +164,18 @@ def test_parallel_branches_are_undone_and_start_nothing_new(api, new_worker, tmp
     assert steps_run(run_id, worker) == dict.fromkeys(names, 1)
 
 
+def test_a_slow_branch_is_undone_though_another_fails_first(api, new_worker, tmp_path):
+    worker, gate = new_worker(), tmp_path / "gate"
+    slow = do("in_turn", actions=[do("sleep", ms=200), undoable("book")])
+    failing = step("pay", until(gate), fail="permanent")
+    run_id = start(api, "orders", do("together", actions=[slow, failing]))
+    worker.await_line("step", run_id, "book")
+    gate.touch()
+
+    await_undone(api, run_id, "FAILED")
+    assert steps_run(run_id, worker) == {"book": 1, "pay": 1, "undo book": 1}
+
+
 def test_the_retry_policy_of_a_step_replaces_the_runs(api, new_worker):
     worker = new_worker()
     stubborn = step(

@@ -1,5 +1,7 @@
 """What one try knows of its calls: which it has made, which are in flight, and how it must end."""
 
+import asyncio
+import concurrent.futures
 import threading
 import time
 from collections import Counter
@@ -21,6 +23,9 @@ from dueline._worker.workflow.step_timeouts import StepTimeouts
 from dueline._worker.workflow.turns import Turns, result_of, uncancellable
 from dueline.v1 import workflow_pb2
 from dueline.v1.workflow_pb2 import STEP_KIND_FUNCTION, StepKind
+
+# How long the other branches of a replay get to reach the steps that are to be undone.
+_REACHING_S = 5.0
 
 _CREATION = threading.Lock()
 
@@ -254,10 +259,22 @@ class Ledger:
                 emptied = self._none_in_flight = self._none_in_flight or uncancellable()
             await result_of(emptied, blocking=blocking)
 
+    async def let_others_reach(self, blocking: bool) -> None:
+        """Gives the branches of an undoing try some time to reach the steps to be undone."""
+        if self._attempt.stop_reason:
+            return
+        if blocking:
+            concurrent.futures.wait([self.over], _REACHING_S)
+        else:
+            await asyncio.wait([asyncio.wrap_future(self.over)], timeout=_REACHING_S)
+
     async def close(self, raised: BaseException | None, blocking: bool) -> None:
         """Follows the handler. Raises the try's outcome, if that is not the handler's own."""
         if raised is None and (call := self.dropped or next(iter(self.unawaited.values()), None)):
             self.end_with(not_awaited(call))
+        if raised and self.is_undoing and self.history and self.history.to_be_undone:
+            # `gather` raises while its other branches may still reach steps that are to be undone.
+            await self.let_others_reach(blocking)
         with self.lock:
             self._mark_over()
         if not self._attempt.stop_reason:

@@ -1,7 +1,5 @@
 """What steps and waits share: finding a call's outcome, storing it, and answering in turn."""
 
-import asyncio
-import concurrent.futures
 import json
 import time
 from typing import Any, NoReturn, TypeVar
@@ -28,9 +26,6 @@ LASTING_REFUSALS = (InvalidArgumentError, FailedPreconditionError, PermissionDen
 # The steps that threads replay side by side pause for about this long in all, within these bounds.
 _REPLAY_PAUSES_S = 1.0
 _LEAST_PAUSE_S, _MOST_PAUSE_S = 0.001, 0.05
-
-# How long the other branches of a replay get to reach the steps that are to be undone.
-_REACHING_S = 5.0
 
 _compact_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
@@ -92,10 +87,7 @@ class Replay:
 
     async def _stop_replay(self, ledger: Ledger) -> NoReturn:
         """Holds a call that an undoing try may not make, while other branches get further."""
-        if isinstance(self, Blocking):
-            concurrent.futures.wait([ledger.over], _REACHING_S)
-        else:
-            await asyncio.wait([asyncio.wrap_future(ledger.over)], timeout=_REACHING_S)
+        await ledger.let_others_reach(isinstance(self, Blocking))
         if ledger.has_begun_undoing:
             await result_of(ledger.over, blocking=isinstance(self, Blocking))
         raise ledger.end_with(Suspended("undoing"))
