@@ -83,6 +83,17 @@ def test_runs_that_no_worker_takes_use_up_nothing(server, api):
     assert ids(take(server, queues=["nobody"])) == unserved[:1]
 
 
+def test_an_untaken_run_keeps_its_rate_until_another_wants_it(server, api):
+    hourly = [rate(1, 3_600_000)]
+    api.enqueue(queue="nobody", rate_limits=hourly)
+    late = api.enqueue(queue="late", rate_limits=[rate(1, key="other")])
+    server.advance(60)
+    assert ids(api.reserve(queues=["late"])) == [late]
+    served = api.enqueue(rate_limits=hourly)
+    server.advance(2)
+    assert finish(server) == [served]
+
+
 def test_a_key_is_per_tenant_unless_it_is_shared(server, api):
     for tenant in (None, 0, 1):
         enqueue_many(api, 2, tenant_id=tenant, rate_limits=[rate(1)])

@@ -70,11 +70,11 @@ def test_the_hot_statements_use_their_indexes_and_never_scan_or_sort(backlog):
             assert not re.search(SCANS_OR_SORTS, plan), plan
 
 
-def test_a_limit_is_read_by_index_and_without_its_holders(backlog):
+def test_a_limit_is_read_by_index(backlog):
     with closing(open_database(backlog)) as opened, opened.write() as tx:
         standing = plan_of(tx, standings.STANDINGS, [], names=["a", "b"])
         first = plan_of(tx, waiters.FIRST_BLOCKED, [("a",), ("b",)], most=10)
-    assert "runs_in_line" in standing and "holds" not in standing, standing
+    assert "runs_in_line" in standing and "holds_by_limit" in standing, standing
     for plan in (standing, first):
         assert "runs_blocked" in plan, plan
         assert not re.search(SCANS_OR_SORTS, plan), plan

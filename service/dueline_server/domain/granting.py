@@ -66,6 +66,8 @@ class Supply:
     first_waiter: Place | None
     # For an ordered key, the seq of the run whose turn it is.
     front_seq: int | None
+    # Some of it is held by runs that no worker has taken, and that may have to give way.
+    has_idle_holders: bool
     # Its first waiter has been considered, and needs more room than there is.
     is_stuck: bool = False
 

@@ -21,7 +21,7 @@ _MAX_WINDOW_MS = 31 * limits.ONE_DAY_MS
 # Sums of costs stay far inside 64 bits.
 _MAX_UNITS = 10**15
 
-# A ready run gives back its rates if no worker has taken it for this long.
+# A ready run gives back its rates if no worker has taken it for this long and another run waits.
 TAKEN_WITHIN_US = 2 * SECOND
 # In place of a limit's name: the run gives back what it holds, and takes its limits afresh.
 START_OVER = f"{KEY_SEPARATOR * 2}start over"
@@ -111,6 +111,10 @@ def _rate_limit(rate: Rate, tenant_id: int | None) -> Limit:
 def rate_names(scoped: str) -> list[str]:
     """The names that a rate of this scoped key can have."""
     return [_suffixed(scoped, "rate"), _suffixed(scoped, "shared rate")]
+
+
+def is_shared(rate_name: str) -> bool:
+    return rate_name.endswith(_suffixed("", "shared rate"))
 
 
 def pause_name(scoped: str) -> str:

@@ -57,6 +57,8 @@ class _Settlement:
                 taken = {}
                 self._later |= names
             self._count(taken)
+            idly_held = (s for s in self._supplies.values() if s.has_idle_holders)
+            holds.lapse_idle(tx, [s.limit.name for s in idly_held if s.first_waiter])
             number += 1
         later = self._later - self._overfull
         cascades.settle_when_free(tx, later & self._ever_busy)

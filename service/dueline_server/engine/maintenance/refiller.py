@@ -9,7 +9,7 @@ from dueline_server.domain.runs import LimitKind, Phase
 from dueline_server.engine import transitions
 from dueline_server.engine.coordination import pausing
 from dueline_server.store.db.transaction import Transaction
-from dueline_server.store.limits import holds, waiters
+from dueline_server.store.limits import holds, standings, waiters
 
 _ROWS_PER_BATCH = 2_000
 
@@ -21,16 +21,30 @@ def refill(tx: Transaction) -> bool:
     ended = pausing.end_those_due(tx, _ROWS_PER_BATCH)
     lapsed = holds.lock_lapsed(tx, _ROWS_PER_BATCH)
     transitions.revoke_limits(tx, [run for run, phase in lapsed if phase == Phase.BLOCKED])
-    untaken = [run for run, phase in lapsed if phase == Phase.READY]
-    transitions.offer_without_limits(tx, [*untaken, *_next_in_their_lanes(tx, untaken)])
+    _free_untaken(tx, [run for run, phase in lapsed if phase == Phase.READY])
     return max(len(returned), ended, len(lapsed)) >= _ROWS_PER_BATCH
 
 
-def _next_in_their_lanes(tx: Transaction, untaken: Sequence[BlockedRun]) -> list[BlockedRun]:
-    """No worker would take these either, and each would hold up the runs of other lanes in turn."""
+def _free_untaken(tx: Transaction, untaken: Sequence[BlockedRun]) -> None:
+    """Ready runs that no worker is taking give their rates to runs that others might take."""
+    rates_of = {
+        run: {claim.name for claim in keys.claims_of(run) if claim.limit.kind == LimitKind.RATE}
+        for run in untaken
+    }
     lane_ids_by_rate = defaultdict(set)
-    for run in untaken:
-        for claim in keys.claims_of(run):
-            if claim.limit.kind == LimitKind.RATE:
-                lane_ids_by_rate[claim.name].add(run.lane_id)
-    return waiters.lock_those_in_the_way(tx, lane_ids_by_rate, _ROWS_PER_BATCH)
+    for run, names in rates_of.items():
+        for name in names:
+            lane_ids_by_rate[name].add(run.lane_id)
+    # Under these locks, a waiter is either seen here or finds the holds idle when it is settled.
+    _, busy = standings.lock_and_read(tx, list(lane_ids_by_rate))
+    # A worker may serve one tenant of a lane and not another.
+    hopeless = {n: set() if keys.is_shared(n) else ids for n, ids in lane_ids_by_rate.items()}
+    wanted = waiters.awaited_outside(tx, hopeless)
+    idle = [run.seq for run, names in rates_of.items() if not names & (wanted | busy)]
+    holds.keep_until_wanted(tx, idle)
+
+    in_the_way = [run for run, names in rates_of.items() if names & wanted]
+    # No worker would take the next runs of their lanes either.
+    of_wanted = {name: lane_ids_by_rate[name] for name in wanted}
+    next_runs = waiters.lock_first_in_lanes(tx, of_wanted, _ROWS_PER_BATCH)
+    transitions.offer_without_limits(tx, [*in_the_way, *next_runs])

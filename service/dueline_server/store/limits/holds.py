@@ -6,8 +6,9 @@ from typing import Any
 import sqlalchemy as sa
 
 from dueline_server.domain.granting import BlockedRun, Hold
+from dueline_server.domain.keys import TAKEN_WITHIN_US
 from dueline_server.domain.runs import Phase
-from dueline_server.domain.times import MILLISECOND
+from dueline_server.domain.times import MILLISECOND, NEVER
 from dueline_server.store.changes import Due
 from dueline_server.store.db.statement import (
     NOW,
@@ -92,6 +93,15 @@ _LAPSED: Statement[Row] = Statement(
     sa.select(*BLOCKED_COLUMNS, _run.phase)
     .where(in_query(_run.seq, _lapsed))
     .with_for_update(skip_locked=True)
+)
+
+_KEEP_UNTIL_WANTED: Statement[Row] = Statement(
+    holds.update().where(_of_runs, _hold.lapses_at + 0 > 0).values(lapses_at=NEVER)
+)
+_LAPSE_IDLE: Statement[Row] = Statement(
+    holds.update()
+    .where(in_list(_hold.limit_name, "names"), _hold.lapses_at == NEVER)
+    .values(lapses_at=NOW + TAKEN_WITHIN_US)
 )
 
 _window_ms = sa.select(limits.c.per_ms).where(limits.c.name == _hold.limit_name).correlate(holds)
@@ -186,6 +196,18 @@ def holder_ids(tx: Transaction, name: str) -> list[str]:
 def lock_lapsed(tx: Transaction, most: int) -> list[tuple[BlockedRun, int]]:
     """The runs that have held a rate for too long without starting, each with its phase."""
     return [(BlockedRun(*fields), phase) for *fields, phase in tx.run(_LAPSED, most=most)]
+
+
+def keep_until_wanted(tx: Transaction, seqs: Collection[int]) -> None:
+    """The rates of these runs will not lapse until `lapse_idle` names one of them."""
+    if seqs:
+        tx.send(_KEEP_UNTIL_WANTED, seqs=seqs)
+
+
+def lapse_idle(tx: Transaction, names: Collection[str]) -> None:
+    if names:
+        tx.send(_LAPSE_IDLE, names=names)
+        tx.changes.note_due(Due.REFILL, tx.now + TAKEN_WITHIN_US)
 
 
 def spend(tx: Transaction, seqs: Collection[int], started_at: int) -> None:

@@ -8,7 +8,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from dueline_server.domain.granting import Supply
 from dueline_server.domain.runs import Limit, LimitKind
-from dueline_server.domain.times import DAY
+from dueline_server.domain.times import DAY, NEVER
 from dueline_server.store.db.statement import (
     NOW,
     Param,
@@ -23,7 +23,7 @@ from dueline_server.store.db.transaction import Reply, Transaction
 from dueline_server.store.limits import waiters
 from dueline_server.store.runs import cascades
 from dueline_server.store.runs.lookup import NOT_FINISHED
-from dueline_server.store.tables import jobs, limits, overruns, pauses, run_states
+from dueline_server.store.tables import holds, jobs, limits, overruns, pauses, run_states
 
 _run, _limit = run_states.c, limits.c
 _among_names = in_list(_limit.name, "names")
@@ -43,6 +43,7 @@ class Standing(NamedTuple):
     is_held_back: bool
     is_paused: bool
     front_seq: int | None
+    has_idle_holders: bool
     # Of its first blocked run.
     priority: int | None
     run_at: int | None
@@ -51,7 +52,14 @@ class Standing(NamedTuple):
     def supply(self, returned: int) -> Supply:
         room = (0 if self.is_held_back else self.capacity) - self.taken + returned
         first = None if self.seq is None else (-(self.priority or 0), self.run_at or 0, self.seq)
-        return Supply(Limit._make(self[:5]), room, bool(self.is_paused), first, self.front_seq)
+        return Supply(
+            Limit._make(self[:5]),
+            room,
+            bool(self.is_paused),
+            first,
+            self.front_seq,
+            self.has_idle_holders,
+        )
 
 
 def _exists(*conditions: Any) -> sa.ColumnElement[bool]:
@@ -92,12 +100,14 @@ _TRY_LOCKS: Statement[tuple[str]] = Statement(postgresql=_locking)
 def _standings(first: sa.FromClause, is_first: sa.ColumnElement[bool]) -> sa.ClauseElement:
     overrunning = sa.select(sa.func.count()).where(overruns.c.slot_key == _limit.name)
     front = waiters.in_line(_limit.name).limit(1).correlate(limits).scalar_subquery()
+    is_held_idly = _exists(holds.c.limit_name == _limit.name, holds.c.lapses_at == NEVER)
     query = sa.select(
         *_limit[Limit._fields],
         _limit.taken + overrunning.scalar_subquery(),
         cascades.holds_back(_limit.name),
         _exists(pauses.c.name == _limit.pause, pauses.c.until_at > NOW),
         sa.case((_limit.kind == LimitKind.ORDERED.value, front)),
+        sa.case((_limit.kind == LimitKind.RATE.value, is_held_idly), else_=False),
         *first.c["priority", "run_at", "seq"],
     )
     return query.select_from(limits.outerjoin(first, is_first)).where(_among_names)

@@ -12,6 +12,7 @@ from dueline_server.store.db.statement import (
     Row,
     Rows,
     Statement,
+    any_row,
     columns_of,
     first_per_row,
     greatest,
@@ -63,6 +64,9 @@ _BLOCKED_AMONG = Statement(
     .with_for_update(),
     returns=BlockedRun,
 )
+_AWAITED: Statement[tuple[str]] = Statement(
+    sa.select(_names.c.name).where(any_row(blocked_in_order(_names.c.name))), rows=_names
+)
 _at_limit = blocked_in_order(Param("name", sa.Text))
 _in_lanes = in_list(_run.lane_id + 0, "lane_ids")
 _ANY_IN_OTHER_LANES: Statement[Row] = Statement(
@@ -106,19 +110,24 @@ def send_lock_blocked(tx: Transaction, seqs: Collection[int]) -> Reply[BlockedRu
     return tx.send(_BLOCKED_AMONG, seqs=seqs) if seqs else Reply([])
 
 
-def lock_those_in_the_way(
+def awaited_outside(tx: Transaction, lane_ids_by_limit: Mapping[str, Collection[int]]) -> set[str]:
+    """Those of the limits at which a run of some other lane is waiting."""
+    awaited = tx.run(_AWAITED, [(name,) for name in lane_ids_by_limit])
+    replies = {
+        name: tx.send(_ANY_IN_OTHER_LANES, name=name, lane_ids=lane_ids_by_limit[name])
+        for (name,) in awaited
+    }
+    return {name for name, reply in replies.items() if reply.rows}
+
+
+def lock_first_in_lanes(
     tx: Transaction, lane_ids_by_limit: Mapping[str, Collection[int]], most: int
 ) -> list[BlockedRun]:
-    """The first waiters in the given lanes, of each limit that has a waiter in another lane."""
-    others = {
-        name: tx.send(_ANY_IN_OTHER_LANES, name=name, lane_ids=lane_ids)
-        for name, lane_ids in lane_ids_by_limit.items()
-    }
-    names = [name for name, reply in others.items() if reply.rows]
-    share = max(1, most // max(1, len(names)))
+    """Each limit's first waiters in its given lanes, up to `most` in all."""
+    share = max(1, most // max(1, len(lane_ids_by_limit)))
     replies = [
-        tx.send(_FIRST_IN_LANES, name=name, lane_ids=lane_ids_by_limit[name], most=share)
-        for name in names
+        tx.send(_FIRST_IN_LANES, name=name, lane_ids=lane_ids, most=share)
+        for name, lane_ids in lane_ids_by_limit.items()
     ]
     return [run for reply in replies for run in reply.rows]
 

@@ -59,7 +59,7 @@ def _create_tables() -> None:
         required("units", sa.BigInteger),
         sa.Column("lapses_at", sa.BigInteger),
     )
-    op.create_index("holds_by_limit", "holds", ["limit_name"])
+    op.create_index("holds_by_limit", "holds", ["limit_name", "lapses_at"])
     create_index("holds_by_lapse", "holds", "lapses_at", where="lapses_at IS NOT NULL")
     op.create_table(
         "returns",

@@ -25,9 +25,9 @@ holds = sa.Table(
     sa.Column("seq", sa.BigInteger, primary_key=True),
     sa.Column("limit_name", Name, primary_key=True),
     required("units", sa.BigInteger),
-    # Exactly the holds of rates have one.
+    # Exactly the holds of rates have one. It is NEVER for one that is overdue and in nobody's way.
     sa.Column("lapses_at", sa.BigInteger),
-    sa.Index("holds_by_limit", "limit_name"),
+    sa.Index("holds_by_limit", "limit_name", "lapses_at"),
     index_where("holds_by_lapse", "lapses_at IS NOT NULL", "lapses_at"),
 )
 
