@@ -43,26 +43,37 @@ func Handle[A, R any](worker *Worker, jobType string, function func(ctx context.
 		panic("dueline: Handle needs a job type")
 	}
 	worker.HandleRaw(jobType, func(ctx context.Context, run *Run) (string, error) {
-		var args A
-		text := cmp.Or(run.payload.GetData(), string(run.payload.GetBinaryData()))
-		decode := run.decode
-		if run.payload.GetFromEvent() {
-			// An event has many readers, and each takes the keys that it knows.
-			decode = decodeJSON
-		}
-		if err := decode(text, &args); err != nil {
-			return "", DataMismatch(fmt.Errorf("the data does not fit the arguments of %s: %w", jobType, err))
-		}
-		result, err := function(ctx, run, args)
+		args, err := decodeArguments[A](run)
 		if err != nil {
 			return "", err
 		}
-		info, err := encodeValue(result)
-		if err != nil {
-			return "", invalidResult(err.Error())
-		}
-		return info, nil
+		return encodeResult(function(ctx, run, args))
 	}, options...)
+}
+
+func decodeArguments[A any](run *Run) (args A, err error) {
+	text := cmp.Or(run.payload.GetData(), string(run.payload.GetBinaryData()))
+	decode := run.decode
+	if run.payload.GetFromEvent() {
+		// An event has many readers, and each takes the keys that it knows.
+		decode = decodeJSON
+	}
+	if err := decode(text, &args); err != nil {
+		return args, DataMismatch(fmt.Errorf("the data does not fit the arguments of %s: %w", run.payload.GetJobType(), err))
+	}
+	return args, nil
+}
+
+// encodeResult takes what a handler returned, and passes its error on.
+func encodeResult[R any](result R, err error) (string, error) {
+	if err != nil {
+		return "", err
+	}
+	info, err := encodeValue(result)
+	if err != nil {
+		return "", invalidResult(err.Error())
+	}
+	return info, nil
 }
 
 // HandleRaw is [Handle] with no JSON: the function reads [Run.Data], and the text that it returns

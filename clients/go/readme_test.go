@@ -108,3 +108,33 @@ func TestPayAll(t *testing.T) {
 		}
 	}
 }
+
+type page struct{ Text string }
+
+func measure(_ context.Context, items []dueline.BatchItem[page]) ([]dueline.BatchResult[int], error) {
+	results := make([]dueline.BatchResult[int], len(items))
+	for i, item := range items {
+		if results[i].Value = len(item.Args.Text); item.Args.Text == "" {
+			results[i].Err = dueline.Permanent(errors.New("it is empty"))
+		}
+	}
+	return results, nil
+}
+
+func registerMeasure(worker *dueline.Worker) {
+	dueline.HandleBatch(worker, "measure", dueline.BatchConfig{Size: 64, Wait: 200 * time.Millisecond}, measure)
+}
+
+func TestMeasure(t *testing.T) {
+	ctx, client := startServer(t)
+	worker := newWorker(client, dueline.WorkerConfig{})
+	registerMeasure(worker)
+	defer work(ctx, t, worker)()
+	runs := must(client.EnqueueMany(ctx, []dueline.NewRun{{JobType: "measure", Data: page{}}, {JobType: "measure", Data: page{"four"}}}))(t)
+	if _, err := dueline.Result[int](ctx, client, runs[0].ID); err == nil || !strings.Contains(err.Error(), "it is empty") {
+		t.Errorf("got %v", err)
+	}
+	if got := must(dueline.Result[int](ctx, client, runs[1].ID))(t); got != 4 {
+		t.Errorf("got %d", got)
+	}
+}

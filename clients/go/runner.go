@@ -28,6 +28,8 @@ type runner struct {
 	log            *slog.Logger
 	// It is nil for a worker without prefetch.
 	prefetcher *prefetcher
+	// The server sends the runs of these types in batches, each in a response by itself.
+	batchTypes map[string]bool
 }
 
 func (r *runner) start(payloads []*pb.JobPayload) {
@@ -38,10 +40,15 @@ func (r *runner) start(payloads []*pb.JobPayload) {
 		hasTimeout = hasTimeout || payload.GetTimeoutMs() > 0
 	}
 	r.state.countStarted(len(runs), hasTimeout)
-	if r.state.accept(runs) {
-		for _, run := range runs {
-			go r.work(run, r.handlerFor(run))
-		}
+	if !r.state.accept(runs) || len(runs) == 0 {
+		return
+	}
+	if r.batchTypes[payloads[0].GetJobType()] {
+		go r.workBatch(runs)
+		return
+	}
+	for _, run := range runs {
+		go r.work(run, r.handlerFor(run))
 	}
 }
 

@@ -112,7 +112,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	outputs := newOutputSender(w.client, log)
 	runner := &runner{
 		base: detached, client: w.client, handlers: w.handlers, state: state, outputs: outputs,
-		tracer: provider.Tracer("dueline"), log: log,
+		tracer: provider.Tracer("dueline"), log: log, batchTypes: batchTypes(w.tasks),
 	}
 	if w.config.DeployWindow != 0 {
 		runner.deployWindowMs = delayMs(w.config.DeployWindow)
@@ -200,6 +200,9 @@ func (w *Worker) registration() (*pb.Worker, error) {
 		Labels:       config.Labels,
 		Tasks:        w.tasks,
 		LeaseMs:      milliseconds(cmp.Or(config.Lease, defaultLease)),
+	}
+	if len(batchTypes(w.tasks)) > 0 {
+		registration.Prefetch = 0
 	}
 	if w.handlers[anyType] == nil {
 		registration.JobTypes = slices.Sorted(maps.Keys(w.handlers))

@@ -12,12 +12,14 @@ from dueline import (
     AsyncClient,
     Debounce,
     DuelineError,
+    Failure,
     NewRun,
     PermanentFailure,
     RetryPolicy,
     Snooze,
     Tls,
     Worker,
+    batch_task,
     task,
 )
 
@@ -180,6 +182,29 @@ async def relay(ctx, queue, text, number):
 async def workflow(ctx, actions):
     return await Flow(ctx, client, sleep).in_turn(actions)
 
+
+@batch_task(size=3, wait_ms=3_600_000)
+def batch(ctx, items: list[dict[str, str]]) -> list[str | Exception]:
+    for run in ctx.runs:
+        print("started", run.run_id, flush=True)
+    while not os.path.exists(items[0]["path"]):
+        for run in ctx.runs:
+            if run.cancelled:
+                print("stopped", run.run_id, flush=True)
+        ctx.sleep(0.05)
+    results = []
+    for index, (item, run) in enumerate(zip(items, ctx.runs, strict=True)):
+        if item["action"] == "crash":
+            raise RuntimeError("boom")
+        if item["action"] == "fail" or run.cancelled:
+            results.append(Failure("item failure"))
+        elif item["action"] == "succeed":
+            results.append(f"{index} of {len(items)}")
+    return results
+
+
+if setting("BATCHES"):
+    worker.handler(batch)
 
 if __name__ == "__main__":
     try:

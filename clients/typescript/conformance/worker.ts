@@ -11,6 +11,7 @@ import {
   stringifyJson,
   Worker,
 } from "../src/index.js";
+import { batch } from "./batch.js";
 import { type Action, Flow } from "./workflow.js";
 
 interface Echo {
@@ -107,6 +108,8 @@ worker.handle("stubborn", async ({ runId }, { path }: { path: string }) => {
   writeSync(1, `started ${runId}\n`);
   while (!existsSync(path)) await pause(20);
 });
+
+if (env.CONFORMANCE_BATCHES) worker.handleBatch("batch", batch, { size: 3, waitMs: 3_600_000 });
 
 worker.handle("snooze", async (ctx, { ms }: { ms: number }) => {
   if (ctx.checkpoint.length) return { attempts: ctx.attempts };

@@ -20,6 +20,7 @@ export type { JobPayload } from "./gen/dueline/v1/payload_pb.js";
 export { JobState, type JobStatus, Outcome } from "./gen/dueline/v1/status_pb.js";
 export type { JobType } from "./job-type.js";
 export { LongDecimal, parseJson, stringifyJson } from "./json.js";
+export type { BatchContext, BatchHandler, BatchOptions, BatchRun } from "./worker/batch.js";
 export type { ChildOptions, Context } from "./worker/context.js";
 export type { Handler, RawHandler } from "./worker/handlers.js";
 export {

@@ -1,4 +1,5 @@
 // One process for every file, since starting a server costs more than a file's tests do.
+import "./batch.test.js";
 import "./client.test.js";
 import "./connection.test.js";
 import "./console.test.js";

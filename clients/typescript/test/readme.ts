@@ -1,7 +1,14 @@
 /** The README's TypeScript, which a test compares with this file. */
 
 import assert from "node:assert/strict";
-import { type Client, type Context, SignalTimeout, Worker } from "dueline";
+import {
+  type Client,
+  type Context,
+  type JobType,
+  PermanentFailure,
+  SignalTimeout,
+  Worker,
+} from "dueline";
 import { callHandler } from "dueline/testing";
 
 export async function expense(ctx: Context, amount: number): Promise<string> {
@@ -12,6 +19,15 @@ export async function expense(ctx: Context, amount: number): Promise<string> {
     throw error;
   }
   return ctx.step("pay", ({ key }) => pay(amount, key));
+}
+
+export function handleMeasure(worker: Worker): JobType<{ text: string }, number> {
+  return worker.handleBatch(
+    "measure",
+    (_ctx, pages: { text: string }[]) =>
+      pages.map(({ text }) => text.length || new PermanentFailure("it is empty")),
+    { size: 64, waitMs: 200 },
+  );
 }
 
 export async function payroll(ctx: Context): Promise<void> {

@@ -11,7 +11,7 @@ test("the README's TypeScript is the code that these tests run", async () => {
   const read = (path: string) => readFileSync(join(PACKAGE, path), "utf8");
   const squeezed = (text = "") => text.replace(/\s+/g, " ").trim();
   const blocks = [...read("README.md").matchAll(/```ts\n(.*?)```/gs)];
-  assert.equal(blocks.length, 5);
+  assert.equal(blocks.length, 6);
   for (const part of blocks.flatMap((block) => block[1]?.split("\n\n"))) {
     assert.ok(squeezed(read("test/readme.ts")).includes(squeezed(part)), part);
   }

@@ -44,6 +44,7 @@ func register(worker *dueline.Worker, client *dueline.Client) {
 	atMostOnce := &pb.RetryPolicy{MaxRetries: new(int32(0)), MaxRedeliveries: new(int32(0))}
 	dueline.Handle(worker, "charge", sleep, dueline.WithRetryPolicy(atMostOnce), dueline.WithTimeout(time.Second))
 	dueline.Handle(worker, "stubborn", stubborn)
+	registerBatch(worker)
 	dueline.Handle(worker, "snooze", snooze)
 	dueline.Handle(worker, "checkpoint", checkpoint)
 	dueline.Handle(worker, "parent", parent)

@@ -42,7 +42,7 @@ export async function invokeHandler(
 }
 
 /** Empty data is what a run has by default, and stands for no arguments. */
-function parseData(ctx: Context): unknown {
+export function parseData(ctx: Context): unknown {
   try {
     return parseJson(UTF8.decode(ctx.data) || "{}");
   } catch (error) {

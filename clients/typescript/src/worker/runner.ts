@@ -9,6 +9,7 @@ import { Outcome } from "../gen/dueline/v1/status_pb.js";
 import type { LeaseStatus } from "../gen/dueline/v1/worker_pb.js";
 import { activeTracer, inHandlerSpan } from "../tracing.js";
 import { Attempt, describe } from "./attempt.js";
+import { RegisteredBatch } from "./batch.js";
 import type { WorkerServices } from "./context.js";
 import { invokeHandler, type RegisteredHandler } from "./handlers.js";
 import { OutputSender } from "./output-sender.js";
@@ -20,6 +21,7 @@ import {
   Failure,
   INTERRUPTED,
   RELEASED,
+  resultOfReturn,
   resultOfThrow,
   Snooze,
   Suspended,
@@ -51,7 +53,7 @@ export class Runner implements WorkerServices {
 
   constructor(
     readonly connection: Connection,
-    private readonly handlers: ReadonlyMap<string, RegisteredHandler>,
+    private readonly handlers: ReadonlyMap<string, RegisteredHandler | RegisteredBatch>,
     private readonly sendQueue: SendQueue,
     private readonly deployWindowMs: bigint | undefined,
     readonly warn: Warn,
@@ -63,6 +65,9 @@ export class Runner implements WorkerServices {
   start(runs: readonly JobPayload[]): void {
     const tracer = activeTracer();
     let announced: Promise<void> | undefined;
+    // The server sends each batch in a response by itself.
+    const handler = runs[0] && this.handlers.get(runs[0].jobType);
+    const batch: Attempt[] = [];
     for (const run of runs) {
       if (this.draining) {
         this.sendQueue.addResult(run, RELEASED);
@@ -75,8 +80,10 @@ export class Runner implements WorkerServices {
         announced ??= this.announceStarts();
         this.timeOutIn(attempt, Number(run.timeoutMs));
       }
-      void this.#execute(attempt, tracer, announced);
+      if (handler instanceof RegisteredBatch) batch.push(attempt);
+      else void this.#execute(attempt, tracer, announced);
     }
+    if (batch.length) void this.#executeBatch(handler as RegisteredBatch, batch, tracer, announced);
   }
 
   /** The tries that heartbeats must name. */
@@ -157,6 +164,36 @@ export class Runner implements WorkerServices {
     } catch (thrown) {
       result = this.#afterThrow(attempt, thrown);
     }
+    this.#finish(attempt, result);
+  }
+
+  /** Calls the handler once, in the span of the first run, and then ends every try. */
+  async #executeBatch(
+    handler: RegisteredBatch,
+    attempts: readonly Attempt[],
+    tracer: Tracer | undefined,
+    after?: Promise<void>,
+  ): Promise<void> {
+    const first = attempts[0] as Attempt;
+    const ended = new Map<Attempt, unknown>();
+    const invoke = () => handler.invoke(attempts, this, ended);
+    let ofAll: TryResult | undefined;
+    this.#running += attempts.length;
+    if (after) await after;
+    try {
+      await (tracer ? inHandlerSpan(tracer, first.run, isHarmless, invoke) : invoke());
+    } catch (thrown) {
+      ofAll = this.#afterThrow(attempts.find((each) => !ended.has(each)) ?? first, thrown);
+    }
+    for (const attempt of attempts) {
+      const own = ended.get(attempt);
+      if (own instanceof Error) this.#finish(attempt, this.#afterThrow(attempt, own));
+      else this.#finish(attempt, ofAll ?? resultOfReturn(own));
+    }
+  }
+
+  #finish(attempt: Attempt, result: TryResult): void {
+    const { run } = attempt;
     this.#running--;
     if (this.#dropLease(attempt)) {
       this.sendQueue.addResult(run, toReport(attempt, result), attempt.output?.close());

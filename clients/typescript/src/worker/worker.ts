@@ -17,6 +17,7 @@ import {
 import type { JobType } from "../job-type.js";
 import { inRange, MAX_DELAY_MS, MAX_TIMER_MS, refuseUnknown, wholeMs } from "../limits.js";
 import type { Receivable, Returnable } from "../value-types.js";
+import { type BatchHandler, type BatchOptions, checkedBatch, RegisteredBatch } from "./batch.js";
 import {
   type Handler,
   jsonHandler,
@@ -94,7 +95,7 @@ export class Worker {
   readonly #keepaliveMs: number;
   readonly #deployWindowMs: bigint | undefined;
   readonly #warn: Warn;
-  readonly #handlers = new Map<string, RegisteredHandler>();
+  readonly #handlers = new Map<string, RegisteredHandler | RegisteredBatch>();
   readonly #sigHashes = new Map<string, string>();
   readonly #stopping = new Latch();
   readonly #graceSkipped = new Latch();
@@ -155,6 +156,23 @@ export class Worker {
   }
 
   /**
+   * Registers a handler that is called with the data of many runs at once. Callers enqueue ordinary
+   * runs, and each keeps its own lease, retries, limits, cancel and result. A batch has one tenant,
+   * and takes one place of the capacity.
+   */
+  handleBatch<Data, Result>(
+    jobType: JobType<Data, Result>,
+    handler: BatchHandler<Data, Result> &
+      NoInfer<Receivable<Data> & Returnable<Exclude<Result, Error>>>,
+    { size, waitMs, ...options }: BatchOptions & HandlerOptions,
+  ): JobType<Data, Exclude<Result, Error>> {
+    const batch = checkedBatch(size, waitMs);
+    this.#register(named(jobType), handler, new RegisteredBatch(handler), options, batch);
+    this.#registration.prefetch = 0;
+    return jobType as string;
+  }
+
+  /**
    * Registers a handler that reads `ctx.data` itself, and whose text is stored as it is. With null
    * as the type, it takes every type that has no other handler.
    */
@@ -196,18 +214,20 @@ export class Worker {
   #register(
     jobType: string,
     handler: unknown,
-    registered: RegisteredHandler,
+    registered: RegisteredHandler | RegisteredBatch,
     { sigHash, retryPolicy, timeoutMs, ...unknown }: HandlerOptions,
+    batch?: ReturnType<typeof checkedBatch>,
   ): void {
     refuseUnknown(unknown);
     this.#refuseIfStarted("register handlers first");
     const field = jobType || "any type";
     if (typeof handler !== "function") throw invalid(field, "its handler must be a function");
     if (this.#handlers.has(jobType)) throw invalid(field, "already has a handler");
-    if (retryPolicy || timeoutMs) {
+    if (retryPolicy || timeoutMs || batch) {
       this.#registration.tasks[jobType] = create(TaskDeclarationSchema, {
         retryPolicy: retryPolicy && policyOf(retryPolicy),
         timeoutMs: wholeMs("timeoutMs", timeoutMs),
+        ...batch,
       });
       encode(TaskDeclarationSchema, this.#registration.tasks[jobType]);
     }
