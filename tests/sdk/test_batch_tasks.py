@@ -1,6 +1,5 @@
 """Batch tasks in Python. The conformance suite has what all the SDKs share."""
 
-import asyncio
 import contextlib
 import threading
 from dataclasses import dataclass
@@ -95,7 +94,7 @@ def test_a_batch_is_stopped_once_all_its_runs_are(live_server, client, start):
     @batch_task(size=2, wait_ms=NEVER_MS)
     async def endless(ctx, items):
         started.set()
-        await asyncio.Event().wait()
+        await ctx.sleep(3_600)
 
     start(Worker(live_server.address, tasks=[endless]))
     runs = client.enqueue_many([endless.bind(1), endless.bind(2)])
@@ -103,6 +102,24 @@ def test_a_batch_is_stopped_once_all_its_runs_are(live_server, client, start):
     for run in runs:
         client.cancel_run(run.id)
     assert [outcomes(run.wait(WAIT_S)) for run in runs] == [["CANCELLED"]] * 2
+
+
+def test_a_batch_that_times_out_is_stopped_and_frees_its_place(live_server, client, start):
+    stopped = threading.Event()
+
+    @batch_task(size=2, wait_ms=NEVER_MS, timeout_ms=1_000, retry_policy=ONCE)
+    def slow(ctx, items):
+        try:
+            ctx.sleep(3_600)
+        finally:
+            stopped.set()
+
+    start(Worker(live_server.address, tasks=[slow, dates]))
+    runs = client.enqueue_many([slow.bind(1), slow.bind(2)])
+    assert stopped.wait(WAIT_S)
+    assert [outcomes(run.wait(WAIT_S)) for run in runs] == [["TIMED_OUT"]] * 2
+    later = client.enqueue_many([dates.bind(Page(1))] * 3)
+    assert later[-1].result(WAIT_S) == date(2027, 1, 1)
 
 
 def test_call_handler_makes_a_batch_of_one():
