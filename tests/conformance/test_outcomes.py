@@ -59,7 +59,8 @@ def test_a_timeout_and_a_cancel_reach_the_handler(api, language, start_worker):
 def test_weights_fill_the_capacity_and_never_pass_it(api, language, start_worker):
     weights = [2, 2, 3, 1, 4, 1, 1]
     ids = [enqueue(api, language, "sleep", {"ms": 100}, weight=weight) for weight in weights]
-    start_worker(language, capacity=4)
+    # A prefetched run is leased before its handler starts, so it would count too early.
+    start_worker(language, capacity=4, prefetch=0)
     tries = [finished(api, run_id).run_info[0] for run_id in ids]
     spans = [(ended.start.ToNanoseconds(), ended.end.ToNanoseconds()) for ended in tries]
     loads = [
