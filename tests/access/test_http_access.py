@@ -24,11 +24,15 @@ ALLOWED = {
     **dict.fromkeys(
         ["/runs/cancel", "/runs/retry", "/runs/cancel-all", "/runs/retry-all"], PRODUCERS
     ),
-    "/runs/signal": PRODUCERS,
+    **dict.fromkeys(["/runs/signal", "/runs/repeat"], PRODUCERS),
+    **dict.fromkeys(["/keys/pause", "/keys/resume"], frozenset({"admin"})),
+    "/keys": READERS,
+    "/audit": {"viewer", "admin"},
     **dict.fromkeys(["/jobs/pause", "/jobs/resume", "/jobs/run"], frozenset({"admin"})),
     **dict.fromkeys(["/queues/pause", "/queues/resume", "/runs/make-due"], frozenset({"admin"})),
 }
 ABOUT_ONE_RECORD = ("/job", "/runs/{run_id}", "/confirm/cancel-family")
+PAUSES = ("/queues/pause", "/queues/resume", "/keys/pause", "/keys/resume")
 ROUTES = [r for r in dashboard(None).routes if r.path not in ("/sign-in", "/sign-out")]
 
 
@@ -42,6 +46,8 @@ class Guarded:
         self.api = api = Api(self.server.address, create_token(db, "owner", "admin"))
         api.upsert("secret-job", "secret-type", pool="secret-q", tenant_id=1, cron_expr="@daily")
         api.ApplyManifest(manifest={"name": "secret-app"})
+        self.succeeded_id = api.enqueue("secret-type", queue="secret-q", tenant_id=1)
+        api.report(*api.reserve(queues=["secret-q"], worker_id="secret-worker"))
         self.run_id = api.RunNow(job_name="secret-job").status.id
         [run] = api.reserve(queues=["secret-q"], worker_id="secret-worker")
         api.report(run, "FAILED", info="secret-error")
@@ -51,14 +57,16 @@ class Guarded:
         return Web(self.url, create_token(self.db, name, role, **confinement))
 
     def visit(self, web, route):
-        run_id = self.run_id
+        run_id = self.succeeded_id if route.path == "/runs/repeat" else self.run_id
         if "POST" in route.methods:
             subjects = {"job_name": "secret-job", "name": "secret-q", "filters": "state=pending"}
             subjects |= {"data_json": "null", "selection": self.selection}
+            if route.path.startswith("/keys/"):
+                subjects |= {"key": "secret-key", "tenant_id": "1"}
             if "retry-all" in route.path:
                 subjects["filters"] = "state=cancelled"
             return web.post(route.path, run_id=run_id, **subjects)
-        query = {"name": "secret-job"}
+        query = {"name": "secret-job"} if route.path == "/job" else {}
         if route.path.startswith("/confirm/"):
             query = {"state": "failed" if "retry" in route.path else "pending", "run_id": run_id}
         return web.get(route.path.format(run_id=run_id), **query)
@@ -98,7 +106,7 @@ def test_a_confined_token_sees_and_changes_nothing_of_others(guarded, confinemen
     web, before = guarded.web("stranger", "admin", **confinement), guarded.state()
     for route in ROUTES:
         answer = guarded.visit(web, route)
-        if route.path in ("/metrics", "/queues/pause", "/queues/resume") or (
+        if route.path in ("/metrics", *PAUSES) or (
             route.path == "/events" and "queues" in confinement
         ):
             assert answer.status == 403

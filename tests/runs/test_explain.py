@@ -236,6 +236,19 @@ def provoke_signal(server, api):
     assert_only(reasons, "SIGNAL", "the signal `it`, until", "since", "dueline runs signal")
 
 
+def provoke_event(server, api):
+    reasons = explain_suspended(api, "EVENT", delay_ms=600_000, events=[{"name": "paid"}])
+    assert_only(reasons, "EVENT", "`paid`")
+
+
+def provoke_undoing(server, api):
+    run_id = api.enqueue()
+    [run] = api.reserve()
+    api.StoreStep(**lease(run, name="charge", is_start=True, has_undo=True))
+    api.report(run, "FAILED_PERMANENTLY")
+    assert "undoing its steps, with 1 step to go" in why(api, run_id=run_id)["UNDOING"]
+
+
 def provoke_children(server, api):
     reasons = explain_suspended(api, "CHILDREN", children=[{"job_type": "child"}] * 5)
     assert_only(reasons, "CHILDREN", "Waits for 5 of 5 children of `it`", "; and 2 more.")

@@ -219,7 +219,8 @@ def spend(tx: Transaction, seqs: Collection[int], started_at: int) -> None:
 def return_later(tx: Transaction, units_by_limit: Mapping[str, int]) -> None:
     if rows := [(name, units) for name, units in units_by_limit.items() if units]:
         tx.send(_RETURN_LATER, rows)
-        tx.changes.note_due(Due.REFILL, tx.now)
+        # Looking again at once would spin for as long as another server holds the limit's row.
+        tx.changes.note_due(Due.REFILL, tx.now + 20 * MILLISECOND)
 
 
 def take_due_returns(tx: Transaction, most: int) -> list[tuple[str, int]]:
