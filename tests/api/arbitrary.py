@@ -44,6 +44,8 @@ _USUALLY_SET_IN = {
     "BackfillRequest": {"start", "end"},
     "PreviewScheduleRequest": {"cron_expr"},
     "AppScheduleManifest": {"id"},
+    "AddChildRequest": {"child"},
+    "StartWaitRequest": {"kind", "delay_ms"},
 }
 
 

@@ -75,6 +75,9 @@ def test_no_request_is_an_internal_error(database, start_server, clock, caplog, 
     for _ in range(500):
         for method in sorted(set(METHODS) - succeeded):
             try_one(chance.choice(MAKERS))
+            # The pauses so far may have left no run to lease.
+            root.enqueue("unpaused", queue="unpaused")
+            arbitrary.learn(root.ReserveRun(worker={"queues": ["unpaused"]}))
             try_one(method)
     assert succeeded == set(METHODS)
 

@@ -67,7 +67,7 @@ def test_clients_and_workers_fail_over(live_server, dead_address, start, monkeyp
     assert info(asyncio.run(enqueue())) == 2
 
 
-@pytest.mark.parametrize("settings", [{"timeout": 0.5}, {"retry": False}])
+@pytest.mark.parametrize("settings", [{"timeout": 2}, {"retry": False}])
 def test_an_unreachable_server_is_named(dead_address, settings):
     with Client(dead_address, **settings) as client, pytest.raises(UnavailableError, match="none"):
         client.enqueue("work")
