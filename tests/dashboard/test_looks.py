@@ -3,6 +3,7 @@
 from dueline_server.web.actions import ACTIONS
 from tests.dashboard import scenes
 from tests.dashboard.browser import DESKTOP, PHONE, TABLET
+from tests.support.calls import result
 
 OFF_SCREEN = """
     const isOut = (box) => box.width && (box.left < 0 || box.right > innerWidth);
@@ -68,6 +69,14 @@ def test_every_action_can_be_reached_at_every_width(sqlite_site, tab, visit):
     paths = [*scenes.in_trouble(sqlite_site), workflow, "/queues", "/runs", "/runs?state=due"]
     paths += ["/confirm/cancel?state=due", f"/confirm/cancel-family?run_id={workflow[6:]}"]
     api.UpdateQueue(name="sms", paused=True)
+    for _ in range(2):
+        api.enqueue(queue="keyed", concurrency_key="endpoint-7")
+    api.Pause(job_type="export")
+    finished = api.enqueue(queue="stepped")
+    [run] = api.reserve(queues=["stepped"])
+    api.StoreStep(**result(run, name="charge the card"))
+    api.report(run)
+    paths += ["/keys", f"/runs/{finished}"]
     for path in paths:
         visit(path)
         offered.update(tab.run(OFFERED))

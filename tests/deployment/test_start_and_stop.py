@@ -98,7 +98,7 @@ def fail_once(monkeypatch, owner, name):
 
 
 def test_a_ticker_that_dies_is_logged_and_restarted(live_server, monkeypatch, caplog):
-    fail_once(monkeypatch, Ticker, "run_once")
+    fail_once(monkeypatch, Ticker, "claim_due")
     live_server.api.upsert(cron_expr="* * * * * *")
     assert live_server.api.subscribe().take()[0].job_name == "job"
     assert "the ticker failed and is restarted" in caplog.text and "an injected bug" in caplog.text

@@ -7,16 +7,18 @@ looks that name up in its own copy of the file.
 import asyncio
 import logging
 import os
-import pwd
 import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, NoReturn
+from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 from dueline import AsyncContext, DuelineError, Failure, PermanentFailure, Worker
 from dueline._hosting.child import Launch
 from dueline._hosting.runner import Runner
+
+if TYPE_CHECKING:
+    import pwd
 
 log = logging.getLogger(__name__)
 
@@ -146,8 +148,10 @@ class JobCommands:
         return Launch(program, folder, variables, command.input.encode(), other, like_cron=True)
 
 
-def _account_for(user: str) -> pwd.struct_passwd:
+def _account_for(user: str) -> "pwd.struct_passwd":
     """Raises CannotRun unless this process is that user, or can become it."""
+    import pwd  # Windows lacks it, and the SDK must still import there.
+
     try:
         account = pwd.getpwnam(user)
     except KeyError:

@@ -182,6 +182,8 @@ class _Settlement:
         # A limit that was pruned while its runs were not due is defined again by the first of them.
         standings.add_missing(tx, [needed[name] for name in unread])
         self._lock(unread)
+        # Such a limit was read with these very runs waiting at it, so it gets another round.
+        tx.changes.unsettled_limits |= unread.intersection(open_gates)
         paused = {pause.name for pause in in_force.rows}
         held: dict[int, list[Hold]] = defaultdict(list)
         for hold in reply.rows:
