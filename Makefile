@@ -30,7 +30,7 @@ test: tools
 	@test -z "$(and $(CI),$(ABSENT))"
 
 test-slow: tools
-	$(BIN)/pytest -q -n 3 --dist worksteal -m slow
+	$(BIN)/pytest -q -n 4 --dist worksteal -m slow
 
 test-versions: $(OLDEST)/installed $(NEWEST)/installed
 	$(OLDEST)/bin/pytest -q -n 4 --dist worksteal -m "not slow" tests/sdk

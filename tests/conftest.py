@@ -15,6 +15,15 @@ from tests.support.tools import SKIP_MARK, missing
 from tests.support.web import Web
 
 CLIENT_BACKENDS = ["sqlite", pytest.param("postgres", marks=pytest.mark.slow)]
+# The tests in these folders start many processes or a browser, and so are all slow.
+SLOW_FOLDERS = {"chaos", "cluster", "conformance", "dashboard", "deployment"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.parent.name in SLOW_FOLDERS:
+            item.add_marker(pytest.mark.slow)
 
 
 def pytest_configure():

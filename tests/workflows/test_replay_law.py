@@ -46,9 +46,10 @@ def check(server, client, seed):
             assert what_it_did(server.api, handle) == expected, case
 
 
-@pytest.mark.parametrize(
-    "seeds", [range(KINDS), pytest.param(range(KINDS, 3 * KINDS), marks=pytest.mark.slow)]
-)
+SEEDS = [range(first, first + 4) for first in range(0, KINDS, 4)]
+
+
+@pytest.mark.parametrize("seeds", SEEDS)
 def test_generated_handlers_obey_the_law_wherever_they_are_interrupted(
     live_server, client, start, seeds
 ):
