@@ -9,6 +9,8 @@ PROTOC := .tools/protoc
 NEWEST_PYTHON ?= python3.14
 OLDEST := .tools/oldest
 NEWEST := .tools/newest
+# The part of the SDK that runs shell commands, which Windows cannot.
+POSIX_ONLY := dueline/_hosting/
 # The clients whose toolchain is here. `make test` says loudly which are not.
 CLIENTS := $(if $(shell command -v go),go) $(if $(shell command -v npm),typescript)
 ABSENT := $(filter-out $(CLIENTS),go typescript)
@@ -45,7 +47,8 @@ lint: tools $(INSTALLED)-bench
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/mypy benchmarks examples/*.py
-	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32 --package dueline
+	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32 --package dueline \
+		--exclude $(POSIX_ONLY) --follow-imports silent
 	$(BIN)/lint-imports
 	$(BIN)/buf lint
 	@if git cat-file -e '$(RELEASE)^{commit}' 2>/dev/null; \

@@ -13,3 +13,7 @@ breaking:
   except:
     # The level only tells the SDKs which calls to retry, and is not on the wire.
     - RPC_SAME_IDEMPOTENCY_LEVEL
+  ignore_only:
+    # MisfirePolicy.run_immediately has presence, which the release lacks. The wire is the same.
+    FIELD_SAME_CARDINALITY:
+      - protos/dueline/v1/job.proto

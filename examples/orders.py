@@ -7,7 +7,7 @@ import threading
 import time
 from datetime import timedelta
 
-from dueline import Client, Context, Step, Worker, task
+from dueline import Client, Context, Step, Task, Worker, task
 
 
 def capture(ctx: Context, amount: int) -> str:
@@ -39,7 +39,7 @@ def count_sale(ctx: Context, order: int) -> None:
 
 
 def main() -> None:
-    subscribers = [fulfil, send_receipt, count_sale]
+    subscribers: list[Task[..., None]] = [fulfil, send_receipt, count_sale]
     with Client() as client:
         for each in subscribers:
             client.upsert_job(each.job(each.name).on_event("order.placed"))

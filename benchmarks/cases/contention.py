@@ -15,6 +15,7 @@ from benchmarks.contenders import POSTGRES
 from benchmarks.lab import Lab, expect, wait_until
 from benchmarks.model import Case, Entry, Figures, Target, label, percentile
 from benchmarks.trial import Trial, new_trial
+from dueline.v1.payload_pb2 import NewRun
 from dueline.v1.service_pb2 import EnqueueRequest
 from dueline.v1.service_pb2_grpc import SchedulerServiceStub
 
@@ -24,7 +25,7 @@ _SECONDS = 60
 _KEYS = 10
 # One call in this many names no key, and goes to a queue of its own.
 _UNRELATED_EVERY = 10
-_UNRELATED = EnqueueRequest(runs=[{"job_type": "noop", "queue": "unrelated"}])
+_UNRELATED = EnqueueRequest(runs=[NewRun(job_type="noop", queue="unrelated")])
 _CALL_TIMEOUT_S = 60
 
 _STORED = "% stored"

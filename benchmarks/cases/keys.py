@@ -108,7 +108,10 @@ def tag_search(lab: Lab, contender: str) -> Figures:
 
 
 _HELD = {"idle": None, "one key": _behind_one_key, "paused tenant": _of_a_paused_tenant}
-_DRAINS = {"plain": partial(drain, runs=_RUNS, prefetch=0), "keyed": ordered_drain}
+_DRAINS: dict[str, Callable[[Lab, str], Figures]] = {
+    "plain": partial(drain, runs=_RUNS, prefetch=0),
+    "keyed": ordered_drain,
+}
 
 CASES = [
     Case(

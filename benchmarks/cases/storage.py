@@ -4,7 +4,7 @@ import importlib
 import secrets
 import time
 
-import psutil
+import psutil  # type: ignore[import-untyped]
 
 import dueline
 from benchmarks import fixtures

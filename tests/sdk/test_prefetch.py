@@ -2,10 +2,12 @@
 
 import asyncio
 import threading
+from queue import SimpleQueue
 
 import pytest
 
 from dueline import InvalidArgumentError, NewRun, Worker
+from dueline.v1.status_pb2 import JOB_STATE_RUNNING
 from tests.sdk import sample_tasks as tasks
 from tests.sdk.statuses import WAIT_S, outcomes
 from tests.support.tools import eventually
@@ -46,21 +48,31 @@ def test_no_limit_is_exceeded(live_server, client, start):
 
 
 def test_a_blocked_event_loop_does_not_keep_what_was_sent_ahead(live_server, client, start):
-    worker, unblocked = Worker(live_server.address), threading.Event()
+    worker, blocked, unblocked = Worker(live_server.address), SimpleQueue(), SimpleQueue()
+    done = threading.Event()
 
     @worker.handler
-    async def work(ctx, blocks):
-        if blocks:
-            unblocked.wait(WAIT_S)
+    async def work(ctx, n):
+        if n % 100 == 50 and not done.is_set():
+            blocked.put(n)
+            unblocked.get(timeout=WAIT_S)
 
-    runs = [NewRun("work", {"blocks": n == 50}) for n in range(200)]
-    handles = client.enqueue_many(runs)
+    def was_sent(handle):
+        status = client.get_run(handle.id)
+        return status.state == JOB_STATE_RUNNING or status.run_info
+
+    handles = client.enqueue_many([NewRun("work", {"n": n}) for n in range(1_000)])
     start(worker)
     try:
-        eventually(lambda: live_server.api.outcomes(handles[51].id) == ["RELEASED"], WAIT_S)
+        # The run that blocks may be the last that was sent. Then a later one gets its turn.
+        while not was_sent(behind := handles[blocked.get(timeout=WAIT_S) + 1]):
+            unblocked.put(True)
+        eventually(lambda: "RELEASED" in live_server.api.outcomes(behind.id), WAIT_S)
     finally:
-        unblocked.set()
-    assert outcomes(handles[51].wait(WAIT_S)) == ["RELEASED", "SUCCEEDED"]
+        done.set()
+        unblocked.put(True)
+    *before, last = outcomes(behind.wait(WAIT_S))
+    assert (set(before), last) == ({"RELEASED"}, "SUCCEEDED")
 
 
 def test_child_processes_take_runs_that_were_sent_ahead(live_server, client, start):

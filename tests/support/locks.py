@@ -11,8 +11,9 @@ def writes_blocked(db):
     """Reads still work, on either database."""
     if db.startswith("postgresql://"):
         with psycopg.connect(db) as rival:
-            # Every write reads this table first, and no read does.
-            rival.execute("LOCK dueline.dueline_version")
+            tables = rival.execute("SELECT tablename FROM pg_tables WHERE schemaname = 'dueline'")
+            names = ", ".join(f"dueline.{name}" for (name,) in tables.fetchall())
+            rival.execute(f"LOCK {names} IN EXCLUSIVE MODE")
             yield
     else:
         with closing(sqlite3.connect(db, timeout=30)) as rival:
