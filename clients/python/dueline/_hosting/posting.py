@@ -21,6 +21,7 @@ from dueline import AsyncContext, Failure, JobPayload, PermanentFailure
 from dueline._client.proxies import is_local
 from dueline._command import words
 from dueline._hosting import chats
+from dueline._hosting.outcome_log import log_success
 from dueline._hosting.partial_results import MAX_RESULT_BYTES, result_of
 
 log = logging.getLogger(__name__)
@@ -82,8 +83,7 @@ class Poster:
         response, reply, is_whole = await self._exchange(body, self._headers_for(ctx.payload, body))
         if not 200 <= response.status < 300:
             raise _failure(response, reply.decode(errors="replace"))
-        took = words.age(max(round((time.monotonic() - began) * 1_000), 1))
-        log.info("Run %s of %r succeeded in %s", ctx.run_id, ctx.job_type, took)
+        log_success(log, ctx, began)
         return result_of(reply, "first", broke_off=not is_whole)
 
     def _headers_for(self, run: JobPayload, body: bytes) -> dict[str, str]:

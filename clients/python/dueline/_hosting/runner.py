@@ -15,6 +15,7 @@ from dueline import AsyncContext, Failure
 from dueline._command import words
 from dueline._hosting import environment
 from dueline._hosting.child import Exit, Launch, run_child
+from dueline._hosting.outcome_log import log_success
 from dueline._worker.results import Interrupted
 
 log = logging.getLogger(__name__)
@@ -56,8 +57,7 @@ class Runner:
             raise Interrupted
         if ended.status:
             raise _failure(ended)
-        took = words.age(max(round((time.monotonic() - began) * 1_000), 1))
-        log.info("Run %s of %r succeeded in %s", ctx.run_id, ctx.job_type, took)
+        log_success(log, ctx, began)
         return ended.result
 
     async def _is_stopping_too(self) -> bool:
