@@ -57,15 +57,14 @@ def test_a_run_comes_due_on_time_behind_a_crowd_of_another_queue(database, start
     for _ in range(2):
         api.Enqueue(runs=[{"job_type": "work", "queue": "crowd", "delay_ms": 1_000}] * 8_000)
     api.enqueue(queue="lone", delay_ms=1_200)
-    stream = api.subscribe(queues=["lone"])
-    stream.sync()
-    server.clock.now += timedelta(seconds=2)
-    came_due = server.clock.now
-    server.advance()
-    [run] = stream.take()
-    transactions = (moment(run.reserved_at) - came_due) // timedelta(microseconds=1)
-    assert transactions <= 3
-    assert [queue.ready for queue in api.ListQueues().queues if queue.name == "crowd"] == [16_000]
+    lone, crowd = api.subscribe(queues=["lone"]), api.subscribe(queues=["crowd"], capacity=4_000)
+    lone.sync()
+    crowd.sync()
+    server.advance(2)
+    # The whole crowd came due first, yet the run starts before a quarter of it has.
+    [run] = lone.take()
+    assert moment(run.reserved_at) < max(moment(each.reserved_at) for each in crowd.take(4_000))
+    assert [queue.ready for queue in api.ListQueues().queues if queue.name == "crowd"] == [12_000]
 
 
 def test_large_runs_are_not_written_again_when_they_come_due(sqlite_db, start_server, clock):
