@@ -20,7 +20,7 @@ each_client = printf '%s\n' $(CLIENTS) | xargs -P 2 -I {} $(MAKE) -C clients/{} 
 # Tests start many processes, each of which would otherwise compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-slow test-versions tools lint generate check-generated bench chaos
+.PHONY: run test test-slow test-versions tools lint generate check-generated bench chaos fuzz
 
 run: $(INSTALLED)
 	@$(BIN)/dueline dev examples.quickstart --jobs examples/jobs.toml
@@ -73,6 +73,9 @@ bench: $(INSTALLED)-bench
 chaos: $(INSTALLED)-dev
 	$(BIN)/python -m tests.chaos $(ARGS)
 
+fuzz: $(INSTALLED)-fuzz
+	$(BIN)/python -m tests.fuzz $(ARGS)
+
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check uv==0.13.15
@@ -87,6 +90,10 @@ $(INSTALLED)-dev: $(INSTALLED)
 
 $(INSTALLED)-bench: $(INSTALLED)-dev
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --group bench
+	@touch $@
+
+$(INSTALLED)-fuzz: $(INSTALLED)-dev
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --group fuzz
 	@touch $@
 
 $(OLDEST)/installed: pyproject.toml clients/python/pyproject.toml | $(BIN)/uv
