@@ -34,7 +34,7 @@ SEEDS = [
         "rate(5 minutes)",
     ]
 ]
-WORDS = [*["*", "?", ",", "-", "/", "#", "L", "W", "+", "|", "sun", "sat", "dec", "0", "7", "31", "59", "@every", "@daily", "TZ=", "UTC"], " *", "\u0663"]
+WORDS = [*"*?,-/#LW+|\u0663", " *", "sun", "dec", "31", "59", "@every ", "@daily", "TZ=UTC "]
 
 
 def check(data):

@@ -23,7 +23,7 @@ SEEDS = [
     b"mysql://ada@db.invalid",
     b"~/a.db",
 ]
-WORDS = [*["postgresql://", "sqlite:///", "file:", "?host=", "&port=", "?password=", "dbname=", "%00", "%ff", "~", "@"]]
+WORDS = ["postgresql://", "sqlite:///", "file:", "?host=", "&port=", "?password=", "%00", "%ff"]
 
 
 def check(data):

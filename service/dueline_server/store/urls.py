@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 _POSTGRES_SCHEME = re.compile(r"postgres(ql)?(\+\w+)?://", re.IGNORECASE)
 # As in libpq, the credentials end at the first @ before any slash, so they may hold a "?".
 _POSTGRES_PARTS = re.compile(r"(?P<address>([^@/]*@)?[^?]*)\??(?P<query>.*)", re.DOTALL)
+_PORTS = re.compile(r"[0-9,\s]*")
 # Taken for a path, these would show their password in an error or a file name.
 _MISTYPED_URL = re.compile(r"^postgres(ql)?(:|//)|password=|:.*@", re.IGNORECASE)
 # As in SQLAlchemy, sqlite:///a.db is relative and sqlite:////a.db absolute.
@@ -107,6 +108,9 @@ def _parsed_by_libpq(option: str, after_scheme: str) -> dict[str, str]:
         raise _malformed(option) from None
     # A raw @ or / in a password pushes its end into these, where an error would show it.
     if any("@" in str(parsed.get(part)) for part in ("host", "port", "dbname")):
+        raise _malformed(option)
+    # A raw / in a password turns its beginning into the port.
+    if not _PORTS.fullmatch(str(parsed.get("port", ""))):
         raise _malformed(option)
     return {name: str(value) for name, value in parsed.items()}
 
@@ -215,4 +219,7 @@ def _sqlite_path(option: str, target: str) -> Path:
     for each in options:
         if each.lstrip("_") not in _IGNORED_SQLITE_OPTIONS:
             raise CannotOpen(f"{option}: remove the option {quoted(each)}, which does not apply")
-    return Path(unquote(name) if scheme[0] else name)
+    path = unquote(name) if scheme[0] else name
+    if "\0" in path:
+        raise CannotOpen(f"{option}: no file's name can hold %00; for a percent sign write %25")
+    return Path(path)
