@@ -6,7 +6,7 @@ import psycopg
 import pytest
 
 from dueline_server.domain.runs import Phase
-from dueline_server.engine import transitions
+from dueline_server.engine import limit_transitions
 from dueline_server.engine.coordination import limiting
 from tests.support.tools import eventually
 
@@ -29,11 +29,11 @@ def batches(monkeypatch):
     sizes = []
     for name in ("grant_limits", "revoke_limits"):
 
-        def counting(tx, runs, change=getattr(transitions, name)):  # noqa: B008
+        def counting(tx, runs, change=getattr(limit_transitions, name)):  # noqa: B008
             sizes.append(len(getattr(runs, "moves", runs)))
             change(tx, runs)
 
-        monkeypatch.setattr(transitions, name, counting)
+        monkeypatch.setattr(limit_transitions, name, counting)
     return sizes
 
 

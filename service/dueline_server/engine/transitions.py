@@ -1,4 +1,4 @@
-"""The one place where runs change state.
+"""Where runs change state. `limit_transitions` has the moves that limits and pauses cause.
 
 Each function stores a change for a set of runs, by the rules of `domain.run_state`, and notes its
 events in `tx.changes`. However a run finishes, it passes through `_note_finished`.
@@ -11,7 +11,6 @@ from operator import attrgetter
 
 from dueline_server.domain import cancels, keys, pauses, rulings, run_state, tries, undoing, waits
 from dueline_server.domain.cancels import CancelStep
-from dueline_server.domain.granting import BlockedRun, Grants
 from dueline_server.domain.runs import (
     CancelCause,
     FinishedRun,
@@ -21,18 +20,17 @@ from dueline_server.domain.runs import (
     Phase,
     Run,
     WaitReason,
-    orphans_slot_key,
 )
 from dueline_server.domain.task_policies import RunPolicy
-from dueline_server.domain.times import MILLISECOND
 from dueline_server.domain.tries import Report
 from dueline_server.domain.waits import Move, Waiter
+from dueline_server.engine import limit_transitions
 from dueline_server.engine.routing import Routes
 from dueline_server.store import lanes, quotas
 from dueline_server.store.changes import Due, RunExpired, RunWarning, TryEnded, TryStarted
 from dueline_server.store.db.transaction import Reply, Transaction
 from dueline_server.store.limits import holds, standings, waiters
-from dueline_server.store.runs import cascades, finish, insert, lease, pending, rows
+from dueline_server.store.runs import finish, insert, lease, pending, rows
 from dueline_server.store.runs import waits as stored_waits
 from dueline_server.store.runs.finish import Cancellable, as_finished
 from dueline_server.store.runs.insert import NewRow
@@ -134,18 +132,6 @@ def set_aside_late(tx: Transaction, seqs: Collection[int]) -> None:
         tx.changes.note_due(Due.EXPIRE, tx.now)
 
 
-def hold_back(tx: Transaction, cause_by_seq: Mapping[int, str]) -> None:
-    """Takes ready runs, locked, that the dispatcher has met and may not lease.
-
-    It comes too late in a transaction to settle limits, and so leaves the rest to cascades.
-    """
-    if cause_by_seq:
-        blocked = Phase.BLOCKED.value
-        pending.move_to_limits(tx, [(seq, blocked, keys.START_OVER, False) for seq in cause_by_seq])
-        cascades.settle_later(tx, [keys.START_OVER], holding_back=False)
-        cascades.park_later(tx, set(cause_by_seq.values()) - {keys.START_OVER})
-
-
 def leave_waits(tx: Transaction, ended: Sequence[Waiter], move: Move) -> None:
     """Takes runs, locked, that have no other run to wait for."""
     released = []
@@ -166,60 +152,6 @@ def leave_waits(tx: Transaction, ended: Sequence[Waiter], move: Move) -> None:
 def save_progress(tx: Transaction, runs: Sequence[Run]) -> None:
     """Takes unfinished runs, locked, that have stored or forgotten a step, or begun a wait."""
     stored_waits.save_progress(tx, runs)
-
-
-def grant_limits(tx: Transaction, grants: Grants) -> None:
-    """Takes what has been decided for some blocked runs, which are locked."""
-    holds.drop(tx, grants.dropped)
-    holds.add(tx, grants.taken)
-    moves = []
-    for seq, lane_id, blocked_by, is_at_front in grants.moves:
-        phase = Phase.BLOCKED if blocked_by else Phase.READY
-        moves.append((seq, phase.value, blocked_by, is_at_front))
-        if phase == Phase.READY:
-            tx.changes.ready_lanes[lane_id] += 1
-    pending.move_to_limits(tx, moves)
-    if lapses := [hold.lapses_at for hold in grants.taken if hold.lapses_at]:
-        tx.changes.note_due(Due.REFILL, min(lapses))
-
-
-def revoke_limits(tx: Transaction, runs: Sequence[BlockedRun]) -> None:
-    """Takes due runs, locked, that have not started. They must take their limits again."""
-    _take_back(tx, runs, Phase.BLOCKED, [keys.first_limit(run) or keys.START_OVER for run in runs])
-
-
-def park(tx: Transaction, runs: Sequence[BlockedRun], pause_name: str) -> None:
-    """Takes due runs, locked, that have not started."""
-    _take_back(tx, runs, Phase.BLOCKED, [pause_name] * len(runs))
-
-
-def offer_without_limits(tx: Transaction, runs: Sequence[BlockedRun]) -> None:
-    """Takes due runs, locked, that no worker is taking, so that others may have their rates.
-
-    They are ready but hold nothing. When a worker does want one, the dispatcher holds it back.
-    """
-    _take_back(tx, runs, Phase.READY, [keys.START_OVER] * len(runs))
-    for run in runs:
-        if run.blocked_by:
-            tx.changes.ready_lanes[run.lane_id] += 1
-
-
-def _take_back(
-    tx: Transaction, runs: Sequence[BlockedRun], phase: Phase, blockers: Sequence[str]
-) -> None:
-    pairs = zip(runs, blockers, strict=True)
-    pending.move_to_limits(tx, [(run.seq, phase.value, name, False) for run, name in pairs])
-    tx.changes.released_runs.update(run.seq for run in runs if run.slot_key)
-    tx.changes.unsettled_limits.update(blockers, filter(None, (run.blocked_by for run in runs)))
-    tx.changes.ready_runs_withdrawn |= bool(runs)
-
-
-def spend_rates(tx: Transaction, window_ms_by_seq: Mapping[int, int], started_at: int) -> None:
-    """Takes runs that have just started, each with the shortest window of its rates."""
-    if window_ms_by_seq:
-        holds.spend(tx, list(window_ms_by_seq), started_at)
-        returns_at = started_at + min(window_ms_by_seq.values()) * MILLISECOND
-        tx.changes.note_due(Due.REFILL, returns_at)
 
 
 def set_policies(tx: Transaction, policy_by_seq: Mapping[int, RunPolicy]) -> None:
@@ -424,31 +356,13 @@ def move(tx: Transaction, seqs: Collection[int], lane: Lane) -> None:
 
 
 def _note_pending_again(tx: Transaction, runs: Sequence[Run], routes: Routes) -> None:
-    set_orphans_apart(tx, runs, routes)
+    limit_transitions.set_orphans_apart(tx, runs, routes)
     for run in runs:
         _note_pending(tx, run.phase, run.lane_id, run.run_at, run.blocked_by)
         if run.waits_on == undoing.CANCELLED_CHILDREN:
             tx.changes.undoing_parents.append(run)
         elif run.wait_reason in waits.CHECKED_REASONS:
             tx.changes.unchecked_waits.add(run.seq)
-
-
-def set_orphans_apart(tx: Transaction, runs: Iterable[Run], routes: Routes) -> None:
-    """The runs of a deleted job get a slot of their own, so as not to hold up its namesake."""
-    moves = [
-        (run.seq, run.slot_key or "", name)
-        for run in runs
-        if run.job_name and routes.is_orphan(run)
-        if (name := orphans_slot_key(run.job_name)) != run.slot_key
-    ]
-    if not moves:
-        return
-    pending.change_slots(tx, {seq: new for seq, _, new in moves})
-    standings.add_missing(tx, {keys.job_slot(new, 1) for _, _, new in moves})
-    moved = holds.move(tx, moves)
-    for seq, old, new in moves:
-        tx.changes.returned_units[old] += seq in moved
-        tx.changes.returned_units[new] -= seq in moved
 
 
 def _note_deadline(tx: Transaction, lane_id: int, deadline: int | None) -> None:

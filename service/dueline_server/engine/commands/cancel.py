@@ -11,7 +11,7 @@ from dueline_server.domain import tries
 from dueline_server.domain.jobs import rerouted
 from dueline_server.domain.runs import CancelCause, Phase, Run, Spec, job_slot_key
 from dueline_server.domain.tries import Report
-from dueline_server.engine import transitions
+from dueline_server.engine import limit_transitions, transitions
 from dueline_server.engine.routing import Routes
 from dueline_server.store import lanes
 from dueline_server.store.db.transaction import Transaction
@@ -140,7 +140,7 @@ def continue_sweep(tx: Transaction, sweep: Cascade) -> int:
         # A run that has stored steps is under way, as a running one is.
         still_pending = [run for run in locked if run.phase != Phase.RUNNING and not run.step_count]
         under_way = rows.lock_unfinished(tx, [run.id for run in locked if run.step_count]).values()
-        transitions.set_orphans_apart(tx, under_way, Routes(tx, under_way))
+        limit_transitions.set_orphans_apart(tx, under_way, Routes(tx, under_way))
         transitions.cancel(tx, still_pending, CancelCause.REQUESTED)
         _cancel_below(tx, [run.id for run in still_pending if run.children])
     elif stored is not None:

@@ -14,7 +14,7 @@ from dueline_server.domain.granting import BlockedRun, Grants, Hold, Supply
 from dueline_server.domain.limits import MAX_BATCH_ITEMS
 from dueline_server.domain.pauses import names_over
 from dueline_server.domain.runs import LimitKind
-from dueline_server.engine import transitions
+from dueline_server.engine import limit_transitions, transitions
 from dueline_server.store import lanes
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.limits import holds, pauses, standings, waiters
@@ -142,7 +142,7 @@ class _Settlement:
             for s in overfull
         }
         for name, reply in replies.items():
-            transitions.revoke_limits(tx, reply.rows)
+            limit_transitions.revoke_limits(tx, reply.rows)
             self._runs_left -= len(reply.rows)
             if len(reply.rows) > share:
                 self._overfull.add(name)
@@ -197,7 +197,7 @@ class _Settlement:
                 grants.start_over(run, held[run.seq])
             else:
                 grants.advance(run, held[run.seq])
-        transitions.grant_limits(tx, grants)
+        limit_transitions.grant_limits(tx, grants)
         if grants.failures:
             failed = list(rows.lock_unfinished(tx, grants.failures).values())
             transitions.fail_untried(tx, failed, grants.failures, "a run costs more than its rate")

@@ -9,7 +9,7 @@ from operator import attrgetter
 
 from dueline_server.domain.pauses import Pause, Target
 from dueline_server.domain.runs import Limit, LimitKind
-from dueline_server.engine import transitions
+from dueline_server.engine import limit_transitions
 from dueline_server.store.changes import Due, Paused
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.limits import pauses, standings
@@ -52,7 +52,7 @@ def carry_on(tx: Transaction, names: Collection[str]) -> None:
 def _park_runs(tx: Transaction, targets: Sequence[Target]) -> None:
     share = max(1, RUNS_PER_BATCH // max(1, len(targets)))
     for target, runs in zip(targets, pauses.lock_covered(tx, targets, share), strict=True):
-        transitions.park(tx, runs, target.name)
+        limit_transitions.park(tx, runs, target.name)
         if len(runs) >= share:
             cascades.park_later(tx, [target.name])
 

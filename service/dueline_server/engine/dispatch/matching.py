@@ -16,7 +16,7 @@ from dueline_server.domain.ids import new_lease_secret
 from dueline_server.domain.runs import Lane
 from dueline_server.domain.task_policies import run_policy
 from dueline_server.domain.workers import Profile
-from dueline_server.engine import transitions
+from dueline_server.engine import limit_transitions, transitions
 from dueline_server.engine.dispatch.assignment import Budget, Demand, assign, count_sendable_ahead
 from dueline_server.engine.dispatch.consumers import Consumer
 from dueline_server.engine.dispatch.heads import Heads, Source
@@ -138,7 +138,7 @@ class Matching:
         [(started_at,)] = tx.send_clock_read().rows
         heads.receive()
         transitions.set_aside_late(tx, [head.seq for head in heads.take_late(started_at)])
-        transitions.hold_back(tx, heads.take_held_back())
+        limit_transitions.hold_back(tx, heads.take_held_back())
         return started_at
 
     def _specs_needed(self, kinds: Sequence[_Kind]) -> WithSpec:
@@ -289,7 +289,9 @@ class Matching:
         self.leases.append(Leases(grants, replies, started_at))
         if windows := heads.windows_ms():
             started = windows.keys() & chain.from_iterable(seqs.values())
-            transitions.spend_rates(self._tx, {seq: windows[seq] for seq in started}, started_at)
+            limit_transitions.spend_rates(
+                self._tx, {seq: windows[seq] for seq in started}, started_at
+            )
 
     def _note_what_is_left(self, heads: Heads) -> None:
         for source in heads.whole_lanes():

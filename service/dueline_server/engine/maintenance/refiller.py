@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dueline_server.domain import keys
 from dueline_server.domain.granting import BlockedRun
 from dueline_server.domain.runs import LimitKind, Phase
-from dueline_server.engine import transitions
+from dueline_server.engine import limit_transitions
 from dueline_server.engine.coordination import pausing
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.limits import holds, standings, waiters
@@ -20,7 +20,7 @@ def refill(tx: Transaction) -> bool:
         tx.changes.returned_units[name] += units
     ended = pausing.end_those_due(tx, _ROWS_PER_BATCH)
     lapsed = holds.lock_lapsed(tx, _ROWS_PER_BATCH)
-    transitions.revoke_limits(tx, [run for run, phase in lapsed if phase == Phase.BLOCKED])
+    limit_transitions.revoke_limits(tx, [run for run, phase in lapsed if phase == Phase.BLOCKED])
     _free_untaken(tx, [run for run, phase in lapsed if phase == Phase.READY])
     return max(len(returned), ended, len(lapsed)) >= _ROWS_PER_BATCH
 
@@ -47,4 +47,4 @@ def _free_untaken(tx: Transaction, untaken: Sequence[BlockedRun]) -> None:
     # No worker would take the next runs of their lanes either.
     of_wanted = {name: lane_ids_by_rate[name] for name in wanted}
     next_runs = waiters.lock_first_in_lanes(tx, of_wanted, _ROWS_PER_BATCH)
-    transitions.offer_without_limits(tx, [*in_the_way, *next_runs])
+    limit_transitions.offer_without_limits(tx, [*in_the_way, *next_runs])
