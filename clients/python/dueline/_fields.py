@@ -130,6 +130,10 @@ def as_timedelta(span: float | timedelta) -> timedelta:
     return span if isinstance(span, timedelta) else timedelta(seconds=span)
 
 
+def as_seconds(span: float | timedelta) -> float:
+    return span.total_seconds() if isinstance(span, timedelta) else span
+
+
 class _NanosecondTime(datetime):
     """Remembers the three decimals that a datetime drops, so that a document round-trips."""
 

@@ -44,9 +44,11 @@ def rate_messages(rates: Any) -> list[limit_pb2.KeyRateLimit]:
 
 def tag_texts(tags: Mapping[str, Any]) -> dict[str, str]:
     """An id may be given as it is, and is stored as text."""
+    if not isinstance(tags, Mapping):
+        raise InvalidArgumentError(f"tags: must be a dict such as {{'order': 42}}, not {tags!r}")
     try:
         return {name: _FORMATTER.format_field(value, "") for name, value in tags.items()}
-    except (TypeError, AttributeError) as error:
+    except TypeError as error:
         raise InvalidArgumentError(f"tags: {error}") from None
 
 
@@ -95,6 +97,9 @@ def filled_in(options: Mapping[str, Any], arguments: Mapping[str, Any]) -> dict[
     def fill(option: str, template: str) -> str:
         try:
             text = _FORMATTER.vformat(template, (), arguments)
+        except KeyError as missing:
+            cause = f"the arguments, or the job's own params, have no {missing}"
+            raise InvalidArgumentError(f"{option}: cannot fill in {template!r}: {cause}") from None
         except (LookupError, AttributeError, TypeError, ValueError) as error:
             raise InvalidArgumentError(f"{option}: cannot fill in {template!r}: {error}") from None
         if not text and option != "tags":

@@ -31,7 +31,11 @@ def explain(
 
 def _reasons(client: "Client", subject: str) -> "list[Reason]":
     if not _UUID.fullmatch(subject.strip()):
-        return client.explain(job_name=subject)
+        try:
+            return client.explain(job_name=subject)
+        except NotFoundError as no_job:
+            advice = "for a run, give its whole id, which `dueline runs list` shows"
+            raise NotFoundError(f"{no_job}; {advice}") from None
     try:
         return client.explain(run_id=subject.strip())
     except NotFoundError as no_run:

@@ -121,6 +121,11 @@ def translate(error: grpc.RpcError, address: str) -> DuelineError:
 def _addresses(given: str | Sequence[str]) -> list[str]:
     addresses = []
     for part in given.split(",") if isinstance(given, str) else given:
+        if not isinstance(part, str):
+            raise InvalidArgumentError(
+                f"address: must be text, not {type(part).__name__}; "
+                "give any other argument by name, as in Worker(tasks=[...])"
+            )
         address = part.strip()
         found = _HOST_AND_PORT.fullmatch(address)
         if found and 0 < int(found["port"] or _DEFAULT_PORT) < 65_536:

@@ -3,11 +3,12 @@
 import math
 import time
 from collections.abc import Awaitable, Callable
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from dueline._client.styles import Awaiting, Blocking, dual, finish
 from dueline._errors import DeadlineExceededError, DuelineError, RunFailedError
-from dueline._fields import build, enum_word
+from dueline._fields import as_seconds, build, enum_word
 from dueline._scripts import Result, TypedScript
 from dueline._values import notes
 from dueline.v1 import service_pb2, status_pb2
@@ -72,19 +73,19 @@ class Handle(Generic[Result]):
         """Why the run was refused. Only `enqueue_many(independent=True)` sets it."""
 
     @dual
-    async def wait(self, timeout: float | None = None) -> status_pb2.JobStatus:
+    async def wait(self, timeout: float | timedelta | None = None) -> status_pb2.JobStatus:
         """The run's status once it has succeeded, failed for good or been cancelled.
 
         Raises DeadlineExceededError if that takes more than `timeout` seconds.
         """
         return await self._wait(timeout)
 
-    async def _wait(self, timeout: float | None) -> status_pb2.JobStatus:
+    async def _wait(self, timeout: float | timedelta | None) -> status_pb2.JobStatus:
         if self.error:
             raise self.error
-        return await self._wait_for_run(self.id, timeout)
+        return await self._wait_for_run(self.id, None if timeout is None else as_seconds(timeout))
 
-    async def _result(self, timeout: float | None) -> Result:
+    async def _result(self, timeout: float | timedelta | None) -> Result:
         status = await self._wait(timeout)
         if status.state != status_pb2.JOB_STATE_SUCCEEDED:
             raise RunFailedError(_describe_failure(status), status)
@@ -105,7 +106,7 @@ class RunHandle(Handle[Result], Blocking):
 
     __slots__ = ()
 
-    def result(self, timeout: float | None = None) -> Result:
+    def result(self, timeout: float | timedelta | None = None) -> Result:
         """Waits for the run, and returns what its handler did; for a task, as its return type.
 
         Raises RunFailedError if it failed for good or was cancelled, and DeadlineExceededError
@@ -119,7 +120,7 @@ class AsyncRunHandle(Handle[Result], Awaiting):
 
     __slots__ = ()
 
-    async def result(self, timeout: float | None = None) -> Result:
+    async def result(self, timeout: float | timedelta | None = None) -> Result:
         """As `RunHandle.result`."""
         return await self._result(timeout)
 

@@ -93,8 +93,16 @@ class NewRun(Generic[Result]):
         if isinstance(job_type, str):
             self.job_type = job_type
             return
+        if not hasattr(job_type, "name"):
+            advice = "; for several runs, call enqueue_many" if isinstance(job_type, list) else ""
+            raise InvalidArgumentError(
+                f"job_type: must be a name or a task, not {type(job_type).__name__}{advice}"
+            )
         self.job_type = job_type.name
         if isinstance(job_type, TypedScript):
+            if data is None and (unknown := options.keys() - RunOptions.__annotations__.keys()):
+                refusal = no_such_option(min(unknown), "a run has", RunOptions.__annotations__)
+                raise InvalidArgumentError(f"{refusal} (a task's arguments go in its `bind`)")
             self._task = job_type
             self.data = job_type._dump_arguments(data)
             self.options = _merged(job_type._options_for(data), options)

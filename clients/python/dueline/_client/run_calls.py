@@ -1,7 +1,7 @@
 """Calls that read and steer runs and queues."""
 
 from collections.abc import AsyncIterator, Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, Literal, TypedDict, Unpack
 
 from dueline._client import handles
@@ -9,7 +9,7 @@ from dueline._client.calls import Calls
 from dueline._client.new_run import set_data
 from dueline._client.styles import dual, dual_iterator
 from dueline._errors import InvalidArgumentError
-from dueline._fields import M, build
+from dueline._fields import M, as_seconds, build
 from dueline.v1 import queue_pb2, status_pb2
 from dueline.v1 import service_pb2 as pb
 
@@ -64,9 +64,12 @@ class RunCalls(Calls):
         return await handles.get_run(self._connection, run_id, wait_ms)
 
     @dual
-    async def wait_for_run(self, run_id: str, timeout: float | None = None) -> status_pb2.JobStatus:
+    async def wait_for_run(
+        self, run_id: str, timeout: float | timedelta | None = None
+    ) -> status_pb2.JobStatus:
         """The run once it has finished. Raises DeadlineExceededError after `timeout` seconds."""
-        return await handles.wait_for_run(self._connection, run_id, timeout)
+        timeout_s = None if timeout is None else as_seconds(timeout)
+        return await handles.wait_for_run(self._connection, run_id, timeout_s)
 
     @dual
     async def get_run_log(self, run_id: str, *, cursor: str = "") -> pb.GetRunLogResponse:

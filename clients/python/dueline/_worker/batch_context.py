@@ -1,6 +1,7 @@
 """The `ctx` that a batch task gets."""
 
 from collections.abc import Iterable
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from dueline._worker.attempt import Attempt
@@ -34,7 +35,7 @@ class BatchContext:
         """Adds a line to the log of every run in the batch."""
         self._whole.log(text)
 
-    def sleep(self, seconds: float) -> Any:
+    def sleep(self, seconds: float | timedelta) -> Any:
         """Sleeps until the time is up or the batch should stop. An async task awaits it."""
         return self._whole.sleep(seconds)
 

@@ -3,12 +3,14 @@
 import asyncio
 import json
 from collections.abc import Awaitable, Callable, Coroutine
+from datetime import timedelta
 from typing import Any, Generic, ParamSpec, TypeVar, Unpack, overload
 
 from dueline._client.handles import AsyncRunHandle, H, RunHandle
 from dueline._client.new_run import NewRun, RunOptions, as_new_run, to_message
 from dueline._client.styles import Awaiting, Blocking, finish
 from dueline._errors import InvalidArgumentError
+from dueline._fields import as_seconds
 from dueline._payload import JobPayload
 from dueline._scripts import Script
 from dueline._series import digest
@@ -215,9 +217,9 @@ class Context(BaseContext[RunHandle], Blocking):
         value: T = finish(self._step(name, function, args, kwargs))
         return value
 
-    def sleep(self, seconds: float) -> None:
+    def sleep(self, seconds: float | timedelta) -> None:
         """As `time.sleep`, but raises `Cancelled` as soon as the handler should stop."""
-        self._attempt.wait_for_stop(seconds)
+        self._attempt.wait_for_stop(as_seconds(seconds))
         self.raise_if_cancelled()
 
 
@@ -245,7 +247,7 @@ class AsyncContext(BaseContext[AsyncRunHandle], Awaiting):
         return MustAwait(self._attempt, "step", (name,), self._step(name, function, args, kwargs))
 
     @ctx_call
-    async def sleep(self, seconds: float) -> None:
+    async def sleep(self, seconds: float | timedelta) -> None:
         """As `asyncio.sleep`, but raises `Cancelled` if the handler should have stopped already."""
         self.raise_if_cancelled()
-        await asyncio.sleep(seconds)
+        await asyncio.sleep(as_seconds(seconds))

@@ -4,6 +4,7 @@ import logging
 import sys
 import traceback
 from collections.abc import Iterator
+from functools import lru_cache
 from types import FrameType, TracebackType
 from typing import Any
 
@@ -46,11 +47,17 @@ def _traced(error: BaseException) -> BaseException | None:
 
 
 def log_mismatch(run: payload_pb2.JobPayload, error: BaseException) -> None:
+    _log_mismatch_once(run.id, run.job_type, str(error))
+
+
+@lru_cache(maxsize=1_024)
+def _log_mismatch_once(run_id: str, job_type: str, cause: str) -> None:
+    """Such a run comes back every few seconds for minutes, and would fill the log."""
     log.warning(
-        "Run %s of %r is snoozed for a worker that it fits, unless its deploy window is over: %s",
-        run.id,
-        run.job_type,
-        error,
+        "Run %s of %r is snoozed, and fails if no worker can take it within its deploy window: %s",
+        run_id,
+        job_type,
+        cause,
     )
 
 

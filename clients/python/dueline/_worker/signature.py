@@ -43,6 +43,7 @@ class Signature:
         self.is_decorated = self._inner is not function
         """A decorator may supply or consume arguments, so only a call shows whether data fits."""
         parameters = list(read_signature(function).parameters.values())
+        self._context_name = parameters[0].name if parameters else None
         rest = parameters[1:]
         if not self.is_decorated:
             if not parameters or parameters[0].kind in _KEYWORDS:
@@ -74,6 +75,8 @@ class Signature:
             causes.append(f"missing {_listed(missing)}")
         if not self.takes_any and (unexpected := keys - self.accepted):
             causes.append(f"unexpected {_listed(unexpected)}")
+            if self._context_name in unexpected:
+                causes.append(f"add ctx as the first parameter, before {self._context_name!r}")
         return "; ".join(causes)
 
     def mismatch_in(self, error: BaseException) -> str:
