@@ -37,6 +37,13 @@ class QueueSettings(NamedTuple):
     def starts_allowed(self, now: int) -> int:
         return max(0, self.rate_runs - sum(count for _, count in self._starts_in_window(now)))
 
+    def startable(self, ready: int, running: int, now: int) -> int:
+        """How many of the queue's ready runs could start now, given enough workers."""
+        if self.paused:
+            return 0
+        free_places = max(0, self.concurrency_limit - running) if self.concurrency_limit else ready
+        return min(ready, free_places, self.starts_allowed(now) if self.rate_runs else ready)
+
     def next_start_at(self, now: int) -> int:
         """When a spent rate limit next allows a start."""
         starts = self._starts_in_window(now)

@@ -20,7 +20,7 @@ from dueline_server.store.db.statement import Param, Row, Statement, columns_of,
 from dueline_server.store.db.transaction import Reply, Transaction
 from dueline_server.store.limits.pauses import DISPATCH_LOCK
 from dueline_server.store.runs.sources import in_lanes
-from dueline_server.store.tables import jobs, queues, run_states
+from dueline_server.store.tables import jobs, pauses, queues, run_states
 from dueline_server.store.tables import lanes as lanes_table
 
 # PostgreSQL has room for few locks, so queues share the ones that guard their settings.
@@ -75,8 +75,8 @@ def try_locks(tx: Transaction, is_limited: Mapping[str, bool]) -> Reply[tuple[st
     """
     settings = (WantedLock(name, "queue settings", _lock_group(name), False) for name in is_limited)
     limits = (WantedLock(name, "queue", name, True) for name in is_limited if is_limited[name])
-    pauses = WantedLock(EVERY_QUEUE, *DISPATCH_LOCK, False)
-    return locks.try_locks(tx, chain(settings, limits, [pauses]))
+    pausing = WantedLock(EVERY_QUEUE, *DISPATCH_LOCK, False)
+    return locks.try_locks(tx, chain(settings, limits, [pausing]))
 
 
 def _lock_group(name: str) -> str:
@@ -122,11 +122,33 @@ def send_running(tx: Transaction) -> Reply[tuple[int, int]]:
 
 def running_in(tx: Transaction, reply: Reply[tuple[int, int]]) -> Counter[str]:
     """How many runs are running, by queue."""
-    lane_of = lanes.load(tx, (lane_id for lane_id, _ in reply.rows))
-    running: Counter[str] = Counter()
-    for lane_id, count in reply.rows:
-        running[lane_of[lane_id].queue] += count
-    return running
+    return _by_queue(tx, reply.rows)
+
+
+def ready_but_paused(tx: Transaction) -> Counter[str]:
+    """How many ready runs have a paused type or tenant, by queue.
+
+    A run that is enqueued during such a pause stays ready until a dispatcher reads it.
+    """
+    pause, lane = pauses.c, lanes_table.c
+    in_force = sa.select(pause.name).where(pause.until_at > tx.now, pause.key == "")
+    if not tx.execute(in_force.limit(1)).first():
+        return Counter()
+    types, tenants = map(in_force.with_only_columns, (pause.job_type, pause.tenant_id))
+    paused_lanes = sa.select(lane.id).where(lane.job_type.in_(types))
+    query = sa.select(_run.lane_id, sa.func.count()).where(
+        sa.text(f"phase = {Phase.READY}"),
+        _run.lane_id.in_(paused_lanes) | _run.tenant_id.in_(tenants),
+    )
+    return _by_queue(tx, tx.execute(query.group_by(_run.lane_id)).all())
+
+
+def _by_queue(tx: Transaction, by_lane: Collection[tuple[int, int]]) -> Counter[str]:
+    lane_of = lanes.load(tx, (lane_id for lane_id, _ in by_lane))
+    totals: Counter[str] = Counter()
+    for lane_id, count in by_lane:
+        totals[lane_of[lane_id].queue] += count
+    return totals
 
 
 def names(tx: Transaction) -> set[str]:

@@ -10,7 +10,7 @@ from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.summaries import overview
 from dueline_server.telemetry.readings import OTHER, Numbers, Reading
 
-# Each queue is 8 series, and each job 1 or 2.
+# Each queue is 9 series, and each job 1 or 2.
 MAX_QUEUES = 200
 MAX_JOBS = 10_000
 
@@ -26,17 +26,29 @@ def of_queues(tx: Transaction) -> list[Reading]:
     }
     # Past the limit, the queues that keep their names are those most likely to need an alert.
     by_need = sorted(tallies, key=lambda name: (-_waited_s(tallies[name], tx.now), name))
-    named = queues.settings_of(tx, sorted(by_need[:MAX_QUEUES]))
+    settings = queues.settings_of(tx, by_need)
+    named = {name: settings[name] for name in sorted(by_need[:MAX_QUEUES])}
+    paused = queues.ready_but_paused(tx)
 
     runs: Counter[tuple[str, ...]] = Counter()
+    startable: Counter[tuple[str, ...]] = Counter()
     ages: dict[tuple[str, ...], float] = {}
     for name in [*named, *by_need[MAX_QUEUES:]]:
         label, tally = name if name in named else OTHER, tallies[name]
         ages[label,] = max(ages.get((label,), 0.0), _waited_s(tally, tx.now))
         for state in _STATES:
             runs[label, state] += getattr(tally, state)
+        # The two counts are not of one instant on PostgreSQL.
+        ready = max(0, tally.ready - paused[name])
+        startable[label,] += settings[name].startable(ready, tally.running, tx.now)
     return [
         Numbers("dueline.queue.runs", "Unfinished and failed runs.", ("queue", "state"), runs),
+        Numbers(
+            "dueline.queue.startable_runs",
+            "Due runs that wait only for a worker, and not for a pause or a limit.",
+            ("queue",),
+            startable,
+        ),
         Numbers(
             "dueline.queue.oldest_due_age",
             "How long the oldest due run has waited.",
@@ -54,7 +66,7 @@ def of_queues(tx: Transaction) -> list[Reading]:
             "dueline.queue.paused",
             "1 if the queue is paused.",
             ("queue",),
-            {(name,): int(settings.paused) for name, settings in named.items()},
+            {(name,): int(each.paused) for name, each in named.items()},
         ),
     ]
 
