@@ -47,6 +47,26 @@ func TestOutages(t *testing.T) {
 		}
 	})
 
+	t.Run("a worker is ready only while it is connected", func(t *testing.T) {
+		proxy := startProxy(t, address)
+		worker := newWorker(newClient(t, dueline.Config{Address: proxy.address}), dueline.WorkerConfig{})
+		worker.HandleRaw("idle", func(context.Context, *dueline.Run) (string, error) { return "", nil })
+		stop := work(ctx, t, worker)
+		for _, isUp := range []bool{true, false, true} {
+			proxy.setDown(!isUp)
+			for worker.Ready() != isUp {
+				if ctx.Err() != nil {
+					t.Fatalf("Ready never became %v", isUp)
+				}
+				time.Sleep(10 * time.Millisecond)
+			}
+		}
+		stop()
+		if worker.Ready() {
+			t.Error("it is ready after it has stopped")
+		}
+	})
+
 	t.Run("an enqueue merged with an older one gets its whole timeout", func(t *testing.T) {
 		const timeout = 1500 * time.Millisecond
 		client := newClient(t, dueline.Config{Address: down.address, Timeout: timeout})

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -35,6 +36,8 @@ type subscription struct {
 	runner       *runner
 	state        *workerState
 	log          *slog.Logger
+	// It stays true while one stream is replaced by the next on purpose.
+	connected atomic.Bool
 }
 
 // keepOpen returns nil when ctx ends, or else the error with which a server refused the worker.
@@ -48,6 +51,7 @@ func (s *subscription) keepOpen(ctx context.Context) error {
 			failures = 0
 			connectedAt, err = s.streamFrom(ctx, address)
 		}
+		s.connected.Store(false)
 		if ctx.Err() != nil {
 			return nil
 		}
@@ -108,6 +112,7 @@ func (s *subscription) streamFrom(ctx context.Context, address string) (connecte
 			notify(received)
 			if connectedAt.IsZero() {
 				connectedAt = time.Now()
+				s.connected.Store(true)
 				s.log.Info("Connected", "address", address)
 			}
 			s.receive(response)

@@ -11,6 +11,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel"
@@ -75,6 +76,9 @@ type Worker struct {
 	handlers map[string]handler
 	tasks    map[string]*pb.TaskDeclaration
 	running  bool
+
+	// It is nil before the worker runs, and from the start of its drain.
+	subscription atomic.Pointer[subscription]
 }
 
 // NewWorker makes a worker that uses the client's servers and credentials. It connects when it is run.
@@ -119,7 +123,11 @@ func (w *Worker) Run(ctx context.Context) error {
 	}
 	runner.prefetcher = newPrefetcher(registration, runner)
 	keepalive := cmp.Or(w.config.Keepalive, defaultKeepalive)
-	subscription := &subscription{w.client.connection.endpoint, registration, keepalive, runner, state, log}
+	subscription := &subscription{
+		endpoint: w.client.connection.endpoint, registration: registration, keepalive: keepalive,
+		runner: runner, state: state, log: log,
+	}
+	w.subscription.Store(subscription)
 
 	streaming, closeStream := context.WithCancel(detached)
 	var sendingOutput sync.WaitGroup
@@ -135,6 +143,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	case <-streaming.Done():
 	}
 
+	w.subscription.Store(nil)
 	grace := cmp.Or(w.config.Grace, defaultGrace)
 	log.Info("Draining", "runs", state.drain(), "grace", max(grace, 0))
 	runner.prefetcher.drain()
@@ -154,6 +163,13 @@ func (w *Worker) Run(ctx context.Context) error {
 		log.Warn("Some results were not acknowledged; their runs may be repeated", "results", count)
 	}
 	return err
+}
+
+// Ready reports whether the worker is connected to a server and takes runs, as a readiness probe
+// would ask. It is safe to call from any goroutine.
+func (w *Worker) Ready() bool {
+	current := w.subscription.Load()
+	return current != nil && current.connected.Load()
 }
 
 func waitAtMost(ctx context.Context, limit time.Duration, wait func(context.Context)) {

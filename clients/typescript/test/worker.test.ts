@@ -256,3 +256,19 @@ test("a drain keeps a finished result for the rest of the grace", async (t) => {
   const { status } = await client.rpc.getRun({ runId: run.id });
   assert.deepEqual(outcomes(status), ["SUCCEEDED"]);
 });
+
+test("a worker is ready only while it is connected and not draining", async (t) => {
+  const proxy = await new TcpProxy().start(t, address);
+  const worker = new TestWorker(t, { address: proxy.address });
+  worker.handle("t", () => null);
+  worker.start();
+  assert.equal(worker.isReady, false);
+  await until(() => worker.isReady);
+  proxy.refuse();
+  proxy.reset();
+  await until(() => !worker.isReady);
+  proxy.accept();
+  await until(() => worker.isReady);
+  worker.stop();
+  assert.equal(worker.isReady, false);
+});

@@ -100,6 +100,12 @@ SESSION_OPTIONS = (
     ),
     Option("grace", "SPAN", "How long runs get to finish after SIGTERM.", _seconds, default="20s"),
     Option("keepalive", "SPAN", "Quiet before it checks the stream.", _seconds, default="10s"),
+    Option(
+        "health-address",
+        "[HOST:]PORT",
+        "Answer GET /healthz and /livez here; a port alone is on loopback.",
+        default="none",
+    ),
 )
 # For a worker of tasks, of a program or of a URL.
 WORKER_OPTIONS = (

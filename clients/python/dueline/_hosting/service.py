@@ -93,8 +93,10 @@ async def _host(worker: Worker, runner: Runner, server: Mapping[str, Any], root:
         following = asyncio.create_task(host.follow())
         following.add_done_callback(lambda _: worker.stop())
         try:
-            await _until_first_app(host, following)
-            await _work(worker, runner)
+            # Probes must be answered while there is no app, and so no running worker.
+            with worker._answering_probes():
+                await _until_first_app(host, following)
+                await _work(worker, runner)
         finally:
             following.cancel()
             await asyncio.wait([following])

@@ -9,6 +9,7 @@ from typing import Any
 from dueline._client.endpoint import Endpoint
 from dueline._worker.dispatcher import Dispatcher
 from dueline._worker.executor import LIFESPAN_EXIT_TIMEOUT_S, Executor
+from dueline._worker.health import Health
 from dueline._worker.output_sender import OutputSender
 from dueline._worker.send_queue import SendQueue
 from dueline._worker.subscription import Subscription
@@ -22,7 +23,7 @@ _FLUSH_S = 5.0
 
 
 class Session:
-    """`stop`, `signal` and `queues_changed` are safe from other threads and signal handlers."""
+    """All but `run` is safe from other threads and from signal handlers."""
 
     def __init__(
         self,
@@ -41,6 +42,12 @@ class Session:
         self._skip_grace = asyncio.Event()
         self._subscription: Subscription | None = None
         self._loop = asyncio.get_running_loop()
+
+    @property
+    def health(self) -> Health:
+        if self._stopping.is_set():
+            return Health.DRAINING
+        return self._subscription.health if self._subscription else Health.DISCONNECTED
 
     def stop(self) -> None:
         self._call_soon(self._stopping.set)

@@ -23,6 +23,7 @@ from dueline._errors import (
     UnavailableError,
 )
 from dueline._worker.dispatcher import Dispatcher
+from dueline._worker.health import Health
 from dueline._worker.loop_watchdog import LoopWatchdog, call_any_server, renew_leases
 from dueline._worker.prefetch import Prefetcher
 from dueline._worker.send_queue import SendQueue
@@ -75,6 +76,8 @@ class Subscription:
         self._address, self._stream_key = endpoint.addresses[0], ""
         self._connected_at: float | None = None
         self._has_ever_connected = False
+        # It stays true while one stream is replaced by the next on purpose.
+        self._is_connected = False
         self._last_reply_at = 0.0
         self._probe_due = False
         self._runs_received = 0
@@ -105,7 +108,7 @@ class Subscription:
         for address in itertools.cycle(addresses):
             while (error := await self._stream_from(address)) is None:
                 pass
-            connected_at = self._connected_at
+            connected_at, self._is_connected = self._connected_at, False
             if isinstance(error, _FATAL):
                 raise type(error)(f"{address} refused this worker: {error}")
             # Later on, a proxy's passing 404 must not stop a worker that may hold runs.
@@ -120,6 +123,14 @@ class Subscription:
             log.log(level, "No stream, and trying again: %s", error)
             await asyncio.sleep(pause_after(failures, len(addresses)))
         raise AssertionError("an endpoint has at least one address")
+
+    @property
+    def health(self) -> Health:
+        if self._dispatcher.draining:
+            return Health.DRAINING
+        if self._dispatcher.overloaded:
+            return Health.STUCK
+        return Health.OK if self._is_connected else Health.DISCONNECTED
 
     def drain(self) -> None:
         self._dispatcher.draining = True
@@ -237,7 +248,7 @@ class Subscription:
             while (response := await call.read()) is not grpc.aio.EOF:
                 self._last_reply_at = time.monotonic()
                 if self._connected_at is None:
-                    self._connected_at = self._last_reply_at
+                    self._connected_at, self._is_connected = self._last_reply_at, True
                     self._has_ever_connected = self._send_queue.steps.is_connected = True
                     log.info("Worker %s is connected to %s", self._spec.worker_id, address)
                 self._receive(response)

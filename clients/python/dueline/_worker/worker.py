@@ -17,6 +17,7 @@ from dueline._worker.adapters import Adapter
 from dueline._worker.batch_executor import BatchExecutor
 from dueline._worker.event_loop import run_to_end
 from dueline._worker.executor import ANY_TYPE, Executor, UserCode
+from dueline._worker.health import Health, HealthEndpoint
 from dueline._worker.invoker import Invoker
 from dueline._worker.lifespan import Lifespan
 from dueline._worker.local_executor import LocalExecutor
@@ -62,6 +63,7 @@ class Worker:
         max_runs_per_process: int | None = None,
         prefetch: int | None = None,
         capture_logs: int | str | None = None,
+        health_address: str | int | None = None,
     ) -> None:
         """Connects only when it is run.
 
@@ -89,6 +91,8 @@ class Worker:
                 handler need not wait for the server; 0 for none. Default: what it will soon start.
             capture_logs: Adds the `logging` records of this level and above that a handler makes to
                 its try's log. Default: none.
+            health_address: Answers `GET /healthz` and `/livez` here while it runs. It is HOST:PORT,
+                or a port on loopback. Default: it opens no port.
         """
         for name, value in ("capacity", capacity), ("lease_ms", lease_ms), ("keepalive", keepalive):
             if not value > 0:
@@ -124,6 +128,9 @@ class Worker:
         self._middleware = list(middleware)
         self._deploy_window_s = deploy_window
         self._capture_level = log_capture.checked_level(capture_logs)
+        self._health_endpoint = (
+            None if health_address is None else HealthEndpoint(health_address, self._health)
+        )
         self._processes = processes
         self._max_runs_per_process = max_runs_per_process
         self._adapters: dict[str, Adapter] = {}
@@ -212,7 +219,10 @@ class Worker:
         try:
             if self._stop_asked:
                 return
-            with on_exit_signals(session.signal) if handle_signals else contextlib.nullcontext():
+            with (
+                on_exit_signals(session.signal) if handle_signals else contextlib.nullcontext(),
+                self._answering_probes(),
+            ):
                 addresses = self._endpoint.addresses
                 async with AsyncClient(addresses, **self._client_settings) as async_client:
                     with Client(addresses, **self._client_settings) as client:
@@ -221,6 +231,19 @@ class Worker:
         finally:
             self._session = None
             self._stop_asked = False
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether it is connected to a server and takes runs. Safe from any thread."""
+        return self._health() is Health.OK
+
+    def _health(self) -> Health:
+        session = self._session
+        return session.health if session else Health.DISCONNECTED
+
+    def _answering_probes(self) -> contextlib.AbstractContextManager[None]:
+        endpoint = self._health_endpoint
+        return endpoint.serving() if endpoint else contextlib.nullcontext()
 
     def stop(self) -> None:
         """Begins the drain and returns at once. Safe from any thread, and from a handler."""

@@ -22,6 +22,8 @@ const HEARTBEATS_PER_LEASE = 3;
 const STABLE_STREAM_MS = 1_000;
 
 export class Subscription implements StreamDelegate {
+  /** It stays true while one stream is replaced by the next on purpose. */
+  isConnected = false;
   readonly #prefetcher: Prefetcher | undefined;
   #stream: Stream | undefined;
   #closed = false;
@@ -65,6 +67,7 @@ export class Subscription implements StreamDelegate {
         failures = 0;
         continue;
       }
+      this.isConnected = false;
       // A proxy's passing 404 looks like an older server, and must not stop a worker that has runs.
       if (error instanceof OlderServer && !hasConnected) return error;
       if (FATAL.includes(error.code)) {
@@ -128,6 +131,7 @@ export class Subscription implements StreamDelegate {
   }
 
   receive({ runs, acks, leases, warnings, stepAcks, recall }: SubscribeResponse): void {
+    this.isConnected = true;
     this.sendQueue.steps.acknowledge(stepAcks);
     for (const warning of warnings) this.warn(warning);
     this.#runsReceived += runs.length;

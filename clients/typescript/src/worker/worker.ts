@@ -99,6 +99,7 @@ export class Worker {
   readonly #sigHashes = new Map<string, string>();
   readonly #stopping = new Latch();
   readonly #graceSkipped = new Latch();
+  #subscription: Subscription | undefined;
   #stopAsked = false;
   #started = false;
 
@@ -205,6 +206,11 @@ export class Worker {
     }
   }
 
+  /** Whether it is connected to a server and takes runs, as a readiness probe would ask. */
+  get isReady(): boolean {
+    return !this.#stopAsked && (this.#subscription?.isConnected ?? false);
+  }
+
   /** Begins the drain and returns at once; `run()` resolves when it is over. */
   stop(): void {
     this.#stopAsked = true;
@@ -261,6 +267,7 @@ export class Worker {
       warn,
     );
 
+    this.#subscription = subscription;
     const refused = subscription.keepOpen();
     await Promise.race([refused, this.#stopping.opened]);
     subscription.drain();
