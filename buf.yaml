@@ -17,3 +17,10 @@ breaking:
     # MisfirePolicy.run_immediately has presence, which the release lacks. The wire is the same.
     FIELD_SAME_CARDINALITY:
       - protos/dueline/v1/job.proto
+    # The release has no options for Java. They move generated classes, and are not on the wire.
+    FILE_SAME_JAVA_MULTIPLE_FILES:
+      - protos/dueline/v1
+    FILE_SAME_JAVA_OUTER_CLASSNAME:
+      - protos/dueline/v1
+    FILE_SAME_JAVA_PACKAGE:
+      - protos/dueline/v1

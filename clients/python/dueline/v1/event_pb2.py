@@ -25,13 +25,14 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16\x64ueline/v1/event.proto\x12\ndueline.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf1\x01\n\x05\x45vent\x12\x10\n\x08\x65vent_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0b\n\x03key\x18\x03 \x01(\t\x12\x11\n\tdata_json\x18\x04 \x01(\t\x12\x16\n\ttenant_id\x18\x05 \x01(\x03H\x00\x88\x01\x01\x12\x30\n\x0cpublished_at\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12$\n\x05ticks\x18\x07 \x03(\x0b\x32\x15.dueline.v1.EventTick\x12\x15\n\rwoken_run_ids\x18\x08 \x03(\t\x12\x13\n\x0bwoken_count\x18\t \x01(\x03\x42\x0c\n\n_tenant_id\"-\n\tEventTick\x12\x10\n\x08job_name\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\")\n\x0c\x41waitedEvent\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03key\x18\x02 \x01(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16\x64ueline/v1/event.proto\x12\ndueline.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf1\x01\n\x05\x45vent\x12\x10\n\x08\x65vent_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0b\n\x03key\x18\x03 \x01(\t\x12\x11\n\tdata_json\x18\x04 \x01(\t\x12\x16\n\ttenant_id\x18\x05 \x01(\x03H\x00\x88\x01\x01\x12\x30\n\x0cpublished_at\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12$\n\x05ticks\x18\x07 \x03(\x0b\x32\x15.dueline.v1.EventTick\x12\x15\n\rwoken_run_ids\x18\x08 \x03(\t\x12\x13\n\x0bwoken_count\x18\t \x01(\x03\x42\x0c\n\n_tenant_id\"-\n\tEventTick\x12\x10\n\x08job_name\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\")\n\x0c\x41waitedEvent\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03key\x18\x02 \x01(\tB\x1a\n\ndueline.v1B\nEventProtoP\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'dueline.v1.event_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
-  DESCRIPTOR._loaded_options = None
+  _globals['DESCRIPTOR']._loaded_options = None
+  _globals['DESCRIPTOR']._serialized_options = b'\n\ndueline.v1B\nEventProtoP\001'
   _globals['_EVENT']._serialized_start=72
   _globals['_EVENT']._serialized_end=313
   _globals['_EVENTTICK']._serialized_start=315

@@ -25,13 +25,14 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x64ueline/v1/failure.proto\x12\ndueline.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd4\x01\n\x0c\x46\x61ilureGroup\x12\n\n\x02id\x18\x01 \x01(\t\x12\x10\n\x08job_name\x18\x02 \x01(\t\x12\x10\n\x08job_type\x18\x03 \x01(\t\x12\r\n\x05queue\x18\x04 \x01(\t\x12\r\n\x05\x65rror\x18\x05 \x01(\t\x12\x0e\n\x06\x66\x61iled\x18\x06 \x01(\x03\x12\x10\n\x08retrying\x18\x07 \x01(\x03\x12\x12\n\nmost_tries\x18\x08 \x01(\x05\x12+\n\x07last_at\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x13\n\x0blast_run_id\x18\n \x01(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x64ueline/v1/failure.proto\x12\ndueline.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd4\x01\n\x0c\x46\x61ilureGroup\x12\n\n\x02id\x18\x01 \x01(\t\x12\x10\n\x08job_name\x18\x02 \x01(\t\x12\x10\n\x08job_type\x18\x03 \x01(\t\x12\r\n\x05queue\x18\x04 \x01(\t\x12\r\n\x05\x65rror\x18\x05 \x01(\t\x12\x0e\n\x06\x66\x61iled\x18\x06 \x01(\x03\x12\x10\n\x08retrying\x18\x07 \x01(\x03\x12\x12\n\nmost_tries\x18\x08 \x01(\x05\x12+\n\x07last_at\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x13\n\x0blast_run_id\x18\n \x01(\tB\x1c\n\ndueline.v1B\x0c\x46\x61ilureProtoP\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'dueline.v1.failure_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
-  DESCRIPTOR._loaded_options = None
+  _globals['DESCRIPTOR']._loaded_options = None
+  _globals['DESCRIPTOR']._serialized_options = b'\n\ndueline.v1B\014FailureProtoP\001'
   _globals['_FAILUREGROUP']._serialized_start=74
   _globals['_FAILUREGROUP']._serialized_end=286
 # @@protoc_insertion_point(module_scope)

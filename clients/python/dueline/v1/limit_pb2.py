@@ -25,13 +25,14 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16\x64ueline/v1/limit.proto\x12\ndueline.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"X\n\x0cKeyRateLimit\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05limit\x18\x02 \x01(\x03\x12\x0e\n\x06per_ms\x18\x03 \x01(\x03\x12\x0c\n\x04\x63ost\x18\x04 \x01(\x03\x12\x0e\n\x06shared\x18\x05 \x01(\x08\"\xcc\x01\n\x05Pause\x12\x10\n\x08job_type\x18\x01 \x01(\t\x12\x16\n\ttenant_id\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12\x0b\n\x03key\x18\x03 \x01(\t\x12,\n\x08until_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06reason\x18\x05 \x01(\t\x12-\n\tpaused_at\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tpaused_by\x18\x07 \x01(\tB\x0c\n\n_tenant_idb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16\x64ueline/v1/limit.proto\x12\ndueline.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"X\n\x0cKeyRateLimit\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05limit\x18\x02 \x01(\x03\x12\x0e\n\x06per_ms\x18\x03 \x01(\x03\x12\x0c\n\x04\x63ost\x18\x04 \x01(\x03\x12\x0e\n\x06shared\x18\x05 \x01(\x08\"\xcc\x01\n\x05Pause\x12\x10\n\x08job_type\x18\x01 \x01(\t\x12\x16\n\ttenant_id\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12\x0b\n\x03key\x18\x03 \x01(\t\x12,\n\x08until_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06reason\x18\x05 \x01(\t\x12-\n\tpaused_at\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tpaused_by\x18\x07 \x01(\tB\x0c\n\n_tenant_idB\x1a\n\ndueline.v1B\nLimitProtoP\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'dueline.v1.limit_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
-  DESCRIPTOR._loaded_options = None
+  _globals['DESCRIPTOR']._loaded_options = None
+  _globals['DESCRIPTOR']._serialized_options = b'\n\ndueline.v1B\nLimitProtoP\001'
   _globals['_KEYRATELIMIT']._serialized_start=71
   _globals['_KEYRATELIMIT']._serialized_end=159
   _globals['_PAUSE']._serialized_start=162

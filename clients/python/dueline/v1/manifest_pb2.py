@@ -26,13 +26,14 @@ from dueline.v1 import job_pb2 as dueline_dot_v1_dot_job__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x64ueline/v1/manifest.proto\x12\ndueline.v1\x1a\x14\x64ueline/v1/job.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"z\n\x0b\x41ppManifest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08provides\x18\x02 \x03(\t\x12\x32\n\tschedules\x18\x03 \x03(\x0b\x32\x1f.dueline.v1.AppScheduleManifest\x12\x17\n\x0fruns_own_worker\x18\x04 \x01(\x08\"\xa9\x02\n\x13\x41ppScheduleManifest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04\x63ron\x18\x02 \x01(\t\x12\x12\n\ncapability\x18\x03 \x01(\t\x12\x14\n\x0cpayload_json\x18\x04 \x01(\t\x12\x10\n\x08timezone\x18\x05 \x01(\t\x12\x12\n\ntimeout_ms\x18\x06 \x01(\x03\x12\x13\n\x0b\x63oncurrency\x18\x07 \x01(\x05\x12\x31\n\x0eoverlap_policy\x18\x08 \x01(\x0e\x32\x19.dueline.v1.OverlapPolicy\x12-\n\x0cretry_policy\x18\t \x01(\x0b\x32\x17.dueline.v1.RetryPolicy\x12\x31\n\x0emisfire_policy\x18\n \x01(\x0b\x32\x19.dueline.v1.MisfirePolicy\"\xa2\x01\n\x03\x41pp\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08provides\x18\x02 \x03(\t\x12\x32\n\tschedules\x18\x03 \x03(\x0b\x32\x1f.dueline.v1.AppScheduleManifest\x12.\n\nupdated_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x17\n\x0fruns_own_worker\x18\x05 \x01(\x08\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x64ueline/v1/manifest.proto\x12\ndueline.v1\x1a\x14\x64ueline/v1/job.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"z\n\x0b\x41ppManifest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08provides\x18\x02 \x03(\t\x12\x32\n\tschedules\x18\x03 \x03(\x0b\x32\x1f.dueline.v1.AppScheduleManifest\x12\x17\n\x0fruns_own_worker\x18\x04 \x01(\x08\"\xa9\x02\n\x13\x41ppScheduleManifest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04\x63ron\x18\x02 \x01(\t\x12\x12\n\ncapability\x18\x03 \x01(\t\x12\x14\n\x0cpayload_json\x18\x04 \x01(\t\x12\x10\n\x08timezone\x18\x05 \x01(\t\x12\x12\n\ntimeout_ms\x18\x06 \x01(\x03\x12\x13\n\x0b\x63oncurrency\x18\x07 \x01(\x05\x12\x31\n\x0eoverlap_policy\x18\x08 \x01(\x0e\x32\x19.dueline.v1.OverlapPolicy\x12-\n\x0cretry_policy\x18\t \x01(\x0b\x32\x17.dueline.v1.RetryPolicy\x12\x31\n\x0emisfire_policy\x18\n \x01(\x0b\x32\x19.dueline.v1.MisfirePolicy\"\xa2\x01\n\x03\x41pp\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08provides\x18\x02 \x03(\t\x12\x32\n\tschedules\x18\x03 \x03(\x0b\x32\x1f.dueline.v1.AppScheduleManifest\x12.\n\nupdated_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x17\n\x0fruns_own_worker\x18\x05 \x01(\x08\x42\x1d\n\ndueline.v1B\rManifestProtoP\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'dueline.v1.manifest_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
-  DESCRIPTOR._loaded_options = None
+  _globals['DESCRIPTOR']._loaded_options = None
+  _globals['DESCRIPTOR']._serialized_options = b'\n\ndueline.v1B\rManifestProtoP\001'
   _globals['_APPMANIFEST']._serialized_start=96
   _globals['_APPMANIFEST']._serialized_end=218
   _globals['_APPSCHEDULEMANIFEST']._serialized_start=221

@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file dueline/v1/audit.proto.
  */
 export const file_dueline_v1_audit: GenFile = /*@__PURE__*/
-  fileDesc("ChZkdWVsaW5lL3YxL2F1ZGl0LnByb3RvEgpkdWVsaW5lLnYxIrABCgpBdWRpdEVudHJ5EgoKAmlkGAEgASgJEiYKAmF0GAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBINCgVhY3RvchgDIAEoCRIPCgdhZGRyZXNzGAQgASgJEg4KBm1ldGhvZBgFIAEoCRIOCgZ0YXJnZXQYBiABKAkSDQoFY291bnQYByABKAMSDgoGcmVhc29uGAggASgJEg8KB2RldGFpbHMYCSABKAliBnByb3RvMw", [file_google_protobuf_timestamp]);
+  fileDesc("ChZkdWVsaW5lL3YxL2F1ZGl0LnByb3RvEgpkdWVsaW5lLnYxIrABCgpBdWRpdEVudHJ5EgoKAmlkGAEgASgJEiYKAmF0GAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBINCgVhY3RvchgDIAEoCRIPCgdhZGRyZXNzGAQgASgJEg4KBm1ldGhvZBgFIAEoCRIOCgZ0YXJnZXQYBiABKAkSDQoFY291bnQYByABKAMSDgoGcmVhc29uGAggASgJEg8KB2RldGFpbHMYCSABKAlCGgoKZHVlbGluZS52MUIKQXVkaXRQcm90b1ABYgZwcm90bzM", [file_google_protobuf_timestamp]);
 
 /**
  * One call that changed something. It was stored in the same transaction as the

@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file dueline/v1/failure.proto.
  */
 export const file_dueline_v1_failure: GenFile = /*@__PURE__*/
-  fileDesc("ChhkdWVsaW5lL3YxL2ZhaWx1cmUucHJvdG8SCmR1ZWxpbmUudjEi1AEKDEZhaWx1cmVHcm91cBIKCgJpZBgBIAEoCRIQCghqb2JfbmFtZRgCIAEoCRIQCghqb2JfdHlwZRgDIAEoCRINCgVxdWV1ZRgEIAEoCRINCgVlcnJvchgFIAEoCRIOCgZmYWlsZWQYBiABKAMSEAoIcmV0cnlpbmcYByABKAMSEgoKbW9zdF90cmllcxgIIAEoBRIrCgdsYXN0X2F0GAkgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBITCgtsYXN0X3J1bl9pZBgKIAEoCWIGcHJvdG8z", [file_google_protobuf_timestamp]);
+  fileDesc("ChhkdWVsaW5lL3YxL2ZhaWx1cmUucHJvdG8SCmR1ZWxpbmUudjEi1AEKDEZhaWx1cmVHcm91cBIKCgJpZBgBIAEoCRIQCghqb2JfbmFtZRgCIAEoCRIQCghqb2JfdHlwZRgDIAEoCRINCgVxdWV1ZRgEIAEoCRINCgVlcnJvchgFIAEoCRIOCgZmYWlsZWQYBiABKAMSEAoIcmV0cnlpbmcYByABKAMSEgoKbW9zdF90cmllcxgIIAEoBRIrCgdsYXN0X2F0GAkgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBITCgtsYXN0X3J1bl9pZBgKIAEoCUIcCgpkdWVsaW5lLnYxQgxGYWlsdXJlUHJvdG9QAWIGcHJvdG8z", [file_google_protobuf_timestamp]);
 
 /**
  * Runs of one job or type, on one queue, whose last errors have the same cause:
