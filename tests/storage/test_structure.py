@@ -15,7 +15,9 @@ STATE_CHANGES = re.compile(
 
 def test_only_transitions_change_a_runs_state():
     callers = {path for path in SERVER.rglob("*.py") if STATE_CHANGES.search(path.read_text())}
-    assert callers == {SERVER / "engine" / "transitions.py"}
+    assert callers == {
+        SERVER / "engine" / name for name in ("transitions.py", "limit_transitions.py")
+    }
 
 
 def test_the_files_and_functions_that_it_names_exist():

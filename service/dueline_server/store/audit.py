@@ -9,7 +9,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from dueline_server.domain.access import Principal
 from dueline_server.domain.audit import Effect, Entry, Kind, Subject, scope_of
 from dueline_server.domain.times import EARLIEST, NEVER
-from dueline_server.store.db.statement import Param, Row, Rows, Statement, in_list
+from dueline_server.store.db.statement import Param, Row, Rows, Statement, in_list, insert_missing
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.tables import audit_entries, audit_subjects
 
@@ -33,28 +33,17 @@ def _add_entry(dialect: Any) -> Any:
     return insert.on_conflict_do_update(index_elements=["id"], set_=changed)
 
 
-_subjects = Rows(name=sa.Text, kind=sa.Text, effect=sa.BigInteger)
-
-
-def _add_subjects(dialect: Any) -> Any:
-    # Without a WHERE, SQLite would read ON CONFLICT as part of a join.
-    query = sa.select(_subjects, Param("entry_id", _entry.id.type)).where(sa.true())
-    columns = [*_subjects.c.keys(), "entry_id"]
-    return dialect.insert(audit_subjects).from_select(columns, query).on_conflict_do_nothing()
-
-
 _ADD_ENTRY: Statement[Row] = Statement(sqlite=_add_entry(sqlite), postgresql=_add_entry(postgresql))
-_ADD_SUBJECTS: Statement[Row] = Statement(
-    sqlite=_add_subjects(sqlite), postgresql=_add_subjects(postgresql), rows=_subjects
-)
+_subjects = Rows(name=sa.Text, kind=sa.Text, entry_id=_entry.id.type, effect=sa.BigInteger)
+_ADD_SUBJECTS = insert_missing(audit_subjects, sa.select(_subjects), _subjects)
 
 
 def record(tx: Transaction, entry: Entry, subjects: Sequence[Subject]) -> None:
     """The later batches of one call have the id of the first, and add to its entry."""
     queue, tenant_id = scope_of(subjects)
     tx.send(_ADD_ENTRY, **entry._asdict(), queue=queue, tenant_id=tenant_id)
-    rows = [(each.name, each.kind.value, each.effect.value) for each in subjects]
-    tx.send(_ADD_SUBJECTS, rows, entry_id=entry.id)
+    rows = [(each.name, each.kind.value, entry.id, each.effect.value) for each in subjects]
+    tx.send(_ADD_SUBJECTS, rows)
 
 
 class Filter(NamedTuple):

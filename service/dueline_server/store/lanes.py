@@ -2,13 +2,20 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import sqlalchemy as sa
-from sqlalchemy.dialects import postgresql, sqlite
 
 from dueline_server.domain.runs import Lane
-from dueline_server.store.db.statement import NOW, Row, Rows, Statement, columns_of, in_list
+from dueline_server.store.db.statement import (
+    NOW,
+    Row,
+    Rows,
+    Statement,
+    columns_of,
+    in_list,
+    insert_missing,
+)
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.lane_cache import TOUCH_EVERY_US
 from dueline_server.store.tables import lanes
@@ -30,18 +37,7 @@ class _LaneRow(NamedTuple):
 
 
 _new = Rows(**{name: lanes.c[name].type for name in _LaneRow._fields})
-
-
-def _insert_missing(dialect: Any) -> Any:
-    # Without a WHERE, SQLite would read ON CONFLICT as part of a join.
-    query = sa.select(_new, NOW).where(sa.true())
-    insert = dialect.insert(lanes).from_select([*_LaneRow._fields, "used_at"], query)
-    return insert.on_conflict_do_nothing()
-
-
-_INSERT: Statement[Row] = Statement(
-    sqlite=_insert_missing(sqlite), postgresql=_insert_missing(postgresql), rows=_new
-)
+_INSERT = insert_missing(lanes, sa.select(_new, NOW), _new, [*_LaneRow._fields, "used_at"])
 _among_ids = in_list(lanes.c.id, "ids")
 _TOUCH: Statement[Row] = Statement(
     lanes.update().where(_among_ids, lanes.c.used_at < NOW - TOUCH_EVERY_US).values(used_at=NOW)

@@ -43,11 +43,6 @@ def _upsert(dialect: Any) -> Any:
 
 
 _SAVE: Statement[Row] = Statement(sqlite=_upsert(sqlite), postgresql=_upsert(postgresql))
-_RUNNING_BY_LANE: Statement[tuple[int, int]] = Statement(
-    sa.select(_run.lane_id, sa.func.count())
-    .where(_run.phase == Phase.RUNNING)
-    .group_by(_run.lane_id)
-)
 _CAPPED: Statement[tuple[str]] = Statement(
     sa.select(_queue.name).where(_queue.concurrency_limit > 0)
 )
@@ -116,15 +111,6 @@ def send_capped(tx: Transaction) -> Reply[tuple[str]]:
     return tx.send(_CAPPED)
 
 
-def send_running(tx: Transaction) -> Reply[tuple[int, int]]:
-    return tx.send(_RUNNING_BY_LANE)
-
-
-def running_in(tx: Transaction, reply: Reply[tuple[int, int]]) -> Counter[str]:
-    """How many runs are running, by queue."""
-    return _by_queue(tx, reply.rows)
-
-
 def ready_but_paused(tx: Transaction) -> Counter[str]:
     """How many ready runs have a paused type or tenant, by queue.
 
@@ -140,10 +126,7 @@ def ready_but_paused(tx: Transaction) -> Counter[str]:
         sa.text(f"phase = {Phase.READY}"),
         _run.lane_id.in_(paused_lanes) | _run.tenant_id.in_(tenants),
     )
-    return _by_queue(tx, tx.execute(query.group_by(_run.lane_id)).all())
-
-
-def _by_queue(tx: Transaction, by_lane: Collection[tuple[int, int]]) -> Counter[str]:
+    by_lane = tx.execute(query.group_by(_run.lane_id)).all()
     lane_of = lanes.load(tx, (lane_id for lane_id, _ in by_lane))
     totals: Counter[str] = Counter()
     for lane_id, count in by_lane:
@@ -167,10 +150,7 @@ def counts(
         # A run that waits for others is not due yet either.
         (Phase.SCHEDULED, f"phase = {Phase.WAITING}"),
         (Phase.SCHEDULED, f"phase = {Phase.SCHEDULED}"),
-        (
-            Phase.BLOCKED,
-            f"phase = {Phase.BLOCKED}",
-        ),
+        (Phase.BLOCKED, f"phase = {Phase.BLOCKED}"),
         (Phase.READY, f"phase = {Phase.READY}"),
         (Phase.RUNNING, f"phase = {Phase.RUNNING}"),
         (Phase.FAILED, f"phase > {Phase.SUCCEEDED} AND phase = {Phase.FAILED}"),

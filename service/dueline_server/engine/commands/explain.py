@@ -17,7 +17,7 @@ from dueline_server.engine.commands.attribution import name_canceller, name_paus
 from dueline_server.engine.commands.jobs import visible_job
 from dueline_server.engine.commands.runs import visible_run
 from dueline_server.engine.commands.workflow_reads import holdup_of
-from dueline_server.store import queues
+from dueline_server.store import queue_places, queues
 from dueline_server.store.cluster import presence
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.limits import holds, pauses, standings
@@ -123,7 +123,5 @@ def _surroundings(
     workers: Sequence[WorkerRecord],
 ) -> Surroundings:
     settings = queues.settings_of(tx, [lane.queue])[lane.queue]
-    running = 0
-    if settings.concurrency_limit:
-        running = queues.running_in(tx, queues.send_running(tx))[lane.queue]
+    running = dict(queue_places.send_count(tx, [lane.queue]).rows).get(lane.queue, 0)
     return Surroundings(tx.now, asker, lane, tenant_id, settings, running, workers)

@@ -1,7 +1,7 @@
 """Changes to a queue's settings."""
 
 from dueline.v1.service_pb2 import UpdateQueueRequest
-from dueline_server.store import queues
+from dueline_server.store import queue_places, queues
 from dueline_server.store.db.transaction import Transaction
 
 
@@ -10,4 +10,5 @@ def update(tx: Transaction, name: str, request: UpdateQueueRequest) -> None:
     queues.lock(tx, name)
     settings = queues.settings_of(tx, [name])[name].updated(request)
     queues.save(tx, settings)
+    queue_places.recount(tx, settings)
     tx.changes.updated_queues[name] = settings

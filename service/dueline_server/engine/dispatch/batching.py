@@ -252,7 +252,7 @@ class Batching:
         seqs = [head.seq for head in batch]
         matching.apply_task_policies(demand.consumer.profile, batch)
         heads.take(seqs)
-        self._limits.spend(queue, len(seqs), started_at)
+        self._limits.spend(queue, seqs, started_at)
         matching.lease({demand.consumer: seqs}, heads, started_at)
         budget.runs -= len(batch)
         budget.bytes -= sum(map(attrgetter("size"), batch))

@@ -238,7 +238,7 @@ class Matching:
             if kind.profile.policies:
                 self.apply_task_policies(kind.profile, chain.from_iterable(assigned.values()))
             heads.take(taken)
-            limits.spend(queue, len(taken), started_at)
+            limits.spend(queue, taken, started_at)
             if is_fair and taken:
                 last = next(head for head in reversed(next_runs.heads) if head.seq in taken)
                 self._positions.note_served(queue, kind.profile, last)

@@ -1,12 +1,12 @@
 """What each queue's pause, concurrency limit and rate limit allow a transaction to start."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 
 from dueline_server.domain.queues import QueueSettings
 from dueline_server.domain.times import MILLISECOND, NEVER
-from dueline_server.store import queues
-from dueline_server.store.db.transaction import Reply, Transaction
+from dueline_server.store import queue_places, queues
+from dueline_server.store.db.transaction import Transaction
 
 # Each takes a place in PostgreSQL's table of locks, which by default has 64 for each connection.
 _MAX_SPECIAL_QUEUES = 250
@@ -46,6 +46,8 @@ class QueueLimits:
         self._starts_left: dict[str, int] = {}
         self._room_left: dict[str, int] = {}
         self._rate_spent: set[str] = set()
+        # The seqs of the runs started on each queue that has a concurrency limit, until `save`.
+        self._started: dict[str, list[int]] = defaultdict(list)
 
     @property
     def knows_special_queues(self) -> bool:
@@ -84,11 +86,11 @@ class QueueLimits:
         alone = {name: name in believed and believed[name].is_limited for name in names}
         refused = queues.try_locks(tx, alone)
         settings = queues.send_settings(tx, names)
-        counting = any(believed[name].concurrency_limit for name in names if name in believed)
-        running = queues.send_running(tx) if counting else Reply([])
+        counted = {name for name in names if name in believed and believed[name].concurrency_limit}
+        running = queue_places.send_count(tx, counted)
 
         def receive() -> None:
-            busy, counts = {name for (name,) in refused.rows}, queues.running_in(tx, running)
+            busy, counts = {name for (name,) in refused.rows}, dict(running.rows)
             for name, found in queues.settings_in(settings, names).items():
                 self._memory.note(found)
                 if name in busy or queues.EVERY_QUEUE in busy:
@@ -98,17 +100,17 @@ class QueueLimits:
                 else:
                     # A limit that was not expected has not had its lock or its count.
                     lacks_lock = found.is_limited and not alone[name]
-                    lacks_count = found.concurrency_limit and not counting
+                    lacks_count = found.concurrency_limit and name not in counted
                     if not (lacks_lock or lacks_count):
-                        self._accept(found, counts)
+                        self._accept(found, counts.get(name, 0))
 
         return receive
 
-    def _accept(self, settings: QueueSettings, running: Counter[str]) -> None:
+    def _accept(self, settings: QueueSettings, running: int) -> None:
         name, allowances = settings.name, []
         self._checked[name] = settings
         if settings.concurrency_limit:
-            self._room_left[name] = settings.concurrency_limit - running[name]
+            self._room_left[name] = settings.concurrency_limit - running
             allowances.append(self._room_left[name])
         if settings.rate_runs:
             allowances.append(settings.starts_allowed(self._tx.now))
@@ -116,12 +118,13 @@ class QueueLimits:
             self._starts_left[name] = min(allowances)
             self._park_if_spent(settings, self._tx.now)
 
-    def spend(self, queue: str, starts: int, started_at: int) -> None:
-        if not starts or queue not in self._starts_left:
+    def spend(self, queue: str, seqs: Collection[int], started_at: int) -> None:
+        if not (starts := len(seqs)) or queue not in self._starts_left:
             return
         self._starts_left[queue] -= starts
         if queue in self._room_left:
             self._room_left[queue] -= starts
+            self._started[queue] += seqs
         if self._checked[queue].rate_runs:
             self._checked[queue] = self._checked[queue].after_starting(starts, started_at)
             self._rate_spent.add(queue)
@@ -140,3 +143,5 @@ class QueueLimits:
         for queue in self._rate_spent:
             queues.save(self._tx, self._checked[queue])
         self._rate_spent.clear()
+        while self._started:
+            queue_places.take(self._tx, *self._started.popitem())

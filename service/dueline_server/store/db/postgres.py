@@ -199,7 +199,7 @@ class Postgres(Database):
 
     def vacuum(self) -> None:
         with self.translated_errors(), self.engine.connect() as connection:
-            tables = f"{SCHEMA}.run_states, {SCHEMA}.inbox"
+            tables = f"{SCHEMA}.run_states, {SCHEMA}.inbox, {SCHEMA}.queue_places"
             connection.exec_driver_sql(f"VACUUM (SKIP_LOCKED, INDEX_CLEANUP ON) {tables}")
 
     def wait_for_inbox(self, pause: Callable[[], bool]) -> None:

@@ -6,7 +6,7 @@ constructs below. Python values in it become literals; what varies is a `Param` 
 Records that change one at a time need none of this, and go through `Transaction.execute`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -168,6 +168,24 @@ def upsert(table: sa.Table) -> Statement[Row]:
         insert = dialect.insert(table).from_select(table.c.keys(), sa.select(rows).where(sa.true()))
         values = {c.name: insert.excluded[c.name] for c in table.c if not c.primary_key}
         return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=values)
+
+    return Statement(sqlite=form(sqlite), postgresql=form(postgresql), rows=rows)
+
+
+def insert_missing(
+    table: sa.Table,
+    query: sa.Select[Any],
+    rows: Rows | None = None,
+    columns: Sequence[str] | None = None,
+) -> Statement[Row]:
+    """Inserts what `query` selects, in `columns` or else all of them, unless its key is taken."""
+
+    def form(dialect: Any) -> Any:
+        # Without a WHERE, SQLite would read ON CONFLICT as part of a join.
+        insert = dialect.insert(table).from_select(
+            columns or table.c.keys(), query.where(sa.true())
+        )
+        return insert.on_conflict_do_nothing()
 
     return Statement(sqlite=form(sqlite), postgresql=form(postgresql), rows=rows)
 

@@ -14,7 +14,7 @@ from dueline_server.store.tables.cluster import (
     workers,
 )
 from dueline_server.store.tables.events import event_ticks, events, listeners
-from dueline_server.store.tables.limits import holds, limits, pauses, returns
+from dueline_server.store.tables.limits import holds, limits, pauses, queue_places, returns
 from dueline_server.store.tables.runs import (
     IS_MISCOUNTED,
     IS_PENDING,
@@ -84,6 +84,7 @@ __all__ = [
     "overruns",
     "pauses",
     "progress",
+    "queue_places",
     "queues",
     "quotas",
     "ready_feed",

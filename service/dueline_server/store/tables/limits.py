@@ -58,3 +58,10 @@ pauses = sa.Table(
     required("paused_by", sa.Text),
     sa.Index("pauses_by_end", "until_at"),
 )
+# The runs that have started on queues with a concurrency limit. See `store.queue_places`.
+queue_places = sa.Table(
+    "queue_places",
+    metadata,
+    sa.Column("queue", Name, primary_key=True),
+    sa.Column("seq", sa.BigInteger, primary_key=True),
+)

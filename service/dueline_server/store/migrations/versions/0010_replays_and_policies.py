@@ -35,6 +35,7 @@ def upgrade() -> None:
     _keep_an_audit_trail()
     _let_tokens_expire()
     _give_tokens_quotas()
+    _count_running_runs_by_queue()
 
 
 def _record_how_steps_were_called() -> None:
@@ -256,6 +257,20 @@ def _give_tokens_quotas() -> None:
         "quotas",
         sa.Column("id", RowId, primary_key=True, autoincrement=False),
         sa.Column("pending", sa.BigInteger, nullable=False),
+    )
+
+
+def _count_running_runs_by_queue() -> None:
+    op.create_table(
+        "queue_places",
+        sa.Column("queue", Name, primary_key=True),
+        sa.Column("seq", sa.BigInteger, primary_key=True),
+    )
+    # Phase 3 is RUNNING.
+    op.execute(
+        "INSERT INTO queue_places SELECT queues.name, run_states.seq FROM run_states "
+        "JOIN lanes ON lanes.id = run_states.lane_id JOIN queues ON queues.name = lanes.queue "
+        "WHERE run_states.phase = 3 AND queues.concurrency_limit > 0"
     )
 
 
