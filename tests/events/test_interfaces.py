@@ -60,7 +60,9 @@ def test_a_check_knows_what_an_event_brings_and_what_its_task_ignores(sqlite_sit
     [run_id] = api.PublishEvent(name="placed", data_json='{"order": 7, "other": 1}').run_ids
     check.add_run(api.status(run_id))
     check.add_job(api.upsert("unfit", "collect", on_event="placed", params_json='{"other": 1}'))
-    assert [(each.runs, each.example_job_name) for each in check.misfits] == [(0, "unfit")]
+    assert [(each.runs, each.example_job_name) for each in check.findings().misfits] == [
+        (0, "unfit")
+    ]
 
 
 def test_the_command_defines_listening_jobs_and_publishes(sqlite_site, tmp_path):

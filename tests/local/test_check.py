@@ -1,7 +1,6 @@
 """`dueline check`."""
 
 import json
-import sys
 
 import pytest
 
@@ -36,9 +35,7 @@ def server(client_db, start_server, clock):
 def cli(server, tmp_path, monkeypatch):
     (tmp_path / "checked_shop.py").write_text(TASKS)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.syspath_prepend(tmp_path)
-    yield Cli(server.address)
-    sys.modules.pop("checked_shop", None)
+    return Cli(server.address)
 
 
 def test_it_finds_what_would_not_fit_and_what_has_no_task(cli, api):
@@ -103,3 +100,10 @@ def test_a_long_check_says_how_far_it_is(cli, api, monkeypatch):
     for order in range(2):
         api.enqueue("ship", data=f'{{"order_id": {order}}}')
     assert "dueline: Checked 1 of 2 runs\n" in cli.attempt("check", "checked_shop").err
+
+
+def test_a_module_that_prints_spoils_no_json_and_one_that_crashes_is_reported(cli, tmp_path):
+    (tmp_path / "noisy.py").write_text(f"print('hello', flush=True)\n{TASKS}")
+    assert cli.json("check", "noisy") == {"runs": 0, "jobs": 0, "misfits": []}
+    (tmp_path / "crashing.py").write_text("import os\nos._exit(3)")
+    assert "ended with exit code 3" in cli.refusal("check", "crashing")

@@ -153,8 +153,8 @@ def _find_program() -> str:
     program = shutil.which("dueline", path=beside) or shutil.which("dueline")
     if program is None:
         raise DuelineError(
-            "the `dueline` command is neither beside this Python nor on PATH; install the "
-            "`dueline` distribution, which holds the server"
+            "the `dueline` command is neither beside this Python nor on PATH; give the path or "
+            "git URL of Dueline's repository to `uv tool install` or `pipx install`"
         )
     return program
 

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-import dueline
-from dueline_cli import output, words
+from dueline_cli import application, output, words
 from dueline_cli.connection import Server
 from dueline_cli.options import AsJson, argument, option
 
 if TYPE_CHECKING:
     from dueline import Client
-    from dueline._command.checking import Check, Misfit
+    from dueline._command.check_process import CheckProcess
+    from dueline._command.checking import Misfit
 
 _MOST_CAUSES_PER_TYPE = 10
 # Without a terminal, as in CI, progress is a line this often.
@@ -37,17 +37,15 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """List the unfinished runs and the jobs that would not fit these modules' tasks."""
-    from dueline._command import importing
-    from dueline._command.checking import Check
+    from dueline._command import check_process
 
-    tasks = importing.tasks_in(importing.importable_names(modules))
-    # This refuses what a worker would, such as two tasks of one name.
-    dueline.Worker(**server.settings(), tasks=tasks)._user_code()
-    queues = list(dict.fromkeys(queue or [task.queue for task in tasks]))
-    found = Check(tasks, set(ignore_type or ()))
-    with server.connect() as client:
-        unfinished = {each.name: each.pending + each.running for each in client.list_queues()}
-        _read(client, queues, found, sum(unfinished.get(name, 0) for name in queues))
+    with check_process.started(application.find_python(needs_same_version=True)) as checker:
+        task_queues = checker.load(modules, set(ignore_type or ()))
+        queues = list(dict.fromkeys(queue or task_queues))
+        with server.connect() as client:
+            unfinished = {each.name: each.pending + each.running for each in client.list_queues()}
+            _read(client, queues, checker, sum(unfinished.get(name, 0) for name in queues))
+        found = checker.findings()
     if others := sorted(name for name, runs in unfinished.items() if runs and name not in queues):
         output.note(
             f"other queues have runs, and are not checked: {words.excerpt(', '.join(others))}"
@@ -66,16 +64,16 @@ def check(
         raise typer.Exit(1)
 
 
-def _read(client: "Client", queues: list[str], found: "Check", expected_runs: int) -> None:
+def _read(client: "Client", queues: list[str], checker: "CheckProcess", expected_runs: int) -> None:
     from dueline._command.checking import jobs_that_can_fire, unfinished_runs
 
     said_at = time.monotonic()
     with output.progress("Checking jobs") as activity:
         for job in (job for queue in queues for job in jobs_that_can_fire(client, queue)):
-            found.add_job(job)
+            checker.add(job)
         runs = (run for queue in queues for run in unfinished_runs(client, queue))
         for done, run in enumerate(runs, 1):
-            found.add_run(run)
+            checker.add(run)
             total = max(done, expected_runs)
             activity.text, activity.fraction = f"Checked {done:,} of {total:,} runs", done / total
             if time.monotonic() - said_at > _PROGRESS_LINE_EVERY_S:

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from dueline import DuelineError
-from dueline_cli import output, values
+from dueline_cli import application, output, values
 from dueline_cli.commands import job_sync
 from dueline_cli.connection import DEFAULT_ADDRESS, Server
 from dueline_cli.options import DEFAULT_DATABASE, argument, option
@@ -54,6 +54,7 @@ def dev(
 
     if "://" in db and not db.lower().startswith("sqlite"):
         raise typer.BadParameter("must be a SQLite file, to keep real data safe", param_hint="--db")
+    python = application.find_python()
     names = importing.importable_names(modules)
     grace_s = values.milliseconds("--grace", grace) / 1_000
     flags = [f"--capacity={capacity}", f"--grace={grace}"]
@@ -86,7 +87,7 @@ def dev(
             edits = _syncing(
                 edits, files[0], lambda: job_sync.sync(server, str(jobs), allow_empty=True)
             )
-        worker = [sys.executable, "-m", "dueline", *flags, "--", *names]
+        worker = [python, "-m", "dueline", *flags, "--", *names]
         reloader = reloading.Reloader(worker, variables | {"DUELINE_ADDRESS": address}, grace_s)
         if not reloader.follow(edits, must_load=True):
             # The worker has said why.

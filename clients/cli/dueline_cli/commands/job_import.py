@@ -64,8 +64,8 @@ def import_jobs(
 def _read_beat(name: str, zone: str | None, now: datetime) -> Source:
     if importlib.util.find_spec("celery") is None:
         raise output.CommandError(
-            "Celery is not installed beside this `dueline`; install Dueline in the application's "
-            "own environment, and run it from there"
+            "Celery is not installed beside this `dueline`; in the application's environment, run "
+            "`uv run --with CLONE dueline jobs import ...`, where CLONE is Dueline's repository"
         )
     from dueline_cli.importers.celery_beat import read_beat
 

@@ -1,12 +1,14 @@
 """The commands that run programs and tasks: `host` and `work`."""
 
+import os
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NoReturn
 
 import typer
 
 import dueline
-from dueline._command.options import SESSION_OPTIONS, TASK_OPTIONS, WORKER_OPTIONS
+from dueline._command.options import OPTIONS, SESSION_OPTIONS, TASK_OPTIONS, WORKER_OPTIONS
+from dueline_cli import application
 from dueline_cli.commands.post_settings import PostSettings
 from dueline_cli.connection import Server
 from dueline_cli.options import argument, is_from_environment, option
@@ -74,6 +76,8 @@ def work(
     if modules:
         if has_program:
             raise typer.BadParameter("takes no --type, --exec or --post", param_hint="MODULE")
+        if application.is_installed_as_tool():
+            _become_applications_worker(context, modules)
         from dueline._command.running import run_modules
 
         return run_modules(modules, server.settings() | settings | task_settings)
@@ -100,6 +104,22 @@ def work(
     else:
         runner = Runner(server.settings(), settings.get("capacity", 1))
         work_until_signal(worker, runner, job_types, command)
+
+
+def _become_applications_worker(context: typer.Context, modules: list[str]) -> NoReturn:
+    """Replaces this process by `python -m dueline`, which reads the same options and variables."""
+    flags = []
+    for each in OPTIONS:
+        value = context.params[each.key]
+        # What came from a variable stays there, as other users can read a command line.
+        if value in (None, False) or is_from_environment(context, each.key):
+            continue
+        if each.metavar is None:
+            flags.append(f"--{each.name}")
+        else:
+            flags += [f"--{each.name}={one}" for one in (value if each.is_repeatable else [value])]
+    python = application.find_python()
+    os.execv(python, [python, "-m", "dueline", *flags, "--", *modules])
 
 
 def _run_commands(server: Server, settings: dict[str, Any], file: Path) -> None:

@@ -29,18 +29,25 @@ class Misfit:
     example_job_name: str = ""
 
 
+@dataclass
+class Findings:
+    runs: int
+    jobs: int
+    # By type, and within a type the most common first.
+    misfits: list[Misfit]
+
+
 class Check:
     def __init__(self, tasks: Iterable[Task[..., Any]], ignored_types: Collection[str]) -> None:
         self._tasks = {task.name: task for task in tasks}
         self._ignored_types = ignored_types
         self._misfits: dict[tuple[str, str], Misfit] = {}
-        self.runs = 0
-        self.jobs = 0
+        self._runs = 0
+        self._jobs = 0
 
-    @property
-    def misfits(self) -> list[Misfit]:
-        """By type, and within a type the most common first."""
-        return sorted(self._misfits.values(), key=lambda m: (m.job_type, -m.runs - m.jobs))
+    def findings(self) -> Findings:
+        misfits = sorted(self._misfits.values(), key=lambda m: (m.job_type, -m.runs - m.jobs))
+        return Findings(self._runs, self._jobs, misfits)
 
     def _ignores(self, job_type: str) -> bool:
         """A job's command is run by `dueline work --jobs`, and needs no task."""
@@ -49,7 +56,7 @@ class Check:
     def add_run(self, run: JobStatus) -> None:
         if self._ignores(run.job_type):
             return
-        self.runs += 1
+        self._runs += 1
         payload = JobPayload(job_type=run.job_type, queue=run.queue, data=run.payload)
         payload.from_event = run.from_event
         if run.binary_payload:
@@ -61,7 +68,7 @@ class Check:
     def add_job(self, job: Job) -> None:
         if self._ignores(job.script_name):
             return
-        self.jobs += 1
+        self._jobs += 1
         payload = JobPayload(job_type=job.script_name, queue=job.pool, data=job.params_json)
         if misfit := self._misfit_of(payload, job.script_sig_hash, is_partial=bool(job.on_event)):
             misfit.jobs += 1
