@@ -33,6 +33,7 @@ MISTAKES = {
     "first parameter, before 'name'": lambda client: client.enqueue(lacks_ctx.bind(name="Ada")),
     "params, have no 'member'": lambda client: client.upsert_job(notify.job("j").on_event("e")),
     r"Worker\(tasks=": lambda client: Worker([greet]),
+    "tasks: must be a list": lambda client: Worker(tasks=greet),
 }
 
 

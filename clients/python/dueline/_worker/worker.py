@@ -137,6 +137,8 @@ class Worker:
         self._task_queues: dict[str, str] = {}
         self._stop_asked = False
         self._session: Session | None = None
+        if isinstance(tasks, Handler):
+            raise InvalidArgumentError(f"tasks: must be a list; write tasks=[{tasks.name}]")
         # A task that two modules import may be listed twice.
         for each in dict.fromkeys(tasks):
             if not isinstance(each, Handler):
