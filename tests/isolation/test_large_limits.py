@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 
+from dueline_server.domain.granting import Grants
 from dueline_server.domain.runs import Phase
 from dueline_server.engine import limit_transitions
 from dueline_server.engine.coordination import limiting
@@ -30,7 +31,7 @@ def batches(monkeypatch):
     for name in ("grant_limits", "revoke_limits"):
 
         def counting(tx, runs, change=getattr(limit_transitions, name)):  # noqa: B008
-            sizes.append(len(getattr(runs, "moves", runs)))
+            sizes.append(len([*runs.ready, *runs.awaited] if isinstance(runs, Grants) else runs))
             change(tx, runs)
 
         monkeypatch.setattr(limit_transitions, name, counting)

@@ -8,7 +8,8 @@ SERVER = ROOT / "service" / "dueline_server"
 PAGE = (ROOT / "docs" / "architecture.md").read_text()
 # Each of these adds a run, or changes its phase or its lane.
 STATE_CHANGES = re.compile(
-    r"\b(insert\.insert|lease\.grant|pending\.(change_phase|move_to_limits|change_lane|update)"
+    r"\b(insert\.insert|lease\.grant|pending\.(change_phase|move_to_limits|make_ready)"
+    r"|pending\.(change_lane|update)"
     r"|finish\.(succeed|end_tries|ask_to_stop|finish|revive))\("
 )
 

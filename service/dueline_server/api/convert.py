@@ -144,10 +144,12 @@ def add_payloads(response: SubscribeResponse | ReserveRunResponse, delivery: Del
     parts = []
     for shared, group in groupby(delivery.runs, itemgetter(SHARED_FIELDS)):
         alike = list(group)
-        if shared not in common:
+        # A worker is not told a run's rates, so runs that differ only in those are alike too.
+        key = shared[:-1], Spec.decode(alike[0].spec).without_rates()
+        if (part := common.get(key)) is None:
             one_run = type(response)(runs=[_common_fields(delivery, alike[0])])
-            common[shared] = one_run.SerializeToString()
-        parts.append(common[shared] * len(alike))
+            part = common[key] = one_run.SerializeToString()
+        parts.append(part * len(alike))
     # Serialized messages, joined, parse as one whose repeated fields are joined.
     response.MergeFromString(b"".join(parts))
     for payload, run in zip(response.runs[start:], delivery.runs, strict=True):

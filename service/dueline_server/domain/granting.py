@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from dueline_server.domain import keys
 from dueline_server.domain.keys import Claim
-from dueline_server.domain.runs import Limit, LimitKind, callers_key
+from dueline_server.domain.runs import Limit, callers_key
 from dueline_server.domain.times import MILLISECOND
 
 # A run's place in dispatch order: its priority negated, its time and its seq.
@@ -46,37 +46,57 @@ class Hold(NamedTuple):
     lapses_at: int | None
 
 
-class Move(NamedTuple):
-    seq: int
-    lane_id: int
-    # None: the run is ready.
-    blocked_by: str | None
-    # It has taken an ordered key, and stays at the front of that line until it finishes.
-    is_at_front: bool = False
+class Standing(NamedTuple):
+    """A limit as it is stored, with what bears on its next grant."""
+
+    # The fields of a `Limit`.
+    name: str
+    kind: int
+    capacity: int
+    per_ms: int
+    pause: str | None
+
+    # With one for each handler that goes on after its timeout.
+    taken: int
+    # A job's edit or a lowered limit has yet to reach all its runs, so none of them may start.
+    is_held_back: bool
+    is_paused: bool
+    is_ordered: bool
+    # Some of a rate is held by runs that no worker has taken, and that may have to give way.
+    has_idle_holders: bool
+    # The run whose turn it is: the first in the line of an ordered key, or else the first that is
+    # blocked. Only the latter comes with its priority and time.
+    next_seq: int | None
+    next_priority: int | None
+    next_run_at: int | None
+
+    @property
+    def limit(self) -> Limit:
+        return Limit._make(self[: len(Limit._fields)])
 
 
-@dataclass(slots=True)
 class Supply:
     """What a limit that this transaction has locked can still grant."""
 
-    limit: Limit
-    room: int
-    is_paused: bool
-    # The first run that is still waiting for it, as far as is known.
-    first_waiter: Place | None
-    # For an ordered key, the seq of the run whose turn it is.
-    front_seq: int | None
-    # Some of it is held by runs that no worker has taken, and that may have to give way.
-    has_idle_holders: bool
-    # Its first waiter has been considered, and needs more room than there is.
-    is_stuck: bool = False
+    __slots__ = ("first_waiter", "is_stuck", "room", "standing")
+
+    def __init__(self, standing: Standing, returned: int) -> None:
+        self.standing = standing
+        self.room = (0 if standing.is_held_back else standing.capacity) - standing.taken + returned
+        # The first run that is still waiting for it, as far as is known.
+        self.first_waiter: Place | None = None
+        if (run_at := standing.next_run_at) is not None:
+            self.first_waiter = -(standing.next_priority or 0), run_at, standing.next_seq or 0
+        # Its first waiter has been considered, and needs more room than there is.
+        self.is_stuck = False
 
     def grants(self, run: BlockedRun, cost: int) -> bool:
-        if self.limit.kind == LimitKind.ORDERED:
-            is_next = run.seq == self.front_seq
-        else:
-            is_next = self.first_waiter is None or run.place <= self.first_waiter
-        return is_next and cost <= self.room and not self.is_paused
+        standing = self.standing
+        if cost > self.room or standing.is_paused:
+            return False
+        if standing.is_ordered:
+            return run.seq == standing.next_seq
+        return self.first_waiter is None or run.place <= self.first_waiter
 
 
 @dataclass(slots=True)
@@ -84,7 +104,11 @@ class Grants:
     # By name. A limit that is not here is locked by another server, and grants nothing.
     supplies: Mapping[str, Supply]
     now: int
-    moves: list[Move] = field(default_factory=list)
+    ready: list[BlockedRun] = field(default_factory=list)
+    # By the seq of a run that goes on to wait at another limit, the name of that limit.
+    awaited: dict[int, str] = field(default_factory=dict)
+    # The seqs of runs that have taken an ordered key. Each stays first in line until it finishes.
+    first_in_line: set[int] = field(default_factory=set)
     taken: list[Hold] = field(default_factory=list)
     dropped: list[Hold] = field(default_factory=list)
     # By the id of a run that can never start, why.
@@ -94,38 +118,44 @@ class Grants:
 
     def park(self, run: BlockedRun, held: Sequence[Hold], pause_name: str) -> None:
         self._drop(held)
-        self.moves.append(Move(run.seq, run.lane_id, pause_name))
+        self.awaited[run.seq] = pause_name
 
-    def start_over(self, run: BlockedRun, held: Sequence[Hold]) -> None:
+    def start_over(self, run: BlockedRun, claims: Sequence[Claim], held: Sequence[Hold]) -> None:
         self._drop(held)
-        self.advance(run, ())
+        self.advance(run, claims, ())
 
-    def advance(self, run: BlockedRun, held: Sequence[Hold]) -> None:
+    def advance(self, run: BlockedRun, claims: Sequence[Claim], held: Sequence[Hold]) -> None:
         """Takes the run as far as its limits allow. `held` leaves out a kept job's slot."""
-        names_held = {hold.limit_name for hold in held}
-        claims = [claim for claim in keys.claims_of(run) if claim.name not in names_held]
-        rates = [claim for claim in claims if claim.limit.kind == LimitKind.RATE]
-        if cause := self._why_too_dear(rates):
+        names_held = {hold.limit_name for hold in held} if held else ()
+        slots: list[Claim] = []
+        rates: list[Claim] = []
+        for claim in claims:
+            if claim.name not in names_held:
+                (rates if claim.is_rate else slots).append(claim)
+        if rates and (cause := self._why_too_dear(rates)):
             self.failures[run.id] = cause
             return
-        line = self.supplies.get(run.concurrency_key or "")
-        is_in_line = line is not None and line.limit.kind == LimitKind.ORDERED
-        if line and is_in_line and line.front_seq != run.seq and line.limit.name not in names_held:
-            # The run at the front may need the job's slot that this one holds.
+        key = self.supplies.get(run.concurrency_key or "")
+        line = key.standing if key and key.standing.is_ordered else None
+        if line and line.next_seq != run.seq and line.name not in names_held:
+            # The first run in line may need the job's slot that this one holds.
             self._drop(held)
-            return self._wait(run, line.limit.name)
-        for claim in claims[: len(claims) - len(rates)]:
+            return self._wait(run, line.name)
+        for claim in slots:
             if not self._grants(run, claim):
                 return self._wait(run, claim.name)
             self._take(run, claim, None)
-        if lacking := [claim for claim in rates if not self._grants(run, claim)]:
-            return self._wait(run, self._await_rate(run, held, rates, lacking), is_in_line)
+        if line:
+            self.first_in_line.add(run.seq)
+        for claim in rates:
+            if not self._grants(run, claim):
+                return self._wait(run, self._await_rate(run, claims, held, rates))
         for claim in rates:
             self._take(run, claim, self.now + keys.TAKEN_WITHIN_US)
-        self.moves.append(Move(run.seq, run.lane_id, None, is_in_line))
+        self.ready.append(run)
 
     def _await_rate(
-        self, run: BlockedRun, held: Sequence[Hold], rates: list[Claim], lacking: list[Claim]
+        self, run: BlockedRun, claims: Sequence[Claim], held: Sequence[Hold], rates: list[Claim]
     ) -> str:
         """Returns the slowest rate that the run lacks.
 
@@ -133,8 +163,9 @@ class Grants:
         so a run that has waited its turn at a slower one keeps that while it waits for a faster.
         No run keeps a faster one, and so no two runs can wait for each other.
         """
-        awaited = max(map(self._latest, lacking), key=keys.slowness)
-        latest = {claim.name: self._latest(claim) for claim in keys.claims_of(run)}
+        latest = {claim.name: self._latest(claim) for claim in claims}
+        lacking = (latest[claim.name] for claim in rates if not self._grants(run, claim))
+        awaited = max(lacking, key=keys.slowness)
 
         def is_slower(name: str) -> bool:
             return keys.slowness(latest[name]) > keys.slowness(awaited)
@@ -148,11 +179,12 @@ class Grants:
 
     def _latest(self, claim: Claim) -> Limit:
         supply = self.supplies.get(claim.name)
-        return supply.limit if supply else claim.limit
+        return supply.standing.limit if supply else claim.limit
 
     def _why_too_dear(self, rates: Sequence[Claim]) -> str:
         for claim in rates:
-            if claim.cost > (capacity := self._latest(claim).capacity):
+            supply = self.supplies.get(claim.name)
+            if supply and claim.cost > (capacity := supply.standing.capacity):
                 return (
                     f"its cost of {claim.cost:,} is above the limit of the rate key "
                     f"`{callers_key(claim.name)}`, which has been lowered to {capacity:,}"
@@ -177,9 +209,9 @@ class Grants:
         if supply := self.supplies.get(name):
             supply.room -= units
 
-    def _wait(self, run: BlockedRun, name: str, is_at_front: bool = False) -> None:
+    def _wait(self, run: BlockedRun, name: str) -> None:
         supply = self.supplies.get(name)
         if supply and (supply.first_waiter is None or run.place <= supply.first_waiter):
             supply.first_waiter, supply.is_stuck = run.place, True
-        if name != run.blocked_by or is_at_front:
-            self.moves.append(Move(run.seq, run.lane_id, name, is_at_front))
+        if name != run.blocked_by or run.seq in self.first_in_line:
+            self.awaited[run.seq] = name

@@ -30,12 +30,14 @@ START_OVER = f"{KEY_SEPARATOR * 2}start over"
 class Claim(NamedTuple):
     """What one run needs of one limit. `limit` is as the run's enqueuer defined it."""
 
+    name: str
+    is_rate: bool
+    cost: int
     limit: Limit
-    cost: int = 1
 
-    @property
-    def name(self) -> str:
-        return self.limit.name
+    @classmethod
+    def of(cls, limit: Limit, cost: int = 1) -> "Claim":
+        return cls(limit.name, limit.kind == LimitKind.RATE, cost, limit)
 
 
 class Claimant(Protocol):
@@ -57,15 +59,15 @@ class Claimant(Protocol):
     def is_resuming(self) -> int: ...
 
 
-def claims_of(run: Claimant) -> list[Claim]:
+def claims_of(run: Claimant) -> tuple[Claim, ...]:
     """What the run's next try needs, in the order in which it is taken."""
     if run.slot_key is None:
-        return []
-    claims = list(key_claims(run.concurrency_key, run.tenant_id, run.spec))
+        return ()
+    claims = key_claims(run.concurrency_key, run.tenant_id, Spec.decode(run.spec))
     if run.is_resuming:
-        claims = [c._replace(cost=0) if c.limit.kind == LimitKind.RATE else c for c in claims]
+        claims = tuple(claim._replace(cost=0) if claim.is_rate else claim for claim in claims)
     if run.job_name and not run.keeps_slot:
-        claims.insert(0, Claim(job_slot(run.slot_key, 1)))
+        claims = (Claim.of(job_slot(run.slot_key, 1)), *claims)
     return claims
 
 
@@ -77,16 +79,20 @@ def first_limit(run: Claimant) -> str | None:
     return claims[0].name if claims[0].cost else START_OVER
 
 
-@lru_cache(maxsize=16_384)
-def key_claims(concurrency_key: str | None, tenant_id: int | None, spec: bytes) -> Sequence[Claim]:
+def key_claims(concurrency_key: str | None, tenant_id: int | None, spec: Spec) -> tuple[Claim, ...]:
     """The claims that come of a caller's keys. Takes a concurrency key that is already scoped."""
-    settings = Spec.decode(spec)
-    claims = [Claim(_rate_limit(rate, tenant_id), rate.cost) for rate in settings.rates]
+    return _key_claims(concurrency_key, tenant_id, spec.concurrency_limit, spec.ordered, spec.rates)
+
+
+@lru_cache(maxsize=16_384)
+def _key_claims(
+    key: str | None, tenant_id: int | None, capacity: int, ordered: bool, rates: tuple[Rate, ...]
+) -> tuple[Claim, ...]:
+    claims = [Claim.of(_rate_limit(rate, tenant_id), rate.cost) for rate in rates]
     claims.sort(key=lambda claim: slowness(claim.limit))
-    if concurrency_key is not None:
-        kind = LimitKind.ORDERED if settings.ordered else LimitKind.CONCURRENCY
-        pause = pause_name(concurrency_key)
-        claims.insert(0, Claim(Limit(concurrency_key, kind, settings.concurrency_limit, 0, pause)))
+    if key is not None:
+        kind = LimitKind.ORDERED if ordered else LimitKind.CONCURRENCY
+        claims.insert(0, Claim.of(Limit(key, kind, capacity, 0, pause_name(key))))
     return tuple(claims)
 
 
@@ -95,7 +101,7 @@ def limits_defined_by(
 ) -> tuple[Limit, ...]:
     if concurrency_key is None and not spec.rates:
         return ()
-    return tuple(claim.limit for claim in key_claims(concurrency_key, tenant_id, spec.encode()))
+    return tuple(claim.limit for claim in key_claims(concurrency_key, tenant_id, spec))
 
 
 def job_slot(name: str, concurrency: int) -> Limit:

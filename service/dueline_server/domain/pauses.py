@@ -70,7 +70,7 @@ def names_over(run: keys.Claimant, job_type: str) -> Iterator[str]:
     if run.tenant_id is not None:
         yield f"{TENANT_PREFIX}{run.tenant_id}"
     if run.slot_key is not None:
-        claims = keys.key_claims(run.concurrency_key, run.tenant_id, run.spec)
+        claims = keys.key_claims(run.concurrency_key, run.tenant_id, Spec.decode(run.spec))
         yield from (claim.limit.pause or "" for claim in claims)
 
 

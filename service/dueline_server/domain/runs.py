@@ -170,22 +170,32 @@ class Spec(NamedTuple):
     def is_from_event(self) -> bool:
         return bool(self.event_seq) and not self.depth
 
+    def without_rates(self) -> "Spec":
+        return self._replace(rates=()) if self.rates else self
+
     def encode(self) -> bytes:
         return _encoded(self)
 
     @staticmethod
-    @lru_cache(maxsize=256)
     def decode(stored: bytes) -> "Spec":
         """Never raises, as one bad row must not stop other runs. Unknown keys are ignored."""
-        try:
-            fields = json.loads(stored)
-            fields["tags"] = tuple(
-                (str(name), str(value)) for name, value in fields.get("tags", ())
-            )
-            fields["rates"] = tuple(map(_stored_rate, fields.get("rates", ())))
-            return Spec(Retries(**_known(Retries, fields)), **_known(Spec, fields))
-        except (ValueError, TypeError, AttributeError, RecursionError):
-            return Spec(is_damaged=True)
+        return _decode_small(stored) if len(stored) <= _SMALL_SPEC_BYTES else _decode_large(stored)
+
+
+def _decode(stored: bytes) -> Spec:
+    try:
+        fields = json.loads(stored)
+        fields["tags"] = tuple((str(name), str(value)) for name, value in fields.get("tags", ()))
+        fields["rates"] = tuple(map(_stored_rate, fields.get("rates", ())))
+        return Spec(Retries(**_known(Retries, fields)), **_known(Spec, fields))
+    except (ValueError, TypeError, AttributeError, RecursionError):
+        return Spec(is_damaged=True)
+
+
+# Runs with keys or tags of their own have many different specs, and each is read several times.
+# Few large ones are kept, to bound the memory.
+_SMALL_SPEC_BYTES = 512
+_decode_small, _decode_large = lru_cache(16_384)(_decode), lru_cache(256)(_decode)
 
 
 def _stored_rate(fields: list[Any]) -> Rate:

@@ -21,12 +21,12 @@ def grant_limits(tx: Transaction, grants: Grants) -> None:
     """Takes what has been decided for some blocked runs, which are locked."""
     holds.drop(tx, grants.dropped)
     holds.add(tx, grants.taken)
-    moves = []
-    for seq, lane_id, blocked_by, is_at_front in grants.moves:
-        phase = Phase.BLOCKED if blocked_by else Phase.READY
-        moves.append((seq, phase.value, blocked_by, is_at_front))
-        if phase == Phase.READY:
-            tx.changes.ready_lanes[lane_id] += 1
+    first_in_line = grants.first_in_line
+    pending.make_ready(tx, {run.seq for run in grants.ready}, first_in_line)
+    for run in grants.ready:
+        tx.changes.ready_lanes[run.lane_id] += 1
+    blocked = Phase.BLOCKED.value
+    moves = [(seq, blocked, name, seq in first_in_line) for seq, name in grants.awaited.items()]
     pending.move_to_limits(tx, moves)
     if lapses := [hold.lapses_at for hold in grants.taken if hold.lapses_at]:
         tx.changes.note_due(Due.REFILL, min(lapses))

@@ -12,15 +12,10 @@ from dueline_server.engine import job_health
 from dueline_server.engine.coordination import debouncing, limiting, pausing, waiting
 from dueline_server.store.db.transaction import Transaction
 
-
-def _release_limits(tx: Transaction, finished: Sequence[FinishedRun]) -> None:
-    tx.changes.released_runs.update(run.seq for run in finished if run.slot_key)
-
-
 _WHEN_RUNS_FINISH: list[Callable[[Transaction, Sequence[FinishedRun]], None]] = [
     job_health.note_finished_runs,
     debouncing.release_successors,
-    _release_limits,
+    limiting.release,
     waiting.note_finished,
 ]
 

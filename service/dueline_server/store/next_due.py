@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from dueline_server.domain.runs import Phase
 from dueline_server.domain.times import EARLIEST, NEVER
 from dueline_server.store.db.statement import Statement, any_row, least
+from dueline_server.store.limits.holds import WILL_LAPSE
 from dueline_server.store.tables import holds, overruns, pauses, returns, run_states
 
 # It replies with one instant, which is NEVER if nothing is due.
@@ -39,5 +40,11 @@ END_OF_A_LEASE: NextDue = Statement(
     )
 )
 ROOM_IN_A_LIMIT: NextDue = Statement(
-    sa.select(least(*map(_earliest, (returns.c.returns_at, holds.c.lapses_at, pauses.c.until_at))))
+    sa.select(
+        least(
+            _earliest(returns.c.returns_at),
+            _earliest(holds.c.lapses_at, WILL_LAPSE),
+            _earliest(pauses.c.until_at),
+        )
+    )
 )

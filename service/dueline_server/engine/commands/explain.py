@@ -10,7 +10,7 @@ from dueline_server.domain.holder_explanations import Overrun, RunningParent
 from dueline_server.domain.jobs import lane_of, tenant_of
 from dueline_server.domain.limit_explanations import Blocker
 from dueline_server.domain.pauses import Pause, names_over
-from dueline_server.domain.runs import Lane, Limit, LimitKind, Phase, Run
+from dueline_server.domain.runs import Lane, LimitKind, Phase, Run
 from dueline_server.domain.workers import WorkerRecord
 from dueline_server.engine.cluster.registry import LocalView
 from dueline_server.engine.commands.attribution import name_canceller, name_pausers
@@ -89,15 +89,15 @@ def _blocker(tx: Transaction, asker: Principal, run: Run) -> Blocker | None:
     if standing is None or standing.kind == LimitKind.PAUSE or standing.is_paused:
         return None
     name = standing.name
-    if standing.front_seq not in (None, run.seq):
-        ids = rows.ids_of(tx, [standing.front_seq or 0])
+    if standing.is_ordered and standing.next_seq not in (None, run.seq):
+        ids = rows.ids_of(tx, [standing.next_seq or 0])
     else:
         ids = holds.holder_ids(tx, name)
     scopes = rows.scopes(tx, ids)
     seen = [run_id for run_id in ids if asker.sees(*scopes[run_id])]
     cost = next((claim.cost for claim in keys.claims_of(run) if claim.name == name), 1)
     returns = holds.coming_back(tx, name, _MOST_RETURNS)
-    return Blocker(Limit._make(standing[:5]), standing.taken, seen, cost, returns)
+    return Blocker(standing.limit, standing.taken, seen, cost, returns)
 
 
 def _overruns(tx: Transaction, asker: Principal, slot_key: str) -> list[Overrun]:

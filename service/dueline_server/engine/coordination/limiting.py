@@ -6,14 +6,15 @@ cascade, and so is whatever does not fit in one batch.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from operator import attrgetter
 
 from dueline_server.domain import keys
 from dueline_server.domain.granting import BlockedRun, Grants, Hold, Supply
+from dueline_server.domain.keys import Claim
 from dueline_server.domain.limits import MAX_BATCH_ITEMS
 from dueline_server.domain.pauses import names_over
-from dueline_server.domain.runs import LimitKind
+from dueline_server.domain.runs import FinishedRun, LimitKind, Phase
 from dueline_server.engine import limit_transitions, transitions
 from dueline_server.store import lanes
 from dueline_server.store.db.transaction import Transaction
@@ -25,12 +26,56 @@ RUNS_PER_BATCH = MAX_BATCH_ITEMS
 _MAX_ROUNDS = 8
 # A rate's room does not say how many runs it will admit. Each later round reads four times as many.
 _FIRST_READ_OF_RATE = 32
+_PAUSE = LimitKind.PAUSE.value
+
+
+def release(tx: Transaction, finished: Sequence[FinishedRun]) -> None:
+    """These runs give back what they hold, and leave the lines in which they were waiting."""
+    limited = [run for run in finished if run.slot_key]
+    tx.changes.released_runs.update(run.seq for run in limited)
+    # A run that has succeeded held all its limits, so they are settled as they come back.
+    succeeded = Phase.SUCCEEDED.value
+    waiting = [run.seq for run in limited if run.phase != succeeded]
+    tx.changes.unsettled_limits |= waiters.limits_of(tx, waiting)
 
 
 def settle(tx: Transaction) -> None:
     changes = tx.changes
     if changes.unsettled_limits or changes.released_runs or changes.returned_units:
         _Settlement(tx).run()
+
+
+class _Wanted:
+    """The waiters that one round reads. No limit is asked for more than one above its share."""
+
+    def __init__(self, share: int, round_number: int) -> None:
+        self._most = share + 1
+        self._growth = 4**round_number
+        # By limit, how many of its first waiters to read; or, if one will do, the seq of that one.
+        self.counts: dict[str, int] = {}
+        self.next_runs: dict[str, int] = {}
+        # Names at which runs wait, though nothing there holds them any longer.
+        self.open_gates: set[str] = set()
+        # The ordered keys that have no run in line.
+        self.empty_lines: list[str] = []
+
+    def open(self, name: str) -> None:
+        self.open_gates.add(name)
+        self.counts[name] = self._most
+
+    def fill(self, supply: Supply) -> None:
+        limit, room = supply.standing, supply.room
+        if limit.kind == _PAUSE and not limit.is_paused:
+            self.open(limit.name)
+        elif limit.next_seq is None:
+            if limit.is_ordered:
+                self.empty_lines.append(limit.name)
+        elif room > 0 and not limit.is_paused:
+            count = self._growth * (min(room, _FIRST_READ_OF_RATE) if limit.per_ms else room)
+            if count == 1 or limit.is_ordered:
+                self.next_runs[limit.name] = limit.next_seq
+            else:
+                self.counts[limit.name] = min(count, self._most)
 
 
 class _Settlement:
@@ -57,8 +102,7 @@ class _Settlement:
                 taken = {}
                 self._later |= names
             self._count(taken)
-            idly_held = (s for s in self._supplies.values() if s.has_idle_holders)
-            holds.lapse_idle(tx, [s.limit.name for s in idly_held if s.first_waiter])
+            holds.lapse_idle(tx, self._idly_held_and_wanted())
             number += 1
         later = self._later - self._overfull
         cascades.settle_when_free(tx, later & self._ever_busy)
@@ -72,10 +116,8 @@ class _Settlement:
         self._returned, changes.returned_units = changes.returned_units, defaultdict(int)
         if seqs := changes.released_runs:
             changes.released_runs = set()
-            awaited = waiters.send_limits_of(tx, seqs)
             for name, units in holds.send_release(tx, seqs).rows:
                 self._returned[name] += units
-            names.update(name for row in awaited.rows for name in row if name)
         names.update(self._returned)
         standings.store(tx, list(changes.defined_limits.values()))
         self._supplies, self._busy = {}, set()
@@ -85,10 +127,14 @@ class _Settlement:
     def _lock(self, names: Collection[str]) -> None:
         locked, busy = standings.lock_and_read(self._tx, names)
         for each in locked:
-            self._supplies[each.name] = each.supply(self._returned.get(each.name, 0))
+            self._supplies[each.name] = Supply(each, self._returned.get(each.name, 0))
         self._busy |= busy
         self._later |= busy
         self._ever_busy |= busy
+
+    def _idly_held_and_wanted(self) -> list[str]:
+        supplies = self._supplies.items()
+        return [name for name, s in supplies if s.standing.has_idle_holders and s.first_waiter]
 
     def _count(self, taken: Mapping[str, int]) -> None:
         units = defaultdict(int, taken)
@@ -103,110 +149,118 @@ class _Settlement:
         if not names:
             return {}
         share = max(1, self._runs_left // len(names))
-        # A pause that is over has no more use for its limit, and `START_OVER` never had one.
-        open_gates = {
-            name
-            for name in names
-            if not (supply := supplies.get(name))
-            or (supply.limit.kind == LimitKind.PAUSE and not supply.is_paused)
-        }
-        limited = [supplies[name] for name in names - open_gates]
-        lines = [supply for supply in limited if supply.limit.kind == LimitKind.ORDERED]
-        standings.end_order_if_idle(tx, [s.limit.name for s in lines if s.front_seq is None])
-        self._revoke([supply for supply in limited if supply.room < 0], share)
-        wanted = dict.fromkeys(open_gates, share + 1)
-        fronts = []
+        limited = [supplies[name] for name in names & supplies.keys()]
+        if self._revoke([supply for supply in limited if supply.room < 0], share):
+            # The next round takes back what those runs hold, and sees where they now wait.
+            tx.changes.unsettled_limits |= names
+            return {}
+        wanted = _Wanted(share, number)
         for supply in limited:
-            if supply.room <= 0 or supply.is_paused or supply.first_waiter is None:
-                continue
-            if supply.limit.kind == LimitKind.ORDERED:
-                fronts.append(supply.front_seq or 0)
-            else:
-                is_rate = supply.limit.kind == LimitKind.RATE
-                most = min(supply.room, _FIRST_READ_OF_RATE) if is_rate else supply.room
-                wanted[supply.limit.name] = min(most * 4**number, share + 1)
-        blocked, cut_short = self._lock_waiters(wanted, fronts)
+            wanted.fill(supply)
+        # These are `START_OVER`, and limits that have been pruned.
+        for name in names.difference(supplies):
+            wanted.open(name)
+        standings.end_order_if_idle(tx, wanted.empty_lines)
+        if not (wanted.counts or wanted.next_runs):
+            return {}
+        any_pause = pauses.send_any(tx)
+        blocked, cut_short = self._lock_waiters(wanted)
         self._runs_left -= len(blocked)
-        tx.changes.unsettled_limits |= cut_short & open_gates
-        units = self._advance(blocked, open_gates).units if blocked else {}
-        for name in cut_short - open_gates:
+        units = self._advance(blocked, wanted.open_gates, bool(any_pause.rows)) if blocked else {}
+        tx.changes.unsettled_limits |= cut_short & wanted.open_gates
+        for name in cut_short - wanted.open_gates:
             if supplies[name].room > 0 and not supplies[name].is_stuck:
                 tx.changes.unsettled_limits.add(name)
         return units
 
-    def _revoke(self, overfull: Sequence[Supply], share: int) -> None:
-        """A limit has been lowered, so runs that have not started give it back."""
-        tx = self._tx
-        replies = {
-            s.limit.name: holds.send_lock_last_unstarted(tx, s.limit.name, min(-s.room, share + 1))
-            for s in overfull
-        }
+    def _revoke(self, overfull: Sequence[Supply], share: int) -> bool:
+        """A limit has been lowered, so runs that have not started give it back. Says if any did."""
+        tx, replies = self._tx, {}
+        for supply in overfull:
+            name, most = supply.standing.name, min(-supply.room, share + 1)
+            replies[name] = holds.send_lock_last_unstarted(tx, name, most)
         for name, reply in replies.items():
             limit_transitions.revoke_limits(tx, reply.rows)
             self._runs_left -= len(reply.rows)
             if len(reply.rows) > share:
                 self._overfull.add(name)
                 self._later.add(name)
+        return any(reply.rows for reply in replies.values())
 
-    def _lock_waiters(
-        self, wanted: Mapping[str, int], fronts: Collection[int]
-    ) -> tuple[list[BlockedRun], set[str]]:
+    def _lock_waiters(self, wanted: _Wanted) -> tuple[list[BlockedRun], set[str]]:
         """Returns runs in dispatch order, and the limits that may have more waiters."""
         tx, names_by_count = self._tx, defaultdict(list)
-        for name, count in wanted.items():
+        for name, count in wanted.counts.items():
             names_by_count[count].append(name)
         replies = [waiters.send_lock_first(tx, names, n) for n, names in names_by_count.items()]
-        at_front = waiters.send_lock_blocked(tx, fronts).rows
-        by_seq = {run.seq: run for run in at_front if run.blocked_by == run.concurrency_key}
-        by_limit = defaultdict(list)
+        found = waiters.send_lock_blocked(tx, wanted.next_runs.values()).rows
+        blocked = [run for run in found if wanted.next_runs.get(run.blocked_by or "") == run.seq]
+        places = defaultdict(list)
         for reply in replies:
+            blocked += reply.rows
             for run in reply.rows:
-                by_seq[run.seq] = run
-                by_limit[run.blocked_by].append(run.place)
-        cut_short = {name for name, count in wanted.items() if len(by_limit[name]) == count}
-        for name in wanted.keys() & self._supplies.keys():
+                places[run.blocked_by].append(run.place)
+        cut_short = {name for name, count in wanted.counts.items() if len(places[name]) == count}
+        for name in wanted.counts.keys() & self._supplies.keys():
             # Any run that was not read comes after those that were.
-            self._supplies[name].first_waiter = max(by_limit[name]) if name in cut_short else None
-        # A run that has just been revoked still has its holds, until the next round.
-        blocked = [run for seq, run in by_seq.items() if seq not in tx.changes.released_runs]
-        return sorted(blocked, key=attrgetter("place")), cut_short
+            self._supplies[name].first_waiter = max(places[name]) if name in cut_short else None
+        cut_short.update(n for n in wanted.next_runs if not self._supplies[n].standing.is_ordered)
+        # Two sorts by plain fields are quicker than one by `place`.
+        blocked.sort(key=attrgetter("run_at", "seq"))
+        blocked.sort(key=attrgetter("priority"), reverse=True)
+        return blocked, cut_short
 
-    def _advance(self, blocked: Sequence[BlockedRun], open_gates: Collection[str]) -> Grants:
-        tx, supplies = self._tx, self._supplies
-        lane_of = lanes.load(tx, map(attrgetter("lane_id"), blocked))
-        pause_names = [list(names_over(run, lane_of[run.lane_id].job_type)) for run in blocked]
-        in_force = pauses.send_in_force(tx, {name for names in pause_names for name in names})
-        reply = holds.send_held(tx, [run.seq for run in blocked if run.slot_key])
-        needed = {claim.name: claim.limit for run in blocked for claim in keys.claims_of(run)}
-        unread = needed.keys() - supplies.keys() - self._busy
-        # A limit that was pruned while its runs were not due is defined again by the first of them.
-        standings.add_missing(tx, [needed[name] for name in unread])
-        self._lock(unread)
-        # Such a limit was read with these very runs waiting at it, so it gets another round.
-        tx.changes.unsettled_limits |= unread.intersection(open_gates)
-        paused = {pause.name for pause in in_force.rows}
-        held: dict[int, list[Hold]] = defaultdict(list)
+    def _advance(
+        self, blocked: Sequence[BlockedRun], open_gates: Collection[str], is_any_paused: bool
+    ) -> Mapping[str, int]:
+        tx = self._tx
+        # A run that waits at its concurrency key, and has no job's slot, holds nothing yet.
+        holding = [r.seq for r in blocked if not r.blocked_by == r.slot_key == r.concurrency_key]
+        reply = holds.send_held(tx, holding)
+        claims = list(map(keys.claims_of, blocked))
+        self._lock_claimed(claims, open_gates)
+        pause_of = self._pauses_over(blocked) if is_any_paused else {}
+        held: dict[int, list[Hold]] = {}
         for hold in reply.rows:
-            held[hold.seq].append(hold)
+            held.setdefault(hold.seq, []).append(hold)
 
-        grants = Grants(supplies, tx.now)
-        for run, names in zip(blocked, pause_names, strict=True):
-            if paused and (pause_name := next(filter(paused.__contains__, names), None)):
-                grants.park(run, held[run.seq], pause_name)
+        grants = Grants(self._supplies, tx.now)
+        for run, its_claims in zip(blocked, claims, strict=True):
+            its_holds = held.get(run.seq, ())
+            if run.seq in pause_of:
+                grants.park(run, its_holds, pause_of[run.seq])
             elif run.blocked_by in open_gates:
-                grants.start_over(run, held[run.seq])
+                grants.start_over(run, its_claims, its_holds)
             else:
-                grants.advance(run, held[run.seq])
+                grants.advance(run, its_claims, its_holds)
         limit_transitions.grant_limits(tx, grants)
         if grants.failures:
             failed = list(rows.lock_unfinished(tx, grants.failures).values())
             transitions.fail_untried(tx, failed, grants.failures, "a run costs more than its rate")
-        self._note_unsettled(grants)
-        return grants
-
-    def _note_unsettled(self, grants: Grants) -> None:
-        unsettled = self._tx.changes.unsettled_limits
         # A run may have been parked at a pause that another server is ending.
-        awaited = {move.blocked_by for move in grants.moves if move.blocked_by}
-        unsettled |= awaited - self._supplies.keys() - self._busy
-        unsettled.update(hold.limit_name for hold in grants.dropped)
+        awaited = set(grants.awaited.values())
+        tx.changes.unsettled_limits |= awaited.difference(self._supplies, self._busy)
+        tx.changes.unsettled_limits.update(hold.limit_name for hold in grants.dropped)
+        return grants.units
+
+    def _lock_claimed(self, claims: Iterable[Iterable[Claim]], open_gates: Collection[str]) -> None:
+        """Locks and reads the limits that runs need next, unless this round has done so."""
+        supplies, busy = self._supplies, self._busy
+        unread = {c.name: c.limit for each in claims for c in each if c.name not in supplies}
+        self._lock(unread.keys() - busy)
+        # A limit that was pruned while its runs were not due is defined again by the first of them.
+        if pruned := set(unread).difference(supplies, busy):
+            standings.add_missing(self._tx, [unread[name] for name in pruned])
+            self._lock(pruned)
+        # Such a limit was read with these very runs waiting at it, so it gets another round.
+        self._tx.changes.unsettled_limits |= unread.keys() & open_gates
+
+    def _pauses_over(self, runs: Sequence[BlockedRun]) -> dict[int, str]:
+        """By the seq of each run that is paused, the name of its pause."""
+        lane_of = lanes.load(self._tx, map(attrgetter("lane_id"), runs))
+        covered = defaultdict(list)
+        for run in runs:
+            for name in names_over(run, lane_of[run.lane_id].job_type):
+                covered[name].append(run.seq)
+        in_force = sorted(pauses.send_in_force(self._tx, list(covered)).rows, reverse=True)
+        return {seq: pause.name for pause in in_force for seq in covered[pause.name]}

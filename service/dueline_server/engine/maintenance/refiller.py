@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from dueline_server.domain import keys
 from dueline_server.domain.granting import BlockedRun
-from dueline_server.domain.runs import LimitKind, Phase
+from dueline_server.domain.runs import Phase
 from dueline_server.engine import limit_transitions
 from dueline_server.engine.coordination import pausing
 from dueline_server.store.db.transaction import Transaction
@@ -27,10 +27,7 @@ def refill(tx: Transaction) -> bool:
 
 def _free_untaken(tx: Transaction, untaken: Sequence[BlockedRun]) -> None:
     """Ready runs that no worker is taking give their rates to runs that others might take."""
-    rates_of = {
-        run: {claim.name for claim in keys.claims_of(run) if claim.limit.kind == LimitKind.RATE}
-        for run in untaken
-    }
+    rates_of = {run: {c.name for c in keys.claims_of(run) if c.is_rate} for run in untaken}
     lane_ids_by_rate = defaultdict(set)
     for run, names in rates_of.items():
         for name in names:

@@ -104,6 +104,14 @@ def any_row(query: sa.Select[Any]) -> sa.ColumnElement[bool]:
     return query.limit(1).scalar_subquery().is_not(None)
 
 
+def unless_empty(key: sa.Column[Any], value: Any, otherwise: Any = None) -> sa.ColumnElement[Any]:
+    """`value`, which looks something up in the table of the indexed column `key`.
+
+    For a table that is mostly empty, which is then found out once rather than for each row.
+    """
+    return sa.case((any_row(sa.select(key).correlate(None)), value), else_=otherwise)
+
+
 def by_database(
     *, sqlite: sa.ColumnElement[bool], postgresql: sa.ColumnElement[bool]
 ) -> sa.ColumnElement[bool]:

@@ -30,14 +30,15 @@ from dueline_server.store.tables import holds, limits, returns, run_states
 
 _run, _hold, _return = run_states.c, holds.c, returns.c
 _of_runs = in_list(_hold.seq, "seqs")
-_of_rate = _hold.lapses_at.is_not(None)
-# `phase + 0` keeps the planner on the primary key.
+# `+ 0` keeps the planner on the primary key, here and below.
+_is_of_rate = _hold.lapses_at + 0 > 0
 HAS_NOT_STARTED = (_run.phase + 0).between(Phase.BLOCKED.value, Phase.READY.value)
 _is_kept_by_run = sa.and_(_run.keeps_slot == 1, _run.slot_key + "" == _hold.limit_name)
-# A job's slot that a suspended run keeps.
-IS_KEPT = any_row(
-    sa.select(_run.seq).where(_run.seq == _hold.seq, _is_kept_by_run).correlate(holds)
-)
+_keeper = sa.select(_run.seq).where(_run.seq == _hold.seq, _is_kept_by_run).correlate(holds)
+# A job's slot that a suspended run keeps. Only the name of a job's slot sorts before a space.
+IS_KEPT = sa.case((_hold.limit_name < " ", any_row(_keeper)), else_=False)
+# The index by lapse serves only queries that have this condition.
+WILL_LAPSE = _hold.lapses_at < NEVER
 
 _new = Rows(**{name: _hold[name].type for name in Hold._fields})
 _ADD: Statement[Row] = Statement(
@@ -85,7 +86,7 @@ _HOLDER_IDS: Statement[tuple[str]] = Statement(
 )
 _lapsed = (
     sa.select(_hold.seq)
-    .where(_hold.lapses_at <= NOW)
+    .where(_hold.lapses_at <= NOW, WILL_LAPSE)
     .order_by(_hold.lapses_at)
     .limit(Param("most"))
 )
@@ -96,7 +97,7 @@ _LAPSED: Statement[Row] = Statement(
 )
 
 _KEEP_UNTIL_WANTED: Statement[Row] = Statement(
-    holds.update().where(_of_runs, _hold.lapses_at + 0 > 0).values(lapses_at=NEVER)
+    holds.update().where(_of_runs, _is_of_rate).values(lapses_at=NEVER)
 )
 _LAPSE_IDLE: Statement[Row] = Statement(
     holds.update()
@@ -106,19 +107,24 @@ _LAPSE_IDLE: Statement[Row] = Statement(
 
 _window_ms = sa.select(limits.c.per_ms).where(limits.c.name == _hold.limit_name).correlate(holds)
 _RETURN_COLUMNS = ["limit_name", "units", "returns_at"]
+_drop_rates = holds.delete().where(_of_runs, _is_of_rate)
+
+
+def _spending(spent: sa.FromClause) -> sa.Insert:
+    name = spent.c.limit_name
+    window_ms = sa.select(limits.c.per_ms).where(limits.c.name == name).correlate(spent)
+    returns_at = Param("started_at") + MILLISECOND * window_ms.scalar_subquery()
+    sums = sa.select(name, sa.func.sum(spent.c.units), returns_at).where(spent.c.units > 0)
+    return returns.insert().from_select(_RETURN_COLUMNS, sums.group_by(name))
+
+
+_spent = _hold.limit_name, _hold.units
 _SPEND: Statement[Row] = Statement(
-    returns.insert().from_select(
-        _RETURN_COLUMNS,
-        sa.select(
-            _hold.limit_name,
-            sa.func.sum(_hold.units),
-            Param("started_at") + MILLISECOND * _window_ms.scalar_subquery(),
-        )
-        .where(_of_runs, _hold.units > 0, _hold.lapses_at + 0 > 0)
-        .group_by(_hold.limit_name),
-    )
+    sqlite=_spending(sa.select(*_spent).where(_of_runs, _is_of_rate).subquery()),
+    postgresql=_spending(_drop_rates.returning(*_spent).cte("spent")),
 )
-_DROP_RATES: Statement[Row] = Statement(holds.delete().where(_of_runs, _hold.lapses_at + 0 > 0))
+# SQLite cannot delete and insert in one statement.
+_DROP_RATES: Statement[Row] = Statement(sqlite=_drop_rates)
 _later = Rows(name=sa.Text, units=sa.BigInteger)
 _RETURN_LATER: Statement[Row] = Statement(
     returns.insert().from_select(_RETURN_COLUMNS, sa.select(*_later.c, NOW)), rows=_later
@@ -144,13 +150,13 @@ _COMING_BACK: Statement[tuple[int, int]] = Statement(
 def is_held_back(seq: Any) -> sa.ColumnElement[bool]:
     """Whether the run holds a limit that lets no run start just now."""
     held = sa.select(_hold.seq).where(_hold.seq == seq, cascades.holds_back(_hold.limit_name))
-    return any_row(held.where(~IS_KEPT).correlate_except(holds))
+    return cascades.unless_none(any_row(held.where(~IS_KEPT).correlate_except(holds)))
 
 
 def shortest_window_ms(seq: Any) -> sa.ColumnElement[int]:
     """Of the rates that the run holds; null if it holds none."""
     windows = sa.select(sa.func.min(_window_ms.scalar_subquery())).select_from(holds)
-    return windows.where(_hold.seq == seq, _of_rate).correlate_except(holds).scalar_subquery()
+    return windows.where(_hold.seq == seq, _is_of_rate).correlate_except(holds).scalar_subquery()
 
 
 def add(tx: Transaction, new: Sequence[Hold]) -> None:

@@ -16,10 +16,10 @@ from dueline_server.store.db.statement import (
     Row,
     Rows,
     Statement,
-    any_row,
     columns_of,
     in_list,
     in_query,
+    unless_empty,
 )
 from dueline_server.store.db.transaction import Reply, Transaction
 from dueline_server.store.limits.holds import HAS_NOT_STARTED, IS_KEPT
@@ -49,6 +49,7 @@ _STORE: Statement[Row] = Statement(
     sqlite=_store(sqlite), postgresql=_store(postgresql), rows=_given
 )
 _IN_FORCE = Statement(_pauses.where(in_list(_pause.name, "names"), _in_force), returns=Pause)
+_ANY: Statement[Row] = Statement(sa.select(_pause.name).limit(1))
 
 
 def _deleting(condition: sa.ColumnElement[bool]) -> Statement[Pause]:
@@ -104,10 +105,7 @@ def pause_over(run: sa.FromClause) -> sa.ColumnElement[str]:
         holds.c.seq == run.c.seq, limits.c.name == holds.c.limit_name, _pause.name == limits.c.pause
     )
     of_key_if_any = sa.case((run.c.slot_key.is_not(None), of_key))
-    # Mostly there is none at all, which is found out once rather than for each run.
-    return sa.case(
-        (any_row(sa.select(_pause.name)), sa.func.coalesce(of_type, of_tenant, of_key_if_any))
-    )
+    return unless_empty(_pause.name, sa.func.coalesce(of_type, of_tenant, of_key_if_any))
 
 
 def wait_for_dispatchers(tx: Transaction) -> None:
@@ -117,6 +115,11 @@ def wait_for_dispatchers(tx: Transaction) -> None:
 
 def store(tx: Transaction, new: Sequence[Pause], *, may_shorten: bool) -> None:
     tx.send(_STORE, new, may_shorten=may_shorten)
+
+
+def send_any(tx: Transaction) -> Reply[Row]:
+    """Replies with no row if there is no pause at all."""
+    return tx.send(_ANY)
 
 
 def send_in_force(tx: Transaction, names: Collection[str]) -> Reply[Pause]:

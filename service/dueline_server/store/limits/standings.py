@@ -1,12 +1,12 @@
 """Defines, locks, reads and prunes the rows of limits."""
 
 from collections.abc import Collection, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
-from dueline_server.domain.granting import Supply
+from dueline_server.domain.granting import Standing
 from dueline_server.domain.runs import Limit, LimitKind
 from dueline_server.domain.times import DAY, NEVER
 from dueline_server.store.db.statement import (
@@ -18,48 +18,16 @@ from dueline_server.store.db.statement import (
     any_row,
     in_list,
     key_is,
+    unless_empty,
 )
 from dueline_server.store.db.transaction import Reply, Transaction
 from dueline_server.store.limits import waiters
 from dueline_server.store.runs import cascades
-from dueline_server.store.runs.lookup import NOT_FINISHED
+from dueline_server.store.runs.lookup import IN_SLOT_INDEX, NOT_FINISHED
 from dueline_server.store.tables import holds, jobs, limits, overruns, pauses, run_states
 
 _run, _limit = run_states.c, limits.c
 _among_names = in_list(_limit.name, "names")
-
-
-class Standing(NamedTuple):
-    # The fields of a `Limit`.
-    name: str
-    kind: int
-    capacity: int
-    per_ms: int
-    pause: str | None
-
-    # With one for each handler that goes on after its timeout.
-    taken: int
-    # A job's edit or a lowered limit has yet to reach all its runs, so none of them may start.
-    is_held_back: bool
-    is_paused: bool
-    front_seq: int | None
-    has_idle_holders: bool
-    # Of its first blocked run.
-    priority: int | None
-    run_at: int | None
-    seq: int | None
-
-    def supply(self, returned: int) -> Supply:
-        room = (0 if self.is_held_back else self.capacity) - self.taken + returned
-        first = None if self.seq is None else (-(self.priority or 0), self.run_at or 0, self.seq)
-        return Supply(
-            Limit._make(self[:5]),
-            room,
-            bool(self.is_paused),
-            first,
-            self.front_seq,
-            self.has_idle_holders,
-        )
 
 
 def _exists(*conditions: Any) -> sa.ColumnElement[bool]:
@@ -97,23 +65,29 @@ _locking = sa.select(_limit.name).where(_among_names).with_for_update(skip_locke
 _TRY_LOCKS: Statement[tuple[str]] = Statement(postgresql=_locking)
 
 
+_is_ordered = _limit.kind == LimitKind.ORDERED.value
+
+
 def _standings(first: sa.FromClause, is_first: sa.ColumnElement[bool]) -> sa.ClauseElement:
     overrunning = sa.select(sa.func.count()).where(overruns.c.slot_key == _limit.name)
-    front = waiters.in_line(_limit.name).limit(1).correlate(limits).scalar_subquery()
+    is_paused = _exists(pauses.c.name == _limit.pause, pauses.c.until_at > NOW)
+    in_line = waiters.in_line(_limit.name).limit(1).correlate(limits).scalar_subquery()
     is_held_idly = _exists(holds.c.limit_name == _limit.name, holds.c.lapses_at == NEVER)
     query = sa.select(
         *_limit[Limit._fields],
-        _limit.taken + overrunning.scalar_subquery(),
+        _limit.taken + unless_empty(overruns.c.slot_key, overrunning.scalar_subquery(), 0),
         cascades.holds_back(_limit.name),
-        _exists(pauses.c.name == _limit.pause, pauses.c.until_at > NOW),
-        sa.case((_limit.kind == LimitKind.ORDERED.value, front)),
-        sa.case((_limit.kind == LimitKind.RATE.value, is_held_idly), else_=False),
-        *first.c["priority", "run_at", "seq"],
+        unless_empty(pauses.c.name, is_paused, False),
+        _is_ordered,
+        # Idle holders are in nobody's way unless a run is waiting.
+        sa.case((first.c.seq.is_(None), False), (_limit.per_ms > 0, is_held_idly), else_=False),
+        sa.case((_is_ordered, in_line), else_=first.c.seq),
+        *first.c["priority", "run_at"],
     )
     return query.select_from(limits.outerjoin(first, is_first)).where(_among_names)
 
 
-_first = waiters.blocked_in_order(_limit.name).limit(1).correlate(limits)
+_first = waiters.blocked_in_order(_limit.name).where(~_is_ordered).limit(1).correlate(limits)
 _found = run_states.alias("found")
 STANDINGS = Statement(
     sqlite=_standings(_found, _found.c.seq == _first.scalar_subquery()),
@@ -123,7 +97,7 @@ STANDINGS = Statement(
     returns=Standing,
 )
 _ORDERED_AMONG: Statement[tuple[str]] = Statement(
-    sa.select(_limit.name).where(_among_names, _limit.kind == LimitKind.ORDERED.value)
+    sa.select(_limit.name).where(_among_names, _is_ordered)
 )
 _counts = Rows(limit_name=sa.Text, units=sa.BigInteger)
 _COUNT: Statement[Row] = Statement(
@@ -140,7 +114,7 @@ _END_ORDER: Statement[Row] = Statement(
 _is_idle = sa.and_(
     _limit.taken == 0,
     _has_no_runs,
-    ~_exists(_run.slot_key == _limit.name, NOT_FINISHED),
+    ~_exists(_run.slot_key == _limit.name, IN_SLOT_INDEX),
     ~any_row(waiters.blocked_in_order(_limit.name)),
     ~_exists(jobs.c.job_name == sa.func.substr(_limit.name, 2)),
     ~_exists(pauses.c.name == _limit.name),
@@ -183,7 +157,7 @@ def lock_and_read(tx: Transaction, names: Collection[str]) -> tuple[list[Standin
     locking: Reply[tuple[str]] = tx.send(_TRY_LOCKS, names=names)
     # They are read after the lock, and so show all that its last holder did.
     found = tx.run(STANDINGS, names=names)
-    if not tx.shared:
+    if not tx.shared or len(locking.rows) == len(found):
         return found, set()
     busy = {each.name for each in found}.difference(name for (name,) in locking.rows)
     return [each for each in found if each.name not in busy], busy

@@ -132,9 +132,10 @@ def lock_first_in_lanes(
     return [run for reply in replies for run in reply.rows]
 
 
-def send_limits_of(tx: Transaction, seqs: Collection[int]) -> Reply[tuple[str | None, ...]]:
-    """For each run, the limits in whose lines it may have kept others waiting."""
-    return tx.send(_LIMITS_OF, seqs=seqs)
+def limits_of(tx: Transaction, seqs: Collection[int]) -> set[str]:
+    """The limits in whose lines these runs may have kept others waiting."""
+    found = tx.run(_LIMITS_OF, seqs=seqs) if seqs else ()
+    return {name for names in found for name in names if name}
 
 
 def join_line(tx: Transaction, seqs: Collection[int]) -> None:

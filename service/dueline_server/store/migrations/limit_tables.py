@@ -3,6 +3,7 @@
 import sqlalchemy as sa
 from alembic import op
 
+from dueline_server.domain.times import NEVER
 from dueline_server.store.migrations.steps import create_index, step
 from dueline_server.store.tables.base import Name, RowId, required
 
@@ -51,6 +52,7 @@ def _create_tables() -> None:
         sa.Column("pause", Name),
         required("taken", sa.BigInteger, default=0),
         required("used_at", sa.BigInteger, default=0),
+        sqlite_with_rowid=False,
     )
     op.create_table(
         "holds",
@@ -58,9 +60,10 @@ def _create_tables() -> None:
         sa.Column("limit_name", Name, primary_key=True),
         required("units", sa.BigInteger),
         sa.Column("lapses_at", sa.BigInteger),
+        sqlite_with_rowid=False,
     )
     op.create_index("holds_by_limit", "holds", ["limit_name", "lapses_at"])
-    create_index("holds_by_lapse", "holds", "lapses_at", where="lapses_at IS NOT NULL")
+    create_index("holds_by_lapse", "holds", "lapses_at", where=f"lapses_at < {NEVER}")
     op.create_table(
         "returns",
         sa.Column("id", RowId, primary_key=True),

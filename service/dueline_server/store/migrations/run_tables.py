@@ -27,7 +27,7 @@ _INDEXES = {
     "runs_retrying": (f"attempts + redeliveries > 0 AND {_UNFINISHED}", "seq"),
     "runs_by_deadline": ("start_deadline_at IS NOT NULL", "start_deadline_at"),
     "runs_by_slot": (
-        f"slot_key IS NOT NULL AND {_UNFINISHED}",
+        f"slot_key != coalesce(concurrency_key, '') AND {_UNFINISHED}",
         *("slot_key", "phase", *_DISPATCH_ORDER),
     ),
     "runs_by_unique_key": (f"unique_key IS NOT NULL AND {_UNFINISHED}", "unique_key"),

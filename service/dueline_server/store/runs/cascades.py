@@ -17,6 +17,7 @@ from dueline_server.store.db.statement import (
     columns_of,
     in_list,
     in_query,
+    unless_empty,
 )
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.tables import cascades
@@ -110,9 +111,13 @@ def park_later(tx: Transaction, pause_names: Collection[str]) -> None:
 
 
 def holds_back(slot_key: sa.ColumnElement[str]) -> sa.ColumnElement[bool]:
-    every = sa.select(_column.seq).correlate_except(cascades)
-    # Mostly there is none at all, which is found out once rather than for each slot.
-    return sa.case((any_row(every), any_row(every.where(_column.scope == slot_key))), else_=False)
+    of_slot = sa.select(_column.seq).where(_column.scope == slot_key).correlate_except(cascades)
+    return unless_none(any_row(of_slot))
+
+
+def unless_none(condition: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
+    """False at no cost for each row if there is no cascade at all, and otherwise `condition`."""
+    return unless_empty(_column.seq, condition, False)
 
 
 def next_scope(tx: Transaction, after: str) -> str | None:

@@ -63,7 +63,6 @@ class LeasedRun(NamedTuple):
     run_at: int
     expires_at: int
     added_at: int
-    spec: bytes
     timeout_ms: int
     attempts: int
     redeliveries: int
@@ -71,6 +70,8 @@ class LeasedRun(NamedTuple):
     step_count: int
     undo_goal: int | None
     is_legacy: int | None
+    # It comes last, so that the others can be compared without it.
+    spec: bytes
 
 
 SHARED_FIELDS = slice(LeasedRun._fields.index("lane_id"), None)

@@ -9,8 +9,12 @@ from dueline_server.store.tables import checkpoints, progress, run_bodies, run_s
 
 _run, _body = run_states.c, run_bodies.c
 
-# The indexes by slot, unique key and debounce key serve only queries that have this condition.
+# The indexes by concurrency, unique and debounce key serve only queries that have this condition.
 NOT_FINISHED = _run.finished_at.is_(None)
+# The index by slot serves only queries that have this one.
+IN_SLOT_INDEX = sa.and_(
+    _run.slot_key != sa.func.coalesce(_run.concurrency_key, sa.literal_column("''")), NOT_FINISHED
+)
 
 
 def seq_of(run_id: Any) -> sa.ScalarSelect[int]:

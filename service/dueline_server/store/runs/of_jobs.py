@@ -10,9 +10,7 @@ from dueline_server.domain.overdue import ActiveRun
 from dueline_server.domain.runs import Phase, job_of_slot, job_slot_key
 from dueline_server.store.db.statement import Param, Rows, Statement, any_row, columns_of, in_list
 from dueline_server.store.db.transaction import Transaction
-from dueline_server.store.runs.lookup import (
-    NOT_FINISHED,
-)
+from dueline_server.store.runs.lookup import IN_SLOT_INDEX
 from dueline_server.store.runs.ready import DISPATCH_ORDER
 from dueline_server.store.tables import run_states
 
@@ -30,8 +28,8 @@ class JobRun(NamedTuple):
 
 
 _job_runs = sa.select(*columns_of(JobRun, run_states))
-_in_slot = sa.and_(_run.slot_key == Param("key", sa.Text), NOT_FINISHED)
-_in_slots = sa.and_(in_list(_run.slot_key, "keys"), _run.slot_key.is_not(None), NOT_FINISHED)
+_in_slot = sa.and_(_run.slot_key == Param("key", sa.Text), IN_SLOT_INDEX)
+_in_slots = sa.and_(in_list(_run.slot_key, "keys"), IN_SLOT_INDEX)
 _UNFINISHED = Statement(_job_runs.where(_in_slots), returns=JobRun)
 _ACTIVE_PHASES = (Phase.SCHEDULED, Phase.READY, Phase.RUNNING)
 _ACTIVE = Statement(
@@ -55,7 +53,7 @@ _WITH_PENDING: Statement[tuple[str]] = Statement(
             sa.select(_run.seq).where(
                 _run.slot_key == _slots.c.slot_key,
                 _run.phase + 0 != Phase.RUNNING.value,
-                NOT_FINISHED,
+                IN_SLOT_INDEX,
             )
         )
     ),

@@ -1,6 +1,6 @@
 """Moves pending runs between their phases, lanes and limits."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence, Set
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -138,6 +138,12 @@ _MOVE_TO_LIMITS: Statement[Row] = Statement(
     ),
     rows=_moves,
 )
+_make_ready = run_states.update().where(_among_seqs).values(phase=Phase.READY, blocked_by=None)
+_MAKE_READY: Statement[Row] = Statement(_make_ready)
+# Only on PostgreSQL can a run with an earlier turn be committed later, and so overtake this one.
+_MAKE_READY_FIRST_IN_LINE: Statement[Row] = Statement(
+    _make_ready, postgresql=_make_ready.values(turn=0)
+)
 
 
 def lock_oldest_due(tx: Transaction, most: int) -> list[DueRun]:
@@ -156,6 +162,14 @@ def lock_due_in_lanes(tx: Transaction, lane_ids: Collection[int], most: int) -> 
 def move_to_limits(tx: Transaction, moves: Sequence[tuple[int, int, str | None, bool]]) -> None:
     """Takes (seq, phase, blocked_by, whether it is now at the front of its key's line)."""
     tx.send(_MOVE_TO_LIMITS, moves)
+
+
+def make_ready(tx: Transaction, seqs: Set[int], first_in_line: Set[int]) -> None:
+    """Takes blocked runs that have all their limits. Some of them have taken an ordered key."""
+    if ordered := seqs & first_in_line:
+        tx.send(_MAKE_READY_FIRST_IN_LINE, seqs=sorted(ordered))
+    if others := seqs - first_in_line:
+        tx.send(_MAKE_READY, seqs=sorted(others))
 
 
 def change_phase(

@@ -15,6 +15,7 @@ from dueline_server.domain.tags import index_key
 from dueline_server.store import lanes
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.runs.lookup import (
+    IN_SLOT_INDEX,
     NOT_FINISHED,
     seq_of,
 )
@@ -230,7 +231,7 @@ def in_lanes(lane_ids: Sequence[int]) -> sa.ColumnElement[bool]:
 def _in_slots(wanted: RunFilter) -> Iterator[sa.ColumnElement[bool]]:
     if name := wanted.job_name:
         yield _run.slot_key.in_([job_slot_key(name), orphans_slot_key(name)])
-        yield _run.slot_key.is_not(None)
+        yield IN_SLOT_INDEX
     elif wanted.concurrency_key:
         yield _run.concurrency_key.is_not(None)
         yield from _under_key(wanted.concurrency_key)

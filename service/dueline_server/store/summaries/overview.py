@@ -12,7 +12,7 @@ from dueline_server.store.db.statement import Param, Statement, columns_of
 from dueline_server.store.db.text import contains_in_any_case
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.runs.lookup import (
-    NOT_FINISHED,
+    IN_SLOT_INDEX,
 )
 from dueline_server.store.schedules.jobs import IS_TICKING
 from dueline_server.store.tables import job_revisions, jobs, run_states, skips
@@ -55,7 +55,7 @@ def _latest_of_job(query: sa.Select[Any], table: sa.Table) -> sa.Select[Any]:
 def _latest_in_phase(phase: Phase) -> sa.Select[Any]:
     # The phase is a subquery, which rules out the indexes that hold every run in one phase.
     query = _brief_runs.where(
-        NOT_FINISHED,
+        IN_SLOT_INDEX,
         _run.slot_key == Param("key", sa.Text),
         _run.phase == sa.select(sa.literal(phase.value)).scalar_subquery(),
     )

@@ -2,6 +2,7 @@
 
 import sqlalchemy as sa
 
+from dueline_server.domain.times import NEVER
 from dueline_server.store.tables.base import Name, RowId, index_where, metadata, required
 
 # A limit's row is its lock.
@@ -17,6 +18,7 @@ limits = sa.Table(
     # The sum of its units in `holds` and `returns`. It changes in the transactions that they do.
     required("taken", sa.BigInteger, default=0),
     required("used_at", sa.BigInteger, default=0),
+    sqlite_with_rowid=False,
 )
 
 holds = sa.Table(
@@ -28,7 +30,9 @@ holds = sa.Table(
     # Exactly the holds of rates have one. It is NEVER for one that is overdue and in nobody's way.
     sa.Column("lapses_at", sa.BigInteger),
     sa.Index("holds_by_limit", "limit_name", "lapses_at"),
-    index_where("holds_by_lapse", "lapses_at IS NOT NULL", "lapses_at"),
+    # If it had those at NEVER, PostgreSQL might read them all to find those of one limit.
+    index_where("holds_by_lapse", f"lapses_at < {NEVER}", "lapses_at"),
+    sqlite_with_rowid=False,
 )
 
 # Units on their way back: those that started tries have spent of a rate, and those that were

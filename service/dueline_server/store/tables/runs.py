@@ -44,6 +44,8 @@ run_bodies = sa.Table(
 _UNFINISHED = "finished_at IS NULL"
 IS_PENDING = f"{_UNFINISHED} AND lease_token IS NULL"
 IS_RETRYING = f"attempts + redeliveries > 0 AND {_UNFINISHED}"
+# A run whose first limit is its concurrency key is left out, since `runs_in_line` finds it.
+_IN_SLOT_INDEX = f"slot_key != coalesce(concurrency_key, '') AND {_UNFINISHED}"
 # The run has finished, or been revived, since its quota was last counted.
 IS_MISCOUNTED = "quota_id IS NOT NULL AND (finished_at IS NULL) <> (left_quota IS NULL)"
 _DISPATCH_ORDER = ("priority DESC", "run_at", "seq")
@@ -135,11 +137,7 @@ run_states = sa.Table(
         f"concurrency_key IS NOT NULL AND {_UNFINISHED}",
         *("concurrency_key", "turn", "seq"),
     ),
-    index_where(
-        "runs_by_slot",
-        f"slot_key IS NOT NULL AND {_UNFINISHED}",
-        *("slot_key", "phase", *_DISPATCH_ORDER),
-    ),
+    index_where("runs_by_slot", _IN_SLOT_INDEX, "slot_key", "phase", *_DISPATCH_ORDER),
     index_where(
         "runs_by_unique_key", f"unique_key IS NOT NULL AND {_UNFINISHED}", "unique_key", unique=True
     ),
