@@ -25,6 +25,8 @@ _NOT_YET_TIMEOUT_S = 9.0
 # Resting twice as long as a batch took leaves the writer free two thirds of the time.
 _REST_FACTOR = 2
 _LONGEST_REST_S = 0.1
+# A server that has had no enqueue and no word from a worker for this long has nobody to rest for.
+_IDLE_AFTER_S = 10.0
 
 Args = ParamSpec("Args")
 Answer = TypeVar("Answer")
@@ -96,12 +98,13 @@ class Storage:
             await asyncio.sleep(_NOT_YET_INTERVAL_S)
 
     async def change_in_batches(self, batch: Callable[[Transaction], bool]) -> None:
-        """Commits `batch` until it returns False, resting in between to keep other work quick."""
+        """Commits `batch` until it returns False, resting in between to keep any traffic quick."""
         while True:
             began = time.monotonic()
             if not await self.change(batch):
                 return
-            await asyncio.sleep(min(_REST_FACTOR * (time.monotonic() - began), _LONGEST_REST_S))
+            if self._writer.last_traffic_at > began - _IDLE_AFTER_S:
+                await asyncio.sleep(min(_REST_FACTOR * (time.monotonic() - began), _LONGEST_REST_S))
 
     async def next_commit(self) -> None:
         await self.change(lambda tx: None)

@@ -52,6 +52,8 @@ class Writer:
         self._dispatch_alarm = Alarm(self._on_dispatch_alarm)
         self._retry_timer: asyncio.TimerHandle | None = None
         self._retry_timed_out_at = self._check_deadlines_at = 0.0
+        # When the last enqueue, result, heartbeat or step came, by `time.monotonic`.
+        self.last_traffic_at = -inf
         self.trouble: Unavailable | None = None
         self.commit_listeners: list[Callable[[Committed], None]] = []
         self.health_listeners: list[Callable[[], None]] = []
@@ -62,6 +64,8 @@ class Writer:
         """The future is resolved after the commit. Cancelling it does not withdraw the work."""
         if self._is_stuck():
             raise Unavailable(NOT_ANSWERING)
+        if not isinstance(work, Task):
+            self.last_traffic_at = time.monotonic()
         answer = asyncio.get_running_loop().create_future()
         self._backlog.add(Waiting(work, size, answer, after))
         self._wanted.set()
