@@ -43,7 +43,9 @@ def moment(option: str, time: str | None) -> datetime | None:
         if text.startswith(("+", "-")):
             span = timedelta(milliseconds=milliseconds(option, time.strip()[1:]))
             return datetime.now(UTC) + (span if text[0] == "+" else -span)
-        read = datetime.fromisoformat(re.sub(r"\s*UTC$", "Z", text))
+        if text.endswith("UTC"):
+            text = text.removesuffix("UTC").rstrip() + "Z"
+        read = datetime.fromisoformat(text)
         if read.tzinfo:
             return read.astimezone(UTC)
         cause = f"has no zone; add Z for UTC, as in {read.isoformat()}Z, or an offset"

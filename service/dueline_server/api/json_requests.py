@@ -183,6 +183,9 @@ def _check_strictly(field: Any, value: Any) -> None:
         raise ValueError("not a number")
     if isinstance(value, float) and field.enum_type:
         raise ValueError("not a value of the enum")
+    if isinstance(value, str) and field.enum_type:
+        # Looking up a name with a lone surrogate would raise SystemError.
+        value.encode()
 
 
 def _expected(field: Any) -> str:

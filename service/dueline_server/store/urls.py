@@ -22,7 +22,7 @@ _POSTGRES_SCHEME = re.compile(r"postgres(ql)?(\+\w+)?://", re.IGNORECASE)
 _POSTGRES_PARTS = re.compile(r"(?P<address>([^@/]*@)?[^?]*)\??(?P<query>.*)", re.DOTALL)
 _PORTS = re.compile(r"[0-9,\s]*")
 # Taken for a path, these would show their password in an error or a file name.
-_MISTYPED_URL = re.compile(r"^postgres(ql)?(:|//)|password=|:.*@", re.IGNORECASE)
+_MISTYPED_URL = re.compile(r"^postgres(ql)?(:|//)|password=|^[^:]*:.*@", re.IGNORECASE | re.DOTALL)
 # As in SQLAlchemy, sqlite:///a.db is relative and sqlite:////a.db absolute.
 _SQLITE_SCHEME = re.compile(r"(sqlite3?(\+\w+)?:(///?)?)?(file:(//)?)?", re.IGNORECASE)
 _SQLITE_QUERY = re.compile(r"\?(?=\w+=|$)")

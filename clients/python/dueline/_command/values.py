@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from fractions import Fraction
 
 _MILLISECONDS_IN = {"ms": 1, "s": 1_000, "m": 60_000, "h": 3_600_000, "d": 86_400_000}
-_SPAN_PART = r"(\d{1,15}(?:\.\d+)?)\s*(ms|s|m|h|d)\s*"
+_SPAN_PART = r"(\d{1,15}(?:\.\d{1,30})?)\s*(ms|s|m|h|d)\s*"
 
 
 def milliseconds(span: str) -> int:
