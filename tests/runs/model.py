@@ -31,6 +31,8 @@ class Run:
     added_at: int = 0
     has_started: bool = False
     has_expired: bool = False
+    # It was cancelled by name after it had failed.
+    is_given_up: bool = False
     arrival: int = 0
     state: str = "PENDING"
     attempts: int = 0
@@ -224,13 +226,14 @@ class Model:
             if 0 < run.start_deadline <= self.now:
                 run.state, run.has_slot, run.has_expired = "CANCELLED", False, True
 
-    def cancel(self, run):
+    def cancel(self, run, *, by_name=True):
+        run.is_given_up |= by_name and run.state == "FAILED"
         if run.state == "PENDING":
             run.state, run.has_slot = "CANCELLED", False
         run.cancel_requested = run.state == "RUNNING"
         for child in self.runs.values():
             if child.parent is run and not child.debounce:
-                self.cancel(child)
+                self.cancel(child, by_name=False)
 
     def retry(self, run):
         """Returns the status code of the refusal, if there is one."""
@@ -241,7 +244,7 @@ class Model:
         if self.key_holder(run):
             return "ALREADY_EXISTS"
         run.state, run.run_at, run.attempts, run.losses = "PENDING", self.now, 0, 0
-        run.start_within, run.has_expired = 0, False
+        run.start_within, run.has_expired, run.is_given_up = 0, False, False
         return None
 
     def counts(self, name):

@@ -173,7 +173,7 @@ class Trial:
     def of_a_retriable_state(self, runs):
         """The runs that a bulk retry takes, and the state that it gives."""
         state = self.choose([None, "FAILED", "CANCELLED"])
-        matching = [run for run in runs if run.state == (state or "FAILED")]
+        matching = [run for run in runs if run.state == (state or "FAILED") and not run.is_given_up]
         return matching, state and f"JOB_STATE_{state}"
 
     def in_bulk(self):

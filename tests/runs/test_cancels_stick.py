@@ -111,6 +111,21 @@ def test_a_bulk_retry_takes_failed_runs_unless_it_is_given_a_state(server, api):
     assert api.RetryRuns(job_type="transfer", state="JOB_STATE_CANCELLED").count == 1
 
 
+def test_a_bulk_retry_leaves_a_failed_run_that_was_then_cancelled(api):
+    unwanted, wanted = api.enqueue(), api.enqueue()
+    finish(api, "work", "FAILED_PERMANENTLY")
+    counted = api.RetryRuns(job_type="work", dry_run=True)
+    api.CancelRun(run_id=unwanted)
+    assert api.RetryRuns(job_type="work", dry_run=True).count == 1
+    assert api.RetryRuns(job_type="work", selection=counted.selection).count == 1
+    assert api.RetryRuns(state="JOB_STATE_FAILED").count == 0
+    assert standing(api, unwanted, wanted) == ["FAILED", "PENDING"]
+
+    api.RetryRun(run_id=unwanted)
+    assert finish(api, "work", "FAILED_PERMANENTLY") == 2
+    assert api.RetryRuns(job_type="work").count == 2
+
+
 def test_a_state_that_a_bulk_call_cannot_change_is_refused(api):
     for state in ("PENDING", "RUNNING", "SUCCEEDED"):
         with refused("INVALID_ARGUMENT", "cannot be retried; give failed or cancelled"):

@@ -37,8 +37,6 @@ class Flow(Run):
     is_orphan: bool = False
     keeps_slot: bool = False
     cause: str = ""
-    # It was cancelled by name after it had failed.
-    is_given_up: bool = False
     # The runs in its `after` that succeeded in spite of a cancel, and so do not release it.
     overtaken: set = field(default_factory=set)
     # It waits for other runs: those in `after`, or the children of `waits_in`.
@@ -153,7 +151,7 @@ class WorkflowModel(Model):
             return code
         if by_name or run.cause != "DEPENDENCY":
             run.overtaken = set()
-        run.is_orphan, run.is_given_up = bool(run.job and run.job.change), False
+        run.is_orphan = bool(run.job and run.job.change)
         run.cause, run.waits_in, run.is_held = "", None, bool(run.after)
         run.keeps_slot, run.start_within = False, start_within
         return None

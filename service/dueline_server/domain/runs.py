@@ -357,6 +357,11 @@ class Run(NamedTuple):
         return self.started_at is not None
 
     @property
+    def is_given_up(self) -> bool:
+        """Whether it failed and a caller then cancelled it. One that was undoing would only undo."""
+        return self.phase == Phase.FAILED and self.cancel_cause is not None and not self.undo_goal
+
+    @property
     def is_undone(self) -> bool:
         return self.undo_goal is not None and not self.undos_owed
 

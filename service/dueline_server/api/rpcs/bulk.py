@@ -127,7 +127,7 @@ async def retry_runs(
 ) -> pb.RetryRunsResponse:
     # Someone meant a cancelled run not to run, so it is retried only if its state is asked for.
     among = RETRIABLE_PHASES if request.state or request.cancel_cause else [Phase.FAILED]
-    wanted = _checked_filter(request, principal, among, "retried")
+    wanted = _checked_filter(request, principal, among, "retried")._replace(omits_given_up=True)
     if selection := await _selection_of(request):
         until = min(wanted.finished_before or NEVER, selection.counted_at + 1)
         wanted = wanted._replace(finished_before=until)

@@ -44,7 +44,8 @@ def keep_cancelled(tx: Transaction, run_ids: Sequence[str]) -> list[str]:
 
 
 def retry(tx: Transaction, run_ids: Sequence[str], phases: Collection[Phase]) -> Retried:
-    found = rows.lock_in_phases(tx, run_ids, phases)
+    locked = rows.lock_in_phases(tx, run_ids, phases)
+    found = {run_id: run for run_id, run in locked.items() if not run.is_given_up}
     check_no_cancel_under_way(tx, found.values())
     revived = revival.retry(tx, [found[run_id] for run_id in run_ids if run_id in found])
     reactions.react_to_finished_runs(tx)

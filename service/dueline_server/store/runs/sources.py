@@ -53,6 +53,8 @@ class RunFilter(NamedTuple):
     id_part: str = ""
     worker_id: str = ""
     cancel_causes: Collection[int] = ()
+    # Leaves out the failed runs that a caller has cancelled since; see `Run.is_given_up`.
+    omits_given_up: bool = False
     awaits_signal: bool = False
     # The last three are decided by a run's last error, which only Python can read.
     retrying: bool = False
@@ -201,6 +203,9 @@ def conditions(
         yield AWAITED_SIGNAL.is_not(None)
     if wanted.cancel_causes:
         yield _run.cancel_cause.in_(list(map(int, wanted.cancel_causes)))
+    if wanted.omits_given_up:
+        is_failed, is_cancelled = _run.phase == Phase.FAILED.value, _run.cancel_cause.is_not(None)
+        yield ~(is_failed & is_cancelled & _run.undo_goal.is_(None))
     if wanted.after_id:
         yield _run.seq.in_(dependents_query(wanted.after_id))
     if wanted.concurrency_key:
