@@ -101,8 +101,16 @@ func (c *stepCall) replay(ctx context.Context) error {
 		return err
 	}
 	c.run.ledger.order.join(c)
-	c.run.ledger.order.awaitTurn(c.run.ctx, c)
+	c.awaitTurn()
 	return nil
+}
+
+// awaitTurn returns when the handler may have the answer to a call that is queued for it.
+func (c *stepCall) awaitTurn() {
+	if undoing := c.run.undoing; undoing != nil {
+		undoing.stragglers.awaitThoseBefore(c.run.ctx, c.finishOrder)
+	}
+	c.run.ledger.order.awaitTurn(c.run.ctx, c)
 }
 
 // A stepFunction returns a pointer to the step's value.

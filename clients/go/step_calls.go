@@ -20,6 +20,9 @@ func (r *Run) loadHistory() *history {
 		}
 		r.ledger.history = newHistory(steps, r.payload.GetIsLegacy())
 		r.ledger.order.startAfter(r.ledger.history.highestOrder)
+		if r.undoing != nil {
+			r.undoing.stragglers.expect(&r.ledger.history)
+		}
 		_ = r.ledger.endWith(err)
 	})
 	return &r.ledger.history

@@ -27,6 +27,8 @@ type undoing struct {
 	isGivenUp bool
 	// It is closed when the undoing has ended, well or badly.
 	ended chan struct{}
+
+	stragglers stragglers
 }
 
 // A reachedStep is a step that is to be undone, as the replay has found it.
@@ -63,6 +65,7 @@ func undoOf[T any](call *stepCall) (storedUndo, error) {
 func (u *undoing) reach(step reachedStep) error {
 	ledger := &step.call.run.ledger
 	owed := ledger.history.toBeUndone
+	u.stragglers.noteCall(step.call.id)
 	if step.undo == nil || !owed[step.call.id] {
 		return nil
 	}

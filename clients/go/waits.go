@@ -83,7 +83,7 @@ func (c *stepCall) wait(describe describeWait, fetch func(*pb.Step) error) (step
 	if err != nil {
 		return nil, ledger.endWith(err)
 	}
-	ledger.order.awaitTurn(c.run.ctx, c)
+	c.awaitTurn()
 	return step, nil
 }
 

@@ -18,6 +18,8 @@ from tests.conformance.test_workflows import (
     step,
     steps_run,
 )
+from tests.support.tools import eventually
+from tests.workflows.moves import steps as stored_steps
 
 NAP = days("wait", "nap", 1)
 NO_RETRY = {"max_retries": 0}
@@ -165,15 +167,45 @@ def test_parallel_branches_are_undone_and_start_nothing_new(api, new_worker, tmp
 
 
 def test_a_slow_branch_is_undone_though_another_fails_first(api, new_worker, tmp_path):
+    """The replay answers the other branch's step at once, which at first took longer."""
     worker, gate = new_worker(), tmp_path / "gate"
     slow = do("in_turn", actions=[do("sleep", ms=200), undoable("book")])
-    failing = step("pay", until(gate), fail="permanent")
-    run_id = start(api, "orders", do("together", actions=[slow, failing]))
-    worker.await_line("step", run_id, "book")
+    failing_step = step("pay", until(gate), fail="permanent")
+    failing_handler = do("in_turn", actions=[step("pay", until(gate)), do("fail")])
+    run_ids = [
+        start(api, "orders", do(kind, actions=[slow, failing]), retry_policy=NO_RETRY)
+        for kind in ("together", "group")
+        for failing in (failing_step, failing_handler)
+    ]
+    for run_id in run_ids:
+        eventually(lambda run_id=run_id: ("book", "SUCCEEDED") in stored_steps(api, run_id))
     gate.touch()
 
-    await_undone(api, run_id, "FAILED")
-    assert steps_run(run_id, worker) == {"book": 1, "pay": 1, "undo book": 1}
+    for run_id in run_ids:
+        await_undone(api, run_id, "FAILED")
+        assert steps_run(run_id, worker) == {"book": 1, "pay": 1, "undo book": 1}
+
+
+def test_a_branch_is_undone_though_another_fails_before_the_replays_first_step(api, new_worker):
+    new_worker()
+    steps = do("in_turn", actions=[undoable("reserve"), undoable("charge"), NAP])
+    run_id = start(api, "orders", do("group", actions=[steps, by_try([], [do("fail")])]))
+    cancel_asleep(api, run_id)
+
+    await_undone(api, run_id)
+    assert undone(api, run_id) == ["charge", "reserve"]
+    assert api.outcomes(run_id) == ["SUSPENDED", "CANCELLED"]
+
+
+def test_steps_that_a_deploy_has_reordered_are_undone_within_the_timeout(api, new_worker):
+    new_worker()
+    reserve, charge = undoable("reserve"), undoable("charge")
+    actions = by_try([reserve, charge, NAP], [charge, reserve, NAP])
+    run_id = start(api, "orders", actions, timeout_ms=4_000, retry_policy=PROMPT_RETRIES)
+    cancel_asleep(api, run_id)
+
+    await_undone(api, run_id)
+    assert sorted(undone(api, run_id)) == ["charge", "reserve"]
 
 
 def test_the_retry_policy_of_a_step_replaces_the_runs(api, new_worker):

@@ -94,6 +94,10 @@ class Flow:
                 return ctx.checkpoint.decode()
             case "together":
                 return await asyncio.gather(*map(self.perform_and_catch, action["actions"]))
+            case "group":
+                async with asyncio.TaskGroup() as group:
+                    tasks = [group.create_task(self.perform(each)) for each in action["actions"]]
+                return [task.result() for task in tasks]
             case "in_turn":
                 return await self.in_turn(action["actions"])
             case "sleep":

@@ -60,6 +60,7 @@ const triesByRun = new Map<string, number>();
 
 export class Flow {
   readonly #earlierTries: number;
+  readonly #group = new AbortController();
 
   constructor(
     private readonly ctx: Context,
@@ -141,10 +142,15 @@ export class Flow {
         return ctx.checkpoint.toString();
       case "together":
         return Promise.all(actions.map((each) => this.#performAndCatch(each)));
+      case "group":
+        return Promise.all(actions.map((each) => this.#performAndCatch(each))).catch((error) => {
+          this.#group.abort();
+          throw error;
+        });
       case "in_turn":
         return this.inTurn(actions);
       case "sleep":
-        return this.sleep(ctx, ms);
+        return this.sleep(ctx, ms).finally(() => this.#group.signal.throwIfAborted());
       case "until":
         while (!existsSync(action.path)) await ctx.sleep(20);
         return null;

@@ -97,6 +97,24 @@ func (f flow) together(ctx context.Context, actions []action) ([]any, error) {
 	return values, errors.Join(errs...)
 }
 
+// group does as an errgroup does: the first error cancels the other branches, and is returned.
+func (f flow) group(ctx context.Context, actions []action) ([]any, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	values := make([]any, len(actions))
+	var callers sync.WaitGroup
+	for i, each := range actions {
+		callers.Go(func() {
+			var err error
+			if values[i], err = f.performAndCatch(ctx, each); err != nil {
+				cancel(err)
+			}
+		})
+	}
+	callers.Wait()
+	return values, context.Cause(ctx)
+}
+
 func (f flow) performAndCatch(ctx context.Context, a action) (any, error) {
 	value, err := f.perform(ctx, a)
 	if err == nil || !a.Catch {
@@ -164,6 +182,8 @@ func (f flow) perform(ctx context.Context, a action) (any, error) {
 		return f.checkpoint(ctx, a.Value)
 	case a.Do == "together":
 		return f.together(ctx, a.Actions)
+	case a.Do == "group":
+		return f.group(ctx, a.Actions)
 	case a.Do == "in_turn":
 		return f.inTurn(ctx, a.Actions)
 	case a.Do == "until":

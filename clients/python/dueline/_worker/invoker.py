@@ -58,6 +58,8 @@ class Invoker:
             for middleware in self.middleware:
                 stack.enter_context(middleware(ctx))  # type: ignore[arg-type]
             try:
+                if attempt.run.undoing:
+                    finish(ctx._prepare_to_undo())
                 value = adapter.call(ctx, attempt.run)
                 if inspect.isawaitable(value):
                     value = self._await_on_loop(value, ctx, attempt)
@@ -88,6 +90,8 @@ class Invoker:
 
 async def _call_async(adapter: Adapter, ctx: AsyncContext, attempt: Attempt) -> TryResult:
     try:
+        if attempt.run.undoing:
+            await ctx._prepare_to_undo()
         # A plain decorator around an async function may return without calling it.
         value = adapter.call(ctx, attempt.run)
         if hasattr(value, "__await__"):

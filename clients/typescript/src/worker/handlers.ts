@@ -5,6 +5,7 @@ import { parseJson } from "../json.js";
 import type { Attempt } from "./attempt.js";
 import { type Context, RunContext, type WorkerServices } from "./context.js";
 import { DataMismatch, resultOfRawReturn, resultOfReturn, type TryResult } from "./try-result.js";
+import { Workflow } from "./workflow/workflow.js";
 
 const UTF8 = new TextDecoder("utf-8", { fatal: true });
 
@@ -32,6 +33,11 @@ export async function invokeHandler(
 ): Promise<unknown> {
   let hasReturned = false;
   try {
+    if (attempt.run.undoing) {
+      // The handler may fail before its first call, while another branch has steps to undo.
+      attempt.workflow = new Workflow(attempt, services);
+      await attempt.workflow.loadHistory();
+    }
     const returned = await handler.invoke(new RunContext(attempt, services));
     hasReturned = true;
     return returned;

@@ -50,10 +50,10 @@ class History:
         return self._unclaimed_last is None
 
     @functools.cached_property
-    def to_be_undone(self) -> set[tuple[Any, ...]]:
-        """The keys of the steps that have an undo, may have taken effect, and are not undone."""
+    def to_be_undone(self) -> dict[tuple[Any, ...], Step]:
+        """By key, the steps that have an undo, may have taken effect, and are not undone."""
         return {
-            key
+            key: step
             for key, step in self._steps.items()
             if step.has_undo
             and step.state != STEP_STATE_FAILED

@@ -1,7 +1,5 @@
 """What one try knows of its calls: which it has made, which are in flight, and how it must end."""
 
-import asyncio
-import concurrent.futures
 import threading
 import time
 from collections import Counter
@@ -20,12 +18,10 @@ from dueline._worker.workflow.history import History
 from dueline._worker.workflow.naming import Step, StepKey, key_of
 from dueline._worker.workflow.outcomes import StoredFailure
 from dueline._worker.workflow.step_timeouts import StepTimeouts
-from dueline._worker.workflow.turns import Turns, result_of, uncancellable
+from dueline._worker.workflow.stragglers import REACHING_S, Stragglers
+from dueline._worker.workflow.turns import Turns, done_within, result_of, uncancellable
 from dueline.v1 import workflow_pb2
 from dueline.v1.workflow_pb2 import STEP_KIND_FUNCTION, StepKind
-
-# How long the other branches of a replay get to reach the steps that are to be undone.
-_REACHING_S = 5.0
 
 _CREATION = threading.Lock()
 
@@ -115,6 +111,8 @@ class Ledger:
         self.suspends_after_step = False
         self.is_undoing = attempt.run.undoing
         self.reached: list[Reached] = []
+        # An undoing try has these from before its handler is called.
+        self.stragglers: Stragglers | None = None
         self.has_begun_undoing = False
         self.timeouts = StepTimeouts(attempt.run.timeout_ms)
         self._attempt = attempt
@@ -261,12 +259,8 @@ class Ledger:
 
     async def let_others_reach(self, blocking: bool) -> None:
         """Gives the branches of an undoing try some time to reach the steps to be undone."""
-        if self._attempt.stop_reason:
-            return
-        if blocking:
-            concurrent.futures.wait([self.over], _REACHING_S)
-        else:
-            await asyncio.wait([asyncio.wrap_future(self.over)], timeout=_REACHING_S)
+        if not self._attempt.stop_reason:
+            await done_within(self.over, REACHING_S, blocking=blocking)
 
     async def close(self, raised: BaseException | None, blocking: bool) -> None:
         """Follows the handler. Raises the try's outcome, if that is not the handler's own."""

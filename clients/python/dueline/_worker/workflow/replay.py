@@ -69,9 +69,10 @@ class Replay:
 
     async def _answer_in_turn(self, ledger: Ledger, call: Call, step: Step) -> None:
         order, started_after = call.finish_order or step.finish_order, step.started_after
-        if ledger.is_undoing:
-            # Always pausing lets a sibling be reached before a stored failure cancels it.
-            started_after = -1
+        if ledger.has_begun_undoing or (ledger.stragglers and ledger.stragglers.any_before(order)):
+            assert ledger.stragglers
+            call.finish_order = call.finish_order or ledger.turns.join(order)
+            await ledger.stragglers.until_none_before(order, blocking=isinstance(self, Blocking))
         elif ledger.turns.answer_if_next(order, started_after, has_joined=bool(call.finish_order)):
             call.finish_order = 0
             return

@@ -2,6 +2,7 @@
 
 import asyncio
 import bisect
+import concurrent.futures
 import threading
 import time
 from concurrent.futures import Future
@@ -81,6 +82,14 @@ def uncancellable() -> Future[Any]:
     future: Future[Any] = Future()
     future.set_running_or_notify_cancel()
     return future
+
+
+async def done_within(future: Future[Any], seconds: float, *, blocking: bool) -> bool:
+    if blocking:
+        concurrent.futures.wait([future], seconds)
+    else:
+        await asyncio.wait([asyncio.wrap_future(future)], timeout=seconds)
+    return future.done()
 
 
 async def result_of(future: Future[Any], *, blocking: bool) -> Any:

@@ -18,21 +18,32 @@ from dueline._worker.workflow import values
 from dueline._worker.workflow.ledger import Call, Ledger, Reached
 from dueline._worker.workflow.outcomes import StepFailed
 from dueline._worker.workflow.running import StepRunner
+from dueline._worker.workflow.stragglers import Stragglers
 from dueline.v1.workflow_pb2 import STEP_KIND_UNDO, STEP_STATE_FAILED, STEP_STATE_SUCCEEDED
 
 
 class Undoer(StepRunner):
     __slots__ = ()
 
+    async def _prepare_to_undo(self) -> None:
+        """Reads the stored steps before the handler runs, as it could cancel a call that waited."""
+        ledger = Ledger.of(self._attempt)
+        history = await self._load_history(ledger)
+        started_after = {key: step.started_after for key, step in history.to_be_undone.items()}
+        ledger.stragglers = Stragglers(started_after, self._attempt.run.timeout_ms)
+
     async def _reach(
         self, ledger: Ledger, call: Call, converter: Converter, function: Callable[[], Any]
     ) -> None:
         """Notes a step of the replay. If it is the last that is to be undone, this ends the try."""
-        assert ledger.history is not None
+        assert ledger.history is not None and ledger.stragglers
         owed = ledger.history.to_be_undone
-        if call.key not in owed or not (call.options and call.options.undo):
+        if call.key not in owed:
             return
         with ledger.lock:
+            ledger.stragglers.note_call(call.key)
+            if not (call.options and call.options.undo):
+                return
             ledger.reached.append(Reached(dataclasses.replace(call), converter, function))
             if len(ledger.reached) < len(owed):
                 return

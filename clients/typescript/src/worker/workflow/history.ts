@@ -46,6 +46,10 @@ export class History {
     return this.#owed.size;
   }
 
+  get allToBeUndone(): Step[] {
+    return [...this.#owed.values()];
+  }
+
   /** Returns the stored step if it is still to be undone. */
   toBeUndone(id: StepId): Step | undefined {
     return this.#owed.get(keyOf(id));

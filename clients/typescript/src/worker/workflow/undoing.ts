@@ -15,9 +15,7 @@ import type { Ledger } from "./ledger.js";
 import type { StepId } from "./names.js";
 import { StepFailed } from "./outcomes.js";
 import { storedValue } from "./step-values.js";
-
-// How long the other branches of a replay get to reach the steps that are to be undone.
-const REACHING_MS = 5_000;
+import { REACHING_MS } from "./stragglers.js";
 
 /** A call of a step, with what it takes to run it. */
 export interface Runnable {

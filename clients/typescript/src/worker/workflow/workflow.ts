@@ -40,6 +40,7 @@ import {
   type StepResult,
   storedValue,
 } from "./step-values.js";
+import { Stragglers } from "./stragglers.js";
 import { type Runnable, Undoing } from "./undoing.js";
 
 // The timer that overtook a step may be set a little after the step is called.
@@ -54,6 +55,8 @@ export class Workflow {
   readonly #timeouts: StepTimeouts;
   /** Set if this try is to undo the run's steps. */
   readonly #undoing: Undoing | undefined;
+  /** An undoing try has these once it has read its history. */
+  #stragglers: Stragglers | undefined;
   #history: History;
   #loading: Promise<void> | undefined;
 
@@ -86,7 +89,7 @@ export class Workflow {
         );
       }
       const step = stored ?? (await (this.#undoing?.stopReplay() ?? this.#run(runnable)));
-      await this.ledger.order.untilTurn(call, step, stored && this.#untilOvertaken(stored));
+      await this.#untilTurn(call, step, stored && this.#untilOvertaken(stored));
       if (step.state === StepState.FAILED) throw new StepFailed(step.name, step.valueJson);
       return storedValue(step);
     });
@@ -184,6 +187,18 @@ export class Workflow {
     return this.#server.dependencies();
   }
 
+  /** The first call reads all that earlier tries stored. */
+  loadHistory(): Promise<void> | undefined {
+    const { stepCount, isLegacy, timeoutMs } = this.attempt.run;
+    if (!stepCount) return undefined;
+    this.#loading ??= this.#server.steps().then((steps) => {
+      this.#history = new History(steps, isLegacy);
+      if (this.#undoing)
+        this.#stragglers = new Stragglers(this.#history.allToBeUndone, Number(timeoutMs));
+    });
+    return this.#loading;
+  }
+
   /** Follows the handler. Throws the try's outcome, if that is not the handler's own. */
   async close(hasReturned: boolean): Promise<void> {
     this.ledger.refuseUnawaited(hasReturned);
@@ -206,17 +221,13 @@ export class Workflow {
     return this.#isTooLate ? tooLate() : this.ledger.trackStep(kind, name, work);
   }
 
-  /** The first call reads all that earlier tries stored. */
   async #match(call: StepCall): Promise<Match> {
-    if (this.attempt.run.stepCount) {
-      this.#loading ??= this.#server.steps().then((steps) => {
-        this.#history = new History(steps, this.attempt.run.isLegacy);
-      });
-    }
-    await this.#loading;
+    await this.loadHistory();
     this.ledger.throwIfEnded();
     const match = this.#history.match(call.id);
     call.id = match.id;
+    const owed = this.#stragglers && this.#history.toBeUndone(call.id);
+    if (owed) this.#stragglers?.noteCall(owed);
     return match;
   }
 
@@ -326,8 +337,15 @@ export class Workflow {
       await unlessAborted(ledger.untilOnlyWait(), this.attempt.signal);
       throw new Suspended(step.name);
     }
-    await ledger.order.untilTurn(call, step, read?.(step));
+    await this.#untilTurn(call, step, read?.(step));
     return step;
+  }
+
+  /** Resolves when the handler may have the call's answer, and not before `delay` has. */
+  #untilTurn(call: StepCall, step: Step, delay: Promise<void> | undefined): Promise<void> {
+    const stragglers = this.#stragglers?.untilNoneBefore(step);
+    const both = stragglers && Promise.all([stragglers, delay]).then(() => {});
+    return this.ledger.order.untilTurn(call, step, both ?? delay);
   }
 
   #place(call: StepCall): Placing {
