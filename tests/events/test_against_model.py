@@ -14,7 +14,9 @@ import pytest
 from tests.runs.test_against_model import SEEDS
 from tests.workflows import moves
 
-STEPS = 250
+LEAST_STEPS = 250
+# A trial goes on until it has an event that was published at each of these times of a wait.
+MOMENTS = {"before", "during", "after"}
 NAMES, KEYS, TENANTS = ("placed", "paid"), ("", "7"), (None, None, None, 1)
 JOB_TENANTS = {"for all": None, "for one": 1}
 
@@ -66,7 +68,7 @@ class Trial:
         self.choose = self.random.choice
         self.start, self.now, self.sent = servers[0].clock.now, 0, 0
         self.events, self.runs, self.paused, self.skips = [], {}, set(), Counter()
-        # When each event that a wait received was published, as against that wait.
+        # When the events that matter to each wait were published, as against that wait.
         self.seen = Counter()
         for name, tenant in JOB_TENANTS.items():
             self.api.upsert(name, on_event="placed", tenant_id=tenant)
@@ -74,6 +76,10 @@ class Trial:
     @property
     def api(self):
         return self.choose(self.servers).api
+
+    def of_topics(self, run):
+        topics = run.wait.events
+        return [e for e in self.events if (e.name, e.key) in topics and e.tenant == run.tenant]
 
     def first_for(self, run):
         wait = run.wait
@@ -84,10 +90,8 @@ class Trial:
         ]
         events = [
             each
-            for each in self.events
-            if (each.name, each.key) in wait.events
-            and each.tenant == run.tenant
-            and each is not run.started_by
+            for each in self.of_topics(run)
+            if each is not run.started_by
             and each.number > run.last.get((each.name, each.key), 0)
             and run.made_at - wait.look_back <= each.at < max(wait.deadline, wait.began + 1)
         ]
@@ -97,9 +101,10 @@ class Trial:
         run_id = self.api.enqueue(tenant_id=(tenant := self.choose(TENANTS)))
         self.runs[run_id] = Run(run_id, tenant, self.now)
 
-    def publish(self):
+    def publish(self, *name_key_and_tenant):
         self.sent += 1
-        event = Message(*map(self.choose, (NAMES, KEYS, TENANTS)), self.now, self.sent)
+        chosen = name_key_and_tenant or map(self.choose, (NAMES, KEYS, TENANTS))
+        event = Message(*chosen, self.now, self.sent)
         fields = {"name": event.name, "key": event.key, "tenant_id": event.tenant}
         fields |= {"event_id": str(event.number), "data_json": str(event.number)}
         reply = self.api.PublishEvent(**fields)
@@ -114,6 +119,13 @@ class Trial:
         if self.random.random() < 0.2:
             again = self.api.PublishEvent(**fields)
             assert (again.duplicate, again.run_ids) == (True, reply.run_ids)
+
+    def publish_too_late(self):
+        """A wait's deadline passes, and its event comes before the run has seen the timeout."""
+        waiting = [run for run in self.runs.values() if run.wait and not self.first_for(run)]
+        if run := min(waiting, key=lambda run: run.wait.deadline, default=None):
+            self.advance(max(1, run.wait.deadline + 1 - self.now))
+            self.publish(*self.choose(run.wait.events), run.tenant)
 
     def jobs_hearing(self, event):
         own = [job for job, tenant in JOB_TENANTS.items() if tenant in (None, event.tenant)]
@@ -142,8 +154,8 @@ class Trial:
             self.api.SignalRun(run_id=run.id, name=name, data_json=str(self.sent))
             run.signals.append(Message(name, None, None, self.now, self.sent))
 
-    def advance(self):
-        self.now += (seconds := self.choose([1, 1, 5]))
+    def advance(self, seconds=None):
+        self.now += (seconds := seconds or self.choose([1, 1, 5]))
         self.servers[0].advance(seconds)
 
     def reserve(self):
@@ -202,12 +214,15 @@ class Trial:
             run.last[first.name, first.key] = first.number
             first.received_by.add(run.id)
             self.seen["before" if fields else "during"] += 1
+        elif any(event.at > wait.deadline for event in self.of_topics(run)):
+            self.seen["after"] += 1
         if state != "WAITING":
             run.wait, run.is_asleep = None, False
 
     def step(self):
         weights = {self.act: 45, self.publish: 14, self.reserve: 10, self.advance: 8}
         weights |= {self.enqueue: 4, self.signal: 3, self.pause_or_resume: 4, self.backfill: 1}
+        weights[self.publish_too_late] = 2
         self.random.choices(list(weights), list(weights.values()))[0]()
 
     def compare(self):
@@ -228,7 +243,9 @@ def test_events_agree_with_the_model(server, start_server, seed, record_property
     db = server.settings.db
     others = [start_server(db, clock=server.clock)] if db.startswith("postgres") else []
     trial = Trial(seed, [server, *others])
-    for _ in range(STEPS):
+    for _ in range(LEAST_STEPS):
+        trial.step()
+    while trial.seen.keys() != MOMENTS:
         trial.step()
     trial.compare()
     for moment, count in trial.seen.items():

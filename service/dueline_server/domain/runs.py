@@ -358,7 +358,7 @@ class Run(NamedTuple):
 
     @property
     def is_given_up(self) -> bool:
-        """Whether it failed and a caller then cancelled it. One that was undoing would only undo."""
+        """Whether it was cancelled after it had failed, and a retry would do more than undo."""
         return self.phase == Phase.FAILED and self.cancel_cause is not None and not self.undo_goal
 
     @property

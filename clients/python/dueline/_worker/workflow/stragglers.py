@@ -1,7 +1,8 @@
 """Keeps the branches of an undoing try's replay in step with each other.
 
-A replay answers at once a call that first took a while. A handler that then fails, or has the winner
-of a race, would cancel branches that had got further the first time, before they reach their undos.
+A replay answers at once a call that first took a while. A handler that then fails, or has the
+winner of a race, would cancel branches that had got further the first time, before they reach
+their undos.
 """
 
 import threading
