@@ -1,73 +1,90 @@
 """Runs work through servers that are being killed, frozen and cut off, and checks the outcome."""
 
 import argparse
+import multiprocessing
 import shutil
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-from tests.chaos import checker, event_checker, workflow_checker
+from tests.chaos import checker, contention, event_checker, faults, trip_checker, workflow_checker
 from tests.chaos.storm import storm
 
 # PostgreSQL has more servers, and more ways to fail.
-_POSTGRES_SHARE = 0.7
+_SHARES = {"postgres": 0.6, "sqlite": 0.4}
 _VIOLATIONS_SHOWN = 5
 
 
 def _arguments():
     parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
-    parser.add_argument("--seed", type=int, default=1, help="fixes the runs and the faults")
-    parser.add_argument("--faults", type=int, default=200, help="over both databases")
-    parser.add_argument("--runs", type=int, default=100_000, help="at least; over both databases")
-    parser.add_argument(
-        "--break-fencing", action="store_true", help="patch the servers, to see the checker fail"
-    )
+    add = parser.add_argument
+    add("--seed", type=int, default=1, help="fixes the runs and the faults")
+    add("--faults", type=int, default=1_000, help="over both databases (default 1,000)")
+    add("--runs-per-fault", type=int, default=15, help="at least (default 15)")
+    add("--only", choices=faults.KINDS, help="the one database; by default, both at once")
+    add("--contention", type=int, default=60, metavar="SECONDS", help="before the first fault")
+    add("--break-fencing", action="store_true", help="patch the servers, to see the checker fail")
     arguments = parser.parse_args()
-    if arguments.faults < 0 or arguments.runs < 10:
-        parser.error("--faults must be at least 0, and --runs at least 10")
+    if min(arguments.faults, arguments.runs_per_fault) < 1 or arguments.contention < 0:
+        parser.error(
+            "--faults and --runs-per-fault must be at least 1, and --contention at least 0"
+        )
     return arguments
 
 
-def _print(verdict):
-    print("  " + ", ".join(f"{count:,} {name}" for name, count in verdict.figures().items()))
-    print("  " + ", ".join(f"{count} {name}" for name, count in sorted(verdict.faults.items())))
-    races = workflow_checker.races(verdict.workflows) | event_checker.timings(verdict.events)
-    print("  " + ", ".join(f"{count:,} {name}" for name, count in races.items()))
+def _counts(figures):
+    return ", ".join(f"{count:,} {name}" for name, count in figures.items())
+
+
+def _report(verdict, violations):
+    yield _counts(verdict.figures())
+    yield _counts(dict(sorted(verdict.faults.items())))
+    yield _counts(workflow_checker.races(verdict.workflows) | event_checker.timings(verdict.events))
+    yield _counts(trip_checker.cancels(verdict.trips))
     peaks = sorted(checker.peaks(verdict.evidence).items())
-    shown = (f"{name} {seen}/{most}" for name, (seen, most) in peaks if "worker" not in name)
-    print(f"  peaks: {', '.join(shown)}")
-    for rule, found in verdict.violations.items():
-        print(f"  {len(found):,} {rule}:", *found[:_VIOLATIONS_SHOWN], sep="\n    ")
+    shared = [(name, peak) for name, peak in peaks if not name.startswith(("worker", "line"))]
+    yield "peaks: " + ", ".join(f"{name} {seen}/{most}" for name, (seen, most) in shared)
+    yield f"longest call with the database up: {contention.longest_s(verdict.calls):.1f} s"
+    for rule, found in violations.items():
+        yield "\n    ".join([f"{len(found):,} {rule}:", *found[:_VIOLATIONS_SHOWN]])
+
+
+def _run(database, fault_count, arguments):
+    folder, started = Path(tempfile.mkdtemp(prefix="dueline-chaos-")), time.monotonic()
+    print(f"{database}, seed {arguments.seed}, logging to {folder}", flush=True)
+    verdict = storm(
+        database,
+        folder,
+        seed=arguments.seed,
+        fault_count=fault_count,
+        run_count=fault_count * arguments.runs_per_fault,
+        contention_s=arguments.contention,
+        server_module="tests.chaos.unfenced" if arguments.break_fencing else "dueline_cli",
+    )
+    violations = verdict.violations()
+    outcome = "FAILED, logs kept" if violations else "passed"
+    heading = f"{database} {outcome}, in {time.monotonic() - started:.0f} s"
+    print("\n  ".join([heading, *_report(verdict, violations)]), flush=True)
+    if violations:
+        sys.exit(1)
+    shutil.rmtree(folder)
 
 
 def main():
     arguments = _arguments()
-    faults, runs = (round(n * _POSTGRES_SHARE) for n in (arguments.faults, arguments.runs))
-    shares = {
-        "postgres": (faults, runs),
-        "sqlite": (arguments.faults - faults, arguments.runs - runs),
-    }
-    failed = False
-    for database, (fault_count, run_count) in shares.items():
-        folder, started = Path(tempfile.mkdtemp(prefix="dueline-chaos-")), time.monotonic()
-        print(f"{database}, seed {arguments.seed}, logging to {folder}", flush=True)
-        verdict = storm(
-            database,
-            folder,
-            seed=arguments.seed,
-            fault_count=fault_count,
-            run_count=run_count,
-            server_module="tests.chaos.unfenced" if arguments.break_fencing else "dueline_cli",
-        )
-        _print(verdict)
-        outcome = "FAILED, logs kept" if verdict.violations else "passed"
-        print(f"  {outcome}, in {time.monotonic() - started:.0f} s", flush=True)
-        if verdict.violations:
-            failed = True
-        else:
-            shutil.rmtree(folder)
-    return int(failed)
+    shares = {arguments.only: 1} if arguments.only else _SHARES
+    # Nothing has started a thread or a connection yet, so it is safe to fork.
+    new_process = multiprocessing.get_context("fork").Process
+    storms = [
+        new_process(target=_run, args=[database, round(share * arguments.faults), arguments])
+        for database, share in shares.items()
+    ]
+    for each in storms:
+        each.start()
+    for each in storms:
+        each.join()
+    return int(any(each.exitcode for each in storms))
 
 
 if __name__ == "__main__":

@@ -14,6 +14,12 @@ from dueline.v1 import job_pb2, status_pb2
 from tests.chaos import workload
 
 _SECOND_US = 1_000_000
+# By the first word of a worker's name, how many runs it may be working on.
+_CAPACITIES = {
+    "stream": workload.CAPACITY,
+    "sdk": workload.SDK_CAPACITY,
+    "batch": workload.BATCH_SIZE * workload.BATCHES_AT_ONCE,
+}
 
 
 @dataclass
@@ -23,12 +29,18 @@ class Evidence:
     took: list
     finished: list
     answered: list
+    batched: list
     # Read back, once all is quiet: JobStatus by id, and by job name its ticks and its skips.
     runs: dict
     ticks: dict
     skips: dict
-    # For each pause of the tenant, by the database's clock: (when it had been set, when it ended).
+    # Each Pause that was acknowledged.
     pauses: list
+
+    @classmethod
+    def of(cls, journaled, *rest):
+        names = ("enqueued", "took", "finished", "answered", "batched")
+        return cls(*(journaled.get(name, []) for name in names), *rest)
 
     @cached_property
     def grants(self):
@@ -44,11 +56,16 @@ class Evidence:
     def recorded(self):
         """The tries that a worker's result ended, by its lease token."""
         return {
-            ended.info: ended
+            _token_in(ended): ended
             for run in self.runs.values()
             for ended in run.run_info
-            if ended.info in self.grants
+            if _token_in(ended) in self.grants
         }
+
+
+def _token_in(ended):
+    """A batch task's result is JSON."""
+    return ended.info.strip('"')
 
 
 def lost_runs(evidence):
@@ -58,7 +75,7 @@ def lost_runs(evidence):
             yield f"{item['id']} was acknowledged, and is gone"
         elif run.state != status_pb2.JOB_STATE_SUCCEEDED:
             yield f"{run.id} was acknowledged, and is {status_pb2.JobState.Name(run.state)}"
-        elif evidence.grants.get(run.run_info[-1].info, {}).get("id") != run.id:
+        elif evidence.grants.get(_token_in(run.run_info[-1]), {}).get("id") != run.id:
             yield f"{run.id} succeeded, but no worker did it"
 
 
@@ -156,10 +173,28 @@ def runs_out_of_order(evidence):
 
 
 def leases_under_a_pause(evidence):
-    for grant in evidence.took:
-        is_under_one = any(start < grant["reserved_at"] < end for start, end in evidence.pauses)
-        if is_under_one and grant["tenant_id"] == workload.PAUSED_TENANT:
-            yield f"{grant['id']} was leased while its tenant was paused"
+    by_target = defaultdict(list)
+    for pause in evidence.pauses:
+        by_target[pause.field, pause.value].append(pause)
+    for (field, value), pauses in by_target.items():
+        for grant in (grant for grant in evidence.took if grant[field] == value):
+            if any(pause.start < grant["reserved_at"] < pause.end for pause in pauses):
+                yield f"{grant['id']} was leased while the {field} {value} was paused"
+
+
+def deadlocked_runs(evidence):
+    """Once the faults and the pauses are over, every run under a key must get its turn."""
+    done = {evidence.grants[item["token"]]["id"] for item in evidence.finished}
+    for item in evidence.enqueued:
+        if item.keys() & {"key", "line", "costs"} and item["id"] not in done:
+            yield f"{item['id']} is under a key, and no worker ever finished it"
+
+
+def wrong_batches(evidence):
+    for batch in evidence.batched:
+        tenants = batch["tenants"]
+        if len(tenants) > workload.BATCH_SIZE or len(set(tenants)) > 1:
+            yield f"{batch['by']} got one batch of runs of the tenants {tenants}"
 
 
 def peaks(evidence):
@@ -174,10 +209,10 @@ def peaks(evidence):
     for token in evidence.recorded:
         grant = evidence.grants[token]
         limits = []
-        if grant["queue"] != workload.STALE_QUEUE:
-            is_sdk = grant["by"].startswith("sdk_worker")
-            capacity = workload.SDK_CAPACITY if is_sdk else workload.CAPACITY
+        if capacity := _CAPACITIES.get(grant["by"].partition("_")[0]):
             limits.append((f"worker {grant['by']}", capacity))
+        if grant["line"]:
+            limits.append((f"line {grant['line']}", 1))
         if grant["key"]:
             limits.append((f"key {grant['key']}", workload.KEY_LIMIT))
         if grant["job_name"]:
@@ -228,11 +263,8 @@ RULES = [
     lost_or_stale_edits,
     runs_out_of_order,
     leases_under_a_pause,
+    deadlocked_runs,
+    wrong_batches,
     exceeded_limits,
     wrongly_sent_ahead,
 ]
-
-
-def violations(evidence):
-    """By the name of the rule; empty if all is well."""
-    return {rule.__name__: found for rule in RULES if (found := list(rule(evidence)))}

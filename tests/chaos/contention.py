@@ -4,6 +4,7 @@ import random
 import threading
 import time
 import uuid
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -12,10 +13,14 @@ import grpc
 from dueline.v1.service_pb2 import EnqueueRequest, ReportResultRequest, ReserveRunRequest
 from tests.support.calls import Api, result
 
-QUEUE = "contended"
+# Runs on the second have no key, and so should not notice the others.
+QUEUES = QUEUE, UNRELATED_QUEUE = "contended", "unrelated"
 KEYS = 10
 LONGEST_CALL_S = 10
-_STEADY_PER_S, _SURGE_PER_S = 15, 250
+# Of each hundred calls, this many reserve runs, and as many enqueue an unrelated one.
+_OTHER_PERCENT = 8
+# A surge so has 250 keyed enqueues a second.
+_STEADY_PER_S, _SURGE_PER_S = 15, 300
 # Well past the longest that a fault keeps a server from answering, and the limit after that.
 _TIMEOUT_S = 45
 
@@ -25,6 +30,16 @@ class Call(NamedTuple):
     server: str
     began_at: float
     ended_at: float
+
+
+@dataclass
+class Evidence:
+    timed: list
+    # By server, the spans in which it or its database was made to be away. They may overlap.
+    absences: dict
+    acknowledged_ids: set
+    stored_ids: set
+    longest_call_s: float = LONGEST_CALL_S
 
 
 class Contention:
@@ -48,9 +63,12 @@ class Contention:
         while not self._stopping.wait(max(0, due_at - time.monotonic())):
             due_at += 1 / (_SURGE_PER_S if due_at < self._surge_until else _STEADY_PER_S)
             server = self._chance.choice(list(self._apis))
-            if self._chance.random() < 0.1:
-                worker = {"queues": [QUEUE], "capacity": 2 * KEYS, "lease_ms": 2_000}
+            if (draw := self._chance.randrange(100)) < _OTHER_PERCENT:
+                worker = {"queues": QUEUES, "capacity": 3 * KEYS, "lease_ms": 2_000}
                 self._call(server, "ReserveRun", ReserveRunRequest(worker=worker))
+            elif draw < 2 * _OTHER_PERCENT:
+                run = {"job_type": "unrelated", "queue": UNRELATED_QUEUE}
+                self._call(server, "Enqueue", EnqueueRequest(runs=[run]))
             else:
                 self._call(server, "Enqueue", EnqueueRequest(runs=self._items()))
 
@@ -89,6 +107,10 @@ class Contention:
         while self._unanswered:
             time.sleep(0.02)
 
+    def evidence(self, absences, runs, longest_call_s):
+        stored_ids = {run.id for run in runs}
+        return Evidence(self.calls, absences, self.acknowledged, stored_ids, longest_call_s)
+
     def close(self):
         self._stopping.set()
         self._thread.join()
@@ -96,21 +118,32 @@ class Contention:
             api.close()
 
 
-def slow_calls(calls, absences, longest_s=LONGEST_CALL_S):
-    """`absences` has, by server, the spans in which it or its database was made to be away."""
-    for call in calls:
-        away_s = sum(
-            max(0, min(until, call.ended_at) - max(since, call.began_at))
-            for since, until in absences[call.server]
-        )
-        if (took_s := call.ended_at - call.began_at - away_s) > longest_s:
+def _seconds_while_up(call, absences):
+    total, reached = 0, call.began_at
+    for since, until in sorted(absences[call.server]):
+        if since < call.ended_at and until > reached:
+            total, reached = total + max(0, since - reached), until
+    return total + max(0, call.ended_at - reached)
+
+
+def longest_s(evidence):
+    longest = 0
+    for call in evidence.timed:
+        if call.ended_at - call.began_at > longest:
+            longest = max(longest, _seconds_while_up(call, evidence.absences))
+    return longest
+
+
+def slow_calls(evidence):
+    most_s = evidence.longest_call_s
+    for call in (call for call in evidence.timed if call.ended_at - call.began_at > most_s):
+        if (took_s := _seconds_while_up(call, evidence.absences)) > most_s:
             yield f"{call.method} took {took_s:.1f} s on {call.server}, with the database up"
 
 
-def violations(contention, absences, stored_ids, longest_call_s):
-    lost = [f"{i} was acknowledged, and is gone" for i in contention.acknowledged - stored_ids]
-    found = {
-        "slow_calls": list(slow_calls(contention.calls, absences, longest_call_s)),
-        "lost_keyed_runs": lost,
-    }
-    return {rule: lines for rule, lines in found.items() if lines}
+def lost_keyed_runs(evidence):
+    for run_id in evidence.acknowledged_ids - evidence.stored_ids:
+        yield f"{run_id} was acknowledged, and is gone"
+
+
+RULES = [slow_calls, lost_keyed_runs]

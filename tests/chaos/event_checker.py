@@ -4,7 +4,7 @@ import json
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from tests.chaos.workflows import LISTENING_JOBS
+from tests.chaos.workflows import EVENTS, LISTENING_JOBS
 
 # An event this close to the start of its wait has raced it.
 _RACE_S = 0.02
@@ -23,9 +23,11 @@ class Evidence:
     skips: dict
 
     @classmethod
-    def of(cls, journaled, stored, runs, skips):
+    def of(cls, journaled, runs, client):
         names = ("event published", "event received", "event wait began")
         own_runs = [run for run in runs if run.job_name in LISTENING_JOBS]
+        stored = list(client.list_events(page_size=1_000))
+        skips = {name: list(client.list_skips(name)) for name in LISTENING_JOBS}
         return cls(*(journaled.get(name, []) for name in names), stored, own_runs, skips)
 
 
@@ -33,7 +35,7 @@ def lost_or_doubled_events(evidence):
     stored = Counter(
         (event.key, json.loads(event.data_json)["number"]) for event in evidence.stored
     )
-    published = Counter((item["id"], item["number"]) for item in evidence.published)
+    published = Counter({(item["id"], item["number"]) for item in evidence.published})
     for key, number in stored.keys() | published.keys():
         if (times := stored[key, number]) != published[key, number]:
             yield f"event {number} of {key} is stored {times} times"
@@ -74,18 +76,14 @@ def doubled_or_missing_event_ticks(evidence):
 RULES = [lost_or_doubled_events, missed_or_reordered_events, doubled_or_missing_event_ticks]
 
 
-def violations(evidence):
-    return {rule.__name__: found for rule in RULES if (found := list(rule(evidence)))}
-
-
 def timings(evidence):
-    """How many events came before their wait began, raced it, and found it waiting."""
+    """How many events came before their wait began, raced it, found it waiting, and were late."""
     began = {(item["id"], item["wait"]): item["at"] for item in evidence.wait_began}
-    leads = [
-        began.get((item["id"], item["number"]), 0) - item["began_at"] for item in evidence.published
-    ]
+    timely = [item for item in evidence.published if item["number"] < EVENTS]
+    leads = [began.get((item["id"], item["number"]), 0) - item["began_at"] for item in timely]
     return {
         "events before their wait": sum(lead >= _RACE_S for lead in leads),
         "events that raced their wait": sum(abs(lead) < _RACE_S for lead in leads),
-        "events after their wait began": sum(lead <= -_RACE_S for lead in leads),
+        "events during their wait": sum(lead <= -_RACE_S for lead in leads),
+        "events after a wait had timed out": len(evidence.published) - len(timely),
     }

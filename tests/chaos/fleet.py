@@ -1,22 +1,20 @@
-"""The processes of one chaos run, each started again when it ends."""
+"""The processes of one chaos run, and the wires between them."""
 
-import signal
 import subprocess
 import sys
-import threading
 import time
 from collections import defaultdict
 from contextlib import ExitStack, closing, contextmanager
 
+from tests.chaos import journal
 from tests.chaos.contention import Contention
+from tests.chaos.processes import Supervised
 from tests.support.link import Link
 from tests.support.pgbouncer import pooler_process
 from tests.support.postgres import Cluster, Standby
 from tests.support.relay import Relay
 from tests.support.tools import ROOT
 
-# Nothing is timed: this only turns a hang into a failure.
-PATIENCE_S = 90
 # Fewer than a server has connections, so that transactions change hands.
 _POOL_SIZE = 5
 
@@ -29,62 +27,6 @@ def _spawn(arguments, log_path, **options):
         )
 
 
-@contextmanager
-def frozen(process):
-    process.send_signal(signal.SIGSTOP)
-    yield
-    process.send_signal(signal.SIGCONT)
-
-
-class Supervised:
-    """It is up from the first line that it prints."""
-
-    def __init__(self, name, arguments, folder, relay=None):
-        self.name, self.relay, self.log_path = name, relay, folder / f"{name}.log"
-        self.unprovoked_exits = []
-        self._arguments = arguments
-        self._is_up, self._spawning = threading.Event(), threading.Lock()
-        self._process, self._expected_exit, self._closed = None, None, False
-        self._thread = threading.Thread(target=self._keep_running, daemon=True)
-        self._thread.start()
-
-    def _keep_running(self):
-        while True:
-            with self._spawning:
-                if self._closed:
-                    return
-                self._process, self._expected_exit = _spawn(self._arguments, self.log_path), None
-            with self._process as process:
-                # A server that starts while the database is down says nothing here, and exits.
-                if greeting := process.stdout.readline():
-                    if self.relay:
-                        self.relay.target_port = int(greeting.split(",")[0].rpartition(":")[2])
-                    self._is_up.set()
-            self._is_up.clear()
-            if self.relay:
-                self.relay.target_port = None
-            if greeting and process.returncode != self._expected_exit and not self._closed:
-                self.unprovoked_exits.append(process.returncode)
-
-    def wait_until_up(self):
-        assert self._is_up.wait(PATIENCE_S), self.log_path.read_text()[-2_000:]
-
-    def end(self, signum):
-        self._is_up.clear()
-        self._expected_exit = 0 if signum == signal.SIGTERM else -signum
-        self._process.send_signal(signum)
-
-    def frozen(self):
-        return frozen(self._process)
-
-    def close(self):
-        with self._spawning:
-            self._closed = True
-            if self._process:
-                self._process.kill()
-        self._thread.join()
-
-
 class Fleet(ExitStack):
     """Clients reach each server through a relay, and each server reaches PostgreSQL by a link.
 
@@ -94,7 +36,9 @@ class Fleet(ExitStack):
     def __init__(self, database, folder, server_module):
         super().__init__()
         self.folder, self.cluster = folder, None
-        self.servers, self.links, self.workers, self.producers = [], [], [], []
+        self.servers, self.links, self.workers = [], [], []
+        # By name.
+        self.producers = {}
         self.supervised, self.complaints = [], []
         self.pooler = self.pooler_link = self._sql_link = self.contention = None
         # By a server's name, the spans of time in which it cannot be expected to answer.
@@ -119,7 +63,9 @@ class Fleet(ExitStack):
             server.wait_until_up()
 
     def start_clients(self, seed):
-        for number, kind in enumerate(["stream_worker", "sdk_worker", "stream_worker"]):
+        for number, kind in enumerate(
+            ["stream_worker", "sdk_worker", "stream_worker", "batch_worker"]
+        ):
             name = f"{kind}{number}"
             self.workers.append(self._supervise(name, self._client(kind, name, number)))
         for number in range(2):
@@ -133,13 +79,24 @@ class Fleet(ExitStack):
         for command in commands:
             log_path = self.folder / f"{command[2]}.log"
             producer = _spawn([*command, seed], log_path, stdin=subprocess.PIPE)
-            self.producers.append(self.enter_context(producer))
+            self.producers[command[2]] = self.enter_context(producer)
             self.callback(producer.kill)
-        for producer in self.producers:
+        for producer in self.producers.values():
             producer.stdout.readline()
         for process in self.supervised:
             process.wait_until_up()
         self.contention = self.enter_context(closing(Contention(self.servers, seed)))
+
+    @property
+    def pooled_server(self):
+        return self.servers[-1]
+
+    def link_of(self, server):
+        return self.links[self.servers.index(server)]
+
+    def logged_bytes(self, names):
+        """It grows whenever one of these clients has done something."""
+        return sum(journal.path_of(self.folder, name).stat().st_size for name in names)
 
     @contextmanager
     def absent(self, *servers):

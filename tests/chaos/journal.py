@@ -6,21 +6,29 @@ import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from tests.chaos.workload import details_of
+
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+# It begins each line, as in a JSON text sequence, so a line that was cut short spoils no other.
+_SEPARATOR = b"\x1e"
+
+
+def path_of(folder, name):
+    return Path(folder, f"{name}.journal")
 
 
 class Journal:
-    """One file for each life of a process, unbuffered, so SIGKILL loses nothing."""
+    """Every life of a process appends to one file, unbuffered, so SIGKILL loses nothing."""
 
     def __init__(self, folder, name):
         self.name = f"{name}-{time.monotonic_ns()}"
-        self._file = os.open(Path(folder, f"{self.name}.jsonl"), os.O_CREAT | os.O_WRONLY, 0o644)
+        self._file = os.open(path_of(folder, name), os.O_CREAT | os.O_WRONLY | os.O_APPEND, 0o644)
 
     def write(self, event, items):
         # The monotonic clock is the host's, so the times of all journals compare.
         line = {"event": event, "by": self.name, "at": time.monotonic(), "items": list(items)}
         if line["items"]:
-            os.write(self._file, json.dumps(line).encode() + b"\n")
+            os.write(self._file, _SEPARATOR + json.dumps(line).encode() + b"\n")
 
     def took(self, runs):
         """Takes generated messages or the SDK's payloads."""
@@ -40,6 +48,7 @@ class Journal:
 
 
 def _grant(run):
+    details = details_of(json.loads(run.data))
     return {
         "id": run.id,
         "token": run.lease_token,
@@ -49,10 +58,9 @@ def _grant(run):
         "queue": run.queue,
         "job_name": run.job_name,
         "tick": _microseconds(run.scheduled_for) if run.job_name else None,
-        "key": json.loads(run.data).get("key"),
+        "job_type": run.job_type,
         "tenant_id": run.tenant_id,
-        **{name: json.loads(run.data).get(name) for name in ("line", "number", "costs")},
-        "serial": json.loads(run.data).get("serial"),
+        **{name: details.get(name) for name in ("key", "line", "number", "costs", "serial")},
     }
 
 
@@ -65,9 +73,10 @@ def _microseconds(moment):
 def read_all(folder):
     """Maps each event to its items, with the writer and the time added."""
     events = {}
-    for path in Path(folder).glob("*.jsonl"):
-        # What follows the last newline was cut short by a kill, and never acted on.
-        for line in map(json.loads, path.read_bytes().split(b"\n")[:-1]):
+    for path in Path(folder).glob("*.journal"):
+        # A line with no end was cut short by a kill, and never acted on.
+        whole = (text for text in path.read_bytes().split(_SEPARATOR) if text.endswith(b"\n"))
+        for line in map(json.loads, whole):
             stamp = {"by": line["by"], "at": line["at"]}
             events.setdefault(line["event"], []).extend(item | stamp for item in line["items"])
     return events

@@ -5,29 +5,20 @@ import random
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
-from dueline import Client, DeadlineExceededError, UnavailableError
+from dueline import Client
 from tests.chaos import trips, workflows
 from tests.chaos.journal import Journal
-from tests.chaos.workload import new_runs
+from tests.chaos.workload import details_of, new_runs, until_acknowledged
 
 _BATCH_SIZES = (1, 10, 50, 200)
-_WORKFLOWS_AT_ONCE = 16
+_WORKFLOWS_AT_ONCE = 64
 
 
-def until_acknowledged(call, *arguments, **keywords):
-    while True:
-        try:
-            return call(*arguments, **keywords)
-        except (UnavailableError, DeadlineExceededError):
-            continue
-
-
-def drive_workflow(client, journal, runs):
+def drive_workflow(client, journal, folder, runs):
     ids = [handle.id for handle in until_acknowledged(client.enqueue_many, runs)]
     journal.write("began", [{"ids": ids}])
-    publish(client, journal, ids[0], 0)
+    workflows.publish(client, journal, ids[0], 0)
     for number in range(workflows.SIGNALS):
         # The flow begins its waits on the same beats.
         time.sleep(workflows.until_beat_s())
@@ -35,17 +26,11 @@ def drive_workflow(client, journal, runs):
         until_acknowledged(client.signal, ids[0], "go", data, signal_id=data)
         journal.write("signal sent", [{"id": ids[0], "data": data, "began_at": began_at}])
     for number in range(1, workflows.EVENTS):
-        for _ in range(2 * number):
+        # The flow is about to begin this wait, on the next beat. The later event lets it begin.
+        workflows.await_mark(folder, f"{ids[0]}.{number}")
+        for _ in range(number):
             time.sleep(workflows.until_beat_s())
-        publish(client, journal, ids[0], number)
-
-
-def publish(client, journal, flow_id, number):
-    data, began_at = {"flow": flow_id, "number": number}, time.monotonic()
-    until_acknowledged(
-        client.publish, workflows.EVENT_NAME, data, key=flow_id, event_id=str(number)
-    )
-    journal.write("event published", [{"id": flow_id, "number": number, "began_at": began_at}])
+        workflows.publish(client, journal, ids[0], number)
 
 
 def main(folder, name, addresses, seed):
@@ -58,13 +43,14 @@ def main(folder, name, addresses, seed):
             order = itertools.islice(supply, int(line))
             while batch := list(itertools.islice(order, chance.choice(_BATCH_SIZES))):
                 pairs = zip(until_acknowledged(client.enqueue_many, batch), batch, strict=True)
-                journal.write("enqueued", ({"id": handle.id, **run.data} for handle, run in pairs))
+                items = ({"id": handle.id, **details_of(run.data)} for handle, run in pairs)
+                journal.write("enqueued", items)
                 added += len(batch)
                 while len(driven) * workflows.RUNS_PER_WORKFLOW < added:
                     runs = workflows.new_workflow(workflow_ids)
-                    driven.append(drivers.submit(drive_workflow, client, journal, runs))
-                    trip = partial(trips.drive, client, journal, until_acknowledged)
-                    travelled.append(drivers.submit(trip, workflow_ids.random()))
+                    driven.append(drivers.submit(drive_workflow, client, journal, folder, runs))
+                    trip = len(travelled), workflow_ids.random()
+                    travelled.append(drivers.submit(trips.drive, client, journal, *trip))
         for workflow in driven + travelled:
             workflow.result()
 

@@ -12,9 +12,9 @@ import psycopg
 
 from dueline import Client
 from dueline.sql import enqueue
-from tests.chaos.fleet import PATIENCE_S
 from tests.chaos.journal import Journal
-from tests.chaos.workload import new_runs
+from tests.chaos.processes import PATIENCE_S
+from tests.chaos.workload import details_of, new_runs
 
 _BATCH_SIZES = (1, 10, 50)
 _ROLLED_BACK_SHARE = 0.3
@@ -27,7 +27,7 @@ def enqueue_until_acknowledged(url, runs, rolled_back):
                 for run in rolled_back:
                     enqueue(connection, run)
                 connection.rollback()
-                return [{"id": enqueue(connection, run), **run.data} for run in runs]
+                return [{"id": enqueue(connection, run), **details_of(run.data)} for run in runs]
         except (psycopg.OperationalError, psycopg.errors.ReadOnlySqlTransaction):
             # The commit may have been made. The runs' own ids make it safe to repeat.
             time.sleep(0.05)

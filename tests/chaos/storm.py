@@ -14,15 +14,21 @@ from tests.chaos import (
     event_checker,
     faults,
     journal,
+    trip_checker,
     trips,
     workflow_checker,
     workflows,
     workload,
 )
-from tests.chaos.fleet import PATIENCE_S, Fleet
+from tests.chaos.fleet import Fleet
+from tests.chaos.pauses import pausing
+from tests.chaos.processes import PATIENCE_S
+from tests.chaos.striker import Striker
 
 _SECOND_US = 1_000_000
+_LUMP_CHANCE = 0.15
 _ANY_IN_INBOX = "SELECT 1 FROM dueline.inbox LIMIT 1"
+_QUEUES_JUDGED_APART = (trips.QUEUE, workflows.QUEUE, *contention.QUEUES)
 
 
 class Stalled(Exception):
@@ -32,18 +38,34 @@ class Stalled(Exception):
 @dataclass
 class Verdict:
     faults: Counter
+    overlapping_faults: int
     evidence: checker.Evidence
     workflows: workflow_checker.Evidence
-    timed_calls: list
     events: event_checker.Evidence
-    undos: int
-    violations: dict
+    trips: trip_checker.Evidence
+    calls: contention.Evidence
+    problems: list
+
+    def violations(self):
+        """By the name of the rule; empty if all is well."""
+        judged = [
+            (checker, self.evidence),
+            (workflow_checker, self.workflows),
+            (event_checker, self.events),
+            (trip_checker, self.trips),
+            (contention, self.calls),
+        ]
+        found = {rule.__name__: list(rule(of)) for rules, of in judged for rule in rules.RULES}
+        return {
+            name: lines for name, lines in (found | {"problems": self.problems}).items() if lines
+        }
 
     def figures(self):
         evidence = self.evidence
         tries = Counter(ended.outcome for run in evidence.runs.values() for ended in run.run_info)
         return {
             "faults": self.faults.total(),
+            "faults begun during another": self.overlapping_faults,
             "acknowledged runs": len(evidence.enqueued),
             "accepted results": sum(ack["accepted"] for ack in evidence.answered),
             "stale results refused": sum(not ack["accepted"] for ack in evidence.answered),
@@ -51,12 +73,14 @@ class Verdict:
             "debounced calls": sum("debounce" in item for item in evidence.enqueued),
             "ordered tries": sum(bool(grant["line"]) for grant in evidence.took),
             "tries under a key's rate": sum(bool(grant["costs"]) for grant in evidence.took),
+            "pauses": len(evidence.pauses),
+            "batches": len(evidence.batched),
             "tries sent ahead": len(evidence.sent_ahead),
             "workflows": len(self.workflows.began),
             "signals": len(self.workflows.signal_sent),
-            "undone steps": self.undos,
-            "timed calls": len(self.timed_calls),
-            "events": len(self.events.published),
+            "undone steps": sum(map(len, self.trips.undone.values())),
+            "timed calls": len(self.calls.timed),
+            "events": len(self.events.stored),
             "ticks": sum(map(len, evidence.ticks.values())),
         }
 
@@ -68,10 +92,11 @@ def storm(
     seed,
     fault_count,
     run_count,
+    contention_s=0,
     server_module="dueline_cli",
     longest_call_s=contention.LONGEST_CALL_S,
 ):
-    """The seed fixes the runs and the faults, but not how they interleave."""
+    """The seed fixes the runs and the faults, but not their victims or how they interleave."""
     chance = random.Random(f"{seed} {database}")
     planned = faults.plan(database, fault_count, chance)
     with Fleet(database, folder, server_module) as fleet:
@@ -80,54 +105,35 @@ def storm(
         fleet.start_clients(seed)
         first_ticks = _set_up(client)
         share = -(-run_count // ((len(planned) + 1) * len(fleet.producers)))
-        pauses = []
-        for number, fault in enumerate(planned):
-            _order_runs(fleet, share)
-            (client.resume_job if number % 2 else client.pause_job)(workflows.LISTENING_JOBS[-1])
-            if number % 3 == 0:
-                pauses.append(_pause_tenant(client))
-            time.sleep(chance.uniform(0, 0.1))
-            fault(fleet, chance)
-        _order_runs(fleet, share)
-        for process in fleet.supervised:
-            process.wait_until_up()
-        fleet.contention.finish()
-        _finish_producing(fleet)
-        ticks = {name: _pause(client, name, first) for name, first in first_ticks.items()}
-        # What is left unfinished is for the checker to name.
-        with suppress(Stalled):
-            if fleet.cluster:
-                _wait("admitting", lambda: not fleet.cluster.execute(_ANY_IN_INBOX), every_s=0.3)
-            _drain(client)
-        runs = {run.id: run for run in client.list_runs(page_size=1_000)}
+        with pausing(client) as pauses, Striker(fleet, planned, chance) as striker:
+            if contention_s and fleet.cluster:
+                _order_runs(fleet, share)
+                faults.contend_at_length(fleet, contention_s, chance)
+            due = 0
+            while striker.has_more():
+                due += share
+                # Most runs come in lumps, which press the limits.
+                count = due if chance.random() < _LUMP_CHANCE else 1
+                _order_runs(fleet, count)
+                due -= count
+                _wait("striking", striker.strike)
+        _order_runs(fleet, due + share)
+        ticks = _come_to_rest(fleet, client, first_ticks)
+
+        logged = journal.read_all(folder)
+        runs = list(client.list_runs(page_size=1_000))
+        plain = {run.id: run for run in runs if run.queue not in _QUEUES_JUDGED_APART}
         skips = {name: list(client.list_skips(name)) for name in ticks}
-        trip_steps = trips.stored_steps(client, runs)
-        stored_events = list(client.list_events(page_size=1_000))
-        event_skips = {name: list(client.list_skips(name)) for name in workflows.LISTENING_JOBS}
-    events = journal.read_all(folder)
-    published = event_checker.Evidence.of(events, stored_events, runs.values(), event_skips)
-    of_trips = {run_id: runs.pop(run_id) for run_id in trip_steps}
-    of_workflows = {i: runs.pop(i) for i, run in list(runs.items()) if run.queue == workflows.QUEUE}
-    contended = {runs.pop(i).id for i, run in list(runs.items()) if run.queue == contention.QUEUE}
-    flows = workflow_checker.Evidence.of(events, of_workflows)
-    logged = (events.get(event, []) for event in ("enqueued", "took", "finished", "answered"))
-    evidence = checker.Evidence(*logged, runs, ticks, skips, pauses)
-    violations = checker.violations(evidence) | workflow_checker.violations(flows)
-    violations |= contention.violations(fleet.contention, fleet.absences, contended, longest_call_s)
-    violations |= trips.violations(events, of_trips, trip_steps)
-    violations |= event_checker.violations(published)
-    if problems := list(fleet.problems()):
-        violations["problems"] = problems
-    counts = Counter(fault.__name__ for fault in planned)
-    return Verdict(
-        counts,
-        evidence,
-        flows,
-        fleet.contention.calls,
-        published,
-        trips.count_undos(trip_steps),
-        violations,
-    )
+        return Verdict(
+            striker.struck,
+            striker.overlapping,
+            checker.Evidence.of(logged, plain, ticks, skips, pauses),
+            workflow_checker.Evidence.of(logged, runs),
+            event_checker.Evidence.of(logged, runs, client),
+            trip_checker.Evidence.of(logged, runs, client),
+            fleet.contention.evidence(fleet.absences, runs, longest_call_s),
+            list(fleet.problems()),
+        )
 
 
 def _set_up(client):
@@ -140,46 +146,50 @@ def _set_up(client):
     return {job.job_name: job.next_run_at.ToMicroseconds() for job in jobs}
 
 
-def _pause(client, name, first_tick):
-    """Returns the ticks that the job must account for."""
-    return range(first_tick, client.pause_job(name).updated_at.ToMicroseconds() + 1, _SECOND_US)
-
-
-def _pause_tenant(client):
-    """Returns a span that lies wholly within the pause, which outlasts the start of a fault."""
-    pause = client.pause(tenant_id=workload.PAUSED_TENANT, for_ms=700)
-    # The database is on this host, and so has this clock.
-    return time.time_ns() // 1_000, pause.until_at.ToMicroseconds()
-
-
-def _logged_bytes(fleet, pattern):
-    return sum(path.stat().st_size for path in fleet.folder.glob(f"{pattern}.jsonl"))
-
-
 def _order_runs(fleet, share):
     """Returns once runs are being both added and done, so that the next fault meets them."""
-    added = _logged_bytes(fleet, "producer*")
-    for producer in fleet.producers:
+    added = fleet.logged_bytes(fleet.producers)
+    for producer in fleet.producers.values():
         print(share, file=producer.stdin, flush=True)
-    _wait("enqueuing", lambda: _logged_bytes(fleet, "producer*") > added)
-    done = _logged_bytes(fleet, "*worker*")
-    _wait("working", lambda: _logged_bytes(fleet, "*worker*") > done)
+    _wait("enqueuing", lambda: fleet.logged_bytes(fleet.producers) > added)
+    workers = [worker.name for worker in fleet.workers]
+    done = fleet.logged_bytes(workers)
+    _wait("working", lambda: fleet.logged_bytes(workers) > done)
+
+
+def _come_to_rest(fleet, client, first_ticks):
+    """Lets all work finish. Returns by job name the ticks that it must account for."""
+    for process in fleet.supervised:
+        process.wait_until_up()
+    fleet.contention.finish()
+    _finish_producing(fleet)
+    ticks = {
+        name: range(first, client.pause_job(name).updated_at.ToMicroseconds() + 1, _SECOND_US)
+        for name, first in first_ticks.items()
+    }
+    # What is left unfinished is for the checker to name.
+    with suppress(Stalled):
+        if fleet.cluster:
+            _wait("admitting", lambda: not fleet.cluster.execute(_ANY_IN_INBOX), every_s=0.3)
+        _drain(client)
+    return ticks
 
 
 def _finish_producing(fleet):
-    for producer in fleet.producers:
+    producers = fleet.producers.values()
+    for producer in producers:
         producer.stdin.close()
     _wait(
         "enqueuing",
-        lambda: all(producer.poll() is not None for producer in fleet.producers),
-        progress=lambda: _logged_bytes(fleet, "producer*"),
+        lambda: all(producer.poll() is not None for producer in producers),
+        progress=lambda: fleet.logged_bytes(fleet.producers),
     )
-    assert not any(p.returncode for p in fleet.producers), f"a producer failed; see {fleet.folder}"
+    assert not any(p.returncode for p in producers), f"a producer failed; see {fleet.folder}"
 
 
 def _drain(client):
     def unfinished():
-        queues = (queue for queue in client.list_queues() if queue.name != contention.QUEUE)
+        queues = (queue for queue in client.list_queues() if queue.name not in contention.QUEUES)
         return sum(queue.pending + queue.running for queue in queues)
 
     _wait("draining", lambda: not unfinished(), progress=unfinished, every_s=0.3)

@@ -6,32 +6,50 @@ import pytest
 
 from dueline.v1.job_pb2 import Skip
 from dueline.v1.status_pb2 import JobStatus
-from tests.chaos import checker, contention, event_checker, workflow_checker
+from tests.chaos import checker, contention, event_checker, faults, trip_checker, workflow_checker
 from tests.chaos.storm import storm
 from tests.support.postgres import find_binaries
 from tests.support.tools import missing
 
+# Whether these come about in so short a run depends on the machine's pace.
+UNCERTAIN = {"tries sent ahead", "faults begun during another"}
 
-@pytest.mark.timeout(300)
-@pytest.mark.parametrize(("database", "every_kind"), [("postgres", 18), ("sqlite", 10)])
-def test_faults_lose_nothing_double_nothing_and_break_no_limit(tmp_path, database, every_kind):
+
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("database", faults.KINDS)
+def test_faults_lose_nothing_double_nothing_and_break_no_limit(tmp_path, database):
     if database == "postgres" and find_binaries() is None:
         missing("PostgreSQL")
+    every_kind = len(faults.KINDS[database])
     # The promise is 10 s; the rest is for a busy machine.
     sizes = {"fault_count": every_kind, "run_count": 1_500, "longest_call_s": 30}
     verdict = storm(database, tmp_path, seed=1, **sizes)
 
-    assert verdict.violations == {}
+    assert verdict.violations() == {}
     assert len(verdict.faults) == every_kind
     assert verdict.figures()["acknowledged runs"] >= 1_500
-    # Prefetch follows a worker's measured pace, which in so short a run may never call for it.
-    assert {name for name, count in verdict.figures().items() if not count} <= {"tries sent ahead"}
+    assert {name for name, count in verdict.figures().items() if not count} <= UNCERTAIN
+    assert len(trip_checker.cancels(verdict.trips)) == 7
     for rule, changes in forgeries(verdict.evidence):
         assert list(rule(dataclasses.replace(verdict.evidence, **changes))), rule.__name__
     for rule, changes in workflow_forgeries(verdict.workflows):
         assert list(rule(dataclasses.replace(verdict.workflows, **changes))), rule.__name__
     for rule, changes in event_forgeries(verdict.events):
         assert list(rule(dataclasses.replace(verdict.events, **changes))), rule.__name__
+    for rule, changes in trip_forgeries(verdict.trips):
+        assert list(rule(dataclasses.replace(verdict.trips, **changes))), rule.__name__
+
+
+def trip_forgeries(evidence):
+    rules, undone, unbooked = trip_checker, evidence.undone, evidence.unbooked
+    return [
+        (rules.unended_trips, {"states": {}}),
+        (rules.wrongly_undone, {"undone": {i: legs[::-1] for i, legs in undone.items()}}),
+        (rules.wrongly_undone, {"undone": {i: legs + legs[-1:] for i, legs in undone.items()}}),
+        (rules.wrongly_undone, {"unbooked": [i for i in unbooked if i["leg"] != "flight"]}),
+        (rules.wrongly_undone, {"unbooked": [i | {"at": -i["at"]} for i in unbooked]}),
+        (rules.wrongly_undone, {"unbooked": [*unbooked, unbooked[0] | {"key": "another"}]}),
+    ]
 
 
 def event_forgeries(evidence):
@@ -93,7 +111,12 @@ def forgeries(evidence):
             checker.runs_out_of_order,
             {"took": [g | {"reserved_at": -g["reserved_at"]} for g in evidence.took]},
         ),
-        (checker.leases_under_a_pause, {"pauses": [(0, float("inf"))]}),
+        *(
+            (checker.leases_under_a_pause, {"pauses": [pause._replace(start=0, end=float("inf"))]})
+            for pause in evidence.pauses[:3]
+        ),
+        (checker.deadlocked_runs, {"finished": []}),
+        (checker.wrong_batches, {"batched": [evidence.batched[0] | {"tenants": [None, 7]}]}),
         (checker.exceeded_limits, {"took": [g | {"costs": {"fast": 31}} for g in evidence.took]}),
         (checker.exceeded_limits, {"took": [grant | {"at": 0} for grant in evidence.took]}),
     ]
@@ -101,7 +124,8 @@ def forgeries(evidence):
 
 def test_the_checker_fails_on_a_slow_call_unless_its_server_was_away():
     calls = [contention.Call("Enqueue", server, 100, 112) for server in ("up", "frozen")]
-    found = contention.slow_calls(calls, {"up": [(90, 101)], "frozen": [(105, 108)]})
+    absences = {"up": [(90, 101), (100, 100.5), (100, 101)], "frozen": [(105, 108)]}
+    found = contention.slow_calls(contention.Evidence(calls, absences, set(), set()))
     assert list(found) == ["Enqueue took 11.0 s on up, with the database up"]
 
 
@@ -114,6 +138,6 @@ def test_the_checker_fails_when_fencing_is_broken(tmp_path):
         run_count=20,
         server_module="tests.chaos.unfenced",
     )
-    found = "\n".join(verdict.violations["stale_results"])
+    found = "\n".join(verdict.violations()["stale_results"])
     assert "was accepted, though a later try was handed out" in found
     assert "was ended by another try's result" in found

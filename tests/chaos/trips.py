@@ -1,26 +1,31 @@
-"""The chaos run's workflows that undo: trips that fail, or are cancelled at any moment."""
+"""The chaos run's workflows that undo: trips that fail, or are cancelled at any point.
+
+Some are cancelled from within one of their own steps or undos, so that each such point is met for
+certain. The others are cancelled by their producer, at any moment.
+"""
 
 import asyncio
 import random
 import time
 import uuid
-from collections import defaultdict
 
 from dueline import NewRun, PermanentFailure, RetryPolicy, Step
-from dueline.v1.status_pb2 import JOB_STATE_CANCELLED, JOB_STATE_FAILED
-from dueline.v1.workflow_pb2 import STEP_KIND_FUNCTION, STEP_KIND_UNDO, STEP_STATE_SUCCEEDED
+from tests.chaos.workload import until_acknowledged
 
 QUEUE = "trips"
 _LEGS = ("flight", "hotel", "car")
+_POINTS = [f"{event} {leg}" for event in ("unbooked", "booked") for leg in _LEGS]
 _CALL_S = 0.03
 _POLICY = RetryPolicy(max_retries=0, max_redeliveries=100)
 
 
-def add_handler(worker, journal):
+def add_handler(worker, journal, client):
     @worker.handler
-    async def trip(ctx, fails):
+    async def trip(ctx, fails, cancel_at):
         async def request(event, leg):
             journal.write(event, [{"id": ctx.run_id, "leg": leg, "key": ctx.step_key}])
+            if (point := f"{event} {leg}") in cancel_at:
+                await asyncio.to_thread(_cancel, client, journal, ctx.run_id, point)
             await asyncio.sleep(_CALL_S)
             return leg
 
@@ -34,51 +39,23 @@ def add_handler(worker, journal):
         await ctx.wait("travel", 86_400)
 
 
-def drive(client, journal, until_acknowledged, seed):
-    """The second cancel is meant to come while the run is undoing."""
+def drive(client, journal, number, seed):
+    """The trips of a producer take the points in turn, by their numbers."""
     chance = random.Random(seed)
     run_id = str(uuid.UUID(int=chance.getrandbits(128), version=4))
-    run = NewRun("trip", {"fails": chance.random() < 0.3}, id=run_id, queue=QUEUE)
+    fails, cancel_at = chance.random() < 0.3, _POINTS[number % (2 * len(_POINTS)) :][:1]
+    if cancel_at and not fails:
+        # Something must begin the undoing.
+        cancel_at.append(_POINTS[-1])
+    run = NewRun("trip", {"fails": fails, "cancel_at": cancel_at}, id=run_id, queue=QUEUE)
     until_acknowledged(client.enqueue, run.with_options(retry_policy=_POLICY))
     journal.write("trip began", [{"id": run_id}])
-    for most_calls in (10, 3):
+    # The second cancel is meant to come while the run is undoing.
+    for most_calls in () if cancel_at else (10, 3):
         time.sleep(chance.uniform(0, most_calls * _CALL_S))
-        until_acknowledged(client.cancel_run, run_id)
+        _cancel(client, journal, run_id, "any moment")
 
 
-def stored_steps(client, runs):
-    """By run id, the (kind, item) of the steps that succeeded."""
-    return {
-        run.id: [
-            (s.kind, s.item) for s in client.list_steps(run.id) if s.state == STEP_STATE_SUCCEEDED
-        ]
-        for run in runs.values()
-        if run.queue == QUEUE
-    }
-
-
-def count_undos(steps):
-    return sum(kind == STEP_KIND_UNDO for of_run in steps.values() for kind, _ in of_run)
-
-
-def violations(events, runs, steps):
-    found = list(_wrongly_undone(events, runs, steps))
-    return {"wrongly_undone": found} if found else {}
-
-
-def _wrongly_undone(events, runs, steps):
-    keys = defaultdict(lambda: defaultdict(set))
-    for event in ("booked", "unbooked"):
-        for item in events.get(event, []):
-            keys[item["id"], event][item["leg"]].add(item["key"])
-    for run_id in (item["id"] for item in events.get("trip began", [])):
-        if run_id not in runs or runs[run_id].state not in (JOB_STATE_CANCELLED, JOB_STATE_FAILED):
-            yield f"the trip {run_id} has not ended as cancelled or failed"
-            continue
-        booked, unbooked = keys[run_id, "booked"], keys[run_id, "unbooked"]
-        done = [item for kind, item in steps[run_id] if kind == STEP_KIND_FUNCTION]
-        undone = [item for kind, item in steps[run_id] if kind == STEP_KIND_UNDO]
-        if undone != done[::-1] or not set(booked) == set(unbooked) == set(done):
-            yield f"{run_id} booked {[*booked]}, stored {done}, and undid {undone}"
-        if any(len(used) > 1 for used in (*booked.values(), *unbooked.values())):
-            yield f"{run_id} made one request under two keys"
+def _cancel(client, journal, run_id, point):
+    until_acknowledged(client.cancel_run, run_id)
+    journal.write("trip cancelled", [{"id": run_id, "point": point}])

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from dueline.v1.status_pb2 import JOB_STATE_SUCCEEDED, JobState
-from tests.chaos.workflows import SIDES
+from tests.chaos.workflows import QUEUE, SIDES
 
 # Two things this close together count as a race. It is about as long as a commit under load.
 _RACE_S = 0.02
@@ -27,7 +27,8 @@ class Evidence:
     @classmethod
     def of(cls, events, runs):
         names = [name.replace("_", " ") for name in cls.__dataclass_fields__ if name != "runs"]
-        return cls(*(events.get(name, []) for name in names), runs)
+        own_runs = {run.id: run for run in runs if run.queue == QUEUE}
+        return cls(*(events.get(name, []) for name in names), own_runs)
 
 
 def unfinished_workflows(evidence):
@@ -74,10 +75,6 @@ def early_or_doubled_joins(evidence):
 
 
 RULES = [unfinished_workflows, repeated_steps, lost_or_doubled_signals, early_or_doubled_joins]
-
-
-def violations(evidence):
-    return {rule.__name__: found for rule in RULES if (found := list(rule(evidence)))}
 
 
 def races(evidence):

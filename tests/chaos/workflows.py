@@ -8,9 +8,10 @@ import asyncio
 import sys
 import time
 import uuid
+from contextlib import suppress
 from pathlib import Path
 
-from dueline import NewRun, RetryPolicy, Step, Worker
+from dueline import Client, NewRun, RetryPolicy, SignalTimeout, Step, Worker
 from tests.chaos import trips, workload
 from tests.chaos.journal import Journal
 
@@ -18,6 +19,7 @@ QUEUE = "workflows"
 RUNS_PER_WORKFLOW = 50
 SIGNALS = 3
 # A flow's first event is published before it waits, and the others on the beats of its waits.
+# After those, it lets a wait time out, and only then publishes one more itself.
 EVENTS = 3
 EVENT_NAME = "happened"
 # The second is paused and resumed all along.
@@ -26,6 +28,7 @@ LISTENING_JOBS = ("hears-all", "hears-some")
 SIDES = ("left", "right")
 _BEAT_S = 0.25
 _MOST_BEATS_APART = 20
+_MARK_WITHIN_S = 30
 # Far longer than the run, so that a wake-up which is lost shows as a workflow left unfinished.
 _SIGNAL_TIMEOUT_S = 86_400
 _OPTIONS = {"queue": QUEUE, "retry_policy": RetryPolicy(max_retries=0, max_redeliveries=100)}
@@ -33,6 +36,13 @@ _OPTIONS = {"queue": QUEUE, "retry_policy": RetryPolicy(max_retries=0, max_redel
 
 def until_beat_s():
     return _BEAT_S - time.monotonic() % _BEAT_S
+
+
+def await_mark(folder, name):
+    """Returns once a handler has made this file, or has taken too long to."""
+    deadline = time.monotonic() + _MARK_WITHIN_S
+    while not Path(folder, name).exists() and time.monotonic() < deadline:
+        time.sleep(_BEAT_S / 5)
 
 
 def new_workflow(chance):
@@ -54,9 +64,17 @@ def listening_jobs():
     return [{"job_name": name, "retry_policy": policy, **settings} for name in LISTENING_JOBS]
 
 
+def publish(client, journal, flow_id, number):
+    data, began_at = {"flow": flow_id, "number": number}, time.monotonic()
+    workload.until_acknowledged(client.publish, EVENT_NAME, data, key=flow_id, event_id=str(number))
+    journal.write("event published", [{"id": flow_id, "number": number, "began_at": began_at}])
+
+
 def main(folder, name, addresses):
     journal = Journal(folder, name)
-    side, server = SIDES[int(name[-1])], addresses.split(",")[0]
+    side, (server, *others) = SIDES[int(name[-1])], addresses.split(",")
+    # What its handlers publish and cancel goes by way of the other servers.
+    client = Client(others or server, timeout=10)
     worker = Worker(
         server,
         queues=[QUEUE, trips.QUEUE],
@@ -82,6 +100,10 @@ def main(folder, name, addresses):
         await asyncio.sleep(until_beat_s())
         note(event, ctx, **item)
 
+    async def receive(ctx, wait, timeout=_SIGNAL_TIMEOUT_S):
+        data = await ctx.wait_for_event(EVENT_NAME, key=ctx.run_id, timeout=timeout)
+        note("event received", ctx, wait=wait, number=data["number"])
+
     @worker.handler
     async def flow(ctx):
         await step(ctx, "begin")
@@ -91,11 +113,15 @@ def main(folder, name, addresses):
             received.append(await ctx.wait_for_signal("go", timeout=_SIGNAL_TIMEOUT_S))
             note("signal received", ctx, number=number, data=received[-1])
         for number in range(EVENTS):
+            Path(folder, f"{ctx.run_id}.{number}").touch()
             await ctx.step(
                 Step("listen", item=number), before_wait, ctx, "event wait began", wait=number
             )
-            data = await ctx.wait_for_event(EVENT_NAME, key=ctx.run_id, timeout=_SIGNAL_TIMEOUT_S)
-            note("event received", ctx, wait=number, number=data["number"])
+            await receive(ctx, number)
+        with suppress(SignalTimeout):
+            await receive(ctx, -1, timeout=0.05)
+        await ctx.step("publish late", publish, client, journal, ctx.run_id, EVENTS)
+        await receive(ctx, EVENTS)
         children = [NewRun(each, {"pair": ctx.payload.id}, **_OPTIONS) for each in SIDES]
         halves = await ctx.wait_for_children("halves", children)
         await step(ctx, "middle")
@@ -121,7 +147,7 @@ def main(folder, name, addresses):
     async def join(ctx):
         note("joined", ctx, states=[each.state for each in await ctx.dependencies()])
 
-    trips.add_handler(worker, journal)
+    trips.add_handler(worker, journal, client)
     print("ready", flush=True)
     worker.run()
 

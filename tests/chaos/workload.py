@@ -1,14 +1,21 @@
 """The work that a chaos run does, and the limits that it must keep to."""
 
-import itertools
 import random
 import uuid
 
-from dueline import Debounce, NewRun, RateLimit, RetryPolicy
+from dueline import (
+    DeadlineExceededError,
+    Debounce,
+    NewRun,
+    RateLimit,
+    RetryPolicy,
+    UnavailableError,
+)
 
 QUEUES = ["capped", "paced", "default"]
 # Only the sleeper serves this one.
 STALE_QUEUE = "stale"
+BATCH_QUEUE, BATCH_SIZE, BATCHES_AT_ONCE = "batches", 4, 3
 CAPACITY = 100
 # The SDK's worker is small, so that it is often full and is sent runs ahead.
 SDK_CAPACITY, SDK_PREFETCH = 10, 90
@@ -24,9 +31,23 @@ ORDERED_KEYS_PER_PRODUCER = 3
 KEY_RATES = {"fast": (30, 200), "slow": (40, 400)}
 # Some runs of every keyed kind belong to this tenant, which is paused now and then.
 PAUSED_TENANT = 7
+_STREAK = 25
 
 # However often it is lost, every run must succeed in the end.
 _PERSISTENT = {"max_retries": 2, "base_delay_ms": 50, "max_redeliveries": 100}
+
+
+def until_acknowledged(call, *arguments, **keywords):
+    while True:
+        try:
+            return call(*arguments, **keywords)
+        except (UnavailableError, DeadlineExceededError):
+            continue
+
+
+def details_of(data):
+    """Takes a run's data, which for a batch has the details as its item."""
+    return data.get("item", data)
 
 
 def jobs():
@@ -52,13 +73,24 @@ def jobs():
     ]
 
 
+def _kinds(chance):
+    """Endless numbers below 1. The first is the sleeper's, so even a tiny run has a stale result.
+
+    Some come in streaks, so that each limit is pressed however light the load is.
+    """
+    yield 0
+    while True:
+        kind = chance.random()
+        is_limited = 0.003 <= kind < 0.06 or 0.2 <= kind < 0.26
+        yield from [kind] * (_STREAK if is_limited and chance.random() < 0.05 else 1)
+
+
 def new_runs(name, seed):
-    """Endless. The first is for the sleeper, so that even a tiny run has a stale result."""
     chance = random.Random(f"{seed} {name}")
-    for number in itertools.count():
+    for number, kind in enumerate(_kinds(chance)):
         data = {"serial": f"{name}-{number}", "fails": chance.random() < 0.02}
         options = {"priority": chance.randrange(3), "retry_policy": RetryPolicy(**_PERSISTENT)}
-        kind = chance.random() if number else 0
+        job_type = "work"
         if kind < 0.003:
             options["queue"] = STALE_QUEUE
         elif kind < 0.02:
@@ -79,9 +111,15 @@ def new_runs(name, seed):
             options["debounce"] = Debounce(key, chance.choice([0, 50]), max_wait_ms=200)
         elif kind < 0.26:
             _add_keys(name, number, chance, data, options)
+        elif kind < 0.36:
+            job_type, options["queue"] = "batch", BATCH_QUEUE
+            data |= {"ms": chance.randrange(200), "fails": chance.random() < 0.1}
+            if chance.random() < 0.3:
+                _add_keys(name, number, chance, data, options)
+            data = {"item": data}
         # Its own id makes it safe to repeat after a call has timed out.
         run_id = str(uuid.UUID(int=chance.getrandbits(128), version=4))
-        yield NewRun("work", data, id=run_id, **options)
+        yield NewRun(job_type, data, id=run_id, **options)
 
 
 def _add_keys(name, number, chance, data, options):
@@ -91,6 +129,9 @@ def _add_keys(name, number, chance, data, options):
         line = f"{name}-{options.get('tenant_id')}-{chance.randrange(ORDERED_KEYS_PER_PRODUCER)}"
         data |= {"line": line, "number": number, "fails": chance.random() < 0.2}
         options |= {"concurrency_key": line, "ordered": True}
+    elif "tenant_id" not in options:
+        data["key"] = chance.choice(KEYS)
+        options |= {"concurrency_key": data["key"], "concurrency_limit": KEY_LIMIT}
     data["costs"] = {key: chance.randint(1, 3) for key in KEY_RATES if chance.random() < 0.5}
     options["rate_limits"] = [
         RateLimit(key, *KEY_RATES[key], cost, shared=True) for key, cost in data["costs"].items()

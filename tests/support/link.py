@@ -42,6 +42,15 @@ class Link:
         self._listener.close()
         self.cut()
 
+    @property
+    def is_in_use(self):
+        return bool(self._wires)
+
+    @property
+    def ports(self):
+        """The port by which the database knows each open connection."""
+        return [wire.port for wire in list(self._wires)]
+
     def go_silent(self, after_bytes=0):
         """Once that many more bytes have reached the database, nothing passes, not even a close."""
         with self._changed:
@@ -146,6 +155,7 @@ class Link:
 class _Wire:
     def __init__(self, client, database):
         self.client, self.database = client, database
+        self.port = database.getsockname()[1]
         self.has_heard_reply, self.is_stalled = True, False
 
 

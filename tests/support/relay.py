@@ -47,6 +47,10 @@ class Relay:
                     sink.sendall(data)
         _sever(source, sink)
 
+    @property
+    def is_in_use(self):
+        return bool(self._wires)
+
     def lose_replies(self):
         """On the connections open now, requests still arrive and take effect. End with `cut`."""
         self._muted.update(far for _, far in list(self._wires))
