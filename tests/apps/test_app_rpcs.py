@@ -15,10 +15,9 @@ def manifest(*schedules, name="meter", **more):
 
 def test_a_schedule_becomes_a_job_that_fires_with_the_apps_name_as_caller(server, api):
     payload = '{"caller": "forged", "n": 1.10}'
-    given = schedule("meter", payload_json=payload, timeout_ms=5_000, concurrency=5_000)
+    given = schedule("meter", payload_json=payload, timeout_ms=5_000, concurrency=5)
     reply = api.ApplyManifest(manifest=manifest(given, schedule("meter", "bare")))
     assert reply.created == ["tick", "bare"]
-    assert "concurrency" in reply.warnings[0]
     job = api.GetJob(job_name="meter/tick").job
     assert (job.external_type, job.external_id) == ("meter", "tick")
     assert (job.script_name, job.pool, job.timeout_ms) == ("meter.go", "app/meter", 5_000)

@@ -47,4 +47,4 @@ def read(data):
 
 
 def stored_jobs(file):
-    return [checked_job(job)[0].definition for job in file.jobs]
+    return [checked_job(job).definition for job in file.jobs]

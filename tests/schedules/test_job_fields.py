@@ -178,13 +178,14 @@ def test_jitter_is_below_its_bound_and_depends_only_on_job_and_tick(
     assert ours == offsets(elsewhere.api, "job1") != offsets(api, "job2")
 
 
-def test_upsert_clamps_and_warns_where_enqueue_refuses(api):
+def test_a_value_past_its_bound_is_refused_for_a_job_as_for_a_run(api):
     for path, given, bound in [
         ("concurrency", 1_001, 1_000),
         ("concurrency", -1, 1),
         ("timeout_ms", DAY_MS + 1, DAY_MS),
         ("timeout_ms", -1, 0),
         ("retry_policy.max_retries", 101, 100),
+        ("retry_policy.max_retries", -1, 0),
         ("retry_policy.base_delay_ms", DAY_MS + 1, DAY_MS),
         ("retry_policy.max_delay_ms", DAY_MS + 1, DAY_MS),
         ("retry_policy.backoff_multiplier", 0.5, 1),
@@ -192,16 +193,21 @@ def test_upsert_clamps_and_warns_where_enqueue_refuses(api):
         ("retry_policy.backoff_multiplier", float("inf"), 1),
     ]:
         outer, _, field = path.rpartition(".")
-        fields = {outer: {field: given}} if outer else {field: given}
-        reply = api.UpsertJob(job={"job_name": "job", "script_name": "work", **fields})
-        assert getattr(reply.job.retry_policy if outer else reply.job, field) == bound
-        [warning] = reply.warnings
-        assert path in warning
-        at_the_bound = api.UpsertJob(job=reply.job)
-        assert (at_the_bound.changed, at_the_bound.warnings) == (False, [])
+        past, at_the_bound = ({outer: {field: v}} if outer else {field: v} for v in (given, bound))
+        job = {"job_name": "job", "script_name": "work"}
+        stored = api.UpsertJob(job=job | at_the_bound).job
+        assert getattr(stored.retry_policy if outer else stored, field) == bound
+        with refused("INVALID_ARGUMENT", f"job.{path}"):
+            api.UpsertJob(job=job | past)
+        with refused("INVALID_ARGUMENT", f"jobs[0].{path}"):
+            api.SyncJobs(owner="shop", jobs=[job | past])
+        schedule = {"id": "s", "cron": "0 0 0 * * *", "capability": "c", **past}
+        with refused("INVALID_ARGUMENT", f"schedules[0].{path}"):
+            api.ApplyManifest(manifest={"name": "a", "provides": ["c"], "schedules": [schedule]})
+        assert api.ListJobs().jobs == [stored]
         if path != "concurrency":
             with refused("INVALID_ARGUMENT", path):
-                api.enqueue(**fields)
+                api.enqueue(**past)
 
 
 def test_jobs_are_listed_by_name_under_every_filter(api):

@@ -35,7 +35,7 @@ def test_a_sync_creates_updates_and_retires_only_its_owners_jobs(server, api):
     api.PauseJob(job_name="edited")
     before = api.ListJobs()
 
-    wanted = job("kept"), job("edited", priority=3), job("new", concurrency=5_000)
+    wanted = job("kept"), job("edited", priority=3), job("new")
     planned = sync(api, *wanted, dry_run=True)
     assert api.ListJobs() == before
     assert sync(api, *wanted) == planned
@@ -45,9 +45,8 @@ def test_a_sync_creates_updates_and_retires_only_its_owners_jobs(server, api):
         "retired": ["dropped"],
         "unchanged": ["kept"],
     }
-    [change], [warning] = planned.changes, planned.warnings
+    [change] = planned.changes
     assert (change.before.priority, change.after.priority) == (0, 3)
-    assert warning.startswith("job 'new': concurrency")
 
     owned = api.ListJobs(owner="shop").jobs
     shown = [(each.job_name, each.enabled, each.current_revision) for each in owned]
@@ -167,8 +166,10 @@ def test_replicas_that_sync_at_once_all_succeed_and_leave_one_set(database, star
 
 def test_a_reply_fits_a_default_client(live_server):
     big = [job(f"job{n}", params_json=f'"{"x" * 900_000}"') for n in range(4)]
+    # Each is paused and then retired, so that its return draws a warning.
+    noisy = [job(f"noisy{n:050}") for n in range(1_000)]
+    sync(live_server.api, *big, *[each | {"enabled": False} for each in noisy])
     sync(live_server.api, *big)
-    noisy = [job(f"noisy{n}", concurrency=5_000) for n in range(1_000)]
     reply = sync(live_server.api, *[each | {"params_json": "1"} for each in big], *noisy)
     assert (len(reply.updated), len(reply.changes)) == (4, 3)
     assert reply.warnings[-1] == f"and {1_001 - len(reply.warnings)} more warnings"

@@ -51,7 +51,7 @@ def test_a_job_goes_through_its_life(client_db, start_server, clock):
         assert client.upsert_job(hourly, expected_revision=0).changed
         with pytest.raises(AbortedError):
             client.upsert_job(hourly, expected_revision=0)
-        assert "concurrency" in client.upsert_job(hourly.concurrency(5_000)).warnings[0]
+        assert client.upsert_job(hourly.concurrency(5)).changed
         assert [each.revision for each in client.list_revisions("hourly")] == [2, 1]
 
         server.advance(3_600)

@@ -155,16 +155,18 @@ def test_a_calendar_and_an_alert_survive_the_server_and_json(live_server, caplog
     fortnightly = JobBuilder("pay", "payroll").cron("@every 14d").anchor_at(monday)
     fortnightly.excluded_dates([monday.date(), "2099-01-19"]).alert(after_failures=2)
     with Client(live_server.address) as client:
-        greedy = JobBuilder("report", "greedy").cron("@daily").concurrency(5_000)
-        assert len(client.sync_jobs(iter([fortnightly, greedy]), owner="shop").created) == 2
-        client.upsert_job(greedy)
+        report = JobBuilder("report", "report").cron("@daily")
+        assert len(client.sync_jobs(iter([fortnightly, report]), owner="shop").created) == 2
+        client.pause_job("report")
+        client.sync_jobs([fortnightly], owner="shop")
+        client.sync_jobs([fortnightly, report], owner="shop")
         job = Job.from_proto(client.get_job("payroll"))
         assert not client.upsert_job(Job.from_json(job.to_json())).changed
         with pytest.raises(InvalidArgumentError, match=r"jobs\[1\]\.priority"):
-            client.sync_jobs([job, greedy.priority(2**40)], owner="shop")
+            client.sync_jobs([job, report.priority(2**40)], owner="shop")
 
     assert (job.owner, job.health, job.alert) == ("shop", "ok", AlertPolicy(after_failures=2))
     assert job.next_run_at == datetime.fromisoformat("2099-02-02T09:00Z")
     warnings = [record.getMessage() for record in caplog.records if record.name == "dueline.jobs"]
-    assert [("'greedy'" in text, "concurrency" in text) for text in warnings] == [(True, True)] * 2
+    assert ["'report' is paused" in text for text in warnings] == [True]
     assert "alert" not in Job("a", "b").to_json()

@@ -130,15 +130,9 @@ def is_anchored_at_start(job: "Job") -> bool:
     return has_both and job.anchor_at.seconds == start.seconds + bool(start.nanos)
 
 
-def bound_faults(job: "Job") -> dict[str, str]:
-    """By key, why the server would clamp a value. It would only warn, and store another value."""
-    from dueline_server.domain.retries import Bounds
-
-    bounds = Bounds()
-    bounds.concurrency(job.concurrency)
-    bounds.timeout_ms(job.timeout_ms)
-    bounds.retry_fields(job.retry_policy)
-    return {key_of(field): cause + " ms" * field.endswith("_ms") for field, cause in bounds.faults}
+def with_unit(field: str, cause: str) -> str:
+    """A bound on a span is in milliseconds, which only the name of the server's field says."""
+    return f"{cause} ms" if field.endswith("_ms") and cause[-1].isdigit() else cause
 
 
 def key_of(field: str) -> str:

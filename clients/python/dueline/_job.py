@@ -220,7 +220,7 @@ class Job:
         self.misfire_policy_json = _misfire_policy_json(_without_faults(policy, "misfire_policy"))
 
     def clamp_security_bounds(self) -> None:
-        """Brings concurrency, timeout and retries within the bounds that the server clamps to."""
+        """Brings concurrency, timeout and retries within the bounds that the server accepts."""
         self.concurrency = min(max(self.concurrency, 0 if self.on_event else 1), _MAX_CONCURRENCY)
         if self.timeout_ms is not None:
             self.timeout_ms = None if self.timeout_ms < 0 else min(self.timeout_ms, _MAX_SPAN_MS)

@@ -11,15 +11,15 @@ test("syncJobs saves a set of jobs, and its warnings are shown", async (t) => {
   t.after(() => client.close());
   const owner = randomUUID();
   const job = { scriptName: "report", pool: owner };
-  const greedy = { ...job, jobName: `${owner}/greedy`, concurrency: 5000 };
+  const paused = { ...job, jobName: `${owner}/paused` };
   const plain = { ...job, jobName: `${owner}/plain`, cronExpr: "@yearly", alert: {} };
 
-  await client.rpc.syncJobs({ owner, jobs: [greedy, plain] });
-  await client.rpc.upsertJob({ job: greedy });
-  assert.equal(warnings.length, 2);
-  for (const warning of warnings) assert.match(warning, /\/greedy.*concurrency/);
-
-  assert.deepEqual((await client.rpc.syncJobs({ owner, jobs: [plain] })).retired, [greedy.jobName]);
+  await client.rpc.syncJobs({ owner, jobs: [{ ...paused, enabled: false }, plain] });
+  assert.deepEqual((await client.rpc.syncJobs({ owner, jobs: [plain] })).retired, [paused.jobName]);
   const [stored] = (await client.rpc.listJobs({ owner })).jobs;
   assert.deepEqual([stored?.health, stored?.alert?.queue], [JobHealth.OK, "alerts"]);
+
+  await client.rpc.syncJobs({ owner, jobs: [paused, plain] });
+  assert.equal(warnings.length, 1);
+  assert.match(warnings[0] ?? "", /\/paused.*is paused/);
 });

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 from dueline.v1.job_pb2 import Job
 from dueline_server.api.auditing import Audit, Change, Touched, fields_in_words
+from dueline_server.domain.access import tenant_of
 from dueline_server.domain.audit import Effect, Kind, Subject
 from dueline_server.domain.ids import checked_uuid
 from dueline_server.domain.job_sync import Plan
-from dueline_server.domain.jobs import tenant_of
 from dueline_server.domain.manifests import app_queue
 from dueline_server.domain.pauses import checked_target
 from dueline_server.store.db.transaction import Transaction
@@ -136,8 +136,7 @@ def _invoked(change: Change) -> Touched:
 
 def _published(change: Change) -> Touched:
     request, (_, is_duplicate) = change.request, change.answer
-    asked = request.tenant_id if request.HasField("tenant_id") else None
-    event = Subject(Kind.OTHER, request.name, None, change.principal.tenant_for(asked))
+    event = Subject(Kind.OTHER, request.name, None, change.principal.tenant_for(tenant_of(request)))
     return Touched([] if is_duplicate else [event])
 
 

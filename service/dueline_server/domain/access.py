@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Literal, NamedTuple, Protocol
 
 from dueline_server.domain.errors import PermissionDenied, quoted
 
@@ -12,6 +12,17 @@ class Role(StrEnum):
     PRODUCER = "producer"
     WORKER = "worker"
     ADMIN = "admin"
+
+
+class _Tenanted(Protocol):
+    tenant_id: int
+
+    def HasField(self, field_name: Literal["tenant_id"], /) -> bool: ...
+
+
+def tenant_of(message: _Tenanted) -> int | None:
+    """None is system scope, or in a filter any tenant."""
+    return message.tenant_id if message.HasField("tenant_id") else None
 
 
 class Quota(NamedTuple):

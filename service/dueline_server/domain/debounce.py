@@ -20,15 +20,7 @@ def checked_debounce(item: NewRun, lane: Lane, tenant_id: int | None) -> Debounc
     name = limits.check_name("debounce.key", given.key, required=True)
     key = scoped_key(name, tenant_id, lane.queue, lane.job_type)
     assert key is not None
-    return Debounce(
-        key,
-        _span_us("debounce.wait_ms", given.wait_ms),
-        _span_us("debounce.max_wait_ms", given.max_wait_ms),
-    )
-
-
-def _span_us(field: str, span_ms: int) -> int:
-    return limits.check_range(field, span_ms, 0, limits.MAX_DELAY_MS) * MILLISECOND
+    return Debounce(key, given.wait_ms * MILLISECOND, given.max_wait_ms * MILLISECOND)
 
 
 def spec_after(stored: bytes, absorbed: bytes) -> bytes:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from dueline.v1.payload_pb2 import DEPENDENCY_FAILURE_RUN, DependencyFailure, NewRun
-from dueline_server.domain import dependencies, keys, limits
-from dueline_server.domain.access import Principal, Role
+from dueline_server.domain import dependencies, keys, limits, options
+from dueline_server.domain.access import Principal, Role, tenant_of
 from dueline_server.domain.debounce import checked_debounce
 from dueline_server.domain.errors import (
     FailedPrecondition,
@@ -16,17 +16,16 @@ from dueline_server.domain.errors import (
     quoted,
 )
 from dueline_server.domain.ids import checked_uuid, is_canonical_uuid, new_id, parse_lease_token
-from dueline_server.domain.jobs import checked_parent_limits
-from dueline_server.domain.retries import ENQUEUE_DEFAULT_RETRIES, Bounds, Retries
-from dueline_server.domain.runs import InsertParams, Lane, Run, Spec, scoped_key
-from dueline_server.domain.tags import checked_tags
-from dueline_server.domain.task_policies import checked_no_timeout, unset_fields
+from dueline_server.domain.retries import Retries
+from dueline_server.domain.runs import InsertParams, Run, Spec, scoped_key
 from dueline_server.domain.times import MILLISECOND, checked_instant
 
 # The field of AddChild, which holds one item and not a list.
 ONE_CHILD = "child"
 # Larger settings are rare, and would make the cache large.
 _MAX_CACHED_SETTINGS_BYTES = 1_024
+_NEW_SPEC = Spec(Retries(max_retries=3))
+_DEPENDENCY_FAILURES = frozenset(DependencyFailure.values())
 
 
 @dataclass(slots=True)
@@ -123,59 +122,27 @@ def _cached_params(settings: bytes, principal: Principal) -> InsertParams:
     return _insert_params(NewRun.FromString(settings), principal)
 
 
-def _insert_params(
-    item: NewRun, principal: Principal, inherited: Spec | None = None
-) -> InsertParams:
-    parent_id = None
-    if item.HasField("parent"):
-        parent_id = checked_uuid("parent.run_id", item.parent.run_id)
-    elif principal.role == Role.WORKER:
+def _insert_params(item: NewRun, principal: Principal) -> InsertParams:
+    """Checks an item's settings. A child's params are provisional; see `child_params`."""
+    is_child = item.HasField("parent")
+    if principal.role == Role.WORKER and not is_child:
         raise PermissionDenied(f"{principal.label} is a worker, and may enqueue only children")
-
-    queue = limits.check_ordinary_queue("queue", item.queue or limits.DEFAULT_QUEUE)
-    # A child may inherit such a name from a stored run.
-    if inherited is None and (cause := limits.wildcard_in(item.queue)):
+    if cause := limits.wildcard_in(item.queue):
         raise Invalid("queue", cause)
-    if item.queue or parent_id is None:
-        principal.check_queue(queue)
-    tenant_id = principal.tenant_for(item.tenant_id if item.HasField("tenant_id") else None)
-    lane = Lane(
-        queue=queue,
-        job_type=limits.check_name("job_type", item.job_type, required=True),
-        region=limits.check_name("region", item.region),
-        labels=limits.check_labels("placement.labels", item.placement.labels),
-        weight=limits.check_weight(item.weight),
-        tenanted=tenant_id is not None,
-    )
+    if item.queue or not is_child:
+        principal.check_queue(item.queue or limits.DEFAULT_QUEUE)
+    limits.check_name("job_type", item.job_type, required=True)
+    options.check(item)
+    _check_combinations(item)
+    keys.check_may_share(item.rate_limits, principal)
+    return _params_of(item, principal, _NEW_SPEC)
 
-    bounds = Bounds()
-    timeout_ms = bounds.timeout_ms(item.timeout_ms)
-    retries = Retries(ENQUEUE_DEFAULT_RETRIES)._replace(**bounds.retry_fields(item.retry_policy))
-    if bounds.faults:
-        raise Invalid.of(bounds.faults)
-    checked_no_timeout(item)
-    if item.actor_json:
-        limits.check_json("actor_json", item.actor_json, limits.MAX_ACTOR_BYTES)
-    spec = (inherited or Spec(actor_json=item.actor_json or "null"))._replace(
-        retries=retries,
-        unset=unset_fields(item),
-        tags=checked_tags(item.tags, inherited.tags if inherited else ()),
-        binary=item.HasField("binary_data"),
-        start_within_ms=limits.check_start_within(item.start_within_ms),
-        traceparent=limits.check_traceparent(item.traceparent),
-        concurrency_limit=limits.check_range("concurrency_limit", item.concurrency_limit or 1, 1),
-        ordered=item.ordered,
-        rates=keys.checked_rates(item.rate_limits),
-        runs_after_failure=item.on_dependency_failure == DEPENDENCY_FAILURE_RUN,
-    )
-    if item.on_dependency_failure not in DependencyFailure.values():
+
+def _check_combinations(item: NewRun) -> None:
+    if item.on_dependency_failure not in _DEPENDENCY_FAILURES:
         raise Invalid("on_dependency_failure", "must be CANCEL or RUN")
-    if item.HasField("parent_limits"):
-        if parent_id is not None:
-            raise Invalid("parent_limits", "cannot be given for a child, which has its root's")
-        family = checked_parent_limits(item.parent_limits)
-        spec = spec._replace(max_children=family.max_children, max_depth=family.max_depth)
-
+    if item.HasField("parent_limits") and item.HasField("parent"):
+        raise Invalid("parent_limits", "cannot be given for a child, which has its root's")
     if item.HasField("run_at") and item.delay_ms:
         raise Invalid("delay_ms", "cannot be given together with run_at")
     if item.concurrency_limit and not item.concurrency_key:
@@ -184,50 +151,49 @@ def _insert_params(
         raise Invalid("ordered", "needs a concurrency_key")
     if item.ordered and item.concurrency_limit > 1:
         raise Invalid("ordered", "runs go one at a time, so concurrency_limit must be 1")
-    keys.check_may_share(item.rate_limits, principal)
-    unique_key = limits.check_name("unique_key", item.unique_key)
-    key = scoped_key(limits.check_name("concurrency_key", item.concurrency_key), tenant_id)
-    defined = keys.limits_defined_by(key, tenant_id, spec)
-    delay_us = limits.check_range("delay_ms", item.delay_ms, 0, limits.MAX_DELAY_MS) * MILLISECOND
+
+
+def _params_of(item: NewRun, principal: Principal, spec: Spec) -> InsertParams:
+    has = item.HasField
+    queue = limits.check_ordinary_queue("queue", item.queue or limits.DEFAULT_QUEUE)
+    tenant_id = principal.tenant_for(tenant_of(item))
+    lane = options.lane_of(item, queue, item.job_type, tenant_id)
     debounce = checked_debounce(item, lane, tenant_id)
-    return InsertParams(
-        lane=lane,
-        spec=spec.encode(),
-        priority=item.priority,
-        run_at=checked_instant("run_at", item.run_at) if item.HasField("run_at") else None,
-        delay_us=debounce.due_at(0, 0) if debounce else delay_us,
-        timeout_ms=timeout_ms,
-        tenant_id=tenant_id,
-        unique_key=scoped_key(unique_key, tenant_id, lane.job_type),
-        slot_key=defined[0].name if defined else None,
-        concurrency_key=key,
-        limits=defined,
-        parent_id=parent_id,
+    spec = spec._replace(
+        binary=has("binary_data"),
+        runs_after_failure=item.on_dependency_failure == DEPENDENCY_FAILURE_RUN,
+    )
+    return options.insert_params(item, lane, tenant_id, spec)._replace(
+        run_at=checked_instant("run_at", item.run_at) if has("run_at") else None,
+        delay_us=debounce.due_at(0, 0) if debounce else item.delay_ms * MILLISECOND,
+        unique_key=scoped_key(item.unique_key, tenant_id, item.job_type),
+        parent_id=checked_uuid("parent.run_id", item.parent.run_id) if has("parent") else None,
         debounce=debounce,
-        start_within_ms=spec.start_within_ms,
-        root_id=spec.root_run_id or None,
-        tags=spec.tags,
         quota_id=principal.quota_id,
     )
 
 
 def child_params(item: NewRun, principal: Principal, parent: Run, queue: str) -> InsertParams:
-    """The item's settings with what it inherits from `parent`, which is on `queue`."""
+    """A checked item's settings with what it inherits from `parent`, which is on `queue`."""
     if not parent.is_held_by(parse_lease_token(item.parent.lease_token)):
         raise FailedPrecondition(f"parent.lease_token: the lease on run {parent.id} is stale")
     if item.HasField("tenant_id") and item.tenant_id != parent.tenant_id:
         raise Invalid("tenant_id", "differs from the parent's, which a child inherits")
     child = NewRun(queue=queue, tenant_id=parent.tenant_id)
     child.MergeFrom(item)
+    child.ClearField("actor_json")
     family = Spec.decode(parent.spec)
-    inherited = family._replace(
-        job_revision=0,
-        repeat_of="",
+    inherited = _NEW_SPEC._replace(
+        actor_json=family.actor_json,
+        tags=family.tags,
+        max_children=family.max_children,
+        max_depth=family.max_depth,
+        event_seq=family.event_seq,
         root_run_id=family.root_run_id or parent.id,
         depth=family.depth + 1,
         is_below_ordered=family.ordered or family.is_below_ordered,
     )
-    return _insert_params(child, principal, inherited)
+    return _params_of(child, principal, inherited)
 
 
 def check_room_for_child(parent: Run, children: int) -> None:

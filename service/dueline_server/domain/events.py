@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from dueline.v1 import service_pb2 as pb
 from dueline_server.domain import limits, steps
-from dueline_server.domain.access import Principal
+from dueline_server.domain.access import Principal, tenant_of
 from dueline_server.domain.errors import Invalid, PermissionDenied
 from dueline_server.domain.ids import new_id
 from dueline_server.domain.job_slips import padding_in
@@ -73,7 +73,7 @@ def check_not_confined_to_queues(principal: Principal, action: str) -> None:
 def checked_event(request: pb.PublishEventRequest, principal: Principal) -> NewEvent:
     check_not_confined_to_queues(principal, "publish events")
     name, key = _checked_name("name", request.name), limits.check_name("key", request.key)
-    tenant_id = principal.tenant_for(request.tenant_id if request.HasField("tenant_id") else None)
+    tenant_id = principal.tenant_for(tenant_of(request))
     return NewEvent(
         event_id=limits.check_name("event_id", request.event_id) or new_id(),
         topic=topic_of(name, key, tenant_id),

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, TypeAlias
 from dueline.v1 import job_pb2
 from dueline.v1.job_pb2 import Job
 from dueline_server.domain import overdue, tries
-from dueline_server.domain.jobs import StoredJob, tenant_of
+from dueline_server.domain.access import tenant_of
+from dueline_server.domain.jobs import StoredJob
 from dueline_server.domain.keys import limits_defined_by
 from dueline_server.domain.overdue import ActiveRun
 from dueline_server.domain.retries import Retries

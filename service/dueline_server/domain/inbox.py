@@ -7,7 +7,7 @@ from typing import NamedTuple
 from dueline.v1.payload_pb2 import NewRun
 from dueline.v1.service_pb2 import PublishEventRequest
 from dueline_server.domain import events, limits
-from dueline_server.domain.access import Principal, Role
+from dueline_server.domain.access import Principal, Role, tenant_of
 from dueline_server.domain.dependencies import checked_after
 from dueline_server.domain.errors import Invalid
 from dueline_server.domain.runs import InsertParams, Lane, Spec
@@ -56,7 +56,7 @@ def decoded_event(marked_name: str, options_json: bytes, data: bytes) -> events.
 
 def refused_params(job_type: str, is_binary: bool, fields: NewRun) -> InsertParams:
     """It has no key and no dependency, so that it can hold up no other run."""
-    tenant_id = fields.tenant_id if fields.HasField("tenant_id") else None
+    tenant_id = tenant_of(fields)
     lane = Lane(
         queue=_as_name(fields.queue or limits.DEFAULT_QUEUE),
         job_type=_REFUSED_EVENT_TYPE if job_type.startswith(EVENT_MARK) else _as_name(job_type),

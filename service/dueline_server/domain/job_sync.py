@@ -1,12 +1,13 @@
 """Makes a set of jobs match a list: the checks of SyncJobs, and the plan that manifests share."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Final, NamedTuple
 
 from dueline.v1.job_pb2 import Job
 from dueline.v1.service_pb2 import JobChange, SyncJobsRequest, SyncJobsResponse
 from dueline_server.domain import limits
-from dueline_server.domain.access import Principal
+from dueline_server.domain.access import Principal, tenant_of
 from dueline_server.domain.errors import (
     AlreadyExists,
     FailedPrecondition,
@@ -24,7 +25,6 @@ from dueline_server.domain.jobs import (
     check_copied_params,
     checked_definition,
     counted_from_start,
-    tenant_of,
 )
 from dueline_server.domain.timetable import Timetable
 
@@ -88,14 +88,12 @@ class Plan(NamedTuple):
         return bool(self.created or self.updated or self.retired)
 
 
-def checked_job(job: Job) -> tuple[WantedJob, list[str]]:
-    """Also returns the warnings."""
+def checked_job(job: Job) -> WantedJob:
     faults = Faults()
     job_id = faults.check(checked_uuid, "job_id", job.job_id) if job.job_id else None
-    checked = faults.check(checked_definition, job)
+    definition = faults.check(checked_definition, job)
     faults.raise_any()
-    definition, warnings = checked
-    return WantedJob(definition, Timetable.of(definition), job_id, _enabled(job)), warnings
+    return WantedJob(definition, Timetable.of(definition), job_id, _enabled(job))
 
 
 def _enabled(job: Job) -> bool | None:
@@ -111,28 +109,23 @@ def confine(definition: Job, principal: Principal) -> None:
         definition.tenant_id = tenant_id
 
 
-def check_request(
-    request: SyncJobsRequest, principal: Principal
-) -> tuple[dict[str, WantedJob], list[str]]:
-    """The jobs by name, and the warnings. Raises Invalid with every fault."""
+def check_request(request: SyncJobsRequest, principal: Principal) -> dict[str, WantedJob]:
+    """Returns the jobs by name. Raises Invalid with every fault."""
     limits.check_count("jobs", request.jobs)
     faults = Faults()
     faults.check(limits.check_name, "owner", request.owner, required=True)
     if not (request.jobs or request.allow_empty):
         faults.append(Fault("jobs", "is empty; to delete all the owner's jobs, set allow_empty"))
     wanted: dict[str, WantedJob] = {}
-    warnings: list[str] = []
     checker = _AlikeJobs()
     for position, job in enumerate(request.jobs):
         name = job.job_name
         try:
             if name in wanted:
                 raise Invalid("job_name", "is repeated")
-            wanted[name], job_warnings = checker.check(job)
+            wanted[name] = checker.check(job)
         except Invalid as invalid:
             faults += [_fault_of_job(position, name, fault) for fault in invalid.faults]
-        else:
-            warnings += [f"job {quoted(name)}: {warning}" for warning in job_warnings]
     if len("".join(wanted).encode()) > _MAX_NAME_BYTES:
         faults.append(Fault("jobs", f"have over {_MAX_NAME_BYTES:,} bytes of names in all"))
     faults.raise_any()
@@ -141,7 +134,7 @@ def check_request(
             confine(each.definition, principal)
         except PermissionDenied as refusal:
             raise PermissionDenied(f"job {quoted(name)}: {refusal}") from None
-    return wanted, warnings
+    return wanted
 
 
 def _fault_of_job(position: int, name: str, fault: Fault) -> Fault:
@@ -152,23 +145,20 @@ class _AlikeJobs:
     """Checks what jobs have in common once, which is most of the cost of a long list."""
 
     def __init__(self) -> None:
-        self._checked: dict[bytes, tuple[WantedJob, list[str]]] = {}
+        self._checked: dict[bytes, WantedJob] = {}
 
-    def check(self, job: Job) -> tuple[WantedJob, list[str]]:
+    def check(self, job: Job) -> WantedJob:
         shared = Job()
         shared.CopyFrom(job)
         for field in _OWN_FIELDS:
             shared.ClearField(field)
         key = shared.SerializeToString(deterministic=True)
-        if key in self._checked:
-            model, warnings = self._checked[key]
-            try:
-                return _modelled_on(model, job), warnings
-            except Invalid:
-                pass  # The whole check names every fault, where this one stopped at the first.
-        wanted, warnings = checked_job(job)
-        self._checked[key] = wanted, warnings
-        return wanted, warnings
+        if model := self._checked.get(key):
+            # The whole check names every fault, where this one stops at the first.
+            with suppress(Invalid):
+                return _modelled_on(model, job)
+        self._checked[key] = checked_job(job)
+        return self._checked[key]
 
 
 def _modelled_on(alike: WantedJob, job: Job) -> WantedJob:
@@ -275,11 +265,15 @@ def check_keeps_some(planned: Plan) -> None:
         )
 
 
-def returning_warnings(planned: Plan) -> list[str]:
+def warnings_about(planned: Plan, wanted: Mapping[str, WantedJob]) -> list[str]:
     return [
         f"job {quoted(job.definition.job_name)} is paused, as it was when it was retired"
         for job in planned.created
         if job.comes_back_paused
+    ] + [
+        f"job {quoted(name)}: {warning}"
+        for name, job in wanted.items()
+        for warning in job.timetable.warnings
     ]
 
 
@@ -304,8 +298,8 @@ def check_slips(wanted: Mapping[str, WantedJob], planned: Plan, now: int) -> Non
         )
 
 
-def report(planned: Plan, warnings: list[str]) -> SyncJobsResponse:
-    warnings = returning_warnings(planned) + warnings
+def report(planned: Plan, wanted: Mapping[str, WantedJob]) -> SyncJobsResponse:
+    warnings = warnings_about(planned, wanted)
     response = SyncJobsResponse(
         created=[job.definition.job_name for job in planned.created],
         updated=[stored.job_name for stored, _ in planned.updated],

@@ -3,24 +3,20 @@
 from typing import NamedTuple
 
 from dueline.v1 import job_pb2
-from dueline.v1.job_pb2 import AlertPolicy, Job, MisfirePolicy, ParentLimits, Placement, RetryPolicy
-from dueline_server.domain import keys, limits
+from dueline.v1.job_pb2 import AlertPolicy, Job, MisfirePolicy
+from dueline_server.domain import limits, options
+from dueline_server.domain.access import tenant_of
 from dueline_server.domain.cron import parse_schedule
 from dueline_server.domain.errors import Fault, Faults, Invalid
 from dueline_server.domain.exclusions import checked_dates
-from dueline_server.domain.retries import Bounds, Retries
 from dueline_server.domain.runs import (
-    DEFAULT_MAX_CHILDREN,
-    DEFAULT_MAX_DEPTH,
     UNLIMITED,
     InsertParams,
     Lane,
     Spec,
     job_slot_key,
-    scoped_key,
 )
-from dueline_server.domain.tags import MAX_TAGS, checked_tags
-from dueline_server.domain.task_policies import checked_no_timeout, unset_fields
+from dueline_server.domain.tags import MAX_TAGS
 from dueline_server.domain.times import checked_instant, to_timestamp
 from dueline_server.domain.zones import find_zone
 
@@ -30,6 +26,7 @@ MANUAL = job_pb2.SCHEDULE_KIND_MANUAL
 EVENT = job_pb2.SCHEDULE_KIND_EVENT
 _KIND_NAMES = {CRON: "a cron", RUN_ONCE: "a run-once", MANUAL: "a manual", EVENT: "an event"}
 
+MAX_CONCURRENCY = 1_000
 MAX_ALERT_FAILURES = 10_000
 DEFAULT_ALERT_QUEUE = "alerts"
 # An event's data and these together stay within the limit on a run's data.
@@ -88,19 +85,16 @@ class RetiredJob(NamedTuple):
     tenant_id: int | None
 
 
-def checked_definition(job: Job) -> tuple[Job, list[str]]:
-    """What the caller defined, with every default filled in, and the warnings about it.
+def checked_definition(job: Job) -> Job:
+    """What the caller defined, with the defaults filled in.
 
-    The retry policy and the timeout get no defaults, since the job's task may declare them.
     Two jobs that mean the same give equal definitions. The id and `enabled` are not part of it.
     """
-    bounds, faults = Bounds(), Faults()
+    faults = Faults()
     check = faults.check
     params_json = check(limits.check_json, "params_json", job.params_json or "{}")
-    actor = job.actor_json or "null"
-    actor_json = check(limits.check_json, "actor_json", actor, limits.MAX_ACTOR_BYTES)
-    copied_json = (params_json or "") + (actor_json or "")
-    labels = check(limits.check_labels, "placement.labels", job.placement.labels)
+    copied_json = (params_json or "") + (job.actor_json or "null")
+    check(options.check, job)
     if job.overlap_policy not in job_pb2.OverlapPolicy.values():
         faults.append(Fault("overlap_policy", f"{job.overlap_policy} is not an overlap policy"))
     definition = Job(
@@ -108,37 +102,24 @@ def checked_definition(job: Job) -> tuple[Job, list[str]]:
         script_name=check(limits.check_name, "script_name", job.script_name, required=True),
         script_sig_hash=check(limits.check_name, "script_sig_hash", job.script_sig_hash),
         pool=check(limits.check_ordinary_queue, "pool", job.pool or limits.DEFAULT_QUEUE),
-        region=check(limits.check_name, "region", job.region),
-        placement=Placement(labels=dict(labels)) if labels else None,
-        actor_json=actor_json,
         params_json=params_json,
-        concurrency=bounds.concurrency(job.concurrency),
-        overlap_policy=job.overlap_policy or job_pb2.OVERLAP_POLICY_BUFFER_ONE,
-        timeout_ms=bounds.timeout_ms(job.timeout_ms),
-        no_timeout=check(checked_no_timeout, job),
-        retry_policy=(
-            RetryPolicy(**named) if (named := bounds.retry_fields(job.retry_policy)) else None
+        concurrency=check(
+            limits.check_range, "concurrency", job.concurrency or 1, 1, MAX_CONCURRENCY
         ),
+        overlap_policy=job.overlap_policy or job_pb2.OVERLAP_POLICY_BUFFER_ONE,
         misfire_policy=check(_checked_misfire_policy, job.misfire_policy, copied_json),
-        parent_limits=check(checked_parent_limits, job.parent_limits),
-        concurrency_key=check(limits.check_name, "concurrency_key", job.concurrency_key),
-        rate_limits=keys.rate_messages(check(keys.checked_rates, job.rate_limits) or ()),
-        tags=dict(check(checked_tags, job.tags) or ()),
-        priority=job.priority,
-        weight=check(limits.check_weight, job.weight),
-        tenant_id=tenant_of(job),
         jitter_ms=check(limits.check_range, "jitter_ms", job.jitter_ms, 0, limits.MAX_DELAY_MS),
-        start_within_ms=check(limits.check_start_within, job.start_within_ms),
         alert=check(_checked_alert, job.alert) if job.HasField("alert") else None,
     )
-    schedule, schedule_warnings = check(checked_schedule, job) or (Job(), [])
+    schedule = check(checked_schedule, job)
     faults.raise_any()
     definition.MergeFrom(schedule)
+    definition.MergeFrom(Job(**options.of_definition(job)))
     if definition.schedule_kind == EVENT:
         _check_event_job(definition)
         definition.overlap_policy = job_pb2.OVERLAP_POLICY_BUFFER_ALL
         definition.concurrency = definition.concurrency if job.concurrency else 0
-    return definition, bounds.warnings + schedule_warnings
+    return definition
 
 
 def _check_event_job(job: Job) -> None:
@@ -155,8 +136,8 @@ def slot_limit_of(job: Job) -> int:
     return job.concurrency or UNLIMITED
 
 
-def checked_schedule(job: Job) -> tuple[Job, list[str]]:
-    """The fields that say when a job fires, and the warnings about them."""
+def checked_schedule(job: Job) -> Job:
+    """The fields that say when a job fires."""
     faults = Faults()
     kind = _checked_kind(job, faults)
     times = {
@@ -175,7 +156,7 @@ def checked_schedule(job: Job) -> tuple[Job, list[str]]:
     excluded_dates = faults.check(checked_dates, job.excluded_dates)
     on_event = faults.check(limits.check_name, "on_event", job.on_event)
     faults.raise_any()
-    checked = Job(
+    return Job(
         schedule_kind=kind,
         on_event=on_event,
         cron_expr=schedule.expression if schedule else "",
@@ -186,8 +167,6 @@ def checked_schedule(job: Job) -> tuple[Job, list[str]]:
         anchor_at=to_timestamp(anchor_at),
         excluded_dates=excluded_dates,
     )
-    ambiguity = schedule and schedule.ambiguity
-    return checked, [f"cron_expr: {ambiguity}"] if ambiguity else []
 
 
 def _checked_kind(job: Job, faults: Faults) -> job_pb2.ScheduleKind.ValueType:
@@ -239,15 +218,6 @@ def check_copied_params(field: str, runs: int, params_json: str) -> None:
         raise Invalid(field, f"{runs:,} runs with these params pass the limit of {most} in all")
 
 
-def checked_parent_limits(given: ParentLimits) -> ParentLimits:
-    filled = ParentLimits(max_children=DEFAULT_MAX_CHILDREN, max_depth=DEFAULT_MAX_DEPTH)
-    filled.MergeFrom(given)
-    return ParentLimits(
-        max_children=limits.check_range("parent_limits.max_children", filled.max_children, 0),
-        max_depth=limits.check_range("parent_limits.max_depth", filled.max_depth, 0),
-    )
-
-
 def _checked_alert(given: AlertPolicy) -> AlertPolicy:
     failures, span_ms = given.after_failures or 1, given.no_success_for_ms
     return AlertPolicy(
@@ -258,10 +228,6 @@ def _checked_alert(given: AlertPolicy) -> AlertPolicy:
         queue=limits.check_ordinary_queue("alert.queue", given.queue or DEFAULT_ALERT_QUEUE),
         on_output=given.on_output,
     )
-
-
-def tenant_of(job: Job) -> int | None:
-    return job.tenant_id if job.HasField("tenant_id") else None
 
 
 def counted_from_start(job: Job, stored: StoredJob | None) -> Job:
@@ -297,16 +263,7 @@ def _cron_schedule(job: Job) -> tuple[object, ...]:
 
 
 def lane_of(job: Job) -> Lane:
-    labels = tuple(sorted(job.placement.labels.items())) if job.HasField("placement") else ()
-    return Lane(
-        job.pool,
-        job.script_name,
-        job.region,
-        labels,
-        job.script_sig_hash,
-        job.weight,
-        job.HasField("tenant_id"),
-    )
+    return options.lane_of(job, job.pool, job.script_name, tenant_of(job), job.script_sig_hash)
 
 
 def rerouted(lane: Lane, job: Job) -> Lane:
@@ -314,32 +271,8 @@ def rerouted(lane: Lane, job: Job) -> Lane:
     return lane_of(job)._replace(weight=lane.weight, tenanted=lane.tenanted, suspect=lane.suspect)
 
 
-def insert_params(job: Job, revision: int, traceparent: str = "") -> InsertParams:
+def insert_params(job: Job, revision: int, traceparent: str, event_seq: int = 0) -> InsertParams:
     """The snapshot that each run takes of its job."""
-    family = job.parent_limits
-    spec = Spec(
-        Retries().replaced_by(job.retry_policy),
-        unset=unset_fields(job),
-        actor_json=job.actor_json,
-        traceparent=traceparent,
-        job_revision=revision,
-        rates=keys.checked_rates(job.rate_limits) if job.rate_limits else (),
-        tags=tuple(sorted(job.tags.items())) if job.tags else (),
-        max_children=family.max_children,
-        max_depth=family.max_depth,
-        start_within_ms=job.start_within_ms,
-    )
-    key = scoped_key(job.concurrency_key, tenant_of(job))
-    return InsertParams(
-        lane=lane_of(job),
-        spec=spec.encode(),
-        priority=job.priority,
-        timeout_ms=job.timeout_ms,
-        tenant_id=tenant_of(job),
-        slot_key=job_slot_key(job.job_name),
-        concurrency_key=key,
-        limits=keys.limits_defined_by(key, tenant_of(job), spec),
-        job_name=job.job_name,
-        start_within_ms=job.start_within_ms,
-        tags=spec.tags,
-    )
+    spec = Spec(traceparent=traceparent, job_revision=revision, event_seq=event_seq)
+    params = options.insert_params(job, lane_of(job), tenant_of(job), spec)
+    return params._replace(slot_key=job_slot_key(job.job_name), job_name=job.job_name)

@@ -95,10 +95,6 @@ def check_traceparent(traceparent: str) -> str:
     return check_name("traceparent", traceparent)
 
 
-def check_start_within(span_ms: int) -> int:
-    return check_range("start_within_ms", span_ms, 0, MAX_DELAY_MS)
-
-
 def check_weight(weight: int) -> int:
     return check_range("weight", weight or 1, 1, MAX_WEIGHT)
 

@@ -34,7 +34,6 @@ class CheckedManifest(NamedTuple):
     manifest: AppManifest
     # Job definitions by schedule id.
     jobs: dict[str, Job]
-    warnings: list[str]
     faults: Faults
 
 
@@ -52,7 +51,7 @@ def check_manifest(given: AppManifest) -> CheckedManifest:
         provides=sorted(set(given.provides)),
         schedules=given.schedules,
     )
-    checked = CheckedManifest(manifest, {}, [], Faults())
+    checked = CheckedManifest(manifest, {}, Faults())
     with checked.faults.collecting("manifest"):
         if not _APP_NAME.fullmatch(manifest.name):
             raise Invalid("name", f"{quoted(manifest.name)} does not match {_APP_NAME.pattern}")
@@ -69,8 +68,7 @@ def check_manifest(given: AppManifest) -> CheckedManifest:
         faults = _schedule_faults(app, schedule, provided, seen_ids)
         if not faults:
             try:
-                checked.jobs[schedule.id], warnings = _job_of(app, schedule)
-                checked.warnings.extend(f"schedule {quoted(schedule.id)}: {w}" for w in warnings)
+                checked.jobs[schedule.id] = _job_of(app, schedule)
             except Invalid as invalid:
                 faults = invalid.faults
         checked.faults.extend(schedule_fault(position, schedule.id, fault) for fault in faults)
@@ -126,8 +124,8 @@ def _check_six_fields(cron: str) -> None:
         raise Invalid("cron_expr", f"is in another scheduler's form{advice}")
 
 
-def _job_of(app: str, schedule: AppScheduleManifest) -> tuple[Job, list[str]]:
-    job, warnings = checked_definition(
+def _job_of(app: str, schedule: AppScheduleManifest) -> Job:
+    job = checked_definition(
         Job(
             job_name=f"{app}/{schedule.id}",
             script_name=schedule.capability,
@@ -142,7 +140,7 @@ def _job_of(app: str, schedule: AppScheduleManifest) -> tuple[Job, list[str]]:
         )
     )
     job.pool, job.external_type, job.external_id = app_queue(app), app, schedule.id
-    return job, warnings
+    return job
 
 
 def stamped_payload(payload_json: str, caller: str) -> str:

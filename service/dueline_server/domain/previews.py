@@ -15,7 +15,7 @@ _MAX_COUNT = 1_000
 
 def preview(request: PreviewScheduleRequest, after: int) -> PreviewScheduleResponse:
     count = min(limits.check_range("count", request.count, 0) or _DEFAULT_COUNT, _MAX_COUNT)
-    job, warnings = checked_schedule(
+    job = checked_schedule(
         Job(
             schedule_kind=CRON,
             cron_expr=request.cron_expr,
@@ -26,4 +26,6 @@ def preview(request: PreviewScheduleRequest, after: int) -> PreviewScheduleRespo
     )
     timetable = Timetable.of(job)
     times = filter(None, map(to_timestamp, islice(timetable.between(after + 1, LATEST), count)))
-    return PreviewScheduleResponse(times=times, description=timetable.describe(), warnings=warnings)
+    return PreviewScheduleResponse(
+        times=times, description=timetable.describe(), warnings=timetable.warnings
+    )

@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 from dueline.v1.job_pb2 import Job
 from dueline.v1.payload_pb2 import NewRun
 from dueline.v1.worker_pb2 import TaskDeclaration
-from dueline_server.domain.errors import Invalid
-from dueline_server.domain.retries import Bounds, Retries
+from dueline_server.domain.retries import Retries
 from dueline_server.domain.runs import Spec
 
 # The bits of `Spec.unset`, which are stored.
@@ -36,20 +35,9 @@ def unset_fields(given: NewRun | Job) -> int:
     return sum(bit for name, bit in _BITS.items() if name not in named)
 
 
-def checked_no_timeout(given: NewRun | Job) -> bool:
-    if given.no_timeout and given.timeout_ms:
-        raise Invalid("no_timeout", "cannot be given together with timeout_ms")
-    return given.no_timeout
-
-
-def checked_policy(task: TaskDeclaration) -> TaskPolicy:
-    bounds = Bounds()
-    fields = bounds.retry_fields(task.retry_policy)
-    if task.timeout_ms:
-        fields["timeout_ms"] = bounds.timeout_ms(task.timeout_ms)
-    if bounds.faults:
-        raise Invalid.of(bounds.faults)
-    return tuple(fields.items())
+def policy_of(task: TaskDeclaration) -> TaskPolicy:
+    named = [(field.name, value) for field, value in task.retry_policy.ListFields()]
+    return (*named, ("timeout_ms", task.timeout_ms)) if task.timeout_ms else tuple(named)
 
 
 @lru_cache(maxsize=256)

@@ -39,6 +39,11 @@ class Timetable(NamedTuple):
             exclusions_in(tuple(job.excluded_dates), schedule.zone) if job.excluded_dates else None,
         )
 
+    @property
+    def warnings(self) -> list[str]:
+        ambiguity = self.schedule and self.schedule.ambiguity
+        return [f"cron_expr: {ambiguity}"] if ambiguity else []
+
     def describe(self) -> str:
         """A cron job's schedule in plain English."""
         assert self.schedule is not None

@@ -5,12 +5,12 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from dueline.v1.worker_pb2 import Worker
-from dueline_server.domain import limits
+from dueline_server.domain import limits, options
 from dueline_server.domain.access import Principal
 from dueline_server.domain.batches import BatchRule, checked_rule
 from dueline_server.domain.errors import Invalid, quoted
 from dueline_server.domain.runs import Lane
-from dueline_server.domain.task_policies import TaskPolicy, checked_policy
+from dueline_server.domain.task_policies import TaskPolicy, policy_of
 
 DEFAULT_LEASE_MS = 30_000
 MIN_LEASE_MS = 1_000
@@ -100,7 +100,8 @@ def checked_declaration(worker: Worker, principal: Principal) -> Declaration:
     for job_type, task in worker.tasks.items():
         limits.check_name("worker.tasks", job_type, required=True)
         try:
-            if policy := checked_policy(task):
+            options.check(task)
+            if policy := policy_of(task):
                 policies.append((job_type, policy))
             if rule := checked_rule(task):
                 batches.append((job_type, rule))

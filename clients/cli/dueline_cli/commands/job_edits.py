@@ -1,22 +1,25 @@
 """`dueline jobs upsert` and `update`."""
 
+import re
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from dueline import NotFoundError
+from dueline import InvalidArgumentError, NotFoundError
 from dueline_cli import output, setting_kinds, words
 from dueline_cli.commands.job_definition import Definition
 from dueline_cli.connection import Server
-from dueline_cli.job_settings import bound_faults
+from dueline_cli.job_settings import key_of, with_unit
 from dueline_cli.options import AsJson, JobName, Reason, argument, option
 from dueline_cli.output import CommandError
 
 if TYPE_CHECKING:
     from dueline import Client
     from dueline.v1.job_pb2 import Job
+
+_BOUND_PASSED = re.compile(r"job\.([\w.]+): (is [^;]+; (?:the limit is|it must be) [^;]+)")
 
 ExpectedRevision = Annotated[
     int | None,
@@ -108,6 +111,11 @@ def _check_pause_agrees(job: "Job", stored: "Job", definition: Definition) -> No
         )
 
 
+def _as_option(fault: re.Match[str]) -> str:
+    field, cause = fault.groups()
+    return f"--{key_of(field)}: {with_unit(field, cause)}"
+
+
 def _save(
     client: "Client",
     job: "Job",
@@ -116,10 +124,11 @@ def _save(
     *,
     reason: str | None,
 ) -> None:
-    if faults := bound_faults(job):
-        raise CommandError("; ".join(f"--{key}: {cause}" for key, cause in faults.items()))
-    with output.own_warnings():
-        reply = client.upsert_job(job, expected_revision=expected_revision, reason=reason)
+    try:
+        with output.own_warnings():
+            reply = client.upsert_job(job, expected_revision=expected_revision, reason=reason)
+    except InvalidArgumentError as refusal:
+        raise CommandError(_BOUND_PASSED.sub(_as_option, str(refusal))) from None
     for warning in reply.warnings:
         output.note(f"warning: {warning}")
     saved = reply.job

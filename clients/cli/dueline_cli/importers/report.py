@@ -57,7 +57,7 @@ def _next_times(entry: Entry, owner: str, now_us: int) -> list[str]:
     if not causes:
         checked = refused.check(checked_job, job)
         if checked:
-            definition, timetable = checked[0].definition, checked[0].timetable
+            definition, timetable = checked.definition, checked.timetable
         faults = list(refused) or slips_in(definition, timetable, type(job)(), now_us)
         causes = {key_in_file(field): cause for field, cause in faults}
     if causes:

@@ -12,7 +12,7 @@ from dueline.v1.job_pb2 import Job
 from dueline_cli import words
 from dueline_cli.job_file import commands
 from dueline_cli.job_file.defaults import with_defaults
-from dueline_cli.job_settings import SETTINGS, bound_faults, key_of
+from dueline_cli.job_settings import SETTINGS, key_of, with_unit
 from dueline_cli.output import FileError
 
 # Twice what one request can carry.
@@ -71,7 +71,7 @@ def add_job(file: JobFile, name: str, table: Any, defaults: dict[str, Any]) -> d
     own, causes = _known_keys(name, table)
     given = with_defaults(own, defaults)
     file.inherited[name] = given.keys() - own.keys()
-    causes |= dict(_fill(job, given)) | bound_faults(job)
+    causes |= dict(_fill(job, given))
     command_keys = [key for key in commands.MEANINGS if key in given]
     if "command" in given:
         job.script_name = commands.run_type_of(file.owner)
@@ -97,7 +97,7 @@ def job_faults(file: JobFile, misread: dict[str, dict[str, str]] | None = None) 
             refused.check(checked_job, job)
         for field, cause in refused:
             # A key that was misread is missing now, which is no second fault.
-            causes.setdefault(key_in_file(field), cause)
+            causes.setdefault(key_in_file(field), with_unit(field, cause))
         if causes.get("script") == "is required":
             causes["script"] += ", unless the job has a command"
         where, inherited = f"job {words.excerpt(job.job_name)!r}", file.inherited.get(job.job_name)

@@ -287,7 +287,7 @@ class Job(_message.Message):
     """
     concurrency: _builtins.int
     """Most runs of this job running at once, over all servers. Default 1, or for
-    an event job 0, no limit; otherwise clamped to 1-1,000.
+    an event job 0, no limit; otherwise 1-1,000.
     """
     overlap_policy: Global___OverlapPolicy.ValueType
     """What a tick does when it finds `concurrency` runs unfinished. Default
@@ -295,7 +295,7 @@ class Job(_message.Message):
     An event job's is BUFFER_ALL, and it refuses SKIP and REPLACE.
     """
     timeout_ms: _builtins.int
-    """Hard limit on one try; clamped to 0-86,400,000. Default 0: the task's, if any."""
+    """Hard limit on one try; at most 86,400,000. Default 0: the task's, if any."""
     priority: _builtins.int
     """Passed to the runs; higher goes first. Default 0; may be negative."""
     weight: _builtins.int
@@ -609,8 +609,7 @@ Global___Placement: _TypeAlias = Placement  # noqa: Y015
 class RetryPolicy(_message.Message):
     """How failed and lost tries are repeated. The delay before a retry is
     base * multiplier^attempts * (1 + U[0,1) * randomization), capped by
-    max_delay_ms and by 24 h. UpsertJob clamps a value that is out of range and
-    warns; Enqueue refuses it.
+    max_delay_ms and by 24 h. A value that is out of range is refused.
     """
 
     DESCRIPTOR: _descriptor.Descriptor

@@ -81,9 +81,7 @@ class UpsertJobResponse(_message.Message):
 
     @_builtins.property
     def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """One for each value that was clamped to its bound, and for each way in which
-        another scheduler would read cron_expr differently.
-        """
+        """Says so if another scheduler would read cron_expr differently."""
 
     def __init__(
         self,

@@ -4,7 +4,7 @@ from dueline.v1 import event_pb2
 from dueline.v1 import service_pb2 as pb
 from dueline_server.api.paging import Page
 from dueline_server.domain import events, limits
-from dueline_server.domain.access import Principal
+from dueline_server.domain.access import Principal, tenant_of
 from dueline_server.domain.times import to_timestamp
 from dueline_server.engine.commands import events as commands
 from dueline_server.engine.engine import Engine
@@ -45,8 +45,7 @@ async def list_events(
 ) -> pb.ListEventsResponse:
     events.check_not_confined_to_queues(principal, "list events")
     page = Page(request)
-    asked_tenant = request.tenant_id if request.HasField("tenant_id") else None
-    queues, tenant_id = principal.narrow("", asked_tenant)
+    queues, tenant_id = principal.narrow("", tenant_of(request))
     wanted = EventFilter(
         limits.check_name("name", request.name),
         limits.check_name("key", request.key),

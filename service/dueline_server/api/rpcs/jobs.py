@@ -7,10 +7,9 @@ from dueline.v1 import service_pb2 as pb
 from dueline_server.api.convert import job_message, skip_message, status_message
 from dueline_server.api.paging import Page
 from dueline_server.domain import job_sync, limits, previews
-from dueline_server.domain.access import Principal
+from dueline_server.domain.access import Principal, tenant_of
 from dueline_server.domain.errors import Invalid, PermissionDenied
 from dueline_server.domain.ids import PARTITIONS, checked_uuid
-from dueline_server.domain.jobs import tenant_of
 from dueline_server.domain.times import EARLIEST, checked_instant, to_timestamp
 from dueline_server.engine.commands import jobs as commands
 from dueline_server.engine.commands.sync import Sync
@@ -35,7 +34,7 @@ async def upsert_job(
     given = request.job
     try:
         # On a thread, since an odd expression can take long to parse.
-        wanted, warnings = await asyncio.to_thread(job_sync.checked_job, given)
+        wanted = await asyncio.to_thread(job_sync.checked_job, given)
     except Invalid as invalid:
         # A manifest's job, read and sent back, is at fault for being one and not for its pool.
         if given.pool.startswith(limits.APP_QUEUE_PREFIX) and invalid.faults[0].field == "pool":
@@ -51,16 +50,18 @@ async def upsert_job(
         ),
         size=wanted.definition.ByteSize(),
     )
-    return pb.UpsertJobResponse(job=job_message(stored), changed=changed, warnings=warnings)
+    return pb.UpsertJobResponse(
+        job=job_message(stored), changed=changed, warnings=wanted.timetable.warnings
+    )
 
 
 async def sync_jobs(
     engine: Engine, principal: Principal, request: pb.SyncJobsRequest
 ) -> pb.SyncJobsResponse:
-    wanted, warnings = await asyncio.to_thread(job_sync.check_request, request, principal)
+    wanted = await asyncio.to_thread(job_sync.check_request, request, principal)
     sync = Sync(principal, request.owner, wanted, request.allow_empty)
     planned = await sync.run(engine.storage, dry_run=request.dry_run, size=request.ByteSize())
-    return await asyncio.to_thread(job_sync.report, planned, warnings)
+    return await asyncio.to_thread(job_sync.report, planned, wanted)
 
 
 async def get_job(
@@ -79,8 +80,7 @@ async def list_jobs(
         raise Invalid("schedule_kind", f"{request.schedule_kind} is not a schedule kind")
     if request.health not in job_pb2.JobHealth.values():
         raise Invalid("health", f"{request.health} is not a job's health")
-    asked_tenant = request.tenant_id if request.HasField("tenant_id") else None
-    pools, tenant_id = principal.narrow(limits.check_name("pool", request.pool), asked_tenant)
+    pools, tenant_id = principal.narrow(limits.check_name("pool", request.pool), tenant_of(request))
     wanted = jobs.JobFilter(
         name_prefix=limits.check_name("name_prefix", request.name_prefix),
         name_words=limits.check_name("name_contains", request.name_contains.strip()).split(),

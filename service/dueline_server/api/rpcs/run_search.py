@@ -11,7 +11,7 @@ from dueline.v1.status_pb2 import CancelCause, JobState, JobStatus
 from dueline_server.api.convert import status_message
 from dueline_server.api.paging import DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE, Page
 from dueline_server.domain import failures, limits
-from dueline_server.domain.access import Principal
+from dueline_server.domain.access import Principal, tenant_of
 from dueline_server.domain.errors import Invalid, quoted
 from dueline_server.domain.ids import checked_uuid
 from dueline_server.domain.run_state import UNFINISHED_PHASES
@@ -35,8 +35,9 @@ FilteredRequest = pb.ListRunsRequest | pb.CancelRunsRequest | pb.RetryRunsReques
 
 
 def _scope_of(request: FilteredRequest | pb.ListFailuresRequest, principal: Principal) -> RunFilter:
-    asked_tenant = request.tenant_id if request.HasField("tenant_id") else None
-    queues, tenant_id = principal.narrow(limits.check_name("queue", request.queue), asked_tenant)
+    queues, tenant_id = principal.narrow(
+        limits.check_name("queue", request.queue), tenant_of(request)
+    )
     return RunFilter(
         queues=queues,
         job_type=limits.check_name("job_type", request.job_type),

@@ -52,7 +52,7 @@ def _plan(
         updated=[job.definition.external_id for _, job in planned.updated],
         retired=schedule_ids(stored.job_name for stored in planned.retired),
         unchanged=schedule_ids(planned.unchanged),
-        warnings=job_sync.returning_warnings(planned) + checked.warnings,
+        warnings=job_sync.warnings_about(planned, wanted),
         changed=planned.changes_anything
         or not app
         or app.manifest.provides != manifest.provides

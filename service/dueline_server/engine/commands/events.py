@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from dueline.v1.job_pb2 import SKIP_REASON_PAUSED, Job
 from dueline_server.domain import limits
-from dueline_server.domain.access import Principal
+from dueline_server.domain.access import Principal, tenant_of
 from dueline_server.domain.errors import Invalid
 from dueline_server.domain.events import Event, NewEvent
 from dueline_server.domain.firing import SkippedTicks
-from dueline_server.domain.jobs import StoredJob, tenant_of
+from dueline_server.domain.jobs import StoredJob
 from dueline_server.engine.commands.ticks import Firing
 from dueline_server.engine.coordination import listening
 from dueline_server.engine.coordination.quotas import QuotaRoom

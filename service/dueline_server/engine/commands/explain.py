@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from dueline.v1.status_pb2 import Reason
 from dueline_server.domain import explanations, keys
-from dueline_server.domain.access import Principal
+from dueline_server.domain.access import Principal, tenant_of
 from dueline_server.domain.explanations import Surroundings
 from dueline_server.domain.holder_explanations import Overrun, RunningParent
-from dueline_server.domain.jobs import lane_of, tenant_of
+from dueline_server.domain.jobs import lane_of
 from dueline_server.domain.limit_explanations import Blocker
 from dueline_server.domain.pauses import Pause, names_over
 from dueline_server.domain.runs import Lane, LimitKind, Phase, Run

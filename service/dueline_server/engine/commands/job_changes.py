@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from dueline.v1.job_pb2 import Job
 from dueline_server.domain import health, job_sync, keys
-from dueline_server.domain.access import Principal
+from dueline_server.domain.access import Principal, tenant_of
 from dueline_server.domain.ids import new_id
 from dueline_server.domain.job_sync import Plan, WantedJob
 from dueline_server.domain.jobs import (
@@ -18,7 +18,6 @@ from dueline_server.domain.jobs import (
     rerouted,
     same_schedule,
     slot_limit_of,
-    tenant_of,
 )
 from dueline_server.domain.runs import job_slot_key
 from dueline_server.domain.timetable import Timetable

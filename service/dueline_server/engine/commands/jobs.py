@@ -3,7 +3,7 @@
 from itertools import islice
 
 from dueline_server.domain import limits
-from dueline_server.domain.access import Principal
+from dueline_server.domain.access import Principal, tenant_of
 from dueline_server.domain.errors import (
     Aborted,
     AlreadyExists,
@@ -21,7 +21,6 @@ from dueline_server.domain.jobs import (
     StoredJob,
     check_copied_params,
     insert_params,
-    tenant_of,
 )
 from dueline_server.domain.times import instant_in_words
 from dueline_server.domain.timetable import Timetable

@@ -15,8 +15,7 @@ from dueline_server.domain.firing import Settlement, UnfinishedRun
 from dueline_server.domain.ids import event_run_id, new_id, tick_run_id
 from dueline_server.domain.jobs import RUN_ONCE, StoredJob, insert_params
 from dueline_server.domain.limits import MIB
-from dueline_server.domain.runs import InsertParams, Spec, job_slot_key
-from dueline_server.domain.tags import tagged
+from dueline_server.domain.runs import InsertParams, job_slot_key
 from dueline_server.domain.times import LATEST, SECOND
 from dueline_server.engine import job_health, tracing, transitions
 from dueline_server.engine.commands.cancel import cancel_families
@@ -127,18 +126,18 @@ class Firing:
         """Returns the run's id."""
         span_name = "dueline.event" if from_tick else "dueline.backfill"
         traceparent = tracing.mark(span_name, job.script_name, traceparent, job.job_name)
+        job = copy.copy(job)
+        job.tags.update({"event": event.name} | ({"key": event.key} if event.key else {}))
         if event.tenant_id is not None:
             # The run's keys are those of its tenant, also if the job has none.
-            job = copy.copy(job)
             job.tenant_id = event.tenant_id
-        params, tick = insert_params(job, stored.revision, traceparent), event.published_at
-        params = tagged(params, {"event": event.name} | ({"key": event.key} if event.key else {}))
+        params = insert_params(job, stored.revision, traceparent, event.seq)
+        tick = event.published_at
         run_id = event_run_id(stored.job_id, event.seq, tick)
         self.made.append(TickRun(stored.job_name, tick, run_id))
         self._datas.append(events.run_data(event.data, job.params_json))
         self._params.append(
             params._replace(
-                spec=Spec.decode(params.spec)._replace(event_seq=event.seq).encode(),
                 run_at=firing.jittered(stored.job_id, job.jitter_ms, tick),
                 scheduled_for=tick,
                 from_tick=from_tick,

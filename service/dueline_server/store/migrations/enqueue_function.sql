@@ -1,5 +1,6 @@
 -- dueline.enqueue, as it is today. A change needs a migration that runs this file again, which
 -- keeps the grants and waits for no caller. The signature is public API.
+-- `define_enqueue_function` fills in the ranges and the names of `domain.options`.
 --
 -- It runs with its owner's rights, so that a caller needs none on any table. That is why it has a
 -- search_path of its own, and casts `data` only once its type is known to be a built-in one.
@@ -76,23 +77,7 @@ BEGIN
             -- Protobuf's JSON has two spellings of a name, such as delay_ms and delayMs.
             field := lower(regexp_replace(key, '([a-z])([A-Z])', '\1_\2', 'g'));
             scalar := value #>> '{}';
-            bounds := CASE field
-                WHEN 'priority' THEN '{-2147483648, 2147483647}'
-                WHEN 'weight' THEN '{0, 65535}'
-                WHEN 'delay_ms' THEN '{0, 3155760000000}'
-                WHEN 'start_within_ms' THEN '{0, 3155760000000}'
-                WHEN 'timeout_ms' THEN '{0, 86400000}'
-                WHEN 'tenant_id' THEN '{-9223372036854775808, 9223372036854775807}'
-                WHEN 'concurrency_limit' THEN '{0, 2147483647}'
-                WHEN 'debounce.wait_ms' THEN '{0, 3155760000000}'
-                WHEN 'debounce.max_wait_ms' THEN '{0, 3155760000000}'
-                WHEN 'parent_limits.max_children' THEN '{0, 2147483647}'
-                WHEN 'parent_limits.max_depth' THEN '{0, 2147483647}'
-                WHEN 'retry_policy.max_retries' THEN '{0, 100}'
-                WHEN 'retry_policy.base_delay_ms' THEN '{0, 86400000}'
-                WHEN 'retry_policy.max_delay_ms' THEN '{0, 86400000}'
-                WHEN 'retry_policy.max_redeliveries' THEN '{0, 2147483647}'
-            END;
+            bounds := CASE field $RANGES END;
             IF key !~ '^(([a-z_]+|[a-z]+([A-Z][a-z]+)+)(\.|$)){1,2}$' OR is_nested <> (key ~ '\.') THEN
                 fault := 'is not a field of NewRun';
             ELSIF field = ANY (seen) THEN
@@ -115,9 +100,7 @@ BEGIN
                 ELSIF scalar::numeric < bounds[1] THEN
                     fault := format('is %s; it must be at least %s', scalar, bounds[1]);
                 END IF;
-            ELSIF field IN (
-                'queue', 'region', 'unique_key', 'concurrency_key', 'traceparent', 'debounce.key'
-            ) THEN
+            ELSIF field IN ('queue', 'traceparent', $NAMES) THEN
                 fault := CASE
                     WHEN jsonb_typeof(value) <> 'string' THEN 'must be a string; cast it with ::text'
                     WHEN length(scalar) > 200 THEN 'is over the limit of 200 characters'

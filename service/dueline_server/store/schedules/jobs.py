@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from dueline.v1.job_pb2 import Job
+from dueline_server.domain.access import tenant_of
 from dueline_server.domain.ids import partition_of
-from dueline_server.domain.jobs import RUN_ONCE, StoredJob, tenant_of
+from dueline_server.domain.jobs import RUN_ONCE, StoredJob
 from dueline_server.store.changes import Due
 from dueline_server.store.db import locks
 from dueline_server.store.db.statement import (

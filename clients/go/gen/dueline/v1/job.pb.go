@@ -320,13 +320,13 @@ type Job struct {
 	// Copied onto each run when it is made.
 	ParamsJson string `protobuf:"bytes,16,opt,name=params_json,json=paramsJson,proto3" json:"params_json,omitempty"`
 	// Most runs of this job running at once, over all servers. Default 1, or for
-	// an event job 0, no limit; otherwise clamped to 1-1,000.
+	// an event job 0, no limit; otherwise 1-1,000.
 	Concurrency int32 `protobuf:"varint,17,opt,name=concurrency,proto3" json:"concurrency,omitempty"`
 	// What a tick does when it finds `concurrency` runs unfinished. Default
 	// BUFFER_ONE. Runs from RunNow and Backfill are neither counted nor replaced.
 	// An event job's is BUFFER_ALL, and it refuses SKIP and REPLACE.
 	OverlapPolicy OverlapPolicy `protobuf:"varint,18,opt,name=overlap_policy,json=overlapPolicy,proto3,enum=dueline.v1.OverlapPolicy" json:"overlap_policy,omitempty"`
-	// Hard limit on one try; clamped to 0-86,400,000. Default 0: the task's, if any.
+	// Hard limit on one try; at most 86,400,000. Default 0: the task's, if any.
 	TimeoutMs int64 `protobuf:"varint,19,opt,name=timeout_ms,json=timeoutMs,proto3" json:"timeout_ms,omitempty"`
 	// A field that is unset comes from the task (see TaskDeclaration). Failing
 	// that: no retries.
@@ -939,8 +939,7 @@ func (x *Placement) GetLabels() map[string]string {
 
 // How failed and lost tries are repeated. The delay before a retry is
 // base * multiplier^attempts * (1 + U[0,1) * randomization), capped by
-// max_delay_ms and by 24 h. UpsertJob clamps a value that is out of range and
-// warns; Enqueue refuses it.
+// max_delay_ms and by 24 h. A value that is out of range is refused.
 type RetryPolicy struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A run gets 1 + max_retries tries. Default 3 for Enqueue and 0 for a job;

@@ -93,8 +93,7 @@ type UpsertJobResponse struct {
 	Job *Job `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
 	// False if it was already so.
 	Changed bool `protobuf:"varint,2,opt,name=changed,proto3" json:"changed,omitempty"`
-	// One for each value that was clamped to its bound, and for each way in which
-	// another scheduler would read cron_expr differently.
+	// Says so if another scheduler would read cron_expr differently.
 	Warnings      []string `protobuf:"bytes,3,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -150,7 +150,7 @@ export type Job = Message<"dueline.v1.Job"> & {
 
   /**
    * Most runs of this job running at once, over all servers. Default 1, or for
-   * an event job 0, no limit; otherwise clamped to 1-1,000.
+   * an event job 0, no limit; otherwise 1-1,000.
    *
    * @generated from field: int32 concurrency = 17;
    */
@@ -166,7 +166,7 @@ export type Job = Message<"dueline.v1.Job"> & {
   overlapPolicy: OverlapPolicy;
 
   /**
-   * Hard limit on one try; clamped to 0-86,400,000. Default 0: the task's, if any.
+   * Hard limit on one try; at most 86,400,000. Default 0: the task's, if any.
    *
    * @generated from field: int64 timeout_ms = 19;
    */
@@ -503,8 +503,7 @@ export const PlacementSchema: GenMessage<Placement> = /*@__PURE__*/
 /**
  * How failed and lost tries are repeated. The delay before a retry is
  * base * multiplier^attempts * (1 + U[0,1) * randomization), capped by
- * max_delay_ms and by 24 h. UpsertJob clamps a value that is out of range and
- * warns; Enqueue refuses it.
+ * max_delay_ms and by 24 h. A value that is out of range is refused.
  *
  * @generated from message dueline.v1.RetryPolicy
  */

@@ -92,8 +92,7 @@ export type UpsertJobResponse = Message<"dueline.v1.UpsertJobResponse"> & {
   changed: boolean;
 
   /**
-   * One for each value that was clamped to its bound, and for each way in which
-   * another scheduler would read cron_expr differently.
+   * Says so if another scheduler would read cron_expr differently.
    *
    * @generated from field: repeated string warnings = 3;
    */
