@@ -16,11 +16,14 @@ CLIENTS := $(if $(shell command -v go),go) $(if $(shell command -v npm),typescri
 ABSENT := $(filter-out $(CLIENTS),go typescript)
 # Side by side, as much of their time is spent waiting.
 each_client = printf '%s\n' $(CLIENTS) | xargs -P 2 -I {} $(MAKE) -C clients/{} $(1)
+# Runs a command if its program is here. Otherwise it says so loudly, and in CI it fails.
+unless_missing = PATH="$$PATH:$(CURDIR)/.tools"; if command -v $(1) >/dev/null; then $(2); \
+	else echo "!!!!! NOT CHECKED: $@, as $(1) is missing"; test -z "$(CI)"; fi
 
 # Tests start many processes, each of which would otherwise compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-slow test-versions tools lint generate check-generated bench chaos fuzz
+.PHONY: run test test-slow test-versions tools lint lint-chart lint-rust generate check-generated bench chaos fuzz
 
 run: $(INSTALLED)
 	@$(BIN)/dueline dev examples.quickstart --jobs examples/jobs.toml
@@ -42,7 +45,7 @@ test-versions: $(OLDEST)/installed $(NEWEST)/installed
 tools: $(INSTALLED)-dev
 	@$(call each_client,tools)
 
-lint: tools $(INSTALLED)-bench
+lint: tools $(INSTALLED)-bench lint-chart lint-rust
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
@@ -56,6 +59,14 @@ lint: tools $(INSTALLED)-bench
 	else echo "!!!!! NOT CHECKED: the protos against the release, which this clone lacks"; test -z "$(CI)"; fi
 	$(BIN)/buf format --diff --exit-code
 	@$(call each_client,lint)
+
+lint-chart:
+	@$(call unless_missing,helm,for values in deploy/chart/examples/*.yaml; \
+		do helm lint --quiet --strict deploy/chart --values $$values || exit 1; done)
+
+lint-rust:
+	@$(call unless_missing,cargo,cd examples/rust_worker && cargo fmt --check && \
+		cargo clippy --quiet -- --deny warnings)
 
 generate: tools
 	scripts/generate

@@ -162,6 +162,8 @@ def test_everything_has_one_version():
     versions = [
         json.loads(text("clients/typescript/package.json"))["version"],
         re.search(r'VERSION = "(.*)"', text("clients/typescript/src/client/version-check.ts"))[1],
+        *re.findall(r'^(?:version|appVersion): "?([^"\n]*)', text("deploy/chart/Chart.yaml"), re.M),
+        re.search(r'^version = "(.*)"', text("examples/rust_worker/Cargo.toml"), re.M)[1],
         re.search(r"^## (.*)", text("CHANGELOG.md"), re.M)[1],
     ]
     assert set(versions) == {__version__}
