@@ -92,10 +92,6 @@ def add(
         insert.index_tags(tx, ids, params)
 
 
-def count_children(tx: Transaction, children_by_parent: dict[str, int]) -> None:
-    insert.count_children(tx, children_by_parent)
-
-
 def promote(tx: Transaction, due: Sequence[DueRun]) -> None:
     """Takes scheduled runs, locked, whose time has come."""
     seqs_by_phase = defaultdict(list)

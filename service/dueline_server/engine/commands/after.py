@@ -15,23 +15,18 @@ from dueline_server.store.runs import aliases, waits
 class Dependencies:
     """It takes no lock, so naming a run that is out of reach cannot hold that run up."""
 
-    def __init__(self, tx: Transaction, calls: Sequence[EnqueueBatch]) -> None:
-        self._tx = tx
-        self._named = {run_id for call in calls for ids in call.after.values() for run_id in ids}
-        self._aliases: dict[str, str] = {}
-        self._stored: dict[str, Candidate] = {}
-
-    def read(self, originals: Iterable[str]) -> None:
-        """Takes the stored runs that an item of these calls may turn out to duplicate."""
-        if not self._named:
-            return
-        self._aliases = aliases.resolve(self._tx, self._named)
-        found = waits.find(self._tx, self._named.union(originals, self._aliases.values()))
-        lane_of = lanes.load(self._tx, (run.lane_id for run in found))
-        for run in found:
-            self._stored[run.id] = Candidate(
-                lane_of[run.lane_id].queue, run.tenant_id, run.parent_id
-            )
+    def __init__(
+        self, tx: Transaction, calls: Iterable[EnqueueBatch], originals: Iterable[str]
+    ) -> None:
+        """`originals` are the stored runs that an item of these calls may turn out to duplicate."""
+        named = {run_id for call in calls for ids in call.after.values() for run_id in ids}
+        self._aliases = aliases.resolve(tx, named)
+        found = waits.find(tx, named.union(originals, self._aliases.values())) if named else []
+        lane_of = lanes.load(tx, (run.lane_id for run in found))
+        self._stored = {
+            run.id: Candidate(lane_of[run.lane_id].queue, run.tenant_id, run.parent_id)
+            for run in found
+        }
 
     def resolve(
         self,

@@ -1,78 +1,63 @@
 """Folds the enqueues of a debounce key into one run, and lets that key's runs go in turn."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
 from operator import attrgetter
 
 from dueline_server.domain.debounce import spec_after
 from dueline_server.domain.runs import FinishedRun, InsertParams, Run, WaitReason
 from dueline_server.engine import transitions
+from dueline_server.engine.journal import Journal
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.runs import aliases, debounces
 
 
-@dataclass(slots=True)
-class Folds:
-    """What the debounced items of some enqueues come to."""
-
-    # Run ids by key.
-    new_runs: dict[str, str] = field(default_factory=dict)
-    # Run ids by the id of the item that each absorbed.
-    aliases: dict[str, str] = field(default_factory=dict)
-    # By run id, the last item that it absorbed.
-    last_items: dict[str, tuple[bytes, InsertParams]] = field(default_factory=dict)
-
-
 class Debouncer:
-    """For one admission. Each call has `Folds` of its own, which count once they are accepted."""
+    """The debounced items of one admission. It notes what it decides in `journal`."""
 
-    def __init__(self, tx: Transaction, keys: Collection[str], item_ids: Collection[str]) -> None:
-        """Read ids only after this, as the keys' locks are what holds up a repeat of a call."""
+    def __init__(
+        self, tx: Transaction, journal: Journal, keys: Collection[str], item_ids: Collection[str]
+    ) -> None:
+        """Locks the keys. Read ids only after this, so that a repeated call sees the first one."""
         self._tx = tx
+        self._put = journal.put
         self._keys = keys
-        self._accepted = Folds()
         debounces.add_and_lock(tx, keys)
         # A run that has started is locked too: when it finishes, it must see its successor.
         unfinished = debounces.send_lock_runs(tx, keys)
         self._stored_aliases = aliases.resolve(tx, item_ids)
         self._started = {run.debounce_key for run in unfinished.rows if run.has_started}
         self._unstarted = {run.debounce_key: run for run in unfinished.rows if not run.has_started}
+        # The id of each key's new run, and of the run that has absorbed each item.
+        self._new_runs: dict[str, str] = {}
+        self._new_aliases: dict[str, str] = {}
+        # By run id, the last item that it absorbed.
+        self._last_items: dict[str, tuple[bytes, InsertParams]] = {}
 
     @property
     def stored_run_ids(self) -> list[str]:
         """The stored runs that a reply may name."""
         return [*self._stored_aliases.values(), *(run.id for run in self._unstarted.values())]
 
-    def run_named(self, item_id: str, own: Folds) -> str:
+    def run_named(self, item_id: str) -> str:
         """The run that has absorbed an item of this id; otherwise the id itself."""
-        known = (own.aliases, self._accepted.aliases, self._stored_aliases)
-        return next((each[item_id] for each in known if item_id in each), item_id)
+        return self._new_aliases.get(item_id) or self._stored_aliases.get(item_id, item_id)
 
-    def absorb(self, own: Folds, item_id: str, data: bytes, params: InsertParams) -> str | None:
+    def absorb(self, key: str, item_id: str, data: bytes, params: InsertParams) -> str | None:
         """Returns the id of the run that takes the item, if its key has one that is unstarted."""
-        assert params.debounce is not None
-        key = params.debounce.key
         stored = self._unstarted.get(key)
-        run_id = stored.id if stored else own.new_runs.get(key) or self._accepted.new_runs.get(key)
-        if run_id:
-            own.aliases[item_id], own.last_items[run_id] = run_id, (data, params)
+        if run_id := stored.id if stored else self._new_runs.get(key):
+            self._put(self._new_aliases, item_id, run_id)
+            self._put(self._last_items, run_id, (data, params))
         return run_id
 
-    def begin_run(self, own: Folds, run_id: str, params: InsertParams) -> InsertParams:
-        assert params.debounce is not None
-        own.new_runs[params.debounce.key] = run_id
-        must_wait = params.debounce.key in self._started
-        return params._replace(wait_reason=WaitReason.DEBOUNCE if must_wait else None)
-
-    def accept(self, own: Folds) -> None:
-        self._accepted.new_runs |= own.new_runs
-        self._accepted.aliases |= own.aliases
-        self._accepted.last_items |= own.last_items
+    def begin_run(self, key: str, run_id: str, params: InsertParams) -> InsertParams:
+        self._put(self._new_runs, key, run_id)
+        return params._replace(wait_reason=WaitReason.DEBOUNCE if key in self._started else None)
 
     def store(self, new_runs: dict[str, tuple[bytes, InsertParams]]) -> None:
         """Changes `new_runs`, which are about to be added, to hold what they have absorbed."""
         tx, replaced = self._tx, []
-        for run_id, (data, last) in self._accepted.last_items.items():
+        for run_id, (data, last) in self._last_items.items():
             assert last.debounce is not None
             if run_id in new_runs:
                 _, first = new_runs[run_id]
@@ -84,8 +69,8 @@ class Debouncer:
                 spec = spec_after(run.spec, last.spec)
                 replaced.append((run._replace(run_at=run_at, spec=spec), data))
         transitions.update(tx, replaced)
-        aliases.add(tx, self._accepted.aliases)
-        debounces.note_latest(tx, self._keys, self._accepted.new_runs)
+        aliases.add(tx, self._new_aliases)
+        debounces.note_latest(tx, self._keys, self._new_runs)
 
 
 def release_successors(tx: Transaction, finished: Sequence[FinishedRun]) -> None:
