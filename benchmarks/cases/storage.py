@@ -1,16 +1,21 @@
-"""What a run writes to PostgreSQL's log, and how long a large database takes to upgrade."""
+"""What a run costs PostgreSQL, and how long a large database takes to upgrade."""
 
 import importlib
 import secrets
 import time
+from contextlib import closing
+from functools import partial
 
 import psutil  # type: ignore[import-untyped]
 
 import dueline
 from benchmarks import fixtures
+from benchmarks.cases.drain import fill, set_to_work, timed_drain
 from benchmarks.contenders import DUELINES, POSTGRES
+from benchmarks.databases import Database
 from benchmarks.lab import Lab, expect
-from benchmarks.model import Case, Entry, Figures, Target
+from benchmarks.model import Case, Entry, Figures, Target, label
+from benchmarks.processes import TOTAL_CPU
 from benchmarks.trial import new_trial
 from dueline.v1.status_pb2 import OUTCOME_SUCCEEDED
 from dueline.v1.worker_pb2 import Lease, RunResult, Worker
@@ -18,6 +23,10 @@ from dueline.v1.worker_pb2 import Lease, RunResult, Worker
 _LOGGED_RUNS = 20_000
 _BATCH_RUNS = 100
 _LOG_BYTES = "B of log/run"
+# Two minutes at 200 runs a second.
+_RUNS_UNDER_SNAPSHOT = 24_000
+_TRICKLED_RUNS = 600
+_TRICKLE_PAUSE_S = 0.005
 _STORED_RUNS = 1_000_000
 _LAST_RELEASE_SCHEMA = "0009"
 
@@ -43,6 +52,26 @@ def log_bytes(lab: Lab, contender: str) -> Figures:
         count = batches * _BATCH_RUNS
         expect("successes", trial.database.number(trial.ledger.count_succeeded), count)
         return {_LOG_BYTES: logged / count}
+
+
+def after_traffic(lab: Lab, contender: str, under_snapshot: bool) -> Figures:
+    """Two minutes' worth of runs are drained at once. Then more are enqueued one at a time.
+
+    The figure is the CPU that each of those takes. The snapshot is held throughout.
+    """
+    earlier, runs = lab.scaled(_RUNS_UNDER_SNAPSHOT), lab.scaled(_TRICKLED_RUNS)
+    with new_trial(lab, contender) as trial, closing(Database(trial.database.target)) as holder:
+        producer, worker = trial.clients(2)
+        if under_snapshot:
+            holder.execute("BEGIN ISOLATION LEVEL REPEATABLE READ")
+            holder.execute("SELECT 1")
+        fill(trial, producer, earlier)
+        timed_drain(trial, [worker], earlier, partial(set_to_work, [worker]))
+        worker.ask("forget_starts")
+        meter = trial.cpu_meter([producer, worker])
+        producer.ask("begin_trickle", pause_s=_TRICKLE_PAUSE_S)
+        worker.ask("first_and_last_start", runs=runs)
+        return meter.per_run(len(producer.ask("end_trickle")))
 
 
 def migration(lab: Lab, contender: str) -> Figures:
@@ -79,6 +108,15 @@ CASES = [
         "PostgreSQL's log for a run of 1 KB with two heartbeats",
         [Entry(POSTGRES, log_bytes, once=True)],
         [Target(POSTGRES, _LOG_BYTES, at_most=3_000)],
+    ),
+    Case(
+        "old-snapshot",
+        "CPU of a run under an old snapshot",
+        [
+            Entry(POSTGRES, partial(after_traffic, under_snapshot=False), "without"),
+            Entry(POSTGRES, partial(after_traffic, under_snapshot=True), "with"),
+        ],
+        [Target(label(POSTGRES, "with"), TOTAL_CPU, [label(POSTGRES, "without")], at_most=1.5)],
     ),
     Case(
         "migration",

@@ -249,8 +249,8 @@ def after_result(
         return step._replace(started_at=started_at) if step.arguments else stored
     state = _STATE_OF_OUTCOME[result.outcome]
     # A step that started with no arguments takes those of its outcome, which describe its value.
-    step = step._replace(arguments=step.arguments or call.arguments)
-    return ended(step, state, call, now, started_at=started_at, value=result.value)
+    known = step.arguments or call.arguments
+    return ended(step, state, call, now, started_at=started_at, value=result.value, arguments=known)
 
 
 def check_allowed(run: Run, key: StepKey, stored: Step | None) -> None:

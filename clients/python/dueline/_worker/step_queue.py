@@ -13,6 +13,8 @@ from dueline.v1 import service_pb2 as pb
 # A larger call gains little from the stream, and would hold up its heartbeats.
 _MAX_CALL_BYTES = 32 * 1024
 _MAX_BYTES_PER_MESSAGE = 1024 * 1024
+# Below this, a second commit costs more than the overlap of two messages gains.
+_SMALLEST_HALF = 25
 # How often a handler's thread checks that the worker's event loop is still there to answer it.
 _LOOP_CHECK_S = 1.0
 
@@ -81,7 +83,9 @@ class StepQueue:
     def take(self, message: pb.SubscribeRequest, room: float) -> float:
         """Adds calls to the message until they have passed `room` bytes. Returns their bytes."""
         add, taken, room = message.steps.add, 0, min(room, _MAX_BYTES_PER_MESSAGE)
-        for _ in range(min(len(self._unsent), MAX_BATCH_ITEMS)):
+        # Many calls go in halves, so that handlers work on one while the other is committed.
+        half = max(_SMALLEST_HALF, (len(self._unsent) + len(self._unanswered) + 1) // 2)
+        for _ in range(min(len(self._unsent), half, MAX_BATCH_ITEMS)):
             request, size, _ = call = self._unsent.popleft()
             self._unanswered.append(call)
             if isinstance(request, pb.StoreStepRequest):

@@ -4,7 +4,7 @@ This speaks to libpq directly, since psycopg's own pipeline takes five times the
 """
 
 import select
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -111,23 +111,28 @@ class Pipeline:
 
     def exchange(self, requests: Sequence[Request], *, writing: bool) -> None:
         """Fills in every reply, or raises the first error."""
+        error = None
         try:
             expected = self._send(requests, writing)
-            results = _receive(self._raw.pgconn)
+            # Each result is decoded while PostgreSQL works on the next statement, or commits.
+            for step, result in zip(expected, _receive(self._raw.pgconn), strict=True):
+                if error is not None:
+                    continue
+                if result.status == pq.ExecStatus.FATAL_ERROR:
+                    error = error_from_result(result)
+                    text = step.query.text if isinstance(step, Request) else step[0]
+                    error.add_note(text.decode())
+                elif isinstance(step, Request):
+                    step.reply.received = self._records(result, step.make_record)
+                else:
+                    text, name = step
+                    self._prepared[text, writing] = name
         except BaseException:
             # It is not known how far the exchange got, so the connection cannot be used again.
             self._raw.pgconn.finish()
             raise
-        for step, result in zip(expected, results, strict=True):
-            if result.status == pq.ExecStatus.FATAL_ERROR:
-                error = error_from_result(result)
-                error.add_note((step.query.text if isinstance(step, Request) else step[0]).decode())
-                raise error
-            if isinstance(step, Request):
-                step.reply.received = self._records(result, step.make_record)
-            else:
-                text, name = step
-                self._prepared[text, writing] = name
+        if error is not None:
+            raise error
 
     def _send(
         self, requests: Sequence[Request], writing: bool
@@ -162,9 +167,8 @@ class Pipeline:
         return records
 
 
-def _receive(connection: PGconn) -> list[PGresult]:
+def _receive(connection: PGconn) -> Iterator[PGresult]:
     """Reads while it writes, as PostgreSQL stops reading once its replies go unread."""
-    results: list[PGresult] = []
     waiting = select.poll()
     while True:
         has_unsent = connection.flush()
@@ -175,9 +179,9 @@ def _receive(connection: PGconn) -> list[PGresult]:
                 raise psycopg.OperationalError(cause)
             if result is not None and result.status == pq.ExecStatus.PIPELINE_SYNC:
                 connection.exit_pipeline_mode()
-                return results
+                return
             if result is not None:
-                results.append(result)
+                yield result
         waiting.register(connection.socket, select.POLLIN | (select.POLLOUT if has_unsent else 0))
         waiting.poll()
         connection.consume_input()

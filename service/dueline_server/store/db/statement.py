@@ -135,11 +135,13 @@ def microseconds(timestamp: sa.ColumnElement[Any]) -> sa.ColumnElement[int]:
     return sa.cast(sa.extract("epoch", timestamp) * 1_000_000, sa.BigInteger)
 
 
+# As a subquery it is worked out once, and not for each row.
+_began_at = sa.select(microseconds(sa.func.transaction_timestamp())).scalar_subquery()
 # The transaction's time. Unlike `Transaction.now`, it needs no round trip to learn it first.
 NOW = _ByDatabase(
     sa.BigInteger,
     sqlite=Param("now"),
-    postgresql=sa.func.coalesce(Param("now"), microseconds(sa.func.transaction_timestamp())),
+    postgresql=sa.func.coalesce(Param("now"), _began_at),
 )
 
 
