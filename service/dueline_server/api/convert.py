@@ -1,7 +1,9 @@
 """Stored records as the API's messages."""
 
+from collections.abc import Iterable
 from itertools import groupby
 from operator import itemgetter
+from typing import Any
 
 from google.protobuf.duration_pb2 import Duration
 
@@ -22,6 +24,17 @@ from dueline_server.engine.commands.ticks import CLAIM_LEASE_US
 from dueline_server.engine.dispatch.consumers import Delivery
 from dueline_server.store.runs.lease import SHARED_FIELDS, LeasedRun
 from dueline_server.store.runs.rows import Loaded
+
+# A field of `Spec` is shown in each of these messages that has a field of its name.
+_IN_STATUS, _IN_PAYLOAD = (
+    [name for name in Spec._fields if name in message.DESCRIPTOR.fields_by_name]
+    for message in (JobStatus, JobPayload)
+)
+
+
+def _settings(spec: Spec, names: Iterable[str]) -> dict[str, Any]:
+    given = {name: value for name in names if (value := getattr(spec, name))}
+    return given | {"tags": dict(spec.tags)} if spec.tags else given
 
 
 def job_message(stored: StoredJob) -> Job:
@@ -88,29 +101,23 @@ def status_message(loaded: Loaded) -> JobStatus:
         timeout_ms=run.timeout_ms,
         unique_key=callers_key(run.unique_key),
         concurrency_key=callers_key(run.concurrency_key),
-        ordered=spec.ordered,
         rate_limits=keys.rate_messages(spec.rates),
         tenant_id=run.tenant_id,
-        actor_json=spec.actor_json,
         job_name=run.job_name or "",
-        job_revision=spec.job_revision,
         scheduled_for=to_timestamp(run.scheduled_for),
         parent_run_id=run.parent_id or "",
-        root_run_id=spec.root_run_id,
         cancel_requested=bool(run.cancel_requested),
         redeliveries=run.redeliveries,
         cancel_cause=_cancel_cause(run),
         progress=try_output.progress_of(run),
         debounce_key=callers_key(run.debounce_key),
-        start_within_ms=spec.start_within_ms,
         start_deadline_at=to_timestamp(run.start_deadline_at),
         step_count=run.step_count,
         dependency_count=run.dependency_count,
         undo_state=undoing.state_of(run),
-        repeat_of=spec.repeat_of,
         awaited_signal=run.awaited_signal or "",
         from_event=spec.is_from_event,
-        tags=dict(spec.tags),
+        **_settings(spec, _IN_STATUS),
     )
     if data is not None and spec.binary:
         status.binary_payload = data
@@ -169,7 +176,7 @@ def add_payloads(response: SubscribeResponse | ReserveRunResponse, delivery: Del
 
 
 def _common_fields(delivery: Delivery, run: LeasedRun) -> JobPayload:
-    """Binary data is marked by a placeholder."""
+    """The fields that runs of one batch share. A placeholder says that the data is binary."""
     lane, spec = delivery.lanes[run.lane_id], Spec.decode(run.spec)
     payload = JobPayload(
         job_type=lane.job_type,
@@ -183,16 +190,13 @@ def _common_fields(delivery: Delivery, run: LeasedRun) -> JobPayload:
         timeout_ms=run.timeout_ms,
         weight=lane.weight,
         redeliveries=run.redeliveries,
-        actor_json=spec.actor_json,
         scheduled_for=to_timestamp(run.scheduled_for),
-        traceparent=spec.traceparent,
         step_count=run.step_count,
         from_event=spec.is_from_event,
         undoing=run.undo_goal is not None,
         is_legacy=bool(run.is_legacy),
+        **_settings(spec, _IN_PAYLOAD),
     )
-    if spec.tags:
-        payload.tags.update(spec.tags)
     if spec.binary:
         payload.binary_data = b"?"
     return payload
