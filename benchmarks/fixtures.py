@@ -12,7 +12,8 @@ from dueline.v1.status_pb2 import OUTCOME_FAILED_PERMANENTLY, OUTCOME_SUCCEEDED
 from dueline.v1.worker_pb2 import RunResult
 from dueline_server.domain.ids import new_id, partition_of
 from dueline_server.domain.keys import job_slot
-from dueline_server.domain.runs import Limit, job_slot_key
+from dueline_server.domain.runs import Limit
+from dueline_server.domain.scoped_keys import job_slot_key
 
 SECOND_US = 1_000_000
 DAY_US = 86_400 * SECOND_US

@@ -8,7 +8,8 @@ from alembic.script import ScriptDirectory
 from dueline.v1.payload_pb2 import NewRun
 from dueline_server.domain.ids import partition_of, tick_run_id
 from dueline_server.domain.retries import Retries
-from dueline_server.domain.runs import Lane, Spec
+from dueline_server.domain.runs import Lane
+from dueline_server.domain.spec import Spec
 from dueline_server.domain.task_policies import unset_fields
 from dueline_server.store import migrations, tables
 from dueline_server.store.opening import open_database

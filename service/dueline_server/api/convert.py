@@ -16,7 +16,9 @@ from dueline_server.domain import keys, tries, try_output, undoing
 from dueline_server.domain.firing import SkippedTicks
 from dueline_server.domain.ids import partition_of
 from dueline_server.domain.jobs import StoredJob
-from dueline_server.domain.runs import STATE_OF_PHASE, Phase, Run, Spec, callers_key
+from dueline_server.domain.runs import STATE_OF_PHASE, Phase, Run
+from dueline_server.domain.scoped_keys import callers_key
+from dueline_server.domain.spec import Spec
 from dueline_server.domain.times import to_timestamp
 from dueline_server.domain.timetable import next_firing
 from dueline_server.domain.workers import WorkerRecord

@@ -3,7 +3,9 @@
 from dueline.v1.payload_pb2 import NewRun
 from dueline_server.domain import limits
 from dueline_server.domain.errors import Invalid
-from dueline_server.domain.runs import Debounce, Lane, Spec, scoped_key
+from dueline_server.domain.runs import Debounce, Lane
+from dueline_server.domain.scoped_keys import scoped_key
+from dueline_server.domain.spec import Spec
 from dueline_server.domain.times import MILLISECOND
 
 # Each would either set the run's time, or could keep its last data from running.

@@ -17,7 +17,9 @@ from dueline_server.domain.errors import (
 )
 from dueline_server.domain.ids import checked_uuid, is_canonical_uuid, new_id, parse_lease_token
 from dueline_server.domain.retries import Retries
-from dueline_server.domain.runs import InsertParams, Run, Spec, scoped_key
+from dueline_server.domain.runs import InsertParams, Run
+from dueline_server.domain.scoped_keys import scoped_key
+from dueline_server.domain.spec import Spec
 from dueline_server.domain.times import MILLISECOND, checked_instant
 
 # The field of AddChild, which holds one item and not a list.

@@ -11,7 +11,7 @@ from dueline_server.domain.access import Principal, tenant_of
 from dueline_server.domain.errors import Invalid, PermissionDenied
 from dueline_server.domain.ids import new_id
 from dueline_server.domain.job_slips import padding_in
-from dueline_server.domain.runs import KEY_SEPARATOR, callers_key
+from dueline_server.domain.scoped_keys import KEY_SEPARATOR, callers_key
 from dueline_server.domain.times import MILLISECOND
 
 # One wait may name this many events, and as many signals.

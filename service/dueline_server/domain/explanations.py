@@ -22,14 +22,9 @@ from dueline_server.domain.jobs import MANUAL, StoredJob
 from dueline_server.domain.limit_explanations import Blocker, explain_limit, explain_pause
 from dueline_server.domain.pauses import Pause
 from dueline_server.domain.queues import QueueSettings
-from dueline_server.domain.runs import (
-    CancelCause,
-    Lane,
-    Phase,
-    Run,
-    Spec,
-    callers_key,
-)
+from dueline_server.domain.runs import CancelCause, Lane, Phase, Run
+from dueline_server.domain.scoped_keys import callers_key
+from dueline_server.domain.spec import Spec
 from dueline_server.domain.times import instant_in_words, relative_in_words, span_in_words
 from dueline_server.domain.timetable import next_firing
 from dueline_server.domain.wait_explanations import Holdup, explain_cancel, explain_wait

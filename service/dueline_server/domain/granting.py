@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from dueline_server.domain import keys
 from dueline_server.domain.keys import Claim
-from dueline_server.domain.runs import Limit, callers_key
+from dueline_server.domain.runs import Limit
+from dueline_server.domain.scoped_keys import callers_key
 from dueline_server.domain.times import MILLISECOND
 
 # A run's place in dispatch order: its priority negated, its time and its seq.

@@ -13,16 +13,9 @@ from dueline_server.domain.jobs import StoredJob
 from dueline_server.domain.keys import limits_defined_by
 from dueline_server.domain.overdue import ActiveRun
 from dueline_server.domain.retries import Retries
-from dueline_server.domain.runs import (
-    CancelCause,
-    FinishedRun,
-    InsertParams,
-    Lane,
-    Phase,
-    Run,
-    Spec,
-    alerts_slot_key,
-)
+from dueline_server.domain.runs import CancelCause, FinishedRun, InsertParams, Lane, Phase, Run
+from dueline_server.domain.scoped_keys import alerts_slot_key
+from dueline_server.domain.spec import Spec
 from dueline_server.domain.times import instant_in_words, span_in_words
 from dueline_server.domain.try_output import Log
 

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from dueline.v1 import status_pb2 as codes
 from dueline.v1.status_pb2 import Reason
-from dueline_server.domain.runs import Lane, Run, callers_key
+from dueline_server.domain.runs import Lane, Run
+from dueline_server.domain.scoped_keys import callers_key
 from dueline_server.domain.task_conflicts import conflicts
 from dueline_server.domain.workers import WorkerRecord
 

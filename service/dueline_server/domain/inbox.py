@@ -10,7 +10,8 @@ from dueline_server.domain import events, limits
 from dueline_server.domain.access import Principal, Role, tenant_of
 from dueline_server.domain.dependencies import checked_after
 from dueline_server.domain.errors import Invalid
-from dueline_server.domain.runs import InsertParams, Lane, Spec
+from dueline_server.domain.runs import InsertParams, Lane
+from dueline_server.domain.spec import Spec
 
 # Whoever may call the function is a producer for every tenant and queue.
 SQL_CALLER = Principal("sql", Role.PRODUCER)

@@ -9,13 +9,9 @@ from dueline_server.domain.access import tenant_of
 from dueline_server.domain.cron import parse_schedule
 from dueline_server.domain.errors import Fault, Faults, Invalid
 from dueline_server.domain.exclusions import checked_dates
-from dueline_server.domain.runs import (
-    UNLIMITED,
-    InsertParams,
-    Lane,
-    Spec,
-    job_slot_key,
-)
+from dueline_server.domain.runs import UNLIMITED, InsertParams, Lane
+from dueline_server.domain.scoped_keys import job_slot_key
+from dueline_server.domain.spec import Spec
 from dueline_server.domain.tags import MAX_TAGS
 from dueline_server.domain.times import checked_instant, to_timestamp
 from dueline_server.domain.zones import find_zone

@@ -13,7 +13,9 @@ from dueline.v1.limit_pb2 import KeyRateLimit
 from dueline_server.domain import limits
 from dueline_server.domain.access import Principal
 from dueline_server.domain.errors import Invalid, PermissionDenied, quoted
-from dueline_server.domain.runs import KEY_SEPARATOR, Limit, LimitKind, Rate, Spec, scoped_key
+from dueline_server.domain.runs import Limit, LimitKind
+from dueline_server.domain.scoped_keys import KEY_SEPARATOR, scoped_key
+from dueline_server.domain.spec import Rate, Spec
 from dueline_server.domain.times import SECOND
 
 MAX_RATES = 4

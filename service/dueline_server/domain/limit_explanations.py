@@ -8,7 +8,8 @@ from dueline.v1 import status_pb2 as codes
 from dueline.v1.status_pb2 import Reason
 from dueline_server.domain.health import ALERT_TYPE
 from dueline_server.domain.pauses import Pause
-from dueline_server.domain.runs import Limit, LimitKind, Run, callers_key
+from dueline_server.domain.runs import Limit, LimitKind, Run
+from dueline_server.domain.scoped_keys import callers_key
 from dueline_server.domain.times import NEVER, relative_in_words, span_in_words
 
 _MOST_NAMED = 3

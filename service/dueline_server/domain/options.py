@@ -16,7 +16,9 @@ from dueline.v1.payload_pb2 import NewRun
 from dueline_server.domain import keys, limits, tags
 from dueline_server.domain.errors import Fault, Faults, Invalid
 from dueline_server.domain.limits import MAX_DELAY_MS, ONE_DAY_MS
-from dueline_server.domain.runs import InsertParams, Lane, Rate, Spec, scoped_key
+from dueline_server.domain.runs import InsertParams, Lane
+from dueline_server.domain.scoped_keys import scoped_key
+from dueline_server.domain.spec import Rate, Spec
 from dueline_server.domain.task_policies import unset_fields
 
 _MAX_INT32, _MAX_INT64 = 2**31 - 1, 2**63 - 1

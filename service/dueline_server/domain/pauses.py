@@ -7,7 +7,9 @@ from dueline.v1.service_pb2 import PauseRequest, ResumeRequest
 from dueline_server.domain import keys, limits
 from dueline_server.domain.access import Principal
 from dueline_server.domain.errors import Invalid, PermissionDenied
-from dueline_server.domain.runs import KEY_SEPARATOR, Run, Spec, callers_key, scoped_key
+from dueline_server.domain.runs import Run
+from dueline_server.domain.scoped_keys import KEY_SEPARATOR, callers_key, scoped_key
+from dueline_server.domain.spec import Spec
 from dueline_server.domain.times import MILLISECOND, NEVER, checked_instant, instant_in_words
 from dueline_server.domain.tries import Report
 

@@ -1,7 +1,7 @@
 """Which runs a stream may hold unstarted, beyond its capacity, and on what terms."""
 
 from dueline_server.domain.limits import KIB
-from dueline_server.domain.runs import Spec
+from dueline_server.domain.spec import Spec
 from dueline_server.domain.task_policies import TaskPolicy, run_policy
 
 # A worker hands back a run that has waited this long, so its lease and timeout get as much more.

@@ -3,7 +3,8 @@
 from dueline_server.domain import tries
 from dueline_server.domain.failures import error_in
 from dueline_server.domain.limits import MAX_FAILURE_INFO_BYTES
-from dueline_server.domain.runs import Run, Spec
+from dueline_server.domain.runs import Run
+from dueline_server.domain.spec import Spec
 from dueline_server.domain.times import MILLISECOND
 from dueline_server.domain.tries import Outcome, Report
 

@@ -8,7 +8,8 @@ A pending run may be cancelled at once, and a failed or cancelled one revived, b
 """
 
 from dueline_server.domain import keys, tries
-from dueline_server.domain.runs import CancelCause, Phase, Run, Spec, WaitReason
+from dueline_server.domain.runs import CancelCause, Phase, Run, WaitReason
+from dueline_server.domain.spec import Spec
 from dueline_server.domain.times import MILLISECOND, NEVER
 from dueline_server.domain.tries import Report
 

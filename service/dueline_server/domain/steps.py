@@ -9,7 +9,8 @@ from dueline_server.domain import limits, tries
 from dueline_server.domain.errors import FailedPrecondition, Invalid
 from dueline_server.domain.ids import checked_uuid, parse_lease_token
 from dueline_server.domain.retries import Bounds
-from dueline_server.domain.runs import Run, Spec
+from dueline_server.domain.runs import Run
+from dueline_server.domain.spec import Spec
 from dueline_server.domain.times import MILLISECOND, checked_instant
 
 FUNCTION = workflow_pb2.STEP_KIND_FUNCTION

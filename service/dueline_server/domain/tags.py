@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 from dueline_server.domain import limits
 from dueline_server.domain.errors import Invalid, quoted
-from dueline_server.domain.runs import KEY_SEPARATOR, Tags
+from dueline_server.domain.scoped_keys import KEY_SEPARATOR
+from dueline_server.domain.spec import Tags
 
 MAX_TAGS = 16
 

@@ -11,7 +11,7 @@ from dueline.v1.job_pb2 import Job
 from dueline.v1.payload_pb2 import NewRun
 from dueline.v1.worker_pb2 import TaskDeclaration
 from dueline_server.domain.retries import Retries
-from dueline_server.domain.runs import Spec
+from dueline_server.domain.spec import Spec
 
 # The bits of `Spec.unset`, which are stored.
 _BITS = {name: 1 << position for position, name in enumerate(("timeout_ms", *Retries._fields))}

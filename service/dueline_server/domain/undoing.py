@@ -9,7 +9,8 @@ from dueline.v1 import status_pb2 as codes
 from dueline.v1.status_pb2 import Reason
 from dueline_server.domain import run_state, tries
 from dueline_server.domain.errors import quoted
-from dueline_server.domain.runs import Phase, Run, Spec, WaitReason
+from dueline_server.domain.runs import Phase, Run, WaitReason
+from dueline_server.domain.spec import Spec
 from dueline_server.domain.tries import Report
 
 # In place of a step's position: the wait for the children that were cancelled with the run.

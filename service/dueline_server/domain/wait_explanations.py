@@ -6,7 +6,8 @@ from typing import NamedTuple
 from dueline.v1 import status_pb2 as codes
 from dueline.v1.status_pb2 import Reason
 from dueline_server.domain import events, steps
-from dueline_server.domain.runs import KEY_SEPARATOR, Phase, Run
+from dueline_server.domain.runs import Phase, Run
+from dueline_server.domain.scoped_keys import KEY_SEPARATOR
 from dueline_server.domain.steps import Step
 from dueline_server.domain.times import relative_in_words
 

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from dueline.v1.workflow_pb2 import StepState
 from dueline_server.domain import cancels, run_state, steps
-from dueline_server.domain.runs import Phase, Spec, WaitReason
+from dueline_server.domain.runs import Phase, WaitReason
+from dueline_server.domain.spec import Spec
 
 # In place of a step's position: the wait for the runs in `after`, which precedes every step.
 AFTER = 0

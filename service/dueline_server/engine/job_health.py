@@ -15,7 +15,8 @@ from dueline_server.domain import health, overdue, try_output
 from dueline_server.domain.errors import Invalid
 from dueline_server.domain.ids import new_id
 from dueline_server.domain.jobs import StoredJob
-from dueline_server.domain.runs import FinishedRun, Phase, job_of_slot
+from dueline_server.domain.runs import FinishedRun, Phase
+from dueline_server.domain.scoped_keys import job_of_slot
 from dueline_server.domain.timetable import Timetable
 from dueline_server.engine import transitions
 from dueline_server.store.db.transaction import Transaction

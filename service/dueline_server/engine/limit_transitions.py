@@ -4,11 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from dueline_server.domain import keys
 from dueline_server.domain.granting import BlockedRun, Grants
-from dueline_server.domain.runs import (
-    Phase,
-    Run,
-    orphans_slot_key,
-)
+from dueline_server.domain.runs import Phase, Run
+from dueline_server.domain.scoped_keys import orphans_slot_key
 from dueline_server.domain.times import MILLISECOND
 from dueline_server.engine.routing import Routes
 from dueline_server.store.changes import Due

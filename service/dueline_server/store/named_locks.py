@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from dueline_server.domain.errors import quoted
-from dueline_server.domain.runs import callers_key
+from dueline_server.domain.scoped_keys import callers_key
 from dueline_server.store.db import locks
 from dueline_server.store.db.locks import WantedLock
 from dueline_server.store.db.statement import Statement, in_list

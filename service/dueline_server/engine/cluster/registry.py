@@ -8,7 +8,7 @@ from itertools import count
 from typing import NamedTuple
 
 from dueline_server.domain.ids import digest
-from dueline_server.domain.runs import KEY_SEPARATOR
+from dueline_server.domain.scoped_keys import KEY_SEPARATOR
 from dueline_server.domain.times import SECOND
 from dueline_server.domain.workers import WorkerRecord
 from dueline_server.engine.dispatch.consumers import Consumer

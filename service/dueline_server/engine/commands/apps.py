@@ -10,7 +10,8 @@ from dueline_server.domain.ids import new_id
 from dueline_server.domain.job_sync import Plan, WantedJob
 from dueline_server.domain.jobs import StoredJob
 from dueline_server.domain.manifests import CheckedManifest, app_queue, check_slips, schedule_fault
-from dueline_server.domain.runs import InsertParams, Lane, Spec
+from dueline_server.domain.runs import InsertParams, Lane
+from dueline_server.domain.spec import Spec
 from dueline_server.domain.timetable import Timetable
 from dueline_server.engine import tracing, transitions
 from dueline_server.engine.commands import job_changes

@@ -9,7 +9,9 @@ from collections.abc import Collection, Iterable
 
 from dueline_server.domain import tries
 from dueline_server.domain.jobs import rerouted
-from dueline_server.domain.runs import CancelCause, Phase, Run, Spec, job_slot_key
+from dueline_server.domain.runs import CancelCause, Phase, Run
+from dueline_server.domain.scoped_keys import job_slot_key
+from dueline_server.domain.spec import Spec
 from dueline_server.domain.tries import Report
 from dueline_server.engine import limit_transitions, transitions
 from dueline_server.engine.routing import Routes

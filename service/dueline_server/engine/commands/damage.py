@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from dueline_server.domain.runs import Spec
+from dueline_server.domain.spec import Spec
 from dueline_server.engine import transitions
 from dueline_server.store.db.database import Database
 from dueline_server.store.db.transaction import DamagedStorage, Transaction

@@ -19,7 +19,7 @@ from dueline_server.domain.jobs import (
     same_schedule,
     slot_limit_of,
 )
-from dueline_server.domain.runs import job_slot_key
+from dueline_server.domain.scoped_keys import job_slot_key
 from dueline_server.domain.timetable import Timetable
 from dueline_server.engine.commands.cancel import sweep_jobs
 from dueline_server.engine.commands.ticks import settle_before_edit

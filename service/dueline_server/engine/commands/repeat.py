@@ -7,7 +7,9 @@ from dueline_server.domain.access import Principal
 from dueline_server.domain.children import step_digest
 from dueline_server.domain.errors import AlreadyExists, FailedPrecondition, Invalid, quoted
 from dueline_server.domain.ids import new_id
-from dueline_server.domain.runs import InsertParams, Lane, LimitKind, Run, Spec, callers_key
+from dueline_server.domain.runs import InsertParams, Lane, LimitKind, Run
+from dueline_server.domain.scoped_keys import callers_key
+from dueline_server.domain.spec import Spec
 from dueline_server.engine import transitions
 from dueline_server.engine.commands.runs import lock_visible_run, state_in_words, visible_run
 from dueline_server.engine.coordination import listening

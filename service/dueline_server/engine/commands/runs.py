@@ -15,7 +15,9 @@ from dueline_server.domain.errors import (
     quoted,
 )
 from dueline_server.domain.run_state import RETRIABLE_PHASES
-from dueline_server.domain.runs import Lane, Phase, Run, Spec, callers_key
+from dueline_server.domain.runs import Lane, Phase, Run
+from dueline_server.domain.scoped_keys import callers_key
+from dueline_server.domain.spec import Spec
 from dueline_server.engine import reactions, transitions
 from dueline_server.engine.commands.cancel import (
     CHECKING_S,

@@ -8,7 +8,9 @@ from dueline_server.domain.access import Principal
 from dueline_server.domain.enqueue import EnqueueBatch
 from dueline_server.domain.errors import Invalid, NotYet, Refusal
 from dueline_server.domain.events import Awaited
-from dueline_server.domain.runs import Run, Spec, scoped_key
+from dueline_server.domain.runs import Run
+from dueline_server.domain.scoped_keys import scoped_key
+from dueline_server.domain.spec import Spec
 from dueline_server.domain.steps import Deadline, Step, StepCall, StepKey, StepResult
 from dueline_server.engine import transitions
 from dueline_server.engine.commands import enqueue

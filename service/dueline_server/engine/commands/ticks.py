@@ -15,7 +15,8 @@ from dueline_server.domain.firing import Settlement, UnfinishedRun
 from dueline_server.domain.ids import event_run_id, new_id, tick_run_id
 from dueline_server.domain.jobs import RUN_ONCE, StoredJob, insert_params
 from dueline_server.domain.limits import MIB
-from dueline_server.domain.runs import InsertParams, job_slot_key
+from dueline_server.domain.runs import InsertParams
+from dueline_server.domain.scoped_keys import job_slot_key
 from dueline_server.domain.times import LATEST, SECOND
 from dueline_server.engine import job_health, tracing, transitions
 from dueline_server.engine.commands.cancel import cancel_families

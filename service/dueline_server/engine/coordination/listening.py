@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from dueline_server.domain import events, steps, waits
 from dueline_server.domain.events import Awaited
-from dueline_server.domain.runs import Phase, Run, Spec
+from dueline_server.domain.runs import Phase, Run
+from dueline_server.domain.spec import Spec
 from dueline_server.domain.steps import Step
 from dueline_server.domain.times import EARLIEST
 from dueline_server.domain.waits import Arrival, Waiter

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from dueline_server.domain import cancels, run_state
 from dueline_server.domain.cancels import Reviver
-from dueline_server.domain.runs import CancelCause, Phase, Run, Spec, WaitReason
+from dueline_server.domain.runs import CancelCause, Phase, Run, WaitReason
+from dueline_server.domain.spec import Spec
 from dueline_server.domain.steps import WAITING
 from dueline_server.engine import transitions
 from dueline_server.engine.coordination import debouncing

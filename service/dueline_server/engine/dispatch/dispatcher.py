@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from itertools import chain
 from operator import attrgetter
 
-from dueline_server.domain.runs import Lane, Spec
+from dueline_server.domain.runs import Lane
+from dueline_server.domain.spec import Spec
 from dueline_server.domain.times import EARLIEST, NEVER
 from dueline_server.domain.tries import LOST
 from dueline_server.engine import transitions

@@ -1,6 +1,6 @@
 """Carries on the changes that were too large for the transaction that promised them."""
 
-from dueline_server.domain.runs import job_of_slot
+from dueline_server.domain.scoped_keys import job_of_slot
 from dueline_server.engine.commands import cancel
 from dueline_server.engine.coordination import listening, pausing, revival, waiting
 from dueline_server.store.db.transaction import Transaction

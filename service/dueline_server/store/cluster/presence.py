@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 from dueline_server.domain.batches import BatchRule
-from dueline_server.domain.runs import KEY_SEPARATOR
+from dueline_server.domain.scoped_keys import KEY_SEPARATOR
 from dueline_server.domain.times import SECOND
 from dueline_server.domain.workers import Declaration, Profile, WorkerRecord
 from dueline_server.store.db.statement import NOW, Param, Row, Rows, Statement

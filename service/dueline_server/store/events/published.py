@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from dueline_server.domain.events import Event, NewEvent
-from dueline_server.domain.runs import KEY_SEPARATOR
+from dueline_server.domain.scoped_keys import KEY_SEPARATOR
 from dueline_server.store.db import locks
 from dueline_server.store.db.statement import (
     Param,

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from dueline_server.domain.runs import Phase, Run, Spec
+from dueline_server.domain.runs import Phase, Run
+from dueline_server.domain.spec import Spec
 from dueline_server.domain.waits import AFTER
 from dueline_server.store.db.statement import Param, Statement, columns_of, in_list
 from dueline_server.store.db.transaction import Transaction

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from dueline_server.domain.overdue import ActiveRun
-from dueline_server.domain.runs import Phase, job_of_slot, job_slot_key
+from dueline_server.domain.runs import Phase
+from dueline_server.domain.scoped_keys import job_of_slot, job_slot_key
 from dueline_server.store.db.statement import Param, Rows, Statement, any_row, columns_of, in_list
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.runs.lookup import IN_SLOT_INDEX

@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from dueline_server.domain.ids import is_canonical_uuid
-from dueline_server.domain.runs import KEY_SEPARATOR, Phase, Tags, job_slot_key, orphans_slot_key
+from dueline_server.domain.runs import Phase
+from dueline_server.domain.scoped_keys import KEY_SEPARATOR, job_slot_key, orphans_slot_key
+from dueline_server.domain.spec import Tags
 from dueline_server.domain.tags import index_key
 from dueline_server.store import lanes
 from dueline_server.store.db.transaction import Transaction

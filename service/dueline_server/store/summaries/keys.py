@@ -5,7 +5,8 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from dueline_server.domain.pauses import Target
-from dueline_server.domain.runs import Limit, Phase, callers_key, tenant_in_key
+from dueline_server.domain.runs import Limit, Phase
+from dueline_server.domain.scoped_keys import callers_key, tenant_in_key
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.tables import limits, pauses, run_states
 

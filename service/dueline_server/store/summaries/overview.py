@@ -7,7 +7,8 @@ import sqlalchemy as sa
 
 from dueline_server.domain.health import OK
 from dueline_server.domain.run_state import UNFINISHED_PHASES
-from dueline_server.domain.runs import Phase, job_slot_key
+from dueline_server.domain.runs import Phase
+from dueline_server.domain.scoped_keys import job_slot_key
 from dueline_server.store.db.statement import Param, Statement, columns_of
 from dueline_server.store.db.text import contains_in_any_case
 from dueline_server.store.db.transaction import Transaction
