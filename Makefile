@@ -23,7 +23,7 @@ unless_missing = PATH="$$PATH:$(CURDIR)/.tools"; if command -v $(1) >/dev/null; 
 # Tests start many processes, each of which would otherwise compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-slow test-versions tools lint lint-chart lint-rust generate check-generated bench chaos fuzz
+.PHONY: run test test-slow test-versions test-image tools lint lint-chart lint-rust generate check-generated bench chaos fuzz
 
 run: $(INSTALLED)
 	@$(BIN)/dueline dev examples.quickstart --jobs examples/jobs.toml
@@ -41,6 +41,9 @@ test-versions: $(OLDEST)/installed $(NEWEST)/installed
 	$(OLDEST)/bin/pytest -q -n 4 --dist worksteal -m "not slow" tests/sdk
 	$(NEWEST)/bin/pytest -q -n 4 --dist worksteal -m "not slow" tests/sdk
 	$(NEWEST)/bin/pytest -q -n 3 --dist worksteal tests/frameworks
+
+test-image: $(INSTALLED)-dev
+	$(BIN)/pytest -q tests/image
 
 tools: $(INSTALLED)-dev
 	@$(call each_client,tools)

@@ -1,17 +1,19 @@
-# Untested: this image has never been built or run.
-# From the repository's root: docker build -f deploy/Dockerfile -t dueline .
-FROM python:3.11-slim AS build
+# From the repository's root: docker build --file deploy/Dockerfile --tag dueline .
+# Another base needs Python 3.11 or later with `venv`, libstdc++ for gRPC, and `useradd`.
+ARG BASE=python:3.11-slim
+
+FROM $BASE AS build
 WORKDIR /source
 COPY pyproject.toml README.md ./
 COPY service service
 COPY clients/python clients/python
 COPY clients/cli clients/cli
-RUN python -m venv /opt/dueline && /opt/dueline/bin/pip install --no-cache-dir .
+RUN python3 -m venv /opt/dueline && /opt/dueline/bin/pip install --no-cache-dir .
 
-FROM python:3.11-slim
+FROM $BASE
 COPY --from=build /opt/dueline /opt/dueline
-RUN useradd --uid 7717 dueline && install -d -o dueline -m 0700 /data
-USER 7717
+RUN useradd --uid 7717 dueline && install -d -o dueline -g dueline -m 0700 /data
+USER 7717:7717
 VOLUME /data
 # On these addresses --auth also needs DUELINE_TLS_CERT and DUELINE_TLS_KEY, or
 # DUELINE_PLAINTEXT=true behind a proxy that ends TLS.
