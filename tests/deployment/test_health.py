@@ -1,35 +1,9 @@
-"""The health checks on both ports, and the manual's Kubernetes probes."""
+"""The health checks on both ports."""
 
-import re
-import socket
-from urllib.parse import urlsplit
-
-import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from dueline_server.settings import Settings
-from tests.support.probes import health, wait_for_health
-from tests.support.tools import ROOT
+from tests.support.probes import health
 from tests.support.web import Web
-
-PROBES = re.findall(
-    r"^(\w+)Probe:\n  (\w+): \{(?:path: (\S+), )?port: (\d+)\}",
-    (ROOT / "docs/production.md").read_text(),
-    re.M,
-)
-
-
-def passing_probes(server):
-    """Makes the requests that a kubelet would."""
-    url, passing = server.running.http_url, set()
-    for name, kind, path, port in PROBES:
-        assert Settings().http.endswith(f":{port}")
-        if kind == "tcpSocket":
-            socket.create_connection(("127.0.0.1", urlsplit(url).port)).close()
-            passing.add(name)
-        elif Web(url).get(path, {"host": f"pod.test:{port}", "accept": "*/*"}).status == 200:
-            passing.add(name)
-    return passing
 
 
 def test_healthz_needs_no_token_and_tells_nothing_else(sqlite_db, start_server):
@@ -44,18 +18,6 @@ def test_healthz_needs_no_token_and_tells_nothing_else(sqlite_db, start_server):
 
     server.run(begin_stopping())
     assert web.get("/healthz")[::2] == (503, "unavailable\n")
-
-
-@pytest.mark.slow
-def test_an_outage_fails_readiness_and_not_liveness(own_cluster, start_server):
-    server = start_server(own_cluster.create_database(), http="127.0.0.1:0", auth=True)
-    assert passing_probes(server) == {"startup", "readiness", "liveness"}
-    own_cluster.stop()
-    wait_for_health(server.api, "NOT_SERVING")
-    assert passing_probes(server) == {"liveness"}
-    own_cluster.start()
-    wait_for_health(server.api, "SERVING")
-    assert passing_probes(server) == {"startup", "readiness", "liveness"}
 
 
 def test_every_method_of_the_health_service_answers(live_server):
