@@ -164,6 +164,14 @@ def test_replicas_that_sync_at_once_all_succeed_and_leave_one_set(database, star
     assert len(left) == 5 and len({name[:2] for name in left}) == 1
 
 
+def test_an_event_job_is_checked_even_if_an_earlier_one_is_like_it(api):
+    first = job("first", cron_expr="", on_event="paid")
+    for params_json in ("[1]", f'{{"a": "{"x" * 600_000}"}}'):
+        with refused("INVALID_ARGUMENT", "jobs[1].params_json"):
+            sync(api, first, first | {"job_name": "second", "params_json": params_json})
+    assert not names(api)
+
+
 def test_a_reply_fits_a_default_client(live_server):
     big = [job(f"job{n}", params_json=f'"{"x" * 900_000}"') for n in range(4)]
     # Each is paused and then retired, so that its return draws a warning.

@@ -23,6 +23,7 @@ from dueline_server.domain.jobs import (
     RetiredJob,
     StoredJob,
     check_copied_params,
+    check_event_params,
     checked_definition,
     counted_from_start,
 )
@@ -162,12 +163,15 @@ class _AlikeJobs:
 
 
 def _modelled_on(alike: WantedJob, job: Job) -> WantedJob:
+    """It must repeat each check of `checked_job` that reads one of `_OWN_FIELDS`."""
     model, definition = alike.definition, Job()
     definition.CopyFrom(model)
     definition.job_name = limits.check_name("job_name", job.job_name, required=True)
     if (params_json := job.params_json or "{}") != model.params_json:
         definition.params_json = limits.check_json("params_json", params_json)
         check_copied_params("", model.misfire_policy.max_catch_up, params_json + model.actor_json)
+        if model.on_event:
+            check_event_params(params_json)
     if job.HasField("tenant_id"):
         definition.tenant_id = job.tenant_id
     else:

@@ -121,11 +121,15 @@ def checked_definition(job: Job) -> Job:
 def _check_event_job(job: Job) -> None:
     if job.overlap_policy in (job_pb2.OVERLAP_POLICY_SKIP, job_pb2.OVERLAP_POLICY_REPLACE):
         raise Invalid("overlap_policy", "cannot be set on an event job, as each event gets its run")
-    if not job.params_json.lstrip().startswith("{"):
-        raise Invalid("params_json", "must be an object, as it is laid over each event's data")
-    limits.check_size("params_json", job.params_json.encode(), _MAX_EVENT_PARAMS_BYTES)
+    check_event_params(job.params_json)
     if len({*job.tags, "event", "key"}) > MAX_TAGS:
         raise Invalid("tags", f"leave no room for `event` and `key`; give at most {MAX_TAGS - 2}")
+
+
+def check_event_params(params_json: str) -> None:
+    if not params_json.lstrip().startswith("{"):
+        raise Invalid("params_json", "must be an object, as it is laid over each event's data")
+    limits.check_size("params_json", params_json.encode(), _MAX_EVENT_PARAMS_BYTES)
 
 
 def slot_limit_of(job: Job) -> int:
