@@ -23,6 +23,15 @@ def test_a_repeat_has_the_options_but_not_the_timing(api, server):
     assert take(api).id == new.id
 
 
+def test_a_repeat_of_a_tick_stands_for_that_tick(api, server):
+    api.upsert(cron_expr="@hourly")
+    server.advance(3_600)
+    api.report(first := take(api))
+    server.advance(600)
+    api.RepeatRun(run_id=first.id)
+    assert first.HasField("scheduled_for") and take(api).scheduled_for == first.scheduled_for
+
+
 def test_an_unknown_or_undone_step_is_refused_and_nothing_is_stored(api):
     run_id = asleep_after_a_charge(api)
     api.CancelRun(run_id=run_id)

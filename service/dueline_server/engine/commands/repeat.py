@@ -91,6 +91,7 @@ def _params_of(tx: Transaction, run: Run, lane: Lane) -> InsertParams:
         # It does not bring back a limit that has been changed since.
         limits=tuple(limit for limit in of_keys if limit.kind == LimitKind.ORDERED),
         job_name=None if is_orphan else run.job_name,
+        scheduled_for=run.scheduled_for,
     )
 
 
