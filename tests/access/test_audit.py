@@ -211,6 +211,27 @@ def test_a_call_in_batches_has_one_entry_which_is_hidden_if_it_spans_tenants(
     assert "flooded" not in explained(tenant, run_id=ids[0])
 
 
+def test_only_a_token_that_may_list_a_pause_is_told_who_set_it_and_why(holder_of):
+    root, tenant = holder_of("root", "admin"), holder_of("t", "viewer", tenant_id=1)
+    of_queue = holder_of("q", "viewer", queues=["default"])
+    run_id = root.enqueue(tenant_id=1)
+    root.Pause(job_type="work", reason="tenant 2 flooded us")
+    assert "token:root (tenant 2 flooded us)" in explained(root, run_id=run_id)
+    for confined in (tenant, of_queue):
+        told = explained(confined, run_id=run_id)
+        assert "is paused" in told and "flooded" not in told and "root" not in told
+
+    root.Pause(tenant_id=1, reason="unpaid")
+    assert "unpaid" in explained(tenant, run_id=run_id)
+
+
+def test_a_filter_with_a_control_character_is_recorded_as_an_escape(api):
+    api.enqueue(retry_policy={"max_retries": 0})
+    api.report(api.reserve()[0], "FAILED", info="bad\0byte")
+    assert api.RetryRuns(error_contains="bad\0byte").count == 1
+    assert [entry.target for entry in entries(api)] == ['error_contains="bad\\u0000byte"']
+
+
 def test_filters_and_pages(server, api, monkeypatch):
     monkeypatch.setattr(audit, "ENTRIES_PER_READ", 2)
     start = server.clock.now

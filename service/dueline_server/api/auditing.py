@@ -82,6 +82,6 @@ def fields_in_words(request: Message, names: Collection[str]) -> str:
             words.append(field.name)
             continue
         [shown] = MessageToDict(type(request)(**{field.name: value}), False, True).values()
-        is_one_word = isinstance(shown, str) and len(shown.split()) == 1
+        is_one_word = isinstance(shown, str) and shown.isprintable() and len(shown.split()) == 1
         words.append(f"{field.name}={shown if is_one_word else json.dumps(shown)}")
     return " ".join(words)

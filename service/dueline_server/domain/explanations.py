@@ -232,7 +232,7 @@ def _own_blockers(run: Run, around: Surroundings) -> Iterator[Reason]:
 
 def _shared_blockers(around: Surroundings) -> Iterator[Reason]:
     queue, now = around.queue, around.now
-    yield from (explain_pause(pause, now) for pause in around.pauses)
+    yield from (explain_pause(pause, around.asker, now) for pause in around.pauses)
     if queue.paused:
         yield Reason(
             code=codes.REASON_CODE_QUEUE_PAUSED,

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from dueline.v1 import status_pb2 as codes
 from dueline.v1.status_pb2 import Reason
+from dueline_server.domain.access import Principal
 from dueline_server.domain.health import ALERT_TYPE
 from dueline_server.domain.pauses import Pause
 from dueline_server.domain.runs import Limit, LimitKind, Run
@@ -67,12 +68,15 @@ def _next_room(blocker: Blocker, holders: str, now: int) -> str:
     return f"Runs that have yet to start{such_as} hold some of it, so it has room a window later."
 
 
-def explain_pause(pause: Pause, now: int) -> Reason:
+def explain_pause(pause: Pause, asker: Principal, now: int) -> Reason:
+    """Only a caller who may list the pause is told who set it and why."""
     until = "" if pause.until_at == NEVER else f" until {relative_in_words(pause.until_at, now)}"
     flags = {"--type": pause.job_type, "--tenant": pause.tenant_id, "--key": pause.key}
     given = (f"{k} {shlex.quote(str(v))}" for k, v in flags.items() if v not in (None, ""))
+    origin = f", by {pause.paused_by}{pause.reason and f' ({pause.reason})'}"
+    is_listed = asker.queues is None and asker.tenant_id in (None, pause.tenant_id)
     return Reason(
         code=codes.REASON_CODE_PAUSED,
-        message=f"The {pause.target.in_words()} is paused{until}, by {pause.paused_by}"
-        f"{pause.reason and f' ({pause.reason})'}. Resume it (`dueline resume {' '.join(given)}`).",
+        message=f"The {pause.target.in_words()} is paused{until}{origin if is_listed else ''}. "
+        f"Resume it (`dueline resume {' '.join(given)}`).",
     )
