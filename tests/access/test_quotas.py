@@ -66,6 +66,19 @@ def test_every_way_of_ending_gives_a_place_back_and_a_retry_takes_it_again(guard
     assert room_of(shop) == 2
 
 
+def test_a_token_cannot_pass_its_quota_by_retrying_what_it_cancelled(holder_of):
+    root, shop = holder_of("root", "admin"), holder_of("shop", "producer", max_pending=3)
+    others, own = root.enqueue(), [shop.enqueue() for _ in range(3)]
+    shop.CancelRuns(queue="default")
+    shop.Enqueue(runs=[WORK] * 2)
+
+    reply = shop.RetryRuns(state="JOB_STATE_CANCELLED")
+    assert (reply.count, reply.refused, root.state(others)) == (2, 2, "PENDING")
+    with refused("RESOURCE_EXHAUSTED", "3 unfinished runs"):
+        shop.RetryRun(run_id=own[0])
+    assert [root.state(run_id) for run_id in own] == ["CANCELLED", "CANCELLED", "PENDING"]
+
+
 def test_runs_that_are_pruned_while_their_token_is_idle_leak_no_place(guarded, holder_of):
     root, shop = holder_of("root", "admin"), holder_of("shop", "producer", max_pending=5)
     for _ in range(2):

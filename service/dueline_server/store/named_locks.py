@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from dueline_server.domain.access import Principal
 from dueline_server.domain.errors import quoted
 from dueline_server.domain.scoped_keys import callers_key
 from dueline_server.store.db import locks
@@ -52,6 +53,10 @@ def of_run(run_id: str) -> list[Lock]:
 
 def of_job(name: str) -> list[Lock]:
     return [Lock(Kind.JOB, name)]
+
+
+def of_quota(principal: Principal) -> list[Lock]:
+    return [Lock(Kind.QUOTA, principal.name)] if principal.quota else []
 
 
 def _busy_rows(key: sa.Column[Any], is_named: Any = None) -> Statement[tuple[str]]:

@@ -13,6 +13,7 @@ import sqlalchemy as sa
 
 from dueline_server.store.db.statement import Param, Row, Statement, in_list
 from dueline_server.store.db.transaction import Transaction
+from dueline_server.store.runs.lookup import id_in
 from dueline_server.store.tables import IS_MISCOUNTED, quotas, run_states, tokens
 
 # An enqueue recounts this many runs more than it adds, so that the index drains.
@@ -42,6 +43,9 @@ _STILL_COUNTED: Statement[tuple[int]] = Statement(
         in_list(_run.seq, "seqs"), (_run.quota_id + 0).is_not(None), _run.left_quota.is_(None)
     )
 )
+_OWN_RUNS: Statement[tuple[str]] = Statement(
+    sa.select(_run.id).where(id_in("ids"), _run.quota_id + 0 == Param("id"))
+)
 
 
 def create(tx: Transaction) -> int:
@@ -62,6 +66,11 @@ def lock_and_count(tx: Transaction, quota_id: int, wanted: int) -> int:
         tx.send(_RECOUNT, seqs=[seq for seq, _ in miscounted])
         add(tx, {quota_id: change})
     return sum(pending for (pending,) in locked.rows) + change
+
+
+def own_runs(tx: Transaction, quota_id: int, run_ids: Collection[str]) -> set[str]:
+    """Those of these runs that count towards the quota while they are unfinished."""
+    return {run_id for (run_id,) in tx.run(_OWN_RUNS, id=quota_id, ids=run_ids)}
 
 
 def add(tx: Transaction, runs_by_quota: Mapping[int, int]) -> None:

@@ -13,6 +13,7 @@ from dueline_server.domain.manifests import app_queue, check_manifest, stamped_p
 from dueline_server.domain.times import to_timestamp
 from dueline_server.engine.commands import apps as commands
 from dueline_server.engine.engine import Engine
+from dueline_server.store import named_locks
 from dueline_server.store.schedules import apps
 
 
@@ -73,5 +74,6 @@ async def invoke_capability(
     loaded = await engine.storage.change(
         lambda tx: commands.invoke(tx, principal, capability, payload_json, traceparent),
         size=len(payload_json),
+        locks=named_locks.of_quota(principal),
     )
     return pb.InvokeCapabilityResponse(status=status_message(loaded))

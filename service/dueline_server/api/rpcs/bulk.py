@@ -24,6 +24,7 @@ from dueline_server.engine.commands import bulk as commands
 from dueline_server.engine.commands.cancel import CHECKING_S, PREVIEW_S, REPORTING_S
 from dueline_server.engine.engine import Engine
 from dueline_server.engine.writer.backlog import ITEM_BYTES
+from dueline_server.store import named_locks
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.runs import family, search
 from dueline_server.store.runs.family import Reach
@@ -136,8 +137,12 @@ async def retry_runs(
 
     reply, cancelled_again = pb.RetryRunsResponse(), []
     async for found in _batches(engine, wanted, selection, _RUNS_PER_CHANGE):
-        retry = partial(commands.retry, run_ids=[run.id for run in found], phases=wanted.phases)
-        retried = await engine.storage.change(retry, size=len(found) * ITEM_BYTES)
+        ids = [run.id for run in found]
+        retried = await engine.storage.change(
+            partial(commands.retry, principal=principal, run_ids=ids, phases=wanted.phases),
+            size=len(found) * ITEM_BYTES,
+            locks=named_locks.of_quota(principal),
+        )
         reply.count += len(retried.revived)
         reply.refused += retried.refused
         cancelled_again.append(retried.cancelled_again)

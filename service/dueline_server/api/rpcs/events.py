@@ -9,7 +9,7 @@ from dueline_server.domain.times import to_timestamp
 from dueline_server.engine.commands import events as commands
 from dueline_server.engine.engine import Engine
 from dueline_server.store.events.published import EventFilter
-from dueline_server.store.named_locks import Kind, Lock
+from dueline_server.store.named_locks import Kind, Lock, of_quota
 from dueline_server.store.schedules import jobs
 
 _MOST_TICKS_LISTED = 1_000
@@ -19,9 +19,7 @@ async def publish_event(
     engine: Engine, principal: Principal, request: pb.PublishEventRequest
 ) -> pb.PublishEventResponse:
     event = events.checked_event(request, principal)
-    locks = [Lock(Kind.EVENT_TOPIC, event.topic)]
-    if principal.quota:
-        locks.append(Lock(Kind.QUOTA, principal.name))
+    locks = [Lock(Kind.EVENT_TOPIC, event.topic), *of_quota(principal)]
     if engine.shares_database:
         # A run that was enqueued in SQL before this call must count as older than the event.
         await engine.inbox.admit_committed()

@@ -15,7 +15,7 @@ from dueline_server.domain.spec import Spec
 from dueline_server.domain.timetable import Timetable
 from dueline_server.engine import tracing, transitions
 from dueline_server.engine.commands import job_changes
-from dueline_server.engine.coordination.quotas import QuotaRoom
+from dueline_server.engine.coordination import quotas
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.runs import rows
 from dueline_server.store.schedules import apps, jobs
@@ -106,7 +106,7 @@ def invoke(
     app = apps.providers(tx, [capability]).get(capability)
     if app is None or not principal.sees_queue(app_queue(app)):
         raise NotFound(f"capability: no app provides {quoted(capability)}")
-    QuotaRoom(tx, [(principal, 1)]).check(principal, 1)
+    quotas.check_room(tx, principal)
     traceparent = tracing.mark("dueline.invoke", capability, traceparent)
     tenant_id, run_id = principal.tenant_id, new_id()
     lane = Lane(app_queue(app), capability, tenanted=tenant_id is not None)

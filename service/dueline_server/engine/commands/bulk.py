@@ -3,11 +3,12 @@
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
+from dueline_server.domain.access import Principal
 from dueline_server.domain.runs import CancelCause, Phase
 from dueline_server.engine import reactions, transitions
 from dueline_server.engine.commands.cancel import cancel_families
 from dueline_server.engine.commands.runs import check_no_cancel_under_way
-from dueline_server.engine.coordination import revival
+from dueline_server.engine.coordination import quotas, revival
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.runs import finish, rows
 from dueline_server.store.runs import waits as stored_waits
@@ -43,11 +44,15 @@ def keep_cancelled(tx: Transaction, run_ids: Sequence[str]) -> list[str]:
     return [run.id for run in cancelled]
 
 
-def retry(tx: Transaction, run_ids: Sequence[str], phases: Collection[Phase]) -> Retried:
+def retry(
+    tx: Transaction, principal: Principal, run_ids: Sequence[str], phases: Collection[Phase]
+) -> Retried:
     locked = rows.lock_in_phases(tx, run_ids, phases)
     found = {run_id: run for run_id, run in locked.items() if not run.is_given_up}
     check_no_cancel_under_way(tx, found.values())
-    revived = revival.retry(tx, [found[run_id] for run_id in run_ids if run_id in found])
+    wanted = [run_id for run_id in run_ids if run_id in found]
+    over_quota = set(quotas.without_room(tx, principal, wanted))
+    revived = revival.retry(tx, [found[run_id] for run_id in wanted if run_id not in over_quota])
     reactions.react_to_finished_runs(tx)
     again = cancelled_by_dependency(tx, [run.id for run in revived if run.dependency_count])
     return Retried([run.id for run in revived], len(found) - len(revived), again)

@@ -12,8 +12,7 @@ from dueline_server.domain.events import Event, NewEvent
 from dueline_server.domain.firing import SkippedTicks
 from dueline_server.domain.jobs import StoredJob
 from dueline_server.engine.commands.ticks import Firing
-from dueline_server.engine.coordination import listening
-from dueline_server.engine.coordination.quotas import QuotaRoom
+from dueline_server.engine.coordination import listening, quotas
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.events import listeners, published
 from dueline_server.store.events.published import EventFilter, Tick
@@ -61,7 +60,7 @@ def _check_quota(tx: Transaction, principal: Principal, new: NewEvent) -> None:
     listening_jobs = jobs.lock(tx, jobs.names_listening(tx, [(new.name, new.tenant_id)]))
     runs = sum(stored.enabled for stored in listening_jobs.values())
     if runs and not published.is_stored(tx, new):
-        QuotaRoom(tx, [(principal, runs)]).check(principal, runs)
+        quotas.check_room(tx, principal, runs)
 
 
 def _tick_jobs(tx: Transaction, fresh: Sequence[tuple[Event, str]], quota_id: int | None) -> None:

@@ -12,8 +12,7 @@ from dueline_server.domain.scoped_keys import callers_key
 from dueline_server.domain.spec import Spec
 from dueline_server.engine import transitions
 from dueline_server.engine.commands.runs import lock_visible_run, state_in_words, visible_run
-from dueline_server.engine.coordination import listening
-from dueline_server.engine.coordination.quotas import QuotaRoom
+from dueline_server.engine.coordination import listening, quotas
 from dueline_server.engine.routing import Routes
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.runs import rows
@@ -26,7 +25,7 @@ def repeat(tx: Transaction, principal: Principal, run_id: str, name: str, item: 
     """`name` and `item` choose the first step that runs again. With no name, all of them do."""
     run, lane = lock_visible_run(tx, principal, run_id)
     params = _params_of(tx, run, lane)._replace(quota_id=principal.quota_id)
-    QuotaRoom(tx, [(principal, 1)]).check(principal, 1)
+    quotas.check_room(tx, principal)
     stored = copies.outline(tx, run) if name else []
     first = _step_named(run, stored, name, item) if name else None
     kept = _kept_before(tx, run, stored, first) if first else []

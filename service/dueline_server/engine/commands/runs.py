@@ -27,7 +27,7 @@ from dueline_server.engine.commands.cancel import (
     end_at_once,
     family_of,
 )
-from dueline_server.engine.coordination import debouncing, revival
+from dueline_server.engine.coordination import debouncing, quotas, revival
 from dueline_server.engine.routing import Routes
 from dueline_server.store import lanes
 from dueline_server.store.db.transaction import Transaction
@@ -149,6 +149,8 @@ def retry(tx: Transaction, principal: Principal, run_id: str) -> Loaded:
             f"run_id: its debounce key has had a later run ({successors[run_id] or 'since pruned'})"
             ", so its data is out of date"
         )
+    if quotas.without_room(tx, principal, [run_id]):
+        raise quotas.quota_passed(principal)
     if not revival.retry(tx, [run]):
         key = quoted(callers_key(run.unique_key))
         raise AlreadyExists(f"unique_key: {key} is held by another unfinished run")
