@@ -94,6 +94,17 @@ def test_an_untaken_run_keeps_its_rate_until_another_wants_it(server, api):
     assert finish(server) == [served]
 
 
+def test_an_untaken_run_gives_its_rate_to_one_that_first_took_a_concurrency_key(server, api):
+    hourly = [rate(1, 3_600_000)]
+    api.enqueue(queue="nobody", rate_limits=hourly)
+    first = api.enqueue(concurrency_key="k")
+    served = api.enqueue(concurrency_key="k", rate_limits=hourly)
+    server.advance(60)
+    assert finish(server) == [first]
+    server.advance(2)
+    assert finish(server) == [served]
+
+
 def test_a_key_is_per_tenant_unless_it_is_shared(server, api):
     for tenant in (None, 0, 1):
         enqueue_many(api, 2, tenant_id=tenant, rate_limits=[rate(1)])

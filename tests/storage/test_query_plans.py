@@ -10,7 +10,7 @@ from dueline_server.store import quotas
 from dueline_server.store.db.pipeline import Request, query_of
 from dueline_server.store.db.sqlite import text_of
 from dueline_server.store.db.transaction import Reply
-from dueline_server.store.limits import standings, waiters
+from dueline_server.store.limits import holds, standings, waiters
 from dueline_server.store.opening import open_database
 from dueline_server.store.runs import lease, pending, ready
 
@@ -74,7 +74,9 @@ def test_a_limit_is_read_by_index(backlog):
     with closing(open_database(backlog)) as opened, opened.write() as tx:
         standing = plan_of(tx, standings.STANDINGS, [], names=["a", "b"])
         first = plan_of(tx, waiters.FIRST_BLOCKED, [("a",), ("b",)], most=10)
-    assert "runs_in_line" in standing and "holds_by_limit" in standing, standing
+        lapsing = plan_of(tx, holds.START_LAPSING, [], names=["a", "b"])
+    assert "runs_in_line" in standing, standing
+    assert "holds_by_limit" in lapsing, lapsing
     for plan in (standing, first):
         assert "runs_blocked" in plan, plan
         assert not re.search(SCANS_OR_SORTS, plan), plan

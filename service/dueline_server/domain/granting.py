@@ -13,7 +13,7 @@ from dueline_server.domain import keys
 from dueline_server.domain.keys import Claim
 from dueline_server.domain.runs import Limit
 from dueline_server.domain.scoped_keys import callers_key
-from dueline_server.domain.times import MILLISECOND
+from dueline_server.domain.times import MILLISECOND, NEVER
 
 # A run's place in dispatch order: its priority negated, its time and its seq.
 Place = tuple[int, int, int]
@@ -43,7 +43,7 @@ class Hold(NamedTuple):
     seq: int
     limit_name: str
     units: int
-    # For a rate, when the units go back unless the run has started.
+    # For a rate, when the units go back unless the run has started. NEVER while no run wants them.
     lapses_at: int | None
 
 
@@ -63,8 +63,6 @@ class Standing(NamedTuple):
     is_held_back: bool
     is_paused: bool
     is_ordered: bool
-    # Some of a rate is held by runs that no worker has taken, and that may have to give way.
-    has_idle_holders: bool
     # The run whose turn it is: the first in the line of an ordered key, or else the first that is
     # blocked. Only the latter comes with its priority and time.
     next_seq: int | None
@@ -152,7 +150,9 @@ class Grants:
             if not self._grants(run, claim):
                 return self._wait(run, self._await_rate(run, claims, held, rates))
         for claim in rates:
-            self._take(run, claim, self.now + keys.TAKEN_WITHIN_US)
+            supply = self.supplies.get(claim.name)
+            is_wanted = supply is None or supply.first_waiter
+            self._take(run, claim, self.now + keys.TAKEN_WITHIN_US if is_wanted else NEVER)
         self.ready.append(run)
 
     def _await_rate(

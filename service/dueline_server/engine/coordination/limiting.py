@@ -102,7 +102,7 @@ class _Settlement:
                 taken = {}
                 self._later |= names
             self._count(taken)
-            holds.lapse_idle(tx, self._idly_held_and_wanted())
+            holds.start_lapsing(tx, self._awaited_rates())
             number += 1
         later = self._later - self._overfull
         cascades.settle_when_free(tx, later & self._ever_busy)
@@ -132,9 +132,8 @@ class _Settlement:
         self._later |= busy
         self._ever_busy |= busy
 
-    def _idly_held_and_wanted(self) -> list[str]:
-        supplies = self._supplies.items()
-        return [name for name, s in supplies if s.standing.has_idle_holders and s.first_waiter]
+    def _awaited_rates(self) -> list[str]:
+        return [name for name, s in self._supplies.items() if s.standing.per_ms and s.first_waiter]
 
     def _count(self, taken: Mapping[str, int]) -> None:
         units = defaultdict(int, taken)

@@ -99,7 +99,7 @@ _LAPSED: Statement[Row] = Statement(
 _KEEP_UNTIL_WANTED: Statement[Row] = Statement(
     holds.update().where(_of_runs, _is_of_rate).values(lapses_at=NEVER)
 )
-_LAPSE_IDLE: Statement[Row] = Statement(
+START_LAPSING: Statement[Row] = Statement(
     holds.update()
     .where(in_list(_hold.limit_name, "names"), _hold.lapses_at == NEVER)
     .values(lapses_at=NOW + TAKEN_WITHIN_US)
@@ -205,14 +205,15 @@ def lock_lapsed(tx: Transaction, most: int) -> list[tuple[BlockedRun, int]]:
 
 
 def keep_until_wanted(tx: Transaction, seqs: Collection[int]) -> None:
-    """The rates of these runs will not lapse until `lapse_idle` names one of them."""
+    """The rates of these runs will not lapse until `start_lapsing` names one of them."""
     if seqs:
         tx.send(_KEEP_UNTIL_WANTED, seqs=seqs)
 
 
-def lapse_idle(tx: Transaction, names: Collection[str]) -> None:
+def start_lapsing(tx: Transaction, names: Collection[str]) -> None:
+    """Takes rates, locked, that runs are waiting for. Their holders must now start or give way."""
     if names:
-        tx.send(_LAPSE_IDLE, names=names)
+        tx.send(START_LAPSING, names=names)
         tx.changes.note_due(Due.REFILL, tx.now + TAKEN_WITHIN_US)
 
 

@@ -8,7 +8,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from dueline_server.domain.granting import Standing
 from dueline_server.domain.runs import Limit, LimitKind
-from dueline_server.domain.times import DAY, NEVER
+from dueline_server.domain.times import DAY
 from dueline_server.store.db.statement import (
     NOW,
     Param,
@@ -24,7 +24,7 @@ from dueline_server.store.db.transaction import Reply, Transaction
 from dueline_server.store.limits import waiters
 from dueline_server.store.runs import cascades
 from dueline_server.store.runs.lookup import IN_SLOT_INDEX, NOT_FINISHED
-from dueline_server.store.tables import holds, jobs, limits, overruns, pauses, run_states
+from dueline_server.store.tables import jobs, limits, overruns, pauses, run_states
 
 _run, _limit = run_states.c, limits.c
 _among_names = in_list(_limit.name, "names")
@@ -72,15 +72,12 @@ def _standings(first: sa.FromClause, is_first: sa.ColumnElement[bool]) -> sa.Cla
     overrunning = sa.select(sa.func.count()).where(overruns.c.slot_key == _limit.name)
     is_paused = _exists(pauses.c.name == _limit.pause, pauses.c.until_at > NOW)
     in_line = waiters.in_line(_limit.name).limit(1).correlate(limits).scalar_subquery()
-    is_held_idly = _exists(holds.c.limit_name == _limit.name, holds.c.lapses_at == NEVER)
     query = sa.select(
         *_limit[Limit._fields],
         _limit.taken + unless_empty(overruns.c.slot_key, overrunning.scalar_subquery(), 0),
         cascades.holds_back(_limit.name),
         unless_empty(pauses.c.name, is_paused, False),
         _is_ordered,
-        # Idle holders are in nobody's way unless a run is waiting.
-        sa.case((first.c.seq.is_(None), False), (_limit.per_ms > 0, is_held_idly), else_=False),
         sa.case((_is_ordered, in_line), else_=first.c.seq),
         *first.c["priority", "run_at"],
     )

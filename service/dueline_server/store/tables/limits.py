@@ -27,7 +27,7 @@ holds = sa.Table(
     sa.Column("seq", sa.BigInteger, primary_key=True),
     sa.Column("limit_name", Name, primary_key=True),
     required("units", sa.BigInteger),
-    # Exactly the holds of rates have one. It is NEVER for one that is overdue and in nobody's way.
+    # Exactly the holds of rates have one. It is NEVER for one that is in nobody's way.
     sa.Column("lapses_at", sa.BigInteger),
     sa.Index("holds_by_limit", "limit_name", "lapses_at"),
     # If it had those at NEVER, PostgreSQL might read them all to find those of one limit.
