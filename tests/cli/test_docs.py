@@ -3,7 +3,6 @@
 import re
 import shlex
 import shutil
-import sys
 from contextlib import ExitStack
 from pathlib import Path
 from string import Template
@@ -41,7 +40,7 @@ def run_until_it_prints(cli, arguments, expected):
         "local.md",
     ],
 )
-def test_the_commands_on_a_page_work_in_order(page, live_server, tmp_path, monkeypatch, request):
+def test_the_commands_on_a_page_work_in_order(page, live_server, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples" / "apps", tmp_path / "examples" / "apps")
     monkeypatch.chdir(tmp_path)
     cli, variables = Cli(live_server.address), {}
@@ -50,9 +49,8 @@ def test_the_commands_on_a_page_work_in_order(page, live_server, tmp_path, monke
     Path("crontab.txt").write_text("".join(blocks(page, "crontab")))
     Path("jobs.toml").write_text("".join(blocks(page, "toml")))
     save_modules(page, tmp_path)
-    # `dueline check` imports the page's module into this process.
+    # `dueline jobs import --celery` imports the page's module into this process.
     monkeypatch.syspath_prepend(tmp_path)
-    request.addfinalizer(lambda: sys.modules.pop("shop", None))
     with ExitStack() as services:
         for line in lines:
             command = LINE.fullmatch(line)
