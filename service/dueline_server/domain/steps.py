@@ -5,10 +5,9 @@ from typing import Any, NamedTuple
 
 from dueline.v1 import service_pb2 as pb
 from dueline.v1 import workflow_pb2
-from dueline_server.domain import limits, tries
+from dueline_server.domain import limits, options, tries
 from dueline_server.domain.errors import FailedPrecondition, Invalid
 from dueline_server.domain.ids import checked_uuid, parse_lease_token
-from dueline_server.domain.retries import Bounds
 from dueline_server.domain.runs import Run
 from dueline_server.domain.spec import Spec
 from dueline_server.domain.times import MILLISECOND, checked_instant
@@ -177,11 +176,9 @@ def checked_result(request: pb.StoreStepRequest) -> StepResult:
     has_timeout = request.HasField("try_timeout_ms")
     if not (request.has_undo or has_timeout or request.HasField("retry_policy")):
         return result
-    bounds = Bounds()
-    retries = bounds.retry_fields(request.retry_policy)
-    timeout_ms = bounds.clamp("try_timeout_ms", request.try_timeout_ms, 0, limits.ONE_DAY_MS)
-    if bounds.faults:
-        raise Invalid.of(bounds.faults)
+    options.check(request)
+    retries = {field.name: value for field, value in request.retry_policy.ListFields()}
+    timeout_ms = limits.check_range("try_timeout_ms", request.try_timeout_ms, 0, limits.ONE_DAY_MS)
     return result._replace(
         has_undo=request.has_undo and not request.is_undo,
         retries=retries,
