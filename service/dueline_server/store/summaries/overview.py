@@ -146,9 +146,9 @@ def latest_runs(tx: Transaction, job_name: str, most: int) -> list[BriefRun]:
 
 
 def backfilled_ticks(tx: Transaction, job_name: str) -> list[int]:
-    """The ticks that a backfill made runs for, in order."""
+    """The ticks that a backfill or a repeat made runs for, in order."""
     found = tx.run(_BACKFILLED, name=job_name, most=_MOST_RUNS_READ)
-    return sorted(tick for (tick,) in found)
+    return sorted({tick for (tick,) in found})
 
 
 def gone_jobs(tx: Transaction, prefix: str, words: Collection[str], most: int) -> list[str]:
