@@ -1,12 +1,10 @@
 """Events: what may be published, what a job's run gets of one, and what a wait may ask for."""
 
 import json
-import re
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from dueline.v1 import service_pb2 as pb
-from dueline_server.domain import limits, steps
+from dueline_server.domain import json_objects, limits, steps
 from dueline_server.domain.access import Principal, tenant_of
 from dueline_server.domain.errors import Invalid, PermissionDenied
 from dueline_server.domain.ids import new_id
@@ -124,26 +122,6 @@ def run_data(event_data: bytes, params_json: str) -> bytes:
     text = event_data.decode().strip()
     if not text.startswith("{"):
         text = "{}" if text == "null" else f'{{"data":{text}}}'
-    if not (params := dict(_members(params_json))):
+    if not (params := dict(json_objects.members(params_json))):
         return text.encode()
-    return f"{{{','.join((dict(_members(text)) | params).values())}}}".encode()
-
-
-_PUNCTUATION = re.compile(r"[\s,:]*")
-# Only the ends of values are wanted, so a number of any length stays text.
-_SCANNER = json.JSONDecoder(parse_int=str, parse_float=str)
-
-
-def _members(valid_object: str) -> Iterator[tuple[str, str]]:
-    """Yields the name and the whole text of each member of a JSON object."""
-
-    def next_token(position: int) -> int:
-        skipped = _PUNCTUATION.match(valid_object, position)
-        assert skipped
-        return skipped.end()
-
-    end = valid_object.index("{") + 1
-    while valid_object[start := next_token(end)] != "}":
-        name, end = _SCANNER.raw_decode(valid_object, start)
-        _, end = _SCANNER.raw_decode(valid_object, next_token(end))
-        yield name, valid_object[start:end]
+    return f"{{{','.join((dict(json_objects.members(text)) | params).values())}}}".encode()

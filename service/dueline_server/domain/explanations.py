@@ -8,7 +8,7 @@ from dueline.v1 import status_pb2 as codes
 from dueline.v1.status_pb2 import Reason
 from dueline_server.domain import run_state, tries, undoing
 from dueline_server.domain.access import Principal
-from dueline_server.domain.failures import error_in
+from dueline_server.domain.failures import encodable, error_in
 from dueline_server.domain.firing import SkippedTicks
 from dueline_server.domain.holder_explanations import (
     Overrun,
@@ -28,6 +28,7 @@ from dueline_server.domain.spec import Spec
 from dueline_server.domain.times import instant_in_words, relative_in_words, span_in_words
 from dueline_server.domain.timetable import next_firing
 from dueline_server.domain.wait_explanations import Holdup, explain_cancel, explain_wait
+from dueline_server.domain.words import aside
 from dueline_server.domain.worker_hints import near_miss
 from dueline_server.domain.workers import Profile, WorkerRecord
 
@@ -199,11 +200,7 @@ def _debounced(run: Run, around: Surroundings) -> Iterator[Reason]:
 
 def _cause(ended: tries.Try) -> str:
     """What the worker said of the try, as an aside on one line."""
-    text = " ".join(error_in(ended.info).message.split())
-    if len(text) > _CAUSE_CHARACTERS:
-        text = text[:_CAUSE_CHARACTERS] + "\u2026"
-    # JSON can spell a lone surrogate, which a message cannot hold.
-    return text and f" ({text.encode(errors='replace').decode()})"
+    return encodable(aside(error_in(ended.info).message, _CAUSE_CHARACTERS))
 
 
 def _own_blockers(run: Run, around: Surroundings) -> Iterator[Reason]:

@@ -9,6 +9,7 @@ from dueline.v1 import job_pb2
 from dueline.v1.job_pb2 import Job
 from dueline_server.domain import overdue, tries
 from dueline_server.domain.access import tenant_of
+from dueline_server.domain.failures import error_in
 from dueline_server.domain.jobs import StoredJob
 from dueline_server.domain.keys import limits_defined_by
 from dueline_server.domain.overdue import ActiveRun
@@ -18,6 +19,7 @@ from dueline_server.domain.scoped_keys import alerts_slot_key
 from dueline_server.domain.spec import Spec
 from dueline_server.domain.times import instant_in_words, span_in_words
 from dueline_server.domain.try_output import Log
+from dueline_server.domain.words import aside
 
 Health: TypeAlias = job_pb2.JobHealth.ValueType
 OK = job_pb2.JOB_HEALTH_OK
@@ -102,7 +104,7 @@ def alert_data(stored: StoredJob, job: Job, now: int, ending: Ending | None) -> 
     """`ending` is the run that changed the job's health, if one did."""
     error = stored.schedule_error
     if not error and ending and ending.failure:
-        error = _message_in(ending.failure)[:_ERROR_CHARACTERS]
+        error = error_in(ending.failure).message[:_ERROR_CHARACTERS]
     text = f"Dueline job {stored.job_name!r} {_news(stored, job, now, ending, error)}."
     return json.dumps(_alert(stored, now, text, ending and ending.run_id, error)).encode()
 
@@ -132,15 +134,12 @@ def _alert(
 
 
 def _news(stored: StoredJob, job: Job, now: int, ending: Ending | None, error: str | None) -> str:
-    cause = " ".join((error or "").split())
-    if len(cause) > _TEXT_ERROR_CHARACTERS:
-        cause = cause[:_TEXT_ERROR_CHARACTERS] + "\u2026"
-    aside = f" ({cause})" if cause else ""
+    cause = aside(error or "", _TEXT_ERROR_CHARACTERS)
     if stored.health == BROKEN:
-        return f"has stopped firing, as its schedule cannot be evaluated{aside}"
+        return f"has stopped firing, as its schedule cannot be evaluated{cause}"
     if stored.health == FAILING:
         runs = "run" if stored.failures == 1 else f"{stored.failures:,} runs"
-        return f"is failing: its last {runs} failed{aside}"
+        return f"is failing: its last {runs} failed{cause}"
     if stored.health == OVERDUE and overdue.is_judged_by_runs(job):
         return "is overdue: a run is still unfinished an hour after the next tick"
     if stored.health == OVERDUE:
@@ -148,12 +147,3 @@ def _news(stored: StoredJob, job: Job, now: int, ending: Ending | None, error: s
         return f"is overdue: it has had no success for {quiet}"
     succeeded = ending and ending.failure is None
     return "has recovered: a run succeeded" if succeeded else "is healthy again"
-
-
-def _message_in(info: str) -> str:
-    """SDKs and the server report JSON with a message. Any other info is all message."""
-    try:
-        message = json.loads(info)["message"]
-    except (ValueError, KeyError, TypeError, RecursionError):
-        return info
-    return message if isinstance(message, str) else info

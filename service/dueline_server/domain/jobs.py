@@ -13,7 +13,7 @@ from dueline_server.domain.runs import UNLIMITED, InsertParams, Lane
 from dueline_server.domain.scoped_keys import job_slot_key
 from dueline_server.domain.spec import Spec
 from dueline_server.domain.tags import MAX_TAGS
-from dueline_server.domain.times import checked_instant, to_timestamp
+from dueline_server.domain.times import given_instant, to_timestamp
 from dueline_server.domain.zones import find_zone
 
 CRON = job_pb2.SCHEDULE_KIND_CRON
@@ -140,12 +140,10 @@ def checked_schedule(job: Job) -> Job:
     """The fields that say when a job fires."""
     faults = Faults()
     kind = _checked_kind(job, faults)
-    times = {
-        field: faults.check(checked_instant, field, getattr(job, field))
+    start_at, end_at, run_once_at, anchor_at = (
+        faults.check(given_instant, job, field)
         for field in ("start_at", "end_at", "run_once_at", "anchor_at")
-        if job.HasField(field)
-    }
-    start_at, end_at, anchor_at = map(times.get, ("start_at", "end_at", "anchor_at"))
+    )
     if start_at is not None and end_at is not None and end_at <= start_at:
         faults.append(Fault("end_at", "must be after start_at"))
     zone = faults.check(find_zone, job.timezone)
@@ -163,7 +161,7 @@ def checked_schedule(job: Job) -> Job:
         timezone=timezone,
         start_at=to_timestamp(start_at),
         end_at=to_timestamp(end_at),
-        run_once_at=to_timestamp(times.get("run_once_at")),
+        run_once_at=to_timestamp(run_once_at),
         anchor_at=to_timestamp(anchor_at),
         excluded_dates=excluded_dates,
     )

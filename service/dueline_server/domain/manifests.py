@@ -2,12 +2,12 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from dueline.v1.job_pb2 import Job
 from dueline.v1.manifest_pb2 import AppManifest, AppScheduleManifest
-from dueline_server.domain import limits
+from dueline_server.domain import json_objects, limits
 from dueline_server.domain.cron import parse_schedule
 from dueline_server.domain.cron.dialects import translation_of, with_seconds
 from dueline_server.domain.cron.schedule import MAX_EXPRESSION_CHARACTERS
@@ -22,10 +22,6 @@ _APP_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*")
 _MAX_APP_NAME_CHARS = limits.MAX_NAME_CHARS - len(limits.APP_QUEUE_PREFIX)
 # Where a schedule and its job name one thing differently.
 _FIELD_OF_SCHEDULE = {"cron_expr": "cron", "job_name": "id", "script_name": "capability"}
-_JSON_SPACE = " \t\r\n"
-_skip_punctuation = re.compile(r"[ \t\r\n,:{]*").match
-_skip_colon = re.compile(r"[ \t\r\n]*:[ \t\r\n]*").match
-_MEMBER_DECODER = json.JSONDecoder(parse_int=str, parse_float=str)
 
 
 class CheckedManifest(NamedTuple):
@@ -145,21 +141,10 @@ def _job_of(app: str, schedule: AppScheduleManifest) -> Job:
 
 def stamped_payload(payload_json: str, caller: str) -> str:
     """The payload with `caller` set over any given. The other members keep their exact text."""
-    text = limits.check_json("payload_json", payload_json or "{}").strip(_JSON_SPACE)
+    text = limits.check_json("payload_json", payload_json or "{}").strip()
     if not text.startswith("{"):
         raise Invalid("payload_json", "must be a JSON object")
-    members = [member for key, member in _members(text) if key != "caller"]
+    members = [member for key, member in json_objects.members(text) if key != "caller"]
     stamped = "{" + ", ".join([*members, f'"caller": {json.dumps(caller)}']) + "}"
     limits.check_size("payload_json", stamped.encode())
     return stamped
-
-
-def _members(valid_object: str) -> Iterator[tuple[str, str]]:
-    """Each top-level key of a JSON object, with the text of its whole member."""
-    end = 0
-    while (gap := _skip_punctuation(valid_object, end)) and valid_object[gap.end()] != "}":
-        key, key_end = _MEMBER_DECODER.raw_decode(valid_object, gap.end())
-        colon = _skip_colon(valid_object, key_end)
-        assert colon is not None
-        _, end = _MEMBER_DECODER.raw_decode(valid_object, colon.end())
-        yield key, valid_object[gap.end() : end]

@@ -5,12 +5,17 @@ from typing import NamedTuple
 
 from dueline.v1.service_pb2 import PauseRequest, ResumeRequest
 from dueline_server.domain import keys, limits
-from dueline_server.domain.access import Principal
+from dueline_server.domain.access import Principal, tenant_of
 from dueline_server.domain.errors import Invalid, PermissionDenied
 from dueline_server.domain.runs import Run
 from dueline_server.domain.scoped_keys import KEY_SEPARATOR, callers_key, scoped_key
 from dueline_server.domain.spec import Spec
-from dueline_server.domain.times import MILLISECOND, NEVER, checked_instant, instant_in_words
+from dueline_server.domain.times import (
+    MILLISECOND,
+    NEVER,
+    given_instant,
+    instant_in_words,
+)
 from dueline_server.domain.tries import Report
 
 # No key or job has a name that starts with two separators.
@@ -79,7 +84,7 @@ def names_over(run: keys.Claimant, job_type: str) -> Iterator[str]:
 def checked_target(request: PauseRequest | ResumeRequest, principal: Principal) -> Target:
     job_type = limits.check_name("job_type", request.job_type)
     key = limits.check_name("key", request.key)
-    tenant_id = request.tenant_id if request.HasField("tenant_id") else None
+    tenant_id = tenant_of(request)
     if job_type and (key or tenant_id is not None):
         raise Invalid("job_type", "cannot be given together with tenant_id or key")
     if not (job_type or key or tenant_id is not None):
@@ -98,9 +103,8 @@ def checked_end(request: PauseRequest, now: int) -> int:
             raise Invalid("for_ms", "cannot be given together with until_at")
         span_ms = limits.check_range("for_ms", request.for_ms, 1, limits.MAX_DELAY_MS)
         return now + span_ms * MILLISECOND
-    if not request.HasField("until_at"):
+    if (until_at := given_instant(request, "until_at")) is None:
         return NEVER
-    until_at = checked_instant("until_at", request.until_at)
     if until_at <= now:
         raise Invalid("until_at", f"{instant_in_words(until_at)} has passed")
     return until_at

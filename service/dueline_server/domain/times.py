@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
+from google.protobuf.message import Message
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from dueline_server.domain.errors import Invalid
@@ -35,6 +36,11 @@ def checked_instant(field: str, timestamp: Timestamp) -> int:
     if not 0 <= timestamp.nanos < 1_000_000_000 or not EARLIEST <= instant <= LATEST:
         raise Invalid(field, "is not a time between the years 1 and 9999")
     return instant
+
+
+def given_instant(message: Message, field: str) -> int | None:
+    """The checked instant in a field of the message, or None if it is not set."""
+    return checked_instant(field, getattr(message, field)) if message.HasField(field) else None
 
 
 def instant_in_words(instant: int) -> str:

@@ -18,6 +18,7 @@ from dueline_server.domain.ids import (
     parse_lease_tokens,
 )
 from dueline_server.domain.runs import Phase, Run
+from dueline_server.domain.words import enum_word
 
 Outcome: TypeAlias = status_pb2.Outcome.ValueType
 
@@ -176,4 +177,4 @@ def recorded_outcome(run: Run, lease_token: int) -> Outcome | None:
 
 
 def outcome_in_words(outcome: Outcome) -> str:
-    return status_pb2.Outcome.Name(outcome).removeprefix("OUTCOME_").lower().replace("_", " ")
+    return enum_word(status_pb2.Outcome, outcome)

@@ -10,6 +10,7 @@ from dueline_server.domain.runs import Phase, Run
 from dueline_server.domain.scoped_keys import KEY_SEPARATOR
 from dueline_server.domain.steps import Step
 from dueline_server.domain.times import relative_in_words
+from dueline_server.domain.words import counted
 
 # Enough to start looking; ListDependencies has them all.
 MOST_NAMED = 3
@@ -36,11 +37,11 @@ def explain_wait(run: Run, holdup: Holdup, now: int) -> Reason:
         f"It has waited since {relative_in_words(step.created_at if step else run.added_at, now)}."
     )
     if step is None:
-        runs = f"{holdup.unmet:,} of {_counted(run.dependency_count, 'run', 'runs')}"
+        runs = f"{holdup.unmet:,} of {counted(run.dependency_count, 'run')}"
         message = f"Waits for {runs}{_listed(holdup, now)}. {since}"
         return Reason(code=codes.REASON_CODE_DEPENDENCIES, message=message)
     if step.kind == steps.CHILDREN:
-        runs = f"{holdup.unmet:,} of {_counted(step.child_count, 'child', 'children')}"
+        runs = f"{holdup.unmet:,} of {counted(step.child_count, 'child', 'children')}"
         message = f"Waits for {runs} of `{step.name}`{_listed(holdup, now)}. {since}"
         return Reason(code=codes.REASON_CODE_CHILDREN, message=message)
     deadline = f"until {relative_in_words(run.run_at, now)}. {since}"
@@ -79,7 +80,7 @@ def explain_cancel(run: Run, holdup: Holdup, now: int) -> Reason:
     assert run.finished_at is not None
     cause = "a run that it comes after did not succeed"
     if holdup.unmet:
-        runs = _counted(run.dependency_count, "run", "runs")
+        runs = counted(run.dependency_count, "run")
         cause = f"{holdup.unmet:,} of the {runs} before it did not succeed{_listed(holdup, now)}"
     remedy = "those (`dueline runs retry`) revives it"
     if any(other.phase == Phase.SUCCEEDED and other.cancel_cause for other in holdup.named):
@@ -89,10 +90,6 @@ def explain_cancel(run: Run, holdup: Holdup, now: int) -> Reason:
         message=f"It was cancelled at {relative_in_words(run.finished_at, now)}, as {cause}. "
         f"Retrying {remedy}.",
     )
-
-
-def _counted(count: int, one: str, many: str) -> str:
-    return f"{count:,} {one if count == 1 else many}"
 
 
 def _listed(holdup: Holdup, now: int) -> str:

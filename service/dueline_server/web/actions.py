@@ -14,6 +14,7 @@ from dueline_server.domain.errors import Aborted, FailedPrecondition, Invalid, R
 from dueline_server.domain.pauses import Target
 from dueline_server.domain.steps import SIGNAL, StepKey
 from dueline_server.domain.times import from_timestamp, to_timestamp
+from dueline_server.domain.words import counted
 from dueline_server.web import forms, notices, run_query, wording
 from dueline_server.web.visit import View, Visit
 
@@ -130,7 +131,7 @@ async def _cancel_all(visit: Visit, query: str, form: QueryParams) -> Outcome:
         return Outcome(f"Stopped, as {_cause(refusal)}.", question)
     verb = "Asked to cancel" if reply.still_running else "Cancelled"
     return Outcome(
-        f"{verb} {wording.counted(reply.count, 'run')}."
+        f"{verb} {counted(reply.count, 'run')}."
         + _others_in_words(reply, "it" if reply.count == 1 else "them")
         + _running_in_words(reply.still_running)
         + _left_alone(_number(form, "counted") - reply.count)
@@ -139,11 +140,11 @@ async def _cancel_all(visit: Visit, query: str, form: QueryParams) -> Outcome:
 
 async def _retry_all(visit: Visit, query: str, form: QueryParams) -> Outcome:
     reply = await visit.call("RetryRuns", **await _bulk_fields(visit, query, form))
-    notice = f"Retried {wording.counted(reply.count, 'run')}."
+    notice = f"Retried {counted(reply.count, 'run')}."
     if again := reply.cancelled_again:
-        notice += f" {wording.counted(again, 'run was', 'runs were')} {_CANCELLED_AGAIN}"
+        notice += f" {counted(again, 'run was', 'runs were')} {_CANCELLED_AGAIN}"
     if reply.refused:
-        refused = wording.counted(reply.refused, "run")
+        refused = counted(reply.refused, "run")
         notice += f" {refused} cannot be retried; the Retry button of each says why."
     reached = reply.count + again + reply.refused
     return Outcome(notice + _left_alone(_number(form, "counted") - reached))
@@ -165,12 +166,12 @@ def _others_in_words(reply: CancelRunResponse | CancelRunsResponse, pronoun: str
 
 
 def _running_in_words(count: int) -> str:
-    runs = wording.counted(count, "run is", "runs are")
+    runs = counted(count, "run is", "runs are")
     return f" {runs} still running, and may yet succeed." if count else ""
 
 
 def _left_alone(count: int) -> str:
-    runs = wording.counted(count, "run")
+    runs = counted(count, "run")
     return f" Left alone {runs} that had changed since the question." if count > 0 else ""
 
 

@@ -14,6 +14,7 @@ from starlette.responses import HTMLResponse, Response
 from dueline.v1 import job_pb2, status_pb2
 from dueline_server.domain.failures import error_in
 from dueline_server.domain.ids import new_id
+from dueline_server.domain.words import counted, enum_word
 from dueline_server.store.summaries import attention
 from dueline_server.web import actions, durations, forms, notices, run_query, strips, wording
 from dueline_server.web.pages import confirmations
@@ -66,7 +67,7 @@ _templates.globals |= {
 _templates.filters |= {
     "between": wording.between,
     "compact": wording.compact,
-    "counted": wording.counted,
+    "counted": counted,
     "duration": wording.duration,
     "label": wording.label,
     "plain": wording.without_escapes,
@@ -89,12 +90,12 @@ _templates.filters |= {
     "strip_summary": strips.summary,
     "utc": wording.utc,
     "state": wording.state,
-    "health": partial(wording.enum_word, job_pb2.JobHealth),
-    "cancel_cause": partial(wording.enum_word, status_pb2.CancelCause),
-    "outcome": partial(wording.enum_word, status_pb2.Outcome),
-    "reason": partial(wording.enum_word, status_pb2.ReasonCode),
-    "skip_reason": partial(wording.enum_word, job_pb2.SkipReason),
-    "overlap": partial(wording.enum_word, job_pb2.OverlapPolicy),
+    "health": partial(enum_word, job_pb2.JobHealth),
+    "cancel_cause": partial(enum_word, status_pb2.CancelCause),
+    "outcome": partial(enum_word, status_pb2.Outcome),
+    "reason": partial(enum_word, status_pb2.ReasonCode),
+    "skip_reason": partial(enum_word, job_pb2.SkipReason),
+    "overlap": partial(enum_word, job_pb2.OverlapPolicy),
 }
 
 

@@ -12,11 +12,11 @@ from dueline_server.domain.errors import Invalid
 from dueline_server.domain.runs import STATE_OF_PHASE
 from dueline_server.domain.times import from_timestamp
 from dueline_server.domain.timetable import Timetable
+from dueline_server.domain.words import enum_word
 from dueline_server.store import lanes
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.summaries import overview
 from dueline_server.web.visit import Visit
-from dueline_server.web.wording import enum_word
 
 CELLS = 20
 

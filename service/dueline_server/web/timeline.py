@@ -14,6 +14,7 @@ from dueline.v1.workflow_pb2 import StepState
 from dueline_server.domain import steps
 from dueline_server.domain.runs import STATE_OF_PHASE
 from dueline_server.domain.times import from_timestamp
+from dueline_server.domain.words import counted, enum_word
 from dueline_server.store.summaries.workflow_outline import BriefStep, Outline, Relative, Relatives
 from dueline_server.web import durations, wording
 from dueline_server.web.forms import url
@@ -128,7 +129,7 @@ def _section(title: str, rows: list[Row]) -> Section:
 def _own_row(run: JobStatus, until: int) -> Row:
     spans = [Span(from_timestamp(run.added_at), until, "waiting")]
     for ended in run.run_info:
-        outcome = wording.enum_word(Outcome, ended.outcome)
+        outcome = enum_word(Outcome, ended.outcome)
         spans.append(Span(from_timestamp(ended.start), from_timestamp(ended.end), outcome))
     state = wording.state(run.state)
     if state == "running":
@@ -138,7 +139,7 @@ def _own_row(run: JobStatus, until: int) -> Row:
         took_in_words = wording.duration(took)
     else:
         took_in_words = _so_far(began, until, is_over=run.HasField("finished_at"))
-    tries = wording.counted(len(spans) - 1, "try", "tries")
+    tries = counted(len(spans) - 1, "try", "tries")
     return Row(run.job_name or run.job_type, tries, wording.standing(run), spans, took_in_words)
 
 
@@ -173,7 +174,7 @@ def _steps(run: JobStatus, stored: Sequence[BriefStep], until: int, whole: bool)
 
 def _timed(run: JobStatus, step: BriefStep, earliest: int, until: int) -> _Timed:
     """`earliest` is when the step before it ended, or its try began."""
-    state = wording.enum_word(StepState, step.state)
+    state = enum_word(StepState, step.state)
     began = step.started_at or step.created_at
     if step.finished_at is None and step.kind in steps.FUNCTION_KINDS:
         try_began = from_timestamp(run.started_at)
@@ -239,5 +240,5 @@ def _run_row(alike: Sequence[Relative], now: int, filters: dict[str, str]) -> Ro
     if filters and len(alike) > 1:
         href = url("/runs", **filters, job_type=first.job_type, state=state)
     if children := sum(run.children for run in alike):
-        note += f" with {wording.counted(children, 'child', 'children')}"
+        note += f" with {counted(children, 'child', 'children')}"
     return Row(first.job_type, note, state, spans, took, href, len(alike))

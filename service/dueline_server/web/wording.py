@@ -4,7 +4,6 @@ import re
 from datetime import datetime
 from decimal import Decimal
 from itertools import pairwise
-from typing import Any
 
 from google.protobuf.timestamp_pb2 import Timestamp
 from markupsafe import Markup, escape
@@ -20,11 +19,9 @@ from dueline_server.domain.times import (
     span_in_words,
 )
 from dueline_server.domain.timetable import Timetable
+from dueline_server.domain.words import counted, enum_word
 from dueline_server.domain.zones import find_zone
 
-_ENUM_PREFIX = re.compile(
-    r"^(JOB_STATE|JOB_HEALTH|STEP_STATE|CANCEL_CAUSE|OUTCOME|SKIP_REASON|REASON_CODE|OVERLAP_POLICY)_"
-)
 _QUOTED_NAME = re.compile(r"`([^`]+)`")
 _INSTANT_OR_ID = re.compile(
     r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ|(?P<run_id>[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})"
@@ -73,10 +70,6 @@ def refusal(refused: Refusal) -> str:
 def without_escapes(text: str) -> str:
     """Drops what a program wrote for a terminal, which a page would show as noise."""
     return _TERMINAL_ESCAPE.sub("", text)
-
-
-def enum_word(enum: Any, number: int) -> str:
-    return _ENUM_PREFIX.sub("", enum.Name(number)).lower().replace("_", " ")
 
 
 def state(number: int) -> str:
@@ -153,10 +146,6 @@ def milliseconds(span_ms: int) -> str:
 
 def number(count: int) -> str:
     return f"{count:,}"
-
-
-def counted(count: int, noun: str, plural: str = "") -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
 def progress(reported: status_pb2.Progress) -> str:

@@ -20,6 +20,7 @@ from dueline_server.domain.run_state import RETRIABLE_PHASES, UNFINISHED_PHASES
 from dueline_server.domain.runs import STATE_OF_PHASE, Phase
 from dueline_server.domain.selections import Selection
 from dueline_server.domain.times import NEVER
+from dueline_server.domain.words import enum_word
 from dueline_server.engine.commands import bulk as commands
 from dueline_server.engine.commands.cancel import CHECKING_S, PREVIEW_S, REPORTING_S
 from dueline_server.engine.engine import Engine
@@ -170,18 +171,15 @@ async def _preview_retry(
 def _checked_filter(
     request: BulkRequest, principal: Principal, among: Collection[Phase], done: str
 ) -> RunFilter:
-    if all(given.name in ("dry_run", "reason") for given, _ in request.ListFields()):
+    if all(each.name in ("dry_run", "reason") for each, _ in request.ListFields()):
         raise Invalid("filter", "give at least one, such as queue, job_type, job_name or state")
     wanted = filter_of(request, principal, among)
     states = dict.fromkeys(STATE_OF_PHASE[phase] for phase in among)
     if request.state and request.state not in states:
-        allowed = " or ".join(map(_in_words, states))
-        raise Invalid("state", f"a {_in_words(request.state)} run cannot be {done}; give {allowed}")
+        allowed = " or ".join(enum_word(JobState, state) for state in states)
+        given = enum_word(JobState, request.state)
+        raise Invalid("state", f"a {given} run cannot be {done}; give {allowed}")
     return wanted
-
-
-def _in_words(state: JobState.ValueType) -> str:
-    return JobState.Name(state).removeprefix("JOB_STATE_").lower()
 
 
 async def _selection_of(request: BulkRequest) -> Selection | None:

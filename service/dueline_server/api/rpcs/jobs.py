@@ -10,7 +10,7 @@ from dueline_server.domain import job_sync, limits, previews
 from dueline_server.domain.access import Principal, tenant_of
 from dueline_server.domain.errors import Invalid, PermissionDenied
 from dueline_server.domain.ids import PARTITIONS, checked_uuid
-from dueline_server.domain.times import EARLIEST, checked_instant, to_timestamp
+from dueline_server.domain.times import EARLIEST, given_instant, to_timestamp
 from dueline_server.engine.commands import jobs as commands
 from dueline_server.engine.commands.sync import Sync
 from dueline_server.engine.engine import Engine
@@ -232,10 +232,9 @@ async def backfill(
     engine: Engine, principal: Principal, request: pb.BackfillRequest
 ) -> pb.BackfillResponse:
     name = checked_job_name(request.job_name)
-    for field, given in (("start", request.HasField("start")), ("end", request.HasField("end"))):
-        if not given:
-            raise Invalid(field, "is required")
-    start, end = checked_instant("start", request.start), checked_instant("end", request.end)
+    start, end = given_instant(request, "start"), given_instant(request, "end")
+    if start is None or end is None:
+        raise Invalid("start" if start is None else "end", "is required")
     if end < start:
         raise Invalid("end", "must not be before start")
     kept_us = None if request.force else engine.retention.of_every_run_us
@@ -250,8 +249,6 @@ async def backfill(
 async def preview_schedule(
     engine: Engine, principal: Principal, request: pb.PreviewScheduleRequest
 ) -> pb.PreviewScheduleResponse:
-    if request.HasField("after"):
-        after = checked_instant("after", request.after)
-    else:
+    if (after := given_instant(request, "after")) is None:
         after = await engine.storage.read(lambda tx: tx.now)
     return await asyncio.to_thread(previews.preview, request, after)

@@ -4,7 +4,6 @@ import math
 import re
 import time
 from collections.abc import Collection
-from typing import Literal
 
 from dueline.v1 import service_pb2 as pb
 from dueline.v1.status_pb2 import CancelCause, JobState, JobStatus
@@ -17,7 +16,7 @@ from dueline_server.domain.ids import checked_uuid
 from dueline_server.domain.run_state import UNFINISHED_PHASES
 from dueline_server.domain.runs import STATE_OF_PHASE, Phase
 from dueline_server.domain.tags import checked_tags
-from dueline_server.domain.times import checked_instant
+from dueline_server.domain.times import given_instant
 from dueline_server.engine.engine import Engine
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.paging import within_budget
@@ -50,9 +49,6 @@ def _scope_of(request: FilteredRequest | pb.ListFailuresRequest, principal: Prin
 def filter_of(
     request: FilteredRequest, principal: Principal, among: Collection[Phase]
 ) -> RunFilter:
-    def instant(field: Literal["start", "end", "finished_from", "finished_before"]) -> int | None:
-        return checked_instant(field, getattr(request, field)) if request.HasField(field) else None
-
     if request.state not in JobState.values():
         raise Invalid("state", f"{request.state} is not a state")
     if request.cancel_cause not in CancelCause.values():
@@ -63,10 +59,10 @@ def filter_of(
         phases=[phase for phase in among if _may_match(request, phase)],
         parent_id=request.parent_run_id and checked_uuid("parent_run_id", request.parent_run_id),
         concurrency_key=limits.check_name("concurrency_key", request.concurrency_key),
-        added_from=instant("start"),
-        added_before=instant("end"),
-        finished_from=instant("finished_from"),
-        finished_before=instant("finished_before"),
+        added_from=given_instant(request, "start"),
+        added_before=given_instant(request, "end"),
+        finished_from=given_instant(request, "finished_from"),
+        finished_before=given_instant(request, "finished_before"),
         id_part=request.id_contains and _checked_id_part(request.id_contains),
         worker_id=limits.check_name("worker_id", request.worker_id),
         cancel_causes=[request.cancel_cause] if request.cancel_cause else (),

@@ -5,13 +5,18 @@ from collections.abc import Sequence
 from dueline_server.domain import keys, steps
 from dueline_server.domain.access import Principal
 from dueline_server.domain.children import step_digest
-from dueline_server.domain.errors import AlreadyExists, FailedPrecondition, Invalid, quoted
+from dueline_server.domain.errors import FailedPrecondition, Invalid, quoted
 from dueline_server.domain.ids import new_id
 from dueline_server.domain.runs import InsertParams, Lane, LimitKind, Run
-from dueline_server.domain.scoped_keys import callers_key
 from dueline_server.domain.spec import Spec
 from dueline_server.engine import transitions
-from dueline_server.engine.commands.runs import lock_visible_run, state_in_words, visible_run
+from dueline_server.engine.commands.runs import (
+    key_is_held,
+    lock_visible_run,
+    script_changed,
+    state_in_words,
+    visible_run,
+)
 from dueline_server.engine.coordination import listening, quotas
 from dueline_server.engine.routing import Routes
 from dueline_server.store.db.transaction import Transaction
@@ -56,13 +61,9 @@ def _params_of(tx: Transaction, run: Run, lane: Lane) -> InsertParams:
         raise FailedPrecondition(f"run_id: the settings of {run.id} were refused or are damaged")
     routes = Routes(tx, [run])
     if not (route := routes.lane_for(run._replace(undo_goal=None), lane)):
-        raise FailedPrecondition(
-            f"run_id: its job no longer runs the script {quoted(lane.job_type)}; "
-            "run the job now to get the new one"
-        )
+        raise script_changed(lane)
     if run.unique_key and rows.send_key_holders(tx, [run.unique_key]).rows:
-        key = quoted(callers_key(run.unique_key))
-        raise AlreadyExists(f"unique_key: {key} is held by another unfinished run")
+        raise key_is_held(run)
     # The repeat is the root of a family of its own, and belongs to no job that has been deleted.
     root = rows.load(tx, [root_id := spec.root_run_id or run.id]).get(root_id)
     spec = spec._replace(

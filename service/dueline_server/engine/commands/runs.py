@@ -12,6 +12,7 @@ from dueline_server.domain.errors import (
     Invalid,
     NotFound,
     NotYet,
+    Refusal,
     quoted,
 )
 from dueline_server.domain.run_state import RETRIABLE_PHASES
@@ -140,10 +141,7 @@ def retry(tx: Transaction, principal: Principal, run_id: str) -> Loaded:
             f"run_id: {run_id} was refused; mend the call and enqueue it again"
         )
     if Routes(tx, [run]).lane_for(run, lane) is None:
-        raise FailedPrecondition(
-            f"run_id: its job no longer runs the script {quoted(lane.job_type)}; "
-            "run the job now to get the new one"
-        )
+        raise script_changed(lane)
     if successors := debouncing.successors(tx, [run]):
         raise FailedPrecondition(
             f"run_id: its debounce key has had a later run ({successors[run_id] or 'since pruned'})"
@@ -152,14 +150,25 @@ def retry(tx: Transaction, principal: Principal, run_id: str) -> Loaded:
     if quotas.without_room(tx, principal, [run_id]):
         raise quotas.quota_passed(principal)
     if not revival.retry(tx, [run]):
-        key = quoted(callers_key(run.unique_key))
-        raise AlreadyExists(f"unique_key: {key} is held by another unfinished run")
+        raise key_is_held(run)
     # A job's run retries its children only once it has the job's slot again.
     if run.failed_step is not None and not (run.job_name or run.undo_goal):
         revival.resume_children(tx, run, run.failed_step)
     # So that the reply shows a run that its dependencies cancel again.
     reactions.react_to_finished_runs(tx)
     return visible_run(tx, principal, run_id, with_data=True)
+
+
+def script_changed(lane: Lane) -> Refusal:
+    return FailedPrecondition(
+        f"run_id: its job no longer runs the script {quoted(lane.job_type)}; "
+        "run the job now to get the new one"
+    )
+
+
+def key_is_held(run: Run) -> Refusal:
+    key = quoted(callers_key(run.unique_key))
+    return AlreadyExists(f"unique_key: {key} is held by another unfinished run")
 
 
 def check_no_cancel_under_way(tx: Transaction, runs: Iterable[Run]) -> None:
