@@ -15,7 +15,7 @@ from dueline_server.api.callers import Callers
 from dueline_server.api.health import HealthService
 from dueline_server.api.json_requests import decode_json
 from dueline_server.api.reflection import reflection_services
-from dueline_server.api.routes import scheduler_service
+from dueline_server.api.serving import scheduler_service
 from dueline_server.domain.errors import Unavailable
 from dueline_server.domain.limits import MAX_REQUEST_BYTES, MIB
 from dueline_server.engine.engine import Engine

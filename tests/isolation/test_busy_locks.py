@@ -10,7 +10,7 @@ import psycopg
 import pytest
 
 from dueline.v1.service_pb2 import CancelRunRequest, EnqueueRequest, ReportResultRequest
-from dueline_server.api import routes
+from dueline_server.api import serving
 from dueline_server.engine.writer import writer
 from tests.support.calls import CALL_TIMEOUT_S, refused, result
 from tests.support.link import Link
@@ -50,7 +50,7 @@ def rows_locked(db, table):
 
 
 def be_patient(monkeypatch):
-    for module in (routes, writer):
+    for module in (serving, writer):
         monkeypatch.setattr(module, "_DEADLINE_S", CALL_TIMEOUT_S)
 
 
@@ -138,10 +138,10 @@ def test_a_call_that_waits_too_long_is_told_for_which_key(postgres_db, server, m
 
 def test_a_whole_call_has_a_deadline_besides_its_wait(postgres_db, api, monkeypatch):
     run_id = api.enqueue(**KEYED["limits"])
-    monkeypatch.setattr(routes, "_DEADLINE_S", 0.2)
+    monkeypatch.setattr(serving, "_DEADLINE_S", 0.2)
     with rows_locked(postgres_db, "limits"), refused("UNAVAILABLE", "it is too slow"):
         api.enqueue(**KEYED["limits"])
-    monkeypatch.setattr(routes, "_DEADLINE_S", 0)
+    monkeypatch.setattr(serving, "_DEADLINE_S", 0)
     eventually(lambda: code_of(api.GetRun, run_id=run_id) == "UNAVAILABLE")
     api.CancelRuns(queue="default")
     assert api.GetRun(run_id=run_id, wait_ms=20_000).status.HasField("finished_at")

@@ -13,7 +13,8 @@ from grpc_health.v1 import health_pb2
 from grpc_reflection.v1alpha import reflection_pb2
 
 from dueline_server.api.auth import Guard
-from dueline_server.api.routes import SERVICE, authorization_of
+from dueline_server.api.routes import SERVICE
+from dueline_server.api.serving import authorization_of
 from dueline_server.api.statuses import Context, abort
 from dueline_server.domain.access import Role
 from dueline_server.domain.errors import Refusal

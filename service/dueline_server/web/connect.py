@@ -17,7 +17,8 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 
 from dueline_server.api.json_requests import decode_json
-from dueline_server.api.routes import ROUTES, SERVICE, UnaryMethod
+from dueline_server.api.routes import ROUTES, SERVICE
+from dueline_server.api.serving import UnaryMethod
 from dueline_server.api.statuses import CODES_BY_NUMBER, status_of
 from dueline_server.domain import limits
 from dueline_server.domain.errors import Invalid, Refusal, quoted
