@@ -2,6 +2,8 @@ import { isInteger, type NumberStringifier, parse, stringify } from "lossless-js
 
 // C and other languages print a double with this many digits.
 const DOUBLE_DIGITS = 17;
+// A `number` holds any JSON number of up to 15 digits with no exponent. This finds all the others.
+const MAY_HAVE_LONG_NUMBER = /(?:^|[:,[])\s*-?(?:[\d.]{16}|[\d.]+e)/i;
 
 /**
  * A JSON number with more digits than a `number` holds. As text, and when it is sent on, it has
@@ -33,6 +35,8 @@ const NUMBER_FORMS: NumberStringifier[] = [
 
 /** As `JSON.parse`, but what a `number` cannot hold exactly becomes a bigint or a `LongDecimal`. */
 export function parseJson(text: string): unknown {
+  // The built-in parser is several times faster.
+  if (!MAY_HAVE_LONG_NUMBER.test(text)) return JSON.parse(text);
   return parse(text, null, { parseNumber, onDuplicateKey: ({ newValue }) => newValue });
 }
 

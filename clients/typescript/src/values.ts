@@ -22,51 +22,67 @@ const ADVICE: Record<string, string> = {
  * property that is undefined is left out.
  */
 export function encodePlain(value: unknown): string {
-  inspect(value, [], false);
-  return stringifyJson(value);
+  return encode(value, false).json;
 }
 
 /** The JSON of a step's value, and what `decodeTyped` needs to make the same value from it. */
 export function encodeTyped(value: unknown): { json: string; types: LostTypes | undefined } {
-  const types = inspect(value, [], true);
-  return { json: stringifyJson(value), types };
+  return encode(value, true);
 }
 
 export function decodeTyped(json: string, types: LostTypes | undefined): unknown {
   return types ? restore(parseJson(json), types) : parseJson(json);
 }
 
-/** Throws for a part that would not survive. With `keepsTypes`, it returns those that need help. */
-function inspect(
+/** The state of a walk through one value. */
+interface Walk {
+  readonly keepsTypes: boolean;
+  /** The keys and indexes that lead to the present part. */
+  readonly path: (string | number)[];
+  /** Whether it has met a number that `JSON.stringify` would not write as `stringifyJson` does. */
+  hasLongNumber: boolean;
+}
+
+function encode(
   value: unknown,
-  path: (string | number)[],
   keepsTypes: boolean,
-): LostTypes | undefined {
+): { json: string; types: LostTypes | undefined } {
+  const walk: Walk = { keepsTypes, path: [], hasLongNumber: false };
+  const types = inspect(value, walk);
+  // The built-in function is several times faster.
+  return { json: walk.hasLongNumber ? stringifyJson(value) : JSON.stringify(value ?? null), types };
+}
+
+/** Throws for a part that would not survive. With `keepsTypes`, it returns those that need help. */
+function inspect(value: unknown, walk: Walk): LostTypes | undefined {
+  const { path, keepsTypes } = walk;
   switch (typeof value) {
     case "string":
     case "boolean":
       return undefined;
     case "number":
+      if (Math.abs(value) > Number.MAX_SAFE_INTEGER) walk.hasLongNumber = true;
       if (Number.isFinite(value)) return undefined;
       throw refusal(path, String(value), "use null or text");
     case "bigint":
+      walk.hasLongNumber = true;
       return Number.isSafeInteger(Number(value)) ? "bigint" : undefined;
     case "undefined":
       if (keepsTypes || typeof path.at(-1) !== "number") return "undefined";
       throw refusal(path, "undefined", "use null");
     case "object":
-      return value === null ? undefined : inspectObject(value, path, keepsTypes);
+      return value === null ? undefined : inspectObject(value, walk);
     default:
       throw refusal(path, `a ${typeof value}`, "leave it out");
   }
 }
 
-function inspectObject(
-  value: object,
-  path: (string | number)[],
-  keepsTypes: boolean,
-): LostTypes | undefined {
-  if (value instanceof LongDecimal) return undefined;
+function inspectObject(value: object, walk: Walk): LostTypes | undefined {
+  const { path, keepsTypes } = walk;
+  if (value instanceof LongDecimal) {
+    walk.hasLongNumber = true;
+    return undefined;
+  }
   const className = classOf(value);
   if (className === "Date" && keepsTypes) {
     if (Number.isNaN(Number(value))) throw refusal(path, "an invalid Date", "use null");
@@ -80,7 +96,7 @@ function inspectObject(
   let types: Record<string, LostTypes> | undefined;
   for (const [key, part] of Array.isArray(value) ? value.entries() : Object.entries(value)) {
     path.push(key);
-    const lost = inspect(part, path, keepsTypes);
+    const lost = inspect(part, walk);
     path.pop();
     if (!lost || !keepsTypes) continue;
     types ??= Object.create(null) as Record<string, LostTypes>;

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { type Handler, type JobType, LongDecimal, Worker } from "../src/index.js";
+import { type Handler, type JobType, LongDecimal, parseJson, Worker } from "../src/index.js";
 import { address, client } from "./shared-server.js";
 import { lastInfo, outcomes, TestWorker } from "./support.js";
 
@@ -75,3 +75,19 @@ export function typesTellTheTruth<Data, Result>(generic: Handler<Data, Result>, 
   // @ts-expect-error A producer's own declaration is checked too.
   client.enqueue("report" as JobType<number, Map<string, number>>, 1);
 }
+
+test("a long number keeps its digits wherever it stands in the text", () => {
+  const numbers: [string, unknown][] = [
+    ["999999999999999", 999_999_999_999_999],
+    ["9007199254740993", 9_007_199_254_740_993n],
+    ["-9007199254740993", -9_007_199_254_740_993n],
+    ["99999999999999.99", new LongDecimal("99999999999999.99")],
+    ["1.5E-400", new LongDecimal("1.5E-400")],
+  ];
+  for (const [digits, number] of numbers) {
+    assert.deepEqual(parseJson(` ${digits}`), number);
+    assert.deepEqual(parseJson(`[${digits}]`), [number]);
+    assert.deepEqual(parseJson(`[0,\n${digits}]`), [0, number]);
+    assert.deepEqual(parseJson(`{"n": ${digits}}`), { n: number });
+  }
+});
