@@ -53,6 +53,10 @@ class Converter:
 
     def dump(self, value: Any) -> tuple[Any, Note]:
         """Checks a Python value, and returns a copy as plain JSON, with a note if it needs one."""
+        try:
+            return plain_types.copy_of(value), None
+        except (plain_types.NotPlain, RecursionError):
+            pass
         return self._split(value)
 
     def fits(self, plain: Any) -> bool:

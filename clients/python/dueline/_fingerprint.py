@@ -12,10 +12,13 @@ from typing import Any
 from uuid import UUID
 
 from dueline._values.parts import fields_of
+from dueline._values.plain_types import AS_THEY_ARE, has_text_keys
 
 _ADDRESSES = (IPv4Address, IPv4Network, IPv6Address, IPv6Network)
 _WRITTEN_AS_TEXT = (UUID, Decimal, Fraction, PurePath, timedelta, *_ADDRESSES)
 _PYDANTIC_MODULES = ("pydantic.networks", "pydantic.types")
+
+_encode = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
 
 
 def fingerprint_text(value: Any) -> str | None:
@@ -25,37 +28,37 @@ def fingerprint_text(value: Any) -> str | None:
     them. It never raises, and never reads from an iterator.
     """
     try:
-        return _text(value)
+        return str(value) if type(value) is int else _encode(_simplified(value))
     except Exception:
         return None
 
 
-def _text(value: Any) -> str:
-    if type(value) is int:
-        return str(value)
-    if type(value) is str:
-        return json.dumps(value)
+def _simplified(value: Any) -> Any:
+    """The value in JSON's own types, so that one call can encode all of it."""
+    if type(value) in (str, float):
+        return value
+    if type(value) is dict and has_text_keys(value):
+        return {k: v if type(v) in AS_THEY_ARE else _simplified(v) for k, v in value.items()}
     if isinstance(value, Enum):
-        return _text(value.value)
-    if isinstance(value, str | int | float | None):
-        return json.dumps(value)
+        return _simplified(value.value)
     if isinstance(value, list | tuple):
-        return f"[{','.join(map(_text, value))}]"
+        return [each if type(each) in AS_THEY_ARE else _simplified(each) for each in value]
+    if isinstance(value, str | int | float | None):
+        return value
     if isinstance(value, set | frozenset):
-        return f"[{','.join(sorted(map(_text, value)))}]"
+        return sorted(map(_simplified, value), key=_encode)
     if (fields := fields_of(value)) is not None:
-        members = (f"{_key_text(key)}:{_text(item)}" for key, item in fields.items())
-        return f"{{{','.join(sorted(members))}}}"
+        return _simplified({_key_text(key): each for key, each in fields.items()})
     if isinstance(value, date | time):
-        return json.dumps(value.isoformat())
+        return value.isoformat()
     if isinstance(value, bytes | bytearray):
-        return json.dumps(base64.b64encode(value).decode())
+        return base64.b64encode(value).decode()
     # pydantic's own types are URLs and secrets, and a secret's text is a constant mask.
     if isinstance(value, _WRITTEN_AS_TEXT) or type(value).__module__ in _PYDANTIC_MODULES:
-        return json.dumps(str(value))
+        return str(value)
     raise TypeError(f"JSON has no form for a value of type {type(value).__name__}")
 
 
 def _key_text(key: Any) -> str:
-    text = _text(key)
-    return text if text.startswith('"') else json.dumps(text)
+    simple = _simplified(key)
+    return str.__str__(simple) if isinstance(simple, str) else _encode(simple)

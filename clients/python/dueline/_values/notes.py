@@ -27,6 +27,7 @@ from dueline import _json
 from dueline._values import parts
 from dueline._values.classes import Classes
 from dueline._values.parts import LostPart, at
+from dueline._values.plain_types import AS_THEY_ARE, has_text_keys
 
 KEY = "$python"
 """The member of a run's data, a result or a step's value that holds the note."""
@@ -62,7 +63,6 @@ _SCALARS = {
 _LISTS = {each.__name__: each for each in (list, tuple, set, frozenset, deque)}
 _DICTS = {each.__name__: each for each in (dict, OrderedDict, Counter)}
 _BUILT_IN: tuple[type, ...] = (str, int, list, tuple, dict)
-_AS_THEY_ARE = frozenset({str, int, bool, type(None)})
 
 
 def to_text(plain: Any, note: Note) -> str:
@@ -86,7 +86,7 @@ def from_text(text: str) -> tuple[Any, Note]:
 def split(value: Any, classes: Classes, keep_tuples: bool = False) -> tuple[Any, Note]:
     """A copy of the value as plain JSON, and its note. Raises LostPart."""
     cls = type(value)
-    if cls in _AS_THEY_ARE:
+    if cls in AS_THEY_ARE:
         return value, None
     if cls is dict:
         return _split_mapping(value, classes, keep_tuples)
@@ -106,7 +106,7 @@ def _split_parts(
     """The plain JSON of each member by its key, and the notes of them all."""
     plain, notes = {}, {}
     for key, member in members:
-        if type(member) in _AS_THEY_ARE:
+        if type(member) in AS_THEY_ARE:
             plain[key] = member
         else:
             plain[key], note = at(key, split, member, classes, keep_tuples)
@@ -125,7 +125,7 @@ def _split_mapping(
     value: Mapping[Any, Any], classes: Classes, keep_tuples: bool
 ) -> tuple[Any, Note]:
     key_notes = {}
-    if not all(type(key) is str for key in value):
+    if not has_text_keys(value):
         spelled: dict[str, Any] = {}
         for key in value:
             text, note = at(key, split, key, classes, True)

@@ -6,7 +6,10 @@ from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime, time
 from decimal import Decimal
+from itertools import count
 from typing import Any, TypeVar
+
+from dueline._values.plain_types import has_text_keys
 
 T = TypeVar("T")
 
@@ -14,6 +17,8 @@ SECRET = "pydantic masks secrets, so it would be lost; send a name by which to l
 EXCLUDED = "its field has exclude=True, so it would be lost; drop that, or leave it at its default"
 
 _SEQUENCES = (list, tuple, deque)
+# Two equal values of one of these types are the same in every way.
+_SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
 class LostPart(ValueError):
@@ -101,15 +106,14 @@ def check_same(sent: Any, arrived: Any) -> None:
         _check(sent == arrived)
     elif isinstance(sent, _SEQUENCES):
         _check(len(sent) == len(arrived))
-        for index, pair in enumerate(zip(sent, arrived, strict=True)):
-            at(index, check_same, *pair)
+        _check_same_parts(count(), sent, arrived)
     elif isinstance(sent, set | frozenset):
         _check_same_keys(sent, arrived)
     elif (members := _state_of(sent)) is not None:
         found = _state_of(arrived) or {}
-        _check_same_keys(members, found)
-        for key, member in members.items():
-            at(key, check_same, member, found[key])
+        if not (members.keys() == found.keys() and has_text_keys(members) and has_text_keys(found)):
+            _check_same_keys(members, found)
+        _check_same_parts(members, members.values(), map(found.get, members))
     elif is_secret(sent) and sent != arrived:
         raise LostPart(SECRET)
     elif isinstance(sent, datetime | time):
@@ -120,6 +124,13 @@ def check_same(sent: Any, arrived: Any) -> None:
         is_equal = sent == arrived
         # An array compares item by item.
         _check(is_equal.all() if hasattr(is_equal, "all") else is_equal)
+
+
+def _check_same_parts(keys: Iterable[Any], sent: Iterable[Any], arrived: Iterable[Any]) -> None:
+    for key, before, after in zip(keys, sent, arrived, strict=False):
+        # Most parts are scalars, and this spares each of them two calls.
+        if not (type(before) is type(after) and type(before) in _SCALARS and before == after):
+            at(key, check_same, before, after)
 
 
 def _check(is_same: bool) -> None:
@@ -168,6 +179,8 @@ def _check_same_keys(sent: Iterable[Any], arrived: Iterable[Any]) -> None:
 
 def check_none_dropped(given: Any, checked: Any) -> None:
     """Raises LostPart for what validation dropped: a key that a TypedDict lacks, or digits."""
+    if given is checked:
+        return
     if isinstance(given, Decimal | int) and isinstance(checked, float):
         if given not in (checked, Decimal(repr(checked))):
             raise LostPart("would lose digits as a float; annotate it as Decimal or int")

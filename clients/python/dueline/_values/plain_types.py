@@ -1,11 +1,39 @@
-"""Annotations that JSON's own types satisfy, which need neither conversion nor pydantic."""
+"""JSON's own types, whose values and annotations need neither conversion nor pydantic."""
 
+import math
 import typing
 from collections.abc import Callable, Mapping, Sequence
 from types import NoneType, UnionType
 from typing import Any
 
 Test = Callable[[Any], bool]
+
+# Every value of these types is plain JSON. A float is not one of them, since it may be NaN.
+AS_THEY_ARE = frozenset({str, int, bool, NoneType})
+_TEXT = frozenset({str})
+
+
+class NotPlain(Exception):
+    """Some part of a value is not plain JSON."""
+
+
+def copy_of(value: Any) -> Any:
+    """Copies a value that is all plain JSON, as most are, several times faster than a conversion.
+
+    Raises NotPlain for any other.
+    """
+    cls = type(value)
+    if cls is dict and has_text_keys(value):
+        return {k: v if type(v) in AS_THEY_ARE else copy_of(v) for k, v in value.items()}
+    if cls is list:
+        return [each if type(each) in AS_THEY_ARE else copy_of(each) for each in value]
+    if cls in AS_THEY_ARE or (cls is float and math.isfinite(value)):
+        return value
+    raise NotPlain
+
+
+def has_text_keys(members: Mapping[Any, Any]) -> bool:
+    return _TEXT.issuperset(map(type, members))
 
 
 def test_for(annotation: Any, *, int_is_float: bool) -> Test | None:
@@ -36,10 +64,10 @@ def test_for(annotation: Any, *, int_is_float: bool) -> Test | None:
         return lambda value: type(value) is list and all(map(tests[0], value))
     if arguments[0] not in (str, Any):
         return None
-    key, item = tests
-    return lambda value: (
-        type(value) is dict and all(map(key, value)) and all(map(item, value.values()))
-    )
+    keys_fit, item = has_text_keys if arguments[0] is str else _anything, tests[1]
+    if item is _anything:
+        return lambda value: type(value) is dict and keys_fit(value)
+    return lambda value: type(value) is dict and keys_fit(value) and all(map(item, value.values()))
 
 
 def _anything(value: Any) -> bool:
