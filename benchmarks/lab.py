@@ -80,9 +80,11 @@ class Lab(ExitStack):
             yield database
 
 
-def wait_until(check: Callable[[], object], what: str, every_s: float = 0.002) -> float:
+def wait_until(
+    check: Callable[[], object], what: str, every_s: float = 0.002, patience_s: float = PATIENCE_S
+) -> float:
     """Returns the time at which `check` was first seen to hold."""
-    deadline = time.monotonic() + PATIENCE_S
+    deadline = time.monotonic() + patience_s
     while not check():
         if time.monotonic() > deadline:
             raise TrialFailed(f"gave up waiting for {what}")

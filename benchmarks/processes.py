@@ -11,7 +11,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import psutil  # type: ignore[import-untyped]
 
@@ -41,7 +41,7 @@ def free_addresses(count: int) -> list[str]:
 
 
 class Process:
-    def __init__(self, name: str, command: Sequence[str]) -> None:
+    def __init__(self, name: str, command: Sequence[str], stderr: IO[bytes] | None = None) -> None:
         self._name = name
         defaults = {k: v for k, v in os.environ.items() if not k.startswith(_SETTINGS_PREFIXES)}
         # In a session of its own, so that Ctrl-C reaches only the harness, which ends it.
@@ -51,6 +51,7 @@ class Process:
             env=defaults,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
+            stderr=stderr,
             start_new_session=True,
         )
         self.pid = self._popen.pid
@@ -66,22 +67,30 @@ class Process:
     def rss_mib(self) -> float:
         return float(psutil.Process(self.pid).memory_info().rss / 2**20)
 
+    def peak_rss_mib(self) -> float:
+        """The most that it has held since it started."""
+        if sys.platform != "linux":
+            raise TrialFailed("peak memory can be read only on Linux")
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(status.partition("VmHWM:")[2].split()[0]) / 1_024
+
     def kill(self) -> None:
         with contextlib.suppress(BrokenPipeError), self._popen:
             self._popen.kill()
 
     def kill_group(self) -> None:
         """Also kills the processes that it has forked."""
-        os.killpg(self.pid, signal.SIGKILL)
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self.pid, signal.SIGKILL)
         self.kill()
 
 
 class Server(Process):
-    """`dueline serve` with its defaults, but for the database and free ports."""
+    """`dueline serve` with its defaults, but for the database, free ports and any `flags`."""
 
-    def __init__(self, db: str) -> None:
+    def __init__(self, db: str, flags: Sequence[str] = ()) -> None:
         self.address, self.http = free_addresses(2)
-        flags = ["--db", db, "--listen", self.address, "--http", self.http]
+        flags = ["--db", db, "--listen", self.address, "--http", self.http, *flags]
         command = [sys.executable, "-m", "dueline_cli", "serve", *flags]
         super().__init__("the server", command)
 

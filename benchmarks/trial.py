@@ -28,9 +28,9 @@ class Trial:
         assert ledger
         return ledger
 
-    def start_server(self, url: str | None = None) -> Server:
+    def start_server(self, url: str | None = None, flags: Sequence[str] = ()) -> Server:
         """`url` is another way to the trial's database."""
-        server = Server(url or self._url)
+        server = Server(url or self._url, flags)
         self.servers.append(server)
         server.wait_until_listening()
         return server

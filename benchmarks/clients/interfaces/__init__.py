@@ -1,0 +1,1 @@
+"""The Python programs of `cases.interfaces`."""

@@ -1,0 +1,1 @@
+"""A Django app with one task."""
