@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from benchmarks.cases import CASES
+from benchmarks.lab import Lab
 from benchmarks.model import Case, Entry, Result, Target
 from benchmarks.report import verdict_cells
 from tests.support.tools import ROOT
@@ -34,6 +36,19 @@ def test_main_cases_measure_dueline_and_leave_nothing_behind(tmp_path, monkeypat
         assert min(values) > 0
         assert f"(`{name}`)" in done.stdout
     assert list(scratch.iterdir()) == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("case", "way"), [("producers", "HTTP"), ("workers", "--post"), ("waits", "Python, async")]
+)
+def test_an_interface_is_measured_with_both_sizes_of_data(case, way):
+    entry = next(each for each in CASES[f"interfaces-{case}"].entries if each.variant == way)
+
+    with Lab(scale=0.001) as lab:
+        figures = entry.measure(lab, entry.contender)
+
+    assert min(figures["/s, 100 B"], figures["/s, 100 KB"], figures["server MiB peak"]) > 0
 
 
 @pytest.mark.parametrize(

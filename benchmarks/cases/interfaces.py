@@ -25,7 +25,7 @@ _AT_ONCE = 16
 _RECORDS_IN = {"100 B": 1, "100 KB": 1_000}
 _GROWTH = 4
 _COUNT_EVERY_S = 0.01
-_PATIENCE_S = 30
+_PATIENCE_S = 120
 _PACKAGE = "benchmarks.clients.interfaces"
 
 Data = dict[str, Any]
