@@ -1,15 +1,18 @@
 """A server as a whole process: its event loop, its signals and its first words."""
 
 import asyncio
+import ctypes
 import gc
 import logging
 import os
+import platform
 import resource
 import signal
 import sys
 import threading
 from contextlib import suppress
 
+from dueline_server.domain.limits import MIB
 from dueline_server.server import Running, running
 from dueline_server.settings import CannotStart, Settings
 from dueline_server.telemetry import logs
@@ -20,6 +23,8 @@ log = logging.getLogger(__name__)
 # would run many times in each.
 _COLLECT_EVERY_OBJECTS = 50_000
 _OTHER_FILES = 1_024
+# The parameters of glibc's `mallopt`.
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def serve_until_signal(settings: Settings) -> None:
@@ -33,6 +38,7 @@ def serve_until_signal(settings: Settings) -> None:
     _allow_open_files(2 * settings.max_connections + _OTHER_FILES)
     if settings.stop_with_stdin:
         threading.Thread(target=_stop_at_end_of_input, daemon=True).start()
+    _return_large_blocks()
     gc.set_threshold(_COLLECT_EVERY_OBJECTS)
     with asyncio.Runner(loop_factory=_new_loop) as runner:
         runner.run(_serve(settings))
@@ -59,6 +65,17 @@ def _allow_open_files(wanted: int) -> None:
         # macOS may refuse a limit that is under the hard one.
         with suppress(ValueError, OSError):
             resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
+
+
+def _return_large_blocks() -> None:
+    """Has glibc give large blocks back to the system as soon as they are freed.
+
+    By default it raises these thresholds after each large request, up to 64 MiB for each thread.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 2 * MIB)
+        mallopt(_M_TRIM_THRESHOLD, 4 * MIB)
 
 
 def _new_loop() -> asyncio.AbstractEventLoop:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import chain
 
 from dueline.v1.payload_pb2 import DEPENDENCY_FAILURE_RUN, DependencyFailure, NewRun
 from dueline_server.domain import dependencies, keys, limits, options
@@ -46,6 +47,10 @@ class EnqueueBatch:
     children: dict[int, NewRun] = field(default_factory=dict)
     after: dict[int, list[str]] = field(default_factory=dict)
     refusals: dict[int, Refusal] = field(default_factory=dict)
+
+    def bytes_taken_out(self) -> int:
+        """The size of the data and the `after` lists that `check_items` took out of the items."""
+        return sum(map(len, chain(self.datas, *self.after.values())))
 
     def outside_dependencies(self) -> set[str]:
         """The ids in `after` that are not those of its own items."""

@@ -33,10 +33,11 @@ async def enqueue(
     engine: Engine, principal: Principal, request: pb.EnqueueRequest
 ) -> pb.EnqueueResponse:
     count = len(request.runs)
-    size = request.ByteSize() + count * ITEM_BYTES
     limits.check_count("runs", request.runs)
     with tracing.storing(request.runs):
         checked = check_items(request.runs, request.independent, principal)
+        # `ByteSize` serializes its message, so it comes after the data has been taken out.
+        size = request.ByteSize() + checked.bytes_taken_out() + count * ITEM_BYTES
         if checked.after and (earlier := checked.outside_dependencies()):
             await engine.inbox.admit_named(earlier)
         admitted: Admitted = (

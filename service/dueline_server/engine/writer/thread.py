@@ -32,6 +32,8 @@ class LoneThread:
             except Exception as error:
                 answer = error
             future.get_loop().call_soon_threadsafe(resolve, future, answer)
+            # A call can hold megabytes, and the next may be long in coming.
+            del call, function, future, answer
 
     def close(self) -> None:
         """Blocks until the call in progress has ended."""

@@ -4,7 +4,8 @@ This speaks to libpq directly, since psycopg's own pipeline takes five times the
 """
 
 import select
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import struct
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -18,6 +19,10 @@ from dueline_server.store.db.statement import Placeholder, Row, Statement, compi
 from dueline_server.store.db.transaction import Reply
 
 _Encoder = Callable[[Any], bytes | None]
+
+_BYTEA_OID = psycopg.postgres.types["bytea"].oid
+# The length that marks an element of a binary array as NULL.
+_NULL = struct.pack("!i", -1)
 
 
 # Arrays travel as one literal each, since psycopg adapts a list element by element in Python.
@@ -34,9 +39,12 @@ def _text_array(values: Iterable[str | None]) -> bytes:
     return _as_text("{" + ",".join(elements) + "}")
 
 
-def _bytes_array(values: Iterable[bytes | None]) -> bytes:
-    elements = ["NULL" if data is None else "\\\\x" + data.hex() for data in values]
-    return ("{" + ",".join(elements) + "}").encode()
+def _bytes_array(values: Collection[bytes | None]) -> bytes:
+    """In PostgreSQL's binary format, since the literal would be hex, at twice the size."""
+    dimensions, may_have_nulls, first_index = 1, 1, 1
+    header = struct.pack("!5i", dimensions, may_have_nulls, _BYTEA_OID, len(values), first_index)
+    elements = [_NULL if data is None else len(data).to_bytes(4) + data for data in values]
+    return b"".join([header, *elements])
 
 
 def _as_text(text: str) -> bytes:
@@ -86,8 +94,7 @@ def query_of(statement: Statement[Any]) -> Query | None:
         source = statement.row_columns.index(name) if kind == "column" else name
         encode = _scalar if kind == "value" else _ARRAY_ENCODERS.get(sql_type, _plain_array)
         query.sources.append((source, encode))
-        is_binary = (kind, sql_type) == ("value", "bytea")
-        query.formats.append(pq.Format.BINARY if is_binary else pq.Format.TEXT)
+        query.formats.append(pq.Format.BINARY if sql_type == "bytea" else pq.Format.TEXT)
     return query
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from dueline_server.domain.limits import MIB
 from dueline_server.domain.runs import InsertParams, Phase, WaitReason
 from dueline_server.domain.tags import index_key
 from dueline_server.store.db.statement import NOW, Param, Row, Rows, Statement, key_is
@@ -15,6 +16,9 @@ from dueline_server.store.runs.lookup import id_is, seq_of
 from dueline_server.store.tables import run_bodies, run_states, run_tags
 
 _run = run_states.c
+
+# Both drivers make several copies of what a statement is given, and keep buffers of that size.
+_MAX_BYTES_AT_ONCE = 2 * MIB
 
 
 class NewRow(NamedTuple):
@@ -122,6 +126,12 @@ def insert(
 
     `rows` has one row for each id, or a single row that all the runs share.
     """
+    if len(ids) > 1 and sum(map(len, datas)) > _MAX_BYTES_AT_ONCE:
+        half = len(ids) // 2
+        for part in (slice(half), slice(half, None)):
+            insert(tx, ids[part], datas[part], rows if len(rows) == 1 else rows[part])
+            tx.flush()
+        return
     bodies = list(zip(ids, datas, strict=True))
     if len(rows) == 1:
         shared = rows[0]._asdict()
