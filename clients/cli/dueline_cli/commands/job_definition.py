@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from dueline_cli import setting_kinds, values
-from dueline_cli.commands import run_settings
+from dueline_cli.commands.run_settings import RunSettings
 from dueline_cli.job_settings import (
     SETTINGS,
     Setting,
@@ -28,7 +28,7 @@ Exclude = Annotated[
 
 
 @dataclass(frozen=True)
-class Definition:
+class _JobSettings:
     script: Annotated[
         str | None, option("script", "The handler, which is each run's type.", "NAME")
     ] = None
@@ -48,7 +48,6 @@ class Definition:
     params: Annotated[
         str | None, option("params", "Each run's data; - reads standard input.", "JSON")
     ] = None
-    queue: run_settings.Queue = None
     concurrency: Annotated[int | None, option("concurrency", "Most runs at once.", "N")] = None
     overlap: Annotated[
         str | None, option("overlap", "buffer-one, skip, buffer-all or replace.", "POLICY")
@@ -61,10 +60,6 @@ class Definition:
         bool | None,
         option("run-immediately/--no-run-immediately", "Whether ticks inside that window fire."),
     ] = None
-    timeout: run_settings.Timeout = None
-    start_within: run_settings.StartWithin = None
-    retries: run_settings.Retries = None
-    retry_delay: run_settings.RetryDelay = None
     retry_multiplier: Annotated[
         float | None, option("retry-multiplier", "Each delay is this times the last.", "X")
     ] = None
@@ -83,17 +78,9 @@ class Definition:
     max_depth: Annotated[int | None, option("max-depth", "Most generations below a run.", "N")] = (
         None
     )
-    priority: run_settings.Priority = None
-    weight: run_settings.Weight = None
-    tenant: run_settings.Tenant = None
-    actor: run_settings.Actor = None
-    region: run_settings.Region = None
-    label: run_settings.Labels = None
     concurrency_key: Annotated[
         str | None, option("concurrency-key", "A lock shared with other jobs and runs.", "KEY")
     ] = None
-    rate_limit: run_settings.RateLimits = None
-    tag: run_settings.Tags = None
     sig_hash: Annotated[
         str | None, option("sig-hash", "Only workers whose handler has this signature.", "HASH")
     ] = None
@@ -122,6 +109,9 @@ class Definition:
         bool | None, option("enabled/--paused", "With neither, a pause stays as it is.")
     ] = None
 
+
+@dataclass(frozen=True)
+class Definition(RunSettings, _JobSettings):
     def applied_to(self, base: "Job") -> "Job":
         """A copy of a job, with each option that was given in place of what the job had."""
         job = copy.deepcopy(base)

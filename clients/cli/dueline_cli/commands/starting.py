@@ -1,14 +1,13 @@
 """The commands that make a run: `enqueue`, `run` and `invoke`."""
 
-import json
 import os
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import dueline
-from dueline_cli import output, rates, values
-from dueline_cli.commands import run_settings
+from dueline_cli import output, values
+from dueline_cli.commands.run_settings import RunSettings
 from dueline_cli.commands.waiting import Waiting
 from dueline_cli.connection import Server
 from dueline_cli.options import AsJson, JobName, Reason, argument, option
@@ -21,11 +20,11 @@ if TYPE_CHECKING:
 def enqueue(
     server: Server,
     waiting: Waiting,
+    settings: RunSettings,
     job_type: Annotated[str, argument("TYPE", "Names the handler.")],
     data: Annotated[
         str | None, argument("DATA", "Its data, {} by default; - reads standard input.")
     ] = None,
-    queue: run_settings.Queue = None,
     at: Annotated[str | None, option("at", "Not before this.", "TIME")] = None,
     delay: Annotated[str | None, option("delay", "Not for this long.", "SPAN")] = None,
     after: Annotated[
@@ -35,11 +34,6 @@ def enqueue(
         str | None,
         option("on-dependency-failure", "cancel or run.  [default: cancel]", "CHOICE"),
     ] = None,
-    priority: run_settings.Priority = None,
-    weight: run_settings.Weight = None,
-    timeout: run_settings.Timeout = None,
-    retries: run_settings.Retries = None,
-    retry_delay: run_settings.RetryDelay = None,
     run_id: Annotated[
         str | None, option("id", "Your own id, which makes repeating this safe.", "UUID")
     ] = None,
@@ -56,7 +50,6 @@ def enqueue(
     debounce_max_wait: Annotated[
         str | None, option("debounce-max-wait", "But at most this long after it was made.", "SPAN")
     ] = None,
-    start_within: run_settings.StartWithin = None,
     concurrency_key: Annotated[
         str | None, option("concurrency-key", "Runs with it share one limit.", "KEY")
     ] = None,
@@ -66,48 +59,25 @@ def enqueue(
     ordered: Annotated[
         bool | None, option("ordered", "Runs with that key start in order, one at a time.")
     ] = None,
-    rate_limit: run_settings.RateLimits = None,
-    tag: run_settings.Tags = None,
-    tenant: run_settings.Tenant = None,
-    actor: run_settings.Actor = None,
-    region: run_settings.Region = None,
-    label: run_settings.Labels = None,
     as_json: AsJson = False,
 ) -> None:
     """Add a run, and print its id once it is on disk."""
-    from dueline._fields import build
-    from dueline.v1.job_pb2 import RetryPolicy
-
-    # Only what was given, so that the task decides the rest.
-    delay_ms = values.milliseconds("--retry-delay", retry_delay)
-    retry_policy = build(RetryPolicy, max_retries=retries, base_delay_ms=delay_ms)
     with server.connect() as client:
         handle = client.enqueue(
             job_type,
             values.data("DATA", data),
             id=run_id,
-            queue=queue,
             run_at=values.moment("--at", at),
             delay_ms=values.milliseconds("--delay", delay),
             after=after or None,
             on_dependency_failure=on_dependency_failure,
-            priority=priority,
-            weight=weight,
-            timeout_ms=values.milliseconds("--timeout", timeout),
-            retry_policy=retry_policy,
             unique_key=unique_key,
             debounce=_debounce(debounce_key, debounce_wait, debounce_max_wait),
-            start_within_ms=values.milliseconds("--start-within", start_within),
             concurrency_key=concurrency_key,
             concurrency_limit=concurrency_limit,
             ordered=ordered,
-            rate_limits=rates.from_option(rate_limit),
-            tags=values.labels(tag, "--tag"),
-            tenant_id=tenant,
-            actor=_actor(actor),
-            region=region,
-            placement=values.labels(label),
             traceparent=_traceparent(),
+            **settings.as_keywords(),
         )
         if handle.duplicate and debounce_key:
             output.note("a run with this id or debounce key exists, so none was added")
@@ -136,13 +106,6 @@ def _debounce(key: str | None, wait: str | None, max_wait: str | None) -> "dueli
 def _traceparent() -> str | None:
     """Joins the trace of whatever started this command, such as a run under `dueline work`."""
     return os.environ.get("TRACEPARENT")
-
-
-def _actor(given: str | None) -> Any:
-    try:
-        return json.loads(values.json_text("--actor", given) or "null")
-    except (ValueError, RecursionError) as error:
-        raise typer.BadParameter(f"is not valid JSON: {error}", param_hint="--actor") from None
 
 
 def run(
