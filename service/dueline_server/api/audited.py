@@ -60,7 +60,7 @@ def _deleted_job(change: Change) -> Touched:
 
 
 def _synced_jobs(change: Change) -> Touched:
-    # The tasks before the plan only settle ticks that were due anyway.
+    # A sync first settles ticks that were due anyway, and those transactions get no entry.
     if not isinstance(plan := change.answer, Plan):
         return Touched([])
     subjects = [_job(stored.parsed(), Effect.CANCELLED) for stored in plan.retired]

@@ -29,12 +29,13 @@ def _resolving_if_not_found(handle: Handler) -> Handler:
         try:
             return await handle(engine, principal, request)
         except NotFound:
-            # A lease came with the run's own id. StartWait also uses up its request.
+            # A worker has the run's own id from its lease, so there is nothing to resolve. Nor
+            # could StartWait be called twice, as its handler changes the request.
             lease_token: str = getattr(request, "lease_token", "")
             if not request.run_id or lease_token:
                 raise
         request.run_id = await _resolved(engine, principal, request.run_id)
-        # Even if the id was in neither place, as it may have left the inbox just now.
+        # It is tried again even if the id did not resolve, as the run may just have left the inbox.
         return await handle(engine, principal, request)
 
     return call

@@ -12,7 +12,7 @@ from dueline_server.domain.runs import InsertParams
 
 # Each is a row, and all are stored in one transaction.
 MAX_PER_REQUEST = 100_000
-# With these, a child could turn out to be a run that waits for its parent.
+# These could make the child a duplicate of an existing run, which may be waiting for the parent.
 _REFUSED_FOR_AWAITED_CHILDREN = frozenset(["id", "parent", "unique_key", "debounce"])
 
 

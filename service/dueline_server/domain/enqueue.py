@@ -77,7 +77,7 @@ def check_items(
                 limits.check_size(item.WhichOneof("body") or "data", data)
             item.id = ""
             settings = item.SerializeToString()
-            # With a debounce it is left in, for the settings to be refused.
+            # A debounced item keeps its `after`, so that the check of its settings refuses it.
             if settings != last_settings and item.after and not item.HasField("debounce"):
                 dependency_count += len(item.after)
                 if dependency_count > dependencies.MAX_PER_REQUEST:

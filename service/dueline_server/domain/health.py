@@ -105,7 +105,7 @@ def alert_data(stored: StoredJob, job: Job, now: int, ending: Ending | None) -> 
     error = stored.schedule_error
     if not error and ending and ending.failure:
         error = error_in(ending.failure).message[:_ERROR_CHARACTERS]
-    text = f"Dueline job {stored.job_name!r} {_news(stored, job, now, ending, error)}."
+    text = f"Dueline job {stored.job_name!r} {_change_in_words(stored, job, now, ending, error)}."
     return json.dumps(_alert(stored, now, text, ending and ending.run_id, error)).encode()
 
 
@@ -133,7 +133,9 @@ def _alert(
     }
 
 
-def _news(stored: StoredJob, job: Job, now: int, ending: Ending | None, error: str | None) -> str:
+def _change_in_words(
+    stored: StoredJob, job: Job, now: int, ending: Ending | None, error: str | None
+) -> str:
     cause = aside(error or "", _TEXT_ERROR_CHARACTERS)
     if stored.health == BROKEN:
         return f"has stopped firing, as its schedule cannot be evaluated{cause}"

@@ -188,7 +188,7 @@ def check_may_sync(owner: str, touched: Iterable[StoredJob], principal: Principa
             continue
         job = stored.parsed()
         if not principal.sees(job.pool, tenant_of(job)):
-            # Its name is not said, as the caller may know only the owner's.
+            # The message does not name the job, which the caller may not see.
             raise PermissionDenied(f"the sync would touch a job out of {principal.label}'s reach")
         if app := job.external_type:
             clashes.append(f"{quoted(job.job_name)} belongs to the manifest of app {quoted(app)}")

@@ -197,7 +197,7 @@ def _checked_misfire_policy(policy: MisfirePolicy, params_json: str) -> MisfireP
     field = "misfire_policy.max_catch_up"
     max_catch_up = limits.check_range(field, policy.max_catch_up or 1, 1, limits.MAX_BATCH_ITEMS)
     check_copied_params(field, max_catch_up, params_json)
-    # With no window the flag has no effect, and false is stored as absent.
+    # `run_immediately` has no effect without a window, so then false is stored as unset.
     fires: bool | None = policy.run_immediately or None
     if policy.max_misfire_window_secs:
         fires = policy.run_immediately or not policy.HasField("run_immediately")

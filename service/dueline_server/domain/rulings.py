@@ -24,7 +24,7 @@ _INTERRUPTED = tries.server_info(
 def ruling(run: Run, report: Report, now: int, chance: float) -> tuple[Run, Report]:
     """Returns the run and the report to pass to `run_state.after_try`. `chance` is in [0, 1)."""
     if _shows_that_it_started(report):
-        # Otherwise it stays, and keeps a run that was sent ahead from being sent ahead again.
+        # A run that never started keeps its `extra_ms`, which stops it being sent ahead again.
         run = run._replace(extra_ms=0)
     if report.mismatch_window_ms is not None:
         return _after_mismatch(run, report, now, chance)

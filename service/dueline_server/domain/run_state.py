@@ -50,9 +50,10 @@ def deadline_after_update(run: Run, now: int) -> int | None:
 
 
 def without_start_deadline(run: Run) -> Run | None:
-    """For a revived run that its release would otherwise give a deadline, as no retry has one.
+    """Removes `start_within_ms` from a revived run with dependencies. None if nothing changes.
 
-    One that a dependency cancelled has not had its turn yet, and keeps it.
+    A retry has no start deadline, but the end of its dependencies would set one. A run that a
+    dependency cancelled has not had its turn yet, and keeps its deadline.
     """
     if not run.dependency_count or run.cancel_cause == CancelCause.DEPENDENCY:
         return None

@@ -121,7 +121,7 @@ def release(tx: Transaction, waiting: Sequence[Run]) -> None:
 def set_aside_late(tx: Transaction, seqs: Collection[int]) -> None:
     """Takes ready runs, locked, that are past their start deadline, and leaves them to the expirer.
 
-    The dispatcher meets them, and comes too late in a transaction to finish a run itself.
+    The dispatcher finds them, but it runs after the reactions and so must not finish a run.
     """
     if seqs:
         pending.change_phase(tx, seqs, Phase.READY, Phase.WAITING, WaitReason.TOO_LATE)

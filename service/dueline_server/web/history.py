@@ -17,7 +17,8 @@ MINUTES = 60
 _SETTLED_AFTER_US = 20 * SECOND
 # After a very busy hour, the older minutes are left for the page's next refresh.
 _COUNTING_BUDGET_S = 0.2
-# Two may be unsettled, so with a third every refresh gets further.
+# The newest two minutes may need counting again, so three ensure that each refresh counts an older
+# one too.
 _ALWAYS_COUNTED_MINUTES = 3
 _SAMPLE_EVERY_S = backlog.SAMPLE_EVERY_US / SECOND
 # Counting a huge backlog is slow, so then it is done less often: at most 0.2% of the time.

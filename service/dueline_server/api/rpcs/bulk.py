@@ -85,7 +85,8 @@ async def cancel_runs(
     engine: Engine, principal: Principal, request: pb.CancelRunsRequest
 ) -> pb.CancelRunsResponse:
     wanted = _checked_filter(request, principal, UNFINISHED_PHASES, "cancelled")
-    # A matching run that only went with another must not come back when that one is retried.
+    # A matching run that its parent or dependency had cancelled is cancelled in its own right, so
+    # that a retry of that other run does not bring it back.
     revivable = filter_of(request, principal, [Phase.CANCELLED])
     revivable = revivable._replace(cancel_causes=revivable.cancel_causes or REVIVABLE_CAUSES)
     selection = await _selection_of(request)

@@ -50,7 +50,7 @@ async def list_events(
         limits.check_name("event_id", request.event_id),
         tenant_id,
     )
-    # The caller has asked for another tenant's events.
+    # `narrow` leaves no queues if the caller has asked for another tenant's events.
     if queues is not None:
         return pb.ListEventsResponse()
     found, more = await engine.storage.search(

@@ -36,7 +36,8 @@ async def upsert_job(
         # On a thread, since an odd expression can take long to parse.
         wanted = await asyncio.to_thread(job_sync.checked_job, given)
     except Invalid as invalid:
-        # A manifest's job, read and sent back, is at fault for being one and not for its pool.
+        # A caller who sends back a manifest's job is told to edit the manifest, which is more use
+        # than hearing that its pool is refused.
         if given.pool.startswith(limits.APP_QUEUE_PREFIX) and invalid.faults[0].field == "pool":
             await engine.storage.read(commands.check_editable, principal, given.job_name)
         raise invalid.under("job") from None

@@ -68,7 +68,7 @@ async def _write_one(
 ) -> workflow_pb2.Step | None:
     while True:
         [answer] = await engine.writer.submit(StepWrites(principal, [item]), STEP_BYTES + item.size)
-        # That refusal is for a repeat which met the first call in one transaction.
+        # NotYet means that a repeated call shared a transaction with the original, so it is resent.
         if not isinstance(answer, NotYet):
             break
     if isinstance(answer, Refusal):

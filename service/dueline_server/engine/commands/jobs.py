@@ -168,7 +168,8 @@ def backfill(
         raise Invalid("end", f"the range holds over the limit of {limits.MAX_BATCH_ITEMS:,} ticks")
     check_copied_params("end", len(ticks), job.params_json + job.actor_json)
     if ticks and stored.next_run_at is not None and stored.next_run_at <= ticks[-1]:
-        # Some are due and not yet settled; the ticker must not judge them a second time.
+        # Some of these ticks are due and not yet settled. The job moves past them here, so that the
+        # ticker does not also record them as skipped.
         if ticks[0] <= stored.next_run_at:
             next_run_at = Timetable.of(job).next_after(ticks[-1])
             stored = stored._replace(next_run_at=next_run_at, last_tick_at=ticks[-1])

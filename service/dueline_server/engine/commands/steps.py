@@ -45,7 +45,7 @@ def signal(
     """With `wait`, it may answer that wait alone. Returns whether it was a duplicate."""
     run, _ = lock_visible_run(tx, principal, run_id)
     tally = signals.send_tally(tx, run)
-    # Before the refusal: a repeat after an outage may find that the first has let the run finish.
+    # A duplicate is checked for first, since the original signal may have let the run finish.
     if signals.has_had(tx, run, sent.signal_id):
         return True
     if run.is_finished:

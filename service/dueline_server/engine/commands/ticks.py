@@ -226,7 +226,10 @@ def _settle_round(tx: Transaction, due: Sequence[StoredJob]) -> Firing:
 
 
 def _may_have_stalled(stored: StoredJob, job: Job, has_earlier_runs: bool) -> bool:
-    """Whether a tick must start the watch on an earlier run. Those of BUFFER_ALL were not read."""
+    """Whether the job's health must be assessed, as an earlier run may be overdue at this tick.
+
+    The unfinished runs of a BUFFER_ALL job were not read, so it is assumed to have some.
+    """
     return (
         (has_earlier_runs or job.overlap_policy == OVERLAP_POLICY_BUFFER_ALL)
         and (stored.health, stored.overdue_at) == (health.OK, None)

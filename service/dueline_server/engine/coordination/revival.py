@@ -28,7 +28,7 @@ def revive(tx: Transaction, finished: Sequence[Run], reviver: Reviver | None) ->
 
     Returns those that no cancel, refusal, key or edit of a job rules out.
     """
-    # Only a caller has a run go on undoing, and nothing revives one that has been undone.
+    # A run that stopped while undoing is revived only by a caller, and an undone run never is.
     finished = [r for r in finished if not r.undo_goal or not (reviver or r.is_undone)]
     if reviver:
         finished = [r for r in finished if cancels.revives(reviver, r.phase, r.cancel_cause)]
@@ -45,9 +45,10 @@ def revive(tx: Transaction, finished: Sequence[Run], reviver: Reviver | None) ->
             if run.unique_key:
                 held_keys.add(run.unique_key)
     transitions.revive(tx, revived, routes, debouncing.having_to_wait(tx, finished))
-    # A dependency may have been retried, with the news still on its way.
+    # A dependency may have been retried before its links were updated, so they are read again.
     dependents = {run.seq: run.cancel_cause for run, _ in revived if run.dependency_count}
-    # A run that went with a dependency's cancel overrides that cancel only if asked for by name.
+    # A run that its dependency cancelled stays bound by that dependency's failure, unless a caller
+    # retries this very run.
     bound = {s for s, cause in dependents.items() if reviver and cause == CancelCause.DEPENDENCY}
     dependencies.refresh_failures(tx, bound)
     dependencies.accept_successes(tx, dependents.keys() - bound)

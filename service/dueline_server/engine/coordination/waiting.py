@@ -1,8 +1,8 @@
 """Applies `domain.waits`: links runs, tells dependents of each change, and checks their waits.
 
-No news is missed between servers. A new link is stored under its dependency's lock, so the
-dependency's end either precedes it or finds it. News is given under the waiting run's lock, so of
-two dependencies that end at once, the later sees both.
+No dependency's end is missed between servers. A new link is stored under its dependency's lock, so
+the dependency either has ended already or will find the link. A link is updated under the waiting
+run's lock, so when two dependencies end at once, the later transaction sees that both have ended.
 """
 
 from collections import defaultdict

@@ -170,7 +170,7 @@ class Matching:
             limits.send_check(set(filter(limits.reserve_lock, special)))()
 
     def _choose_lanes(self, kind: _Kind, wanted: int, number: int, heads: Heads) -> None:
-        """Each lane has a run or more, so a few more lanes than runs will do, unless stale."""
+        """Reads slightly more lanes than runs are wanted, as a cached lane may have emptied."""
         limits, known = self._limits, self._ready.by_id
         lanes_left = min(_MAX_LANES_PER_KIND, (wanted + 2) * 4**number) + len(self._ready.unknown)
         kind.orders, kind.has_all_queues, depth = [], False, 0
