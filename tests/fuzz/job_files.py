@@ -22,9 +22,9 @@ SEEDS = [
         _HEAD + "crn=1\n[other]",
     ]
 ]
-_KEYS = [*(setting.key for setting in SETTINGS), *commands.MEANINGS]
+KEYS = [*(setting.key for setting in SETTINGS), *commands.MEANINGS]
 _VALUES = ["0", "-1", "true", '""', "[]", "{}", "inf", "nan", "1e30", "9" * 19, '"9999999999999d"']
-WORDS = [*(f"\n{key}={value}\n" for key in _KEYS for value in _VALUES), "0001-01-01", "\\u0000"]
+WORDS = [*(f"\n{key}={value}\n" for key in KEYS for value in _VALUES), "0001-01-01", "\\u0000"]
 
 
 def check(data):

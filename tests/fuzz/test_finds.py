@@ -4,11 +4,12 @@ import pytest
 import typer
 
 from dueline._command.values import milliseconds
-from dueline.v1.service_pb2 import ListRunsRequest
+from dueline.v1.service_pb2 import EnqueueRequest, ListRunsRequest
 from dueline_cli.values import moment
 from dueline_server.api.json_requests import decode_json
 from dueline_server.domain.errors import Invalid
 from dueline_server.store.urls import parse_target
+from tests.fuzz import wire
 
 # A parser that is quadratic in this many characters would outlast the tests' timeout.
 LONG = 1_000_000
@@ -31,3 +32,10 @@ def test_a_time_with_a_long_gap_is_refused():
 
 def test_a_path_with_many_colons_is_read():
     assert parse_target("--db", "a:" * LONG).name == "a:" * LONG
+
+
+def test_a_false_flag_that_is_padded_does_not_make_a_batch_independent():
+    batch = EnqueueRequest(runs=[wire.placed_run(labels=65)]).SerializeToString()
+    tag = bytes([EnqueueRequest.INDEPENDENT_FIELD_NUMBER << 3])
+    assert wire.scanned(EnqueueRequest, batch + tag + b"\x81\x00").independent
+    assert wire.scanned(EnqueueRequest, batch + tag + b"\x80\x00") is None

@@ -146,7 +146,7 @@ class _ItemCounter:
             elif wire_type == _VARINT:
                 at = at + 1 if data[at] < _MORE_FOLLOWS else self._varint(at)[1]
                 if tag == self._independent_tag and not path:
-                    self._is_independent = data[start] != 0
+                    self._is_independent = self._varint(start)[0] != 0
             elif wire_type in (_FIXED_64, _FIXED_32):
                 at += 8 if wire_type == _FIXED_64 else 4
             else:
