@@ -1,6 +1,10 @@
 """The gauge for autoscalers counts only the runs that another worker could start."""
 
+import re
+
 from dueline_server.telemetry import census
+from tests.support.pages import blocks
+from tests.support.web import Web
 
 
 def startable(web):
@@ -51,3 +55,12 @@ def test_it_leaves_out_runs_enqueued_before_or_during_a_pause(site, web):
         api.Resume(**target)
     site.advance()
     assert startable(web) == {"default": 11}
+
+
+def test_the_manuals_query_adds_the_running_runs(sqlite_site):
+    sqlite_site.api.Enqueue(runs=[{"job_type": "work"}] * 5)
+    sqlite_site.api.reserve(2)
+    read = Web(sqlite_site.running.http_url).scrape()
+    selectors = re.findall(r"(\w+)\{(.*?)\}", blocks("production.md", "promql")[0])
+    terms = [read(name, **dict(re.findall(r'(\w+)="(\w+)"', labels))) for name, labels in selectors]
+    assert terms == [3, 2]
