@@ -92,6 +92,9 @@ async def _host(worker: Worker, runner: Runner, server: Mapping[str, Any], root:
         host = Host(root, client, worker, runner)
         following = asyncio.create_task(host.follow())
         following.add_done_callback(lambda _: worker.stop())
+        # These hold until the worker runs, which sets handlers of its own.
+        for number in _EXIT_SIGNALS:
+            asyncio.get_running_loop().add_signal_handler(number, following.cancel)
         try:
             # Probes must be answered while there is no app, and so no running worker.
             with worker._answering_probes():
@@ -108,8 +111,6 @@ async def _host(worker: Worker, runner: Runner, server: Mapping[str, Any], root:
 
 async def _until_first_app(host: Host, following: asyncio.Task[NoReturn]) -> None:
     """A worker that connects with no queue names "default", which its token may not allow."""
-    for number in _EXIT_SIGNALS:
-        asyncio.get_running_loop().add_signal_handler(number, following.cancel)
     served = asyncio.create_task(host.has_served.wait())
     try:
         await asyncio.wait([following, served], return_when=asyncio.FIRST_COMPLETED)
