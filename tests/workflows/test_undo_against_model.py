@@ -29,6 +29,8 @@ POINTS = {
     "between steps",
     "asleep",
     "between tries",
+    "as it succeeds",
+    "while its child owes an undo",
     "before its undos",
     "in an undo",
     "between undos",
@@ -92,11 +94,12 @@ class Trial:
 
     def go_forward(self, run):
         choices = ["start", "end", "plain", "child", "sleep", "FAILED_PERMANENTLY", "SUCCEEDED"]
-        [choice] = self.random.choices(choices, [10, 12, 1, 1, 2, 1, 1])
+        [choice] = self.random.choices(choices, [10, 12, 1, 2, 2, 1, 2])
+        if run.is_cancelled:
+            choice = self.choose([choice, choice, "SUCCEEDED", "CANCELLED"])
         payload, name = self.payloads[run], f"step {next(self.orders)}"
         if choice == "start" or (choice == "end" and not run.started):
-            self.api.StoreStep(**lease(payload, name=name, is_start=True, has_undo=True))
-            run.started.append(name)
+            self.start_step(run)
         elif choice == "end":
             self.end_step(run, self.choose(run.started))
         elif choice == "plain":
@@ -105,12 +108,28 @@ class Trial:
                 self.store(run, name, is_undo=True)
         elif choice == "child":
             if not (run.is_cancelled or any(run in other.children for other in self.runs)):
-                run.children.append(self.enqueue(parent=child_of(payload)))
+                self.add_child(run)
         elif choice == "sleep":
             moves.wait(self.api, payload, "TIMER", name, delay_ms=SLEEP_MS)
             self.report(run, "SUSPENDED")
         else:
+            if choice == "SUCCEEDED" and run.owed and self.choose([True, False]):
+                self.cancel(run, "as it succeeds")
             self.report(run, choice)
+
+    def start_step(self, run):
+        name = f"step {next(self.orders)}"
+        self.api.StoreStep(**lease(self.payloads[run], name=name, is_start=True, has_undo=True))
+        run.started.append(name)
+
+    def add_child(self, parent):
+        parent.children.append(child := self.enqueue(parent=child_of(self.payloads[parent])))
+        if parent.owed and self.choose([True, False]):
+            self.reserve()
+            self.start_step(child)
+            self.cancel(parent, "while its child owes an undo")
+            self.report(parent, "CANCELLED")
+            self.reserve()
 
     def store(self, run, name, outcome="SUCCEEDED", **fields):
         fields["finish_order"] = next(self.orders)
@@ -172,10 +191,10 @@ class Trial:
             return "in a step" if run.started else "between steps"
         return "asleep" if run.is_asleep else "between tries"
 
-    def cancel(self, run=None):
+    def cancel(self, run=None, point=None):
         force = not run and self.random.random() < 0.2
         run = run or self.choose(self.in_state(*UNFINISHED) or self.runs)
-        self.cancelled_at |= set() if force else {self.point_of(run)}
+        self.cancelled_at |= set() if force else {point or self.point_of(run)}
         self.api.CancelRun(run_id=run.id, force=force)
         run.cancel(force=force)
         self.compare([run, *run.children])
