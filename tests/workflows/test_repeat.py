@@ -1,5 +1,7 @@
 """A finished run can be repeated, whole or from one of its steps."""
 
+import re
+
 from dueline import NewRun, Step, Worker, task
 from tests.cli.command import Cli
 from tests.sdk.statuses import WAIT_S
@@ -56,6 +58,19 @@ def test_the_dashboard_repeats_from_a_step(site, web):
     assert web.page(f"/runs/{run_id}").words.count("Repeat from here") == 2
     web.post("/runs/repeat", run_id=run_id, from_step="bill", from_item="")
     assert (take(api).step_count, finish(api)) == (1, 0)
+
+
+def test_the_dashboards_button_makes_one_run_however_often_it_is_posted(site, web):
+    api = site.api
+    run_id = api.enqueue()
+    store(api, run := take(api), "bill")
+    api.report(run)
+    [new_id] = re.findall(r'name="new_run_id" value="([^"]+)"', web.page(f"/runs/{run_id}").body)
+    for _ in range(2):
+        web.post("/runs/repeat", run_id=run_id, new_run_id=new_id, from_step="bill", from_item="")
+    assert {each.id for each in api.all_runs()} == {run_id, new_id}
+    with refused("ALREADY_EXISTS", "id of another run"):
+        api.RepeatRun(run_id=run_id, id=run_id)
 
 
 def test_a_handler_goes_on_from_the_step_with_new_keys(live_server, client, start):

@@ -199,7 +199,8 @@ async def _retry_run(visit: Visit, run_id: str, form: QueryParams) -> Outcome:
 
 async def _repeat_run(visit: Visit, run_id: str, form: QueryParams) -> Outcome:
     start = {name: form.get(name, "") for name in ("from_step", "from_item")}
-    run = (await visit.call("RepeatRun", run_id=run_id, **start)).status
+    new_id = form.get("new_run_id", "")
+    run = (await visit.call("RepeatRun", run_id=run_id, id=new_id, **start)).status
     return Outcome(
         f"Made {_named(run)}, which starts at `{start['from_step']}`.", f"/runs/{run.id}"
     )

@@ -1634,6 +1634,7 @@ class RepeatRunRequest(_message.Message):
     FROM_STEP_FIELD_NUMBER: _builtins.int
     FROM_ITEM_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
+    ID_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """Required. NOT_FOUND if there is no such run, or no longer."""
     from_step: _builtins.str
@@ -1645,6 +1646,10 @@ class RepeatRunRequest(_message.Message):
     """Chooses the call of from_step that has this item."""
     reason: _builtins.str
     """Why, for the audit trail. At most 200 characters."""
+    id: _builtins.str
+    """A UUID for the new run; generated if empty. A second call with it returns
+    that run and makes none. ALREADY_EXISTS if it is the id of any other run.
+    """
     def __init__(
         self,
         *,
@@ -1652,10 +1657,11 @@ class RepeatRunRequest(_message.Message):
         from_step: _builtins.str = ...,
         from_item: _builtins.str = ...,
         reason: _builtins.str = ...,
+        id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["from_item", b"from_item", "from_step", b"from_step", "reason", b"reason", "run_id", b"run_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["from_item", b"from_item", "from_step", b"from_step", "id", b"id", "reason", b"reason", "run_id", b"run_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

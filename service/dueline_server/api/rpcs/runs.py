@@ -13,8 +13,8 @@ from dueline_server.domain import limits
 from dueline_server.domain.access import Principal
 from dueline_server.domain.enqueue import check_items
 from dueline_server.domain.errors import Invalid
-from dueline_server.domain.ids import checked_uuid
-from dueline_server.domain.times import checked_instant
+from dueline_server.domain.ids import checked_uuid, new_id
+from dueline_server.domain.times import given_instant
 from dueline_server.engine import tracing
 from dueline_server.engine.commands import runs as commands
 from dueline_server.engine.commands.enqueue import Admitted
@@ -84,7 +84,7 @@ async def update_run(
     if body := request.WhichOneof("body"):
         data = limits.check_size(body, request.binary_data or request.data.encode())
     change = commands.RunUpdate(
-        run_at=checked_instant("run_at", request.run_at) if has("run_at") else None,
+        run_at=given_instant(request, "run_at"),
         priority=request.priority if has("priority") else None,
         weight=limits.check_weight(request.weight) if has("weight") else None,
         data=data,
@@ -125,7 +125,8 @@ async def retry_run(
 ) -> pb.RetryRunResponse:
     run_id = checked_uuid("run_id", request.run_id)
     loaded = await engine.storage.change(
-        lambda tx: commands.retry(tx, principal, run_id), locks=named_locks.of_run(run_id)
+        lambda tx: commands.retry(tx, principal, run_id),
+        locks=[*named_locks.of_run(run_id), *named_locks.of_quota(principal)],
     )
     return pb.RetryRunResponse(status=status_message(loaded))
 
@@ -136,7 +137,11 @@ async def repeat_run(
     run_id = checked_uuid("run_id", request.run_id)
     item = limits.check_name("from_item", request.from_item)
     name = limits.check_name("from_step", request.from_step, required=bool(item))
-    loaded = await engine.storage.change(lambda tx: repeat(tx, principal, run_id, name, item))
+    new_run_id = checked_uuid("id", request.id) if request.id else new_id()
+    loaded = await engine.storage.change(
+        lambda tx: repeat(tx, principal, run_id, new_run_id, name, item),
+        locks=[*named_locks.of_run(run_id), *named_locks.of_quota(principal)],
+    )
     return pb.RepeatRunResponse(status=status_message(loaded))
 
 

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from dueline_server.domain import keys, steps
 from dueline_server.domain.access import Principal
 from dueline_server.domain.children import step_digest
-from dueline_server.domain.errors import FailedPrecondition, Invalid, quoted
-from dueline_server.domain.ids import new_id
+from dueline_server.domain.errors import AlreadyExists, FailedPrecondition, Invalid, quoted
 from dueline_server.domain.runs import InsertParams, Lane, LimitKind, Run
 from dueline_server.domain.spec import Spec
 from dueline_server.engine import transitions
@@ -26,16 +25,22 @@ from dueline_server.store.workflows import copies
 from dueline_server.store.workflows.copies import Outline
 
 
-def repeat(tx: Transaction, principal: Principal, run_id: str, name: str, item: str) -> Loaded:
+def repeat(
+    tx: Transaction, principal: Principal, run_id: str, new_run_id: str, name: str, item: str
+) -> Loaded:
     """`name` and `item` choose the first step that runs again. With no name, all of them do."""
     run, lane = lock_visible_run(tx, principal, run_id)
+    if made := rows.load(tx, [new_run_id], with_data=True).get(new_run_id):
+        is_visible = principal.sees(made.lane.queue, made.run.tenant_id)
+        if not is_visible or Spec.decode(made.run.spec).repeat_of != run_id:
+            raise AlreadyExists(f"id: {new_run_id} is the id of another run")
+        return made
     params = _params_of(tx, run, lane)._replace(quota_id=principal.quota_id)
     quotas.check_room(tx, principal)
     stored = copies.outline(tx, run) if name else []
     first = _step_named(run, stored, name, item) if name else None
     kept = _kept_before(tx, run, stored, first) if first else []
 
-    new_run_id = new_id()
     data = visible_run(tx, principal, run_id, with_data=True).data or b""
     transitions.add(tx, [new_run_id], [data], [params])
     if first:

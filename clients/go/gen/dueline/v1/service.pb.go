@@ -3076,7 +3076,10 @@ type RepeatRunRequest struct {
 	// Chooses the call of from_step that has this item.
 	FromItem string `protobuf:"bytes,3,opt,name=from_item,json=fromItem,proto3" json:"from_item,omitempty"`
 	// Why, for the audit trail. At most 200 characters.
-	Reason        string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
+	Reason string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
+	// A UUID for the new run; generated if empty. A second call with it returns
+	// that run and makes none. ALREADY_EXISTS if it is the id of any other run.
+	Id            string `protobuf:"bytes,5,opt,name=id,proto3" json:"id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3135,6 +3138,13 @@ func (x *RepeatRunRequest) GetFromItem() string {
 func (x *RepeatRunRequest) GetReason() string {
 	if x != nil {
 		return x.Reason
+	}
+	return ""
+}
+
+func (x *RepeatRunRequest) GetId() string {
+	if x != nil {
+		return x.Id
 	}
 	return ""
 }
@@ -7966,12 +7976,13 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\"A\n" +
 	"\x10RetryRunResponse\x12-\n" +
-	"\x06status\x18\x01 \x01(\v2\x15.dueline.v1.JobStatusR\x06status\"{\n" +
+	"\x06status\x18\x01 \x01(\v2\x15.dueline.v1.JobStatusR\x06status\"\x8b\x01\n" +
 	"\x10RepeatRunRequest\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12\x1b\n" +
 	"\tfrom_step\x18\x02 \x01(\tR\bfromStep\x12\x1b\n" +
 	"\tfrom_item\x18\x03 \x01(\tR\bfromItem\x12\x16\n" +
-	"\x06reason\x18\x04 \x01(\tR\x06reason\"B\n" +
+	"\x06reason\x18\x04 \x01(\tR\x06reason\x12\x0e\n" +
+	"\x02id\x18\x05 \x01(\tR\x02id\"B\n" +
 	"\x11RepeatRunResponse\x12-\n" +
 	"\x06status\x18\x01 \x01(\v2\x15.dueline.v1.JobStatusR\x06status\"\xec\a\n" +
 	"\x11CancelRunsRequest\x12\x19\n" +
