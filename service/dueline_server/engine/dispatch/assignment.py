@@ -51,8 +51,9 @@ class Demand:
         room = consumer.room + sum(map(attrgetter("weight"), ending))
         suspects = consumer.suspects and consumer.suspects - sum(lane.suspect for lane in ending)
         # A large stream is filled in halves, so that it works on one while the other is committed.
+        # Its prefetch counts only while it is in use, since runs with limits are never sent ahead.
         prefetch = consumer.prefetch
-        most = consumer.profile.capacity + prefetch
+        most = consumer.profile.capacity + (prefetch if consumer.room < 0 else 0)
         runs = max(_SMALLEST_HALF_RUNS, -(-most // 2)) if consumer.is_stream else most
         return cls(consumer, room, not suspects, runs, prefetch)
 
