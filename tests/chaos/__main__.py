@@ -52,7 +52,7 @@ def _report(verdict, violations):
 
 def _run(database, fault_count, arguments):
     folder, started = Path(tempfile.mkdtemp(prefix="dueline-chaos-")), time.monotonic()
-    print(f"{database}, seed {arguments.seed}, logging to {folder}", flush=True)
+    print(f"{database}, seed {arguments.seed}, logging to {folder}\n", end="", flush=True)
     verdict = storm(
         database,
         folder,

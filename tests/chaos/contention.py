@@ -138,7 +138,8 @@ def slow_calls(evidence):
     most_s = evidence.longest_call_s
     for call in (call for call in evidence.timed if call.ended_at - call.began_at > most_s):
         if (took_s := _seconds_while_up(call, evidence.absences)) > most_s:
-            yield f"{call.method} took {took_s:.1f} s on {call.server}, with the database up"
+            where = f"on {call.server} from {call.began_at:.1f}"
+            yield f"{call.method} took {took_s:.1f} s {where}, with the database up"
 
 
 def lost_keyed_runs(evidence):

@@ -1,11 +1,13 @@
 """Sets off a chaos run's faults. They overlap, but no process has two at once."""
 
 import random
+import time
 from collections import Counter, deque
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
 from tests.chaos.faults import Missed
+from tests.chaos.journal import Journal
 
 # A fault whose victims are all busy lets at most this many later ones go first.
 _MOST_OVERTAKING = 24
@@ -20,6 +22,8 @@ class Striker:
         # How many of them began while another was under way.
         self.overlapping = 0
         self._fleet, self._chance, self._planned = fleet, chance, deque(planned)
+        # No rule reads it. It is for whoever looks into a violation.
+        self._journal = Journal(fleet.folder, "faults")
         self._threads = ThreadPoolExecutor(len(fleet.supervised) + 1)
         # By its future, each fault's kind, what it has to itself, and whether it overlaps.
         self._under_way = {}
@@ -60,8 +64,14 @@ class Striker:
     def _begin(self, kind, victim):
         holds = {victim, _DATABASE} if kind.needs_database else {victim}
         chance = random.Random(self._chance.random())
-        future = self._threads.submit(kind.strike, self._fleet, victim, chance)
+        future = self._threads.submit(self._strike_and_log, kind, victim, chance)
         self._under_way[future] = kind, holds, bool(self._under_way)
+
+    def _strike_and_log(self, kind, victim, chance):
+        began_at = time.monotonic()
+        kind.strike(self._fleet, victim, chance)
+        item = {"name": kind.name, "victim": victim and victim.name, "began_at": began_at}
+        self._journal.write("fault", [item])
 
     def _collect(self, *, wait=False):
         for future in [each for each in self._under_way if wait or each.done()]:

@@ -126,7 +126,7 @@ def test_the_checker_fails_on_a_slow_call_unless_its_server_was_away():
     calls = [contention.Call("Enqueue", server, 100, 112) for server in ("up", "frozen")]
     absences = {"up": [(90, 101), (100, 100.5), (100, 101)], "frozen": [(105, 108)]}
     found = contention.slow_calls(contention.Evidence(calls, absences, set(), set()))
-    assert list(found) == ["Enqueue took 11.0 s on up, with the database up"]
+    assert list(found) == ["Enqueue took 11.0 s on up from 100.0, with the database up"]
 
 
 def test_the_checker_fails_when_fencing_is_broken(tmp_path):
