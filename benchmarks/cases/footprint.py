@@ -97,7 +97,7 @@ CASES = [
         [Target(contender, IDLE, at_most=1) for contender in DUELINES],
     ),
     Case(
-        "soak",
+        "memory-long",
         "Memory over ten minutes of steady load",
         [Entry(contender, partial(under_load, seconds=600), once=True) for contender in DUELINES],
         [

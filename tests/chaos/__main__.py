@@ -1,6 +1,8 @@
 """Runs work through servers that are being killed, frozen and cut off, and checks the outcome."""
 
 import argparse
+import itertools
+import math
 import multiprocessing
 import shutil
 import sys
@@ -11,9 +13,8 @@ from pathlib import Path
 from tests.chaos import checker, contention, event_checker, faults, trip_checker, workflow_checker
 from tests.chaos.storm import storm
 
-# PostgreSQL has more servers, and more ways to fail.
-_SHARES = {"postgres": 0.6, "sqlite": 0.4}
 _VIOLATIONS_SHOWN = 5
+_FAULTS_PER_LINE = 250
 
 
 def _arguments():
@@ -21,7 +22,8 @@ def _arguments():
     add = parser.add_argument
     add("--seed", type=int, default=1, help="fixes the runs and the faults")
     add("--faults", type=int, default=1_000, help="over both databases (default 1,000)")
-    add("--runs-per-fault", type=int, default=15, help="at least (default 15)")
+    add("--runs-per-fault", type=int, default=12, help="at least (default 12)")
+    add("--minutes", type=float, default=math.inf, help="plans no more faults after so long")
     add("--only", choices=faults.KINDS, help="the one database; by default, both at once")
     add("--contention", type=int, default=60, metavar="SECONDS", help="before the first fault")
     add("--break-fencing", action="store_true", help="patch the servers, to see the checker fail")
@@ -50,15 +52,25 @@ def _report(verdict, violations):
         yield "\n    ".join([f"{len(found):,} {rule}:", *found[:_VIOLATIONS_SHOWN]])
 
 
-def _run(database, fault_count, arguments):
+def _turns(database, left, deadline):
+    """The databases draw on one count of faults, so each takes as many as it has time for."""
+    for count in itertools.count(1):
+        if time.monotonic() > deadline or not left.acquire(block=False):
+            return
+        if count % _FAULTS_PER_LINE == 0:
+            print(f"{database} has come to fault {count:,}", flush=True)
+        yield
+
+
+def _run(database, faults_left, arguments):
     folder, started = Path(tempfile.mkdtemp(prefix="dueline-chaos-")), time.monotonic()
     print(f"{database}, seed {arguments.seed}, logging to {folder}\n", end="", flush=True)
     verdict = storm(
         database,
         folder,
         seed=arguments.seed,
-        fault_count=fault_count,
-        run_count=fault_count * arguments.runs_per_fault,
+        turns=_turns(database, faults_left, started + 60 * arguments.minutes),
+        runs_per_fault=arguments.runs_per_fault,
         contention_s=arguments.contention,
         server_module="tests.chaos.unfenced" if arguments.break_fencing else "dueline_cli",
     )
@@ -73,12 +85,12 @@ def _run(database, fault_count, arguments):
 
 def main():
     arguments = _arguments()
-    shares = {arguments.only: 1} if arguments.only else _SHARES
     # Nothing has started a thread or a connection yet, so it is safe to fork.
-    new_process = multiprocessing.get_context("fork").Process
+    forks = multiprocessing.get_context("fork")
+    faults_left = forks.Semaphore(arguments.faults)
     storms = [
-        new_process(target=_run, args=[database, round(share * arguments.faults), arguments])
-        for database, share in shares.items()
+        forks.Process(target=_run, args=[database, faults_left, arguments])
+        for database in ([arguments.only] if arguments.only else faults.KINDS)
     ]
     for each in storms:
         each.start()

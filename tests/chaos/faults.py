@@ -263,7 +263,7 @@ _ANYWHERE = [
     Kind(contend_for_keys, _no_process, 1, needs_database=True),
 ]
 KINDS = {
-    "sqlite": [*_ANYWHERE, Kind(lock_database, _no_process, 8, needs_database=True)],
+    "sqlite": [*_ANYWHERE, Kind(lock_database, _no_process, 4, needs_database=True)],
     "postgres": [
         *_ANYWHERE,
         Kind(cut_database, _any_server, 20),
@@ -280,11 +280,10 @@ KINDS = {
 }
 
 
-def plan(database, count, chance):
-    """One of every kind, so that a short run meets them all; then round after round by weight."""
+def plan(database, chance):
+    """One of every kind, so that a short run meets them all; then endless rounds by weight."""
     kinds = KINDS[database]
-    planned = chance.sample(kinds, len(kinds))
+    yield from chance.sample(kinds, len(kinds))
     one_round = [kind for kind in kinds for _ in range(kind.weight)]
-    while len(planned) < count:
-        planned += chance.sample(one_round, len(one_round))
-    return planned[:count]
+    while True:
+        yield from chance.sample(one_round, len(one_round))

@@ -90,21 +90,25 @@ def storm(
     folder,
     *,
     seed,
-    fault_count,
-    run_count,
+    turns,
+    runs_per_fault,
     contention_s=0,
     server_module="dueline_cli",
     longest_call_s=contention.LONGEST_CALL_S,
 ):
-    """The seed fixes the runs and the faults, but not their victims or how they interleave."""
+    """There is a fault for each item of `turns`.
+
+    The seed fixes the runs and the faults, but not their victims or how they interleave.
+    """
     chance = random.Random(f"{seed} {database}")
-    planned = faults.plan(database, fault_count, chance)
+    kinds = faults.plan(database, random.Random(chance.random()))
+    planned = (next(kinds) for _ in turns)
     with Fleet(database, folder, server_module) as fleet:
         fleet.start_servers()
         client = fleet.enter_context(Client(fleet.addresses(), timeout=PATIENCE_S))
         fleet.start_clients(seed)
         first_ticks = _set_up(client)
-        share = -(-run_count // ((len(planned) + 1) * len(fleet.producers)))
+        share = -(-runs_per_fault // len(fleet.producers))
         with pausing(client) as pauses, Striker(fleet, planned, chance) as striker:
             if contention_s and fleet.cluster:
                 _order_runs(fleet, share)

@@ -21,7 +21,8 @@ class Striker:
         self.struck = Counter()
         # How many of them began while another was under way.
         self.overlapping = 0
-        self._fleet, self._chance, self._planned = fleet, chance, deque(planned)
+        self._fleet, self._chance, self._later = fleet, chance, planned
+        self._planned = deque()
         # No rule reads it. It is for whoever looks into a violation.
         self._journal = Journal(fleet.folder, "faults")
         self._threads = ThreadPoolExecutor(len(fleet.supervised) + 1)
@@ -38,6 +39,7 @@ class Striker:
 
     def has_more(self):
         """Waits for the faults under way if no other is left, since one may turn out to miss."""
+        self._planned += islice(self._later, max(0, _MOST_OVERTAKING - len(self._planned)))
         self._collect(wait=not self._planned)
         return bool(self._planned)
 
@@ -45,7 +47,7 @@ class Striker:
         """Begins the first fault that has a victim ready, and returns whether there was one."""
         self._collect()
         busy = {held for _, holds, _ in self._under_way.values() for held in holds}
-        for kind in islice(self._planned, _MOST_OVERTAKING):
+        for kind in self._planned:
             victims = [v for v in kind.victims(self._fleet) if v is None or self._is_ready(v, busy)]
             if victims and not (kind.needs_database and _DATABASE in busy):
                 self._planned.remove(kind)

@@ -22,8 +22,8 @@ def test_faults_lose_nothing_double_nothing_and_break_no_limit(tmp_path, databas
         missing("PostgreSQL")
     every_kind = len(faults.KINDS[database])
     # The promise is 10 s; the rest is for a busy machine.
-    sizes = {"fault_count": every_kind, "run_count": 1_500, "longest_call_s": 30}
-    verdict = storm(database, tmp_path, seed=1, **sizes)
+    sizes = {"turns": range(every_kind), "runs_per_fault": 1_500 // every_kind}
+    verdict = storm(database, tmp_path, seed=1, longest_call_s=30, **sizes)
 
     assert verdict.violations() == {}
     assert len(verdict.faults) == every_kind
@@ -134,8 +134,8 @@ def test_the_checker_fails_when_fencing_is_broken(tmp_path):
         "sqlite",
         tmp_path,
         seed=1,
-        fault_count=0,
-        run_count=20,
+        turns=(),
+        runs_per_fault=20,
         server_module="tests.chaos.unfenced",
     )
     found = "\n".join(verdict.violations()["stale_results"])
