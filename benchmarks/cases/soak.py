@@ -22,6 +22,8 @@ _ROUND_S = 2
 _PLAIN_RUNS_PER_ROUND = 30
 _KEYED_RUNS_PER_ROUND = 10
 _ROUNDS_PER_FAILURE = 20
+# An idle rate key is kept for a day, whatever the retention, so these are used again.
+_RATE_KEYS = 100
 # What counts as flat: allocators wander by a few MiB, and storage rises and falls with each sweep.
 _MOST_GROWTH_PERCENT = {"memory": 5, "storage": 10, "rows": 10}
 
@@ -65,14 +67,14 @@ def _add_a_round(client: dueline.Client, number: int) -> None:
     """Plain runs, which now and then fail; batched, ordered, rated and tagged runs; and two orders.
 
     An event starts each order. One is paid by another event, and one is cancelled a round later,
-    and so undone. Every key and tag is new, so that any which is never pruned shows as growth.
+    and so undone. Each tag and ordered key is new, so one that is never pruned shows as growth.
     """
     runs = [work.plain.bind() for _ in range(_PLAIN_RUNS_PER_ROUND)]
     runs.append(work.plain.bind(fails=number % _ROUNDS_PER_FAILURE == 0))
     runs += [work.batched.bind(n) for n in range(work.BATCH_SIZE)]
     for n in range(_KEYED_RUNS_PER_ROUND):
         key = f"customer-{number}-{n // 2}"
-        rate = dueline.RateLimit(key, 5, per_ms=1_000)
+        rate = dueline.RateLimit(f"rate-{number % _RATE_KEYS}", 5, per_ms=1_000)
         keys = {"concurrency_key": key, "ordered": True, "rate_limits": [rate]}
         runs.append(work.plain.bind().with_options(tags={"customer": key}, **keys))
     client.pause(key=f"customer-{number}-0", for_ms=200)
