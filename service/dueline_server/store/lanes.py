@@ -10,11 +10,11 @@ from dueline_server.domain.runs import Lane
 from dueline_server.store.db.statement import (
     NOW,
     Row,
-    Rows,
     Statement,
     columns_of,
     in_list,
     insert_missing,
+    rows_of,
 )
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.lane_cache import TOUCH_EVERY_US
@@ -36,7 +36,7 @@ class _LaneRow(NamedTuple):
     suspect: bool
 
 
-_new = Rows(**{name: lanes.c[name].type for name in _LaneRow._fields})
+_new = rows_of(lanes, _LaneRow._fields)
 _INSERT = insert_missing(lanes, sa.select(_new, NOW), _new, [*_LaneRow._fields, "used_at"])
 _among_ids = in_list(lanes.c.id, "ids")
 _TOUCH: Statement[Row] = Statement(

@@ -6,7 +6,7 @@ constructs below. Python values in it become literals; what varies is a `Param` 
 Records that change one at a time need none of this, and go through `Transaction.execute`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -169,9 +169,27 @@ class Statement(Generic[Record]):
         self.make_record: Callable[[Any], Any] = record_maker(returns) if returns else tuple
 
 
+def rows_of(table: sa.Table, names: Iterable[str]) -> Rows:
+    return Rows(**{name: table.c[name].type for name in names})
+
+
+def insert_rows(table: sa.Table, names: Iterable[str], **same: Any) -> Statement[Row]:
+    """Takes rows of these columns. `same` has the columns that are the same for every row."""
+    rows = rows_of(table, names)
+    query = sa.select(rows, *same.values())
+    return Statement(table.insert().from_select([*rows.c.keys(), *same], query), rows=rows)
+
+
+def update_rows(key: sa.Column[Any], names: Sequence[str], **same: Any) -> Statement[Row]:
+    """Takes rows of a key and these columns, and sets `same` in each of those rows too."""
+    rows = rows_of(key.table, (key.name, *names))
+    update = key.table.update().where(key_is(key, rows.c[key.name]))
+    return Statement(update.values({name: rows.c[name] for name in names} | same), rows=rows)
+
+
 def upsert(table: sa.Table) -> Statement[Row]:
     """Takes whole rows of the table, and replaces any stored row that has the same primary key."""
-    rows = Rows(**{column.name: column.type for column in table.c})
+    rows = rows_of(table, table.c.keys())
 
     def form(dialect: Any) -> Any:
         # Without a WHERE, SQLite would read ON CONFLICT as part of a join.

@@ -11,7 +11,15 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from dueline_server.domain.waits import Arrival
-from dueline_server.store.db.statement import Param, Row, Rows, Statement, in_list, key_is
+from dueline_server.store.db.statement import (
+    Param,
+    Row,
+    Rows,
+    Statement,
+    in_list,
+    insert_rows,
+    key_is,
+)
 from dueline_server.store.db.transaction import Reply, Transaction
 from dueline_server.store.tables import events, listeners, run_states, signals
 from dueline_server.store.workflows.signals import oldest_unconsumed
@@ -32,10 +40,7 @@ class Listener(NamedTuple):
     except_seq: int = 0
 
 
-_new = Rows(**{name: _listener[name].type for name in Listener._fields})
-_INSERT: Statement[Row] = Statement(
-    listeners.insert().from_select(Listener._fields, sa.select(_new)), rows=_new
-)
+_INSERT = insert_rows(listeners, Listener._fields)
 # `event_seq + 0` keeps the planner on the primary key, here and below.
 _LAST_RECEIVED: Statement[tuple[int, str, int, int]] = Statement(
     sa.select(

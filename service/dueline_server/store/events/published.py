@@ -17,6 +17,7 @@ from dueline_server.store.db.statement import (
     Statement,
     columns_of,
     in_list,
+    rows_of,
     upsert,
 )
 from dueline_server.store.db.transaction import Transaction
@@ -60,7 +61,7 @@ _EARLIER: Statement[tuple[str, str, int | None, int | None]] = Statement(
     ),
     rows=_given,
 )
-_new = Rows(**{name: _event[name].type for name in Event._fields[1:]})
+_new = rows_of(events, Event._fields[1:])
 _INSERT: Statement[tuple[str, str, int]] = Statement(
     events.insert()
     .from_select(_new.c.keys(), sa.select(_new))

@@ -20,6 +20,7 @@ from dueline_server.store.db.statement import (
     columns_of,
     in_list,
     in_query,
+    insert_rows,
     key_is,
 )
 from dueline_server.store.db.transaction import Reply, Transaction
@@ -40,10 +41,7 @@ IS_KEPT = sa.case((_hold.limit_name < " ", any_row(_keeper)), else_=False)
 # The index by lapse serves only queries that have this condition.
 WILL_LAPSE = _hold.lapses_at < NEVER
 
-_new = Rows(**{name: _hold[name].type for name in Hold._fields})
-_ADD: Statement[Row] = Statement(
-    holds.insert().from_select(Hold._fields, sa.select(_new)), rows=_new
-)
+_ADD = insert_rows(holds, Hold._fields)
 _of_new_runs = Rows(run_id=_run.id.type, name=sa.Text)
 _ADD_FOR_NEW: Statement[Row] = Statement(
     holds.insert().from_select(

@@ -14,11 +14,11 @@ from dueline_server.store.db.statement import (
     NOW,
     Param,
     Row,
-    Rows,
     Statement,
     columns_of,
     in_list,
     in_query,
+    rows_of,
     unless_empty,
 )
 from dueline_server.store.db.transaction import Reply, Transaction
@@ -32,7 +32,7 @@ DISPATCH_LOCK = ("pauses", "")
 _run, _pause = run_states.c, pauses.c
 _in_force = _pause.until_at > NOW
 _pauses = sa.select(*columns_of(Pause, pauses))
-_given = Rows(**{name: _pause[name].type for name in Pause._fields})
+_given = rows_of(pauses, Pause._fields)
 
 
 def _store(dialect: Any) -> Any:

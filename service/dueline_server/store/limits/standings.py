@@ -18,6 +18,7 @@ from dueline_server.store.db.statement import (
     any_row,
     in_list,
     key_is,
+    rows_of,
     unless_empty,
 )
 from dueline_server.store.db.transaction import Reply, Transaction
@@ -34,7 +35,7 @@ def _exists(*conditions: Any) -> sa.ColumnElement[bool]:
     return any_row(sa.select(sa.literal(1)).where(*conditions))
 
 
-_given = Rows(**{name: _limit[name].type for name in Limit._fields})
+_given = rows_of(limits, Limit._fields)
 _NEW_COLUMNS = [*Limit._fields, "taken", "used_at"]
 # Without a WHERE, SQLite would read ON CONFLICT as part of a join.
 _new = sa.select(*_given.c, sa.literal(0), NOW).where(sa.true()).order_by(_given.c.name)

@@ -11,12 +11,12 @@ from dueline_server.store.changes import Due
 from dueline_server.store.db.statement import (
     Param,
     Row,
-    Rows,
     Statement,
     any_row,
     columns_of,
     in_list,
     in_query,
+    insert_rows,
     unless_empty,
 )
 from dueline_server.store.db.transaction import Transaction
@@ -62,10 +62,7 @@ class Cascade(NamedTuple):
     until_seq: int = NEVER
 
 
-_new = Rows(**{name: _column[name].type for name in Cascade._fields})
-_RECORD: Statement[Row] = Statement(
-    cascades.insert().from_select(Cascade._fields, sa.select(_new)), rows=_new
-)
+_RECORD = insert_rows(cascades, Cascade._fields)
 _scope = Param("scope", sa.Text)
 _NEXT_SCOPE: Statement[tuple[str]] = Statement(
     sa.select(_column.scope).where(_column.scope > _scope).order_by(_column.scope).limit(1)

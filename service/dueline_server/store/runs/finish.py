@@ -17,6 +17,8 @@ from dueline_server.store.db.statement import (
     in_list,
     key_is,
     record_maker,
+    rows_of,
+    update_rows,
 )
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.runs.lease import holds_lease
@@ -97,7 +99,7 @@ _AFTER_TRY = (
     "undo_goal",
     "info",
 )
-_ended = Rows(**{name: _run[name].type for name in ("seq", "lease_token", *_AFTER_TRY)})
+_ended = rows_of(run_states, ("seq", "lease_token", *_AFTER_TRY))
 _END_TRY: Statement[Row] = Statement(
     run_states.update()
     .where(key_is(_run.seq, _ended.c.seq), _run.lease_token == _ended.c.lease_token)
@@ -127,23 +129,11 @@ _RECORD_CAUSE: Statement[Row] = Statement(
 )
 
 _UNDOING = ("phase", "wait_reason", "waits_on", "cancel_cause", "undo_goal", "blocked_by")
-_undoing = Rows(**{name: _run[name].type for name in ("seq", *_UNDOING)})
-_BEGIN_UNDOING: Statement[Row] = Statement(
-    run_states.update()
-    .where(key_is(_run.seq, _undoing.c.seq))
-    .values({name: _undoing.c[name] for name in _UNDOING})
-    .values(run_at=NOW, attempts=0, redeliveries=0),
-    rows=_undoing,
-)
+_BEGIN_UNDOING = update_rows(_run.seq, _UNDOING, run_at=NOW, attempts=0, redeliveries=0)
 
 _REVIVED = ("lane_id", "phase", "wait_reason", "blocked_by")
-_revived = Rows(**{name: _run[name].type for name in ("seq", *_REVIVED)})
-_REVIVE: Statement[Row] = Statement(
-    run_states.update()
-    .where(key_is(_run.seq, _revived.c.seq))
-    .values({name: _revived.c[name] for name in _REVIVED})
-    .values(run_at=NOW, attempts=0, redeliveries=0, cancel_cause=None, finished_at=None),
-    rows=_revived,
+_REVIVE = update_rows(
+    _run.seq, _REVIVED, run_at=NOW, attempts=0, redeliveries=0, cancel_cause=None, finished_at=None
 )
 
 

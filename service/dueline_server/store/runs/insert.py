@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from dueline_server.domain.limits import MIB
 from dueline_server.domain.runs import InsertParams, Phase, WaitReason
 from dueline_server.domain.tags import index_key
-from dueline_server.store.db.statement import NOW, Param, Row, Rows, Statement, key_is
+from dueline_server.store.db.statement import NOW, Param, Row, Rows, Statement, key_is, rows_of
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.limits.waiters import turn_of_new
 from dueline_server.store.runs.lookup import id_is, seq_of
@@ -61,7 +61,7 @@ _copied_fields = attrgetter(*NewRow._fields[NewRow._fields.index("priority") :])
 
 
 def _rows_of(*names: str) -> Rows:
-    return Rows(**{name: _run[name].type for name in names})
+    return rows_of(run_states, names)
 
 
 def _insert_states(**given: Any) -> sa.Insert:

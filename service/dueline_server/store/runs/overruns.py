@@ -20,6 +20,7 @@ from dueline_server.store.db.statement import (
     greatest,
     in_list,
     key_is,
+    rows_of,
 )
 from dueline_server.store.db.transaction import Reply, Transaction
 from dueline_server.store.tables import overruns
@@ -28,7 +29,7 @@ _overrun = overruns.c
 
 
 _COPIED = ("run_id", "lease_token", "slot_key", "worker_id", "lease_ms")
-_new = Rows(**{name: _overrun[name].type for name in _COPIED})
+_new = rows_of(overruns, _COPIED)
 _ADD: Statement[Row] = Statement(
     overruns.insert().from_select(
         [*_COPIED, "expires_at"], sa.select(*_new.c[_COPIED], NOW + MILLISECOND * _new.c.lease_ms)

@@ -18,6 +18,7 @@ from dueline_server.store.db.statement import (
     first_per_row,
     in_list,
     key_is,
+    update_rows,
 )
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.runs.lookup import (
@@ -91,13 +92,7 @@ _UPDATED = (
     "start_deadline_at",
     "blocked_by",
 )
-_updated = Rows(**{name: _run[name].type for name in ("seq", *_UPDATED)})
-_UPDATE: Statement[Row] = Statement(
-    run_states.update()
-    .where(key_is(_run.seq, _updated.c.seq))
-    .values({name: _updated.c[name] for name in _UPDATED}),
-    rows=_updated,
-)
+_UPDATE = update_rows(_run.seq, _UPDATED)
 _CHANGE_LANE: Statement[Row] = Statement(
     run_states.update()
     .where(_among_seqs, _run.lease_token.is_(None), NOT_FINISHED)

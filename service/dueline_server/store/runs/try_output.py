@@ -14,6 +14,7 @@ from dueline_server.store.db.statement import (
     Statement,
     columns_of,
     in_list,
+    insert_rows,
     key_is,
     upsert,
 )
@@ -62,10 +63,7 @@ _CHUNKS: Statement[Row] = Statement(
     ).where(key_is(_chunk.run_id, _tries.c.run_id), _chunk.lease_token == _tries.c.token),
     rows=_tries,
 )
-_new = Rows(**{name: _chunk[name].type for name in ("run_id", "lease_token", "start", "text")})
-_ADD: Statement[Row] = Statement(
-    log_chunks.insert().from_select(_new.c.keys(), sa.select(_new)), rows=_new
-)
+_ADD = insert_rows(log_chunks, ("run_id", "lease_token", "start", "text"))
 _DELETE: Statement[Row] = Statement(log_chunks.delete().where(in_list(_chunk.seq, "seqs")))
 _DELETE_OF_OTHER_TRIES: Statement[Row] = Statement(
     log_chunks.delete().where(

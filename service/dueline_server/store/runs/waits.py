@@ -16,6 +16,7 @@ from dueline_server.store.db.statement import (
     columns_of,
     in_list,
     key_is,
+    update_rows,
 )
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.runs.lookup import (
@@ -123,13 +124,7 @@ _PROGRESS = (
     "try_timeout_ms",
     "step_retries",
 )
-_progress = Rows(**{name: _run[name].type for name in ("seq", *_PROGRESS)})
-_SAVE_PROGRESS: Statement[Row] = Statement(
-    run_states.update()
-    .where(key_is(_run.seq, _progress.c.seq))
-    .values({name: _progress.c[name] for name in _PROGRESS}),
-    rows=_progress,
-)
+_SAVE_PROGRESS = update_rows(_run.seq, _PROGRESS)
 
 
 def find(tx: Transaction, ids: Collection[str]) -> list[Brief]:

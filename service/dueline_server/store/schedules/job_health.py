@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from dueline_server.domain import health
 from dueline_server.domain.jobs import StoredJob
-from dueline_server.store.db.statement import NOW, Param, Row, Rows, Statement, in_list, key_is
+from dueline_server.store.db.statement import NOW, Param, Row, Statement, in_list, update_rows
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.paging import within_budget
 from dueline_server.store.schedules.jobs import BATCH_BUDGET_BYTES, note_next_due
@@ -33,13 +33,7 @@ _WITH_LOGS: Statement[tuple[str]] = Statement(
     sa.select(log_chunks.c.run_id).where(in_list(log_chunks.c.run_id, "ids")).distinct()
 )
 _SAVED = ("schedule_error", "last_success_at", "health", "failures", "overdue_at")
-_saved = Rows(**{name: _job[name].type for name in ("job_name", *_SAVED)})
-_SAVE: Statement[Row] = Statement(
-    jobs.update()
-    .where(key_is(_job.job_name, _saved.c.job_name))
-    .values({name: _saved.c[name] for name in _SAVED}),
-    rows=_saved,
-)
+_SAVE = update_rows(_job.job_name, _SAVED)
 _names_and_sizes = sa.select(_job.job_name, sa.func.length(_job.definition)).limit(Param("most"))
 _OVERDUE: Statement[tuple[str, int]] = Statement(
     _names_and_sizes.where(_job.overdue_at <= NOW)

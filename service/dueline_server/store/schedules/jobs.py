@@ -16,12 +16,13 @@ from dueline_server.store.db.statement import (
     NOW,
     Param,
     Row,
-    Rows,
     Statement,
     columns_of,
     in_list,
     key_is,
     record_maker,
+    rows_of,
+    update_rows,
 )
 from dueline_server.store.db.text import contains_in_any_case
 from dueline_server.store.db.transaction import Transaction
@@ -68,14 +69,7 @@ _CLAIM: Statement[Row] = Statement(
     )
 )
 _ADVANCED = ("next_run_at", "last_tick_at", "run_once_completed_at", "schedule_error")
-_advanced = Rows(**{name: _job[name].type for name in ("job_name", *_ADVANCED)})
-_ADVANCE: Statement[Row] = Statement(
-    jobs.update()
-    .where(key_is(_job.job_name, _advanced.c.job_name))
-    .values({name: _advanced.c[name] for name in _ADVANCED})
-    .values(claim_lease_id=None, claim_lease_until=None),
-    rows=_advanced,
-)
+_ADVANCE = update_rows(_job.job_name, _ADVANCED, claim_lease_id=None, claim_lease_until=None)
 
 # Copies of parts of the definition, for filters.
 _COPIED = ("schedule_kind", "script_name", "pool", "tenant_id", "app", "on_event")
@@ -84,7 +78,7 @@ _OWN = (
     *("job_name", "job_id", "definition", "enabled", "next_run_at", "overdue_at", "owner"),
     *("last_tick_at", "last_success_at", "run_once_completed_at"),
 )
-_new = Rows(**{name: _job[name].type for name in (*_OWN, "partition_hash", *_COPIED)})
+_new = rows_of(jobs, (*_OWN, "partition_hash", *_COPIED))
 _INSERT: Statement[Row] = Statement(
     jobs.insert().from_select(
         [*_new.c.keys(), "revision", "created_at", "updated_at", "first_seq"],
@@ -93,7 +87,7 @@ _INSERT: Statement[Row] = Statement(
     ),
     rows=_new,
 )
-_edited = Rows(**{name: _job[name].type for name in (*StoredJob._fields, *_COPIED)})
+_edited = rows_of(jobs, (*StoredJob._fields, *_COPIED))
 _UPDATE: Statement[Row] = Statement(
     jobs.update()
     .where(key_is(_job.job_name, _edited.c.job_name))

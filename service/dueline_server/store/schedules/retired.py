@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 import sqlalchemy as sa
 
 from dueline_server.domain.jobs import RetiredJob
-from dueline_server.store.db.statement import NOW, Row, Rows, Statement, columns_of, in_list
+from dueline_server.store.db.statement import NOW, Row, Statement, columns_of, in_list, insert_rows
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.tables import retired_jobs
 
@@ -13,11 +13,7 @@ _among_names = in_list(retired_jobs.c.job_name, "names")
 _LOAD = Statement(
     sa.select(*columns_of(RetiredJob, retired_jobs)).where(_among_names), returns=RetiredJob
 )
-_new = Rows(**{name: retired_jobs.c[name].type for name in RetiredJob._fields})
-_INSERT: Statement[Row] = Statement(
-    retired_jobs.insert().from_select([*RetiredJob._fields, "retired_at"], sa.select(_new, NOW)),
-    rows=_new,
-)
+_INSERT = insert_rows(retired_jobs, RetiredJob._fields, retired_at=NOW)
 _DELETE: Statement[Row] = Statement(retired_jobs.delete().where(_among_names))
 
 

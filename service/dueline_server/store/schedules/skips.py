@@ -8,7 +8,15 @@ import sqlalchemy as sa
 from dueline_server.domain.firing import MAX_COUNTED_SKIPS, SkippedTicks
 from dueline_server.domain.times import EARLIEST
 from dueline_server.store.changes import TickSkipped
-from dueline_server.store.db.statement import NOW, Row, Rows, Statement, first_per_row, key_is
+from dueline_server.store.db.statement import (
+    NOW,
+    Row,
+    Rows,
+    Statement,
+    first_per_row,
+    insert_rows,
+    key_is,
+)
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.tables import skips
 
@@ -32,11 +40,7 @@ _EXTEND: Statement[Row] = Statement(
     .values(last_at=_longer.c.until, ticks=_skip.ticks + _longer.c.more, recorded_at=NOW),
     rows=_longer,
 )
-_new = Rows(**{name: _skip[name].type for name in ("job_name", *SkippedTicks._fields)})
-_INSERT: Statement[Row] = Statement(
-    skips.insert().from_select([*_new.c.keys(), "recorded_at"], sa.select(_new, NOW)),
-    rows=_new,
-)
+_INSERT = insert_rows(skips, ("job_name", *SkippedTicks._fields), recorded_at=NOW)
 
 
 class NewSkip(NamedTuple):

@@ -1,12 +1,11 @@
 """Samples of the backlog. It leaves no other trace, so they are stored for the dashboard's plot."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import sqlalchemy as sa
-from sqlalchemy.dialects import postgresql, sqlite
 
 from dueline_server.domain.times import SECOND
-from dueline_server.store.db.statement import NOW, Param, Row, Statement
+from dueline_server.store.db.statement import NOW, Param, Row, Statement, insert_missing
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.summaries import overview
 from dueline_server.store.tables import backlog_samples
@@ -20,16 +19,11 @@ class Sample(NamedTuple):
     runs: int
 
 
-def _insert(dialect: Any) -> Any:
-    insert = dialect.insert(backlog_samples).values(at=Param("at"), runs=Param("runs"))
-    return insert.on_conflict_do_nothing()
-
-
 _at = backlog_samples.c.at
 _SINCE = Statement(
     sa.select(backlog_samples).where(_at >= Param("since")).order_by(_at), returns=Sample
 )
-_INSERT: Statement[Row] = Statement(sqlite=_insert(sqlite), postgresql=_insert(postgresql))
+_INSERT = insert_missing(backlog_samples, sa.select(Param("at"), Param("runs")))
 _old = sa.select(_at).where(_at < NOW - _KEPT_US).with_for_update(skip_locked=True)
 _PRUNE: Statement[Row] = Statement(backlog_samples.delete().where(_at.in_(_old)))
 

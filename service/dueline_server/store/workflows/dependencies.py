@@ -11,7 +11,14 @@ import sqlalchemy as sa
 
 from dueline_server.domain.runs import Phase, Run
 from dueline_server.domain.waits import AFTER
-from dueline_server.store.db.statement import Param, Row, Rows, Statement, columns_of, in_list
+from dueline_server.store.db.statement import (
+    Param,
+    Row,
+    Statement,
+    columns_of,
+    in_list,
+    rows_of,
+)
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.runs.lookup import (
     NOT_FINISHED,
@@ -80,7 +87,7 @@ _was_cancelled = _of_dependency(sa.case((~NOT_FINISHED, _run.cancel_cause))).is_
 _ended_as_told = sa.case(
     ((_link.step == AFTER) & _was_cancelled, sa.literal(Phase.CANCELLED.value)), else_=_ended_as_now
 )
-_new = Rows(**{name: _link[name].type for name in NewLink._fields})
+_new = rows_of(dependencies, NewLink._fields)
 _INSERT: Statement[Row] = Statement(
     dependencies.insert().from_select(NewLink._fields, sa.select(_new), include_defaults=False),
     rows=_new,

@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from dueline_server.domain.steps import Step, StepKey
-from dueline_server.store.db.statement import Row, Rows, Statement, columns_of, key_is
+from dueline_server.store.db.statement import Row, Rows, Statement, columns_of, key_is, rows_of
 from dueline_server.store.db.transaction import Transaction
 from dueline_server.store.tables import steps
 
@@ -14,7 +14,7 @@ _step = steps.c
 
 
 def _rows_of(*names: str) -> Rows:
-    return Rows(**{name: _step[name].type for name in ("run_seq", *names)})
+    return rows_of(steps, ("run_seq", *names))
 
 
 _keys = _rows_of(*StepKey._fields)
