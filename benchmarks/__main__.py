@@ -23,7 +23,7 @@ _OPEN_FILES = 16_384
 
 def _arguments() -> argparse.Namespace:
     listing = [
-        f"  {case.name:20}{case.title}{'' if case.by_default else ' (only if named)'}"
+        f"  {case.name:22}{case.title}{'' if case.by_default else ' (only if named)'}"
         for case in CASES.values()
     ]
     parser = argparse.ArgumentParser(

@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 # Batches make thousands of short-lived tuples and no cycles; at the default of 700 the collector
 # would run many times in each.
 _COLLECT_EVERY_OBJECTS = 50_000
+# At the default of 5 ms, the event loop keeps the writer from giving the database its next work.
+_SWITCH_THREADS_EVERY_S = 0.001
 _OTHER_FILES = 1_024
 # The parameters of glibc's `mallopt`.
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
@@ -40,6 +42,7 @@ def serve_until_signal(settings: Settings) -> None:
         threading.Thread(target=_stop_at_end_of_input, daemon=True).start()
     _return_large_blocks()
     gc.set_threshold(_COLLECT_EVERY_OBJECTS)
+    sys.setswitchinterval(_SWITCH_THREADS_EVERY_S)
     with asyncio.Runner(loop_factory=_new_loop) as runner:
         runner.run(_serve(settings))
 

@@ -30,7 +30,7 @@ def test_slow_handlers_get_nothing_ahead_even_if_they_end_together():
 
 
 def test_it_stays_out_where_the_capacity_alone_fills_a_transaction():
-    assert (ahead(100, 0.0001), ahead(1_500, 0.0001), ahead(2_000, 0.0001)) == (1_900, 500, 0)
+    assert (ahead(100, 0.0001), ahead(1_500, 0.0001), ahead(2_000, 0.0001)) == (3_800, 1_000, 0)
 
 
 def test_it_risks_no_more_than_has_been_seen_to_end():

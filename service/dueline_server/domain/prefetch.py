@@ -9,8 +9,8 @@ MAX_WAIT_MS = 1_000
 # A larger run gains little from being sent ahead, and many of them would fill a worker's memory.
 MAX_RUN_BYTES = 64 * KIB
 
-# Once a stream holds as many runs as one transaction may lease, more of them gain it nothing.
-_MOST_WORTH_HOLDING = 2_000
+# A stream whose capacity is as much as one transaction may lease gains nothing from more runs.
+_RUNS_PER_TRANSACTION = 2_000
 # A result may wait for one commit and then take another, and the network takes its time too.
 _ROUND_TRIPS_AHEAD = 3
 _SHORTEST_ROUND_TRIP_S = 0.01
@@ -76,7 +76,9 @@ class Pace:
             return 0
         per_second = self._capacity * self._ended / weight_seconds
         wanted = per_second * min(self._round_trip_s * _ROUND_TRIPS_AHEAD, _LONGEST_AHEAD_S)
-        return max(0, int(min(wanted, self._evidence, _MOST_WORTH_HOLDING - self._capacity)))
+        # Its handlers work on one transaction's runs while those of the next are committed.
+        most = 2 * (_RUNS_PER_TRANSACTION - self._capacity)
+        return max(0, int(min(wanted, self._evidence, most)))
 
     def _is_out_of_date(self, now: float) -> bool:
         return now - self._since > (_LONGEST_AHEAD_S if self._occupied else _FORGET_WHEN_IDLE_S)
