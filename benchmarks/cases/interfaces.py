@@ -94,8 +94,10 @@ def _node_program() -> list[str]:
 
 def _python_with_django() -> list[str]:
     """Django needs a newer Python, so this is the environment of `make test-versions`."""
-    output_of("make", ".tools/newest/installed")
-    return [".tools/newest/bin/python"]
+    python = ROOT / ".tools/newest/bin/python"
+    if not python.exists():
+        raise TrialFailed("Django is not installed; run `make test-versions` first")
+    return [str(python)]
 
 
 def _receiver(stack: ExitStack) -> list[str]:
