@@ -13,6 +13,7 @@ FUNCTION = "the function"
 
 # A loop that captures a long list must not digest all of it again at each step.
 _LARGE_CHARACTERS = 64 * 1024
+_SHORT_CHARACTERS = 100
 _MAX_NESTED_FUNCTIONS = 3
 _IMMUTABLE = (str, bytes, int, float, type(None))
 _FUNCTIONS = (FunctionType, MethodType, functools.partial)
@@ -60,6 +61,8 @@ class ArgumentReader:
                 self._shared_state[id(value)] = value
 
     def _digest(self, value: Any) -> str | None:
+        if type(value) is int or (type(value) is str and len(value) <= _SHORT_CHARACTERS):
+            return _digest_of_scalar(value)
         if known := self._large.get(id(value)):
             return known[1]
         if (text := fingerprint_text(value) or _record_id(value)) is None:
@@ -68,6 +71,13 @@ class ArgumentReader:
         if len(text) > _LARGE_CHARACTERS and not isinstance(value, _IMMUTABLE):
             self._large[id(value)] = value, found
         return found
+
+
+@functools.lru_cache(maxsize=4_096)
+def _digest_of_scalar(value: int | str) -> str | None:
+    """Each replay digests the same names, ids and counters again."""
+    text = fingerprint_text(value)
+    return text and digest(text.encode())
 
 
 def _record_id(value: Any) -> str | None:
