@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Mapping, Sized
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from dueline_server.domain.errors import Invalid, quoted
 
@@ -110,36 +110,38 @@ def size_in_words(size: int) -> str:
 
 
 def check_json(field: str, text: str, most_bytes: int = MAX_DATA_BYTES) -> str:
-    check_size(field, text.encode(), most_bytes)
+    data = text.encode()
+    check_size(field, data, most_bytes)
     too_deep = f"is nested deeper than the limit of {MAX_JSON_DEPTH} levels"
     try:
-        level = [_SHAPE_DECODER.decode(text)]
+        _SYNTAX_CHECKER.decode(text)
     except RecursionError:
         raise Invalid(field, too_deep) from None
     except ValueError as error:
         raise Invalid(field, f"is not valid JSON: {error}") from None
-    if len(text) <= 2 * MAX_JSON_DEPTH:
-        return text  # Each level takes two brackets.
-    for _ in range(MAX_JSON_DEPTH + 1):
-        containers = [value for value in level if isinstance(value, list)]
-        if not containers:
-            return text
-        level = [value for container in containers for value in container]
-    raise Invalid(field, too_deep)
+    # Each level takes two brackets.
+    if len(data) > 2 * MAX_JSON_DEPTH and _is_too_deep(data):
+        raise Invalid(field, too_deep)
+    return text
+
+
+def _is_too_deep(valid_json: bytes) -> bool:
+    """Keeps the brackets that are outside strings, and removes the innermost level by level."""
+    unescaped = valid_json.replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = unescaped.translate(_BRACES_AS_BRACKETS, _NOT_QUOTES_OR_BRACKETS).replace(b'""', b"")
+    brackets = b"".join(marks.split(b'"')[::2])
+    for _ in range(MAX_JSON_DEPTH):
+        brackets = brackets.replace(b"[]", b"")
+    return bool(brackets)
 
 
 def _refuse_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is not a JSON value")
 
 
-def _member_values(pairs: list[tuple[str, Any]]) -> list[Any]:
-    return [value for _, value in pairs]
-
-
-# Only the shape matters, so numbers of any length stay text and objects become lists.
-_SHAPE_DECODER = json.JSONDecoder(
-    object_pairs_hook=_member_values,
-    parse_int=str,
-    parse_float=str,
-    parse_constant=_refuse_constant,
+_BRACES_AS_BRACKETS = bytes.maketrans(b"{}", b"[]")
+_NOT_QUOTES_OR_BRACKETS = bytes(range(256)).translate(None, b'"[]{}')
+# Its result is not used. `len` is the quickest hook, and takes a number of any length.
+_SYNTAX_CHECKER = json.JSONDecoder(
+    object_pairs_hook=len, parse_int=len, parse_float=len, parse_constant=_refuse_constant
 )
