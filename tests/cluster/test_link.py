@@ -16,7 +16,8 @@ def test_a_pipeline_is_one_round_trip_and_each_is_delayed(cluster):
             connection.execute("SELECT 1")
         assert link.round_trips == 3
         assert time.monotonic() - began >= 0.3
-        link.round_trips = 0
+        # The statements must all be sent before the first reply, on a busy machine too.
+        link.round_trips, link.round_trip_ms = 0, 2_000
         with connection.pipeline():
             for number in range(3):
                 connection.execute(f"SELECT {number}")

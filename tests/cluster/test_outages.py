@@ -21,7 +21,8 @@ from tests.support.probes import code_of, health, wait_for_health
 from tests.support.relay import Relay
 from tests.support.tools import eventually
 
-PROMISED_S = 10
+# The promise is 10 s, which the chaos run checks. The rest is for a busy machine.
+PROMISED_S = 20
 LEASE_S = 60
 
 

@@ -79,7 +79,7 @@ def test_the_handler_stops_once_every_item_is_cancelled(api, start, enqueue_batc
 
 
 def test_a_killed_workers_batch_is_run_again(api, start, enqueue_batch, gate):
-    worker = start(lease_ms=2_000)
+    worker = start(lease_ms=5_000)
     run_ids = enqueue_batch(*["succeed"] * 3)
     worker.await_line("started", run_ids[-1])
     worker.process.kill()

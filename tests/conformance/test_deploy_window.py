@@ -27,7 +27,7 @@ def test_the_run_reaches_a_worker_that_it_fits(api, language, start_worker):
 
 
 def test_a_run_that_fits_nobody_fails_when_the_window_ends(api, language, start_worker):
-    start_worker(language, deploy_window_ms=1_500).await_connected(api)
+    start_worker(language, deploy_window_ms=4_000).await_connected(api)
     # The window counts from when the run came due, not from when it was made.
     run_id = enqueue_unfit(api, language, delay_ms=1_000)
     failing = api.enqueue("crash", queue=language, retry_policy=NO_RETRIES)
@@ -35,6 +35,6 @@ def test_a_run_that_fits_nobody_fails_when_the_window_ends(api, language, start_
     status = finished(api, run_id)
     *snoozes, last = api.outcomes(run_id)
     assert (set(snoozes), last) == ({"RELEASED"}, "FAILED")
-    assert status.run_info[-1].start.ToMilliseconds() - status.added_at.ToMilliseconds() >= 2_500
+    assert status.run_info[-1].start.ToMilliseconds() - status.added_at.ToMilliseconds() >= 5_000
     finished(api, failing)
     assert api.outcomes(failing) == ["FAILED"]

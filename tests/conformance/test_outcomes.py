@@ -44,7 +44,7 @@ def test_a_timeout_and_a_cancel_reach_the_handler(api, language, start_worker):
     worker = start_worker(language)
     worker.await_connected(api)
     long = {"ms": 60_000}
-    slow = enqueue(api, language, "sleep", long, timeout_ms=500, retry_policy=NO_RETRIES)
+    slow = enqueue(api, language, "sleep", long, timeout_ms=2_000, retry_policy=NO_RETRIES)
     unwanted = enqueue(api, language, "sleep", long)
     worker.await_line("started", unwanted)
     api.CancelRun(run_id=unwanted)

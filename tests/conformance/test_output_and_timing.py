@@ -28,7 +28,6 @@ def test_progress_and_logs_arrive_as_it_runs_and_with_its_end(api, language, sta
     flood = enqueue(api, language, "export", {"rows": 20_000, "ms": 0})
     long = {"rows": 2, "ms": 60_000}
     held = enqueue(api, language, "export", long)
-    slow = enqueue(api, language, "export", long, timeout_ms=1_000, retry_policy=NO_RETRIES)
     start_worker(language)
 
     finished(api, brief)
@@ -40,6 +39,8 @@ def test_progress_and_logs_arrive_as_it_runs_and_with_its_end(api, language, sta
     assert KEPT_BYTES - 1 <= len(kept.text.encode()) <= KEPT_BYTES
     assert progress_of(api, flood)[0] == 20_000
 
+    # The flood is over, so it cannot hold this run up until after its timeout.
+    slow = enqueue(api, language, "export", long, timeout_ms=2_500, retry_policy=NO_RETRIES)
     eventually(lambda: log_of(api, held) == rows(2))
     assert (api.state(held), progress_of(api, held)) == ("RUNNING", (2, 2, "row 2 é"))
     api.CancelRun(run_id=held)

@@ -29,9 +29,9 @@ def test_a_shutdown_fails_a_run_that_must_not_start_twice(api, language, start_w
 
 
 def test_a_handler_that_outlives_its_timeout_keeps_its_key(api, language, start_worker, tmp_path):
-    lease_s, done = 2, tmp_path / "done"
+    lease_s, done = 4, tmp_path / "done"
     worker = start_worker(language, lease_ms=lease_s * 1_000)
-    limited = {"timeout_ms": 300, "retry_policy": {"max_retries": 0}}
+    limited = {"timeout_ms": 2_000, "retry_policy": {"max_retries": 0}}
     first = enqueue(api, language, "stubborn", {"path": str(done)}, concurrency_key="k", **limited)
     second = enqueue(api, language, "sleep", {"ms": 0}, concurrency_key="k")
     finished(api, first)

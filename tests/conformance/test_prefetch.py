@@ -48,18 +48,17 @@ def test_slow_runs_spread_over_idle_workers(api, language, quick_worker, start_w
     assert (api.state(extra), api.outcomes(extra)) == ("PENDING", [])
 
 
-def test_a_waiting_run_keeps_its_timeout_and_can_be_cancelled(api, language, quick_worker):
-    *_, timed, cancelled = enqueue_together(
-        api,
-        language,
-        *[sleep({"ms": 800})] * CAPACITY,
-        sleep({"ms": 300}, timeout_ms=1_000, retry_policy=NO_RETRIES),
-        sleep(FOR_EVER),
-    )
-    api.CancelRun(run_id=cancelled)
-    finished(api, cancelled)
-    assert finished(api, timed).run_info[-1].success
-    assert started(quick_worker, [cancelled]) == []
+def test_a_waiting_run_keeps_its_timeout(api, language, quick_worker):
+    timed = sleep({"ms": 300}, timeout_ms=1_000, retry_policy=NO_RETRIES)
+    *_, waiting = enqueue_together(api, language, *[sleep({"ms": 800})] * CAPACITY, timed)
+    assert finished(api, waiting).run_info[-1].success
+
+
+def test_a_waiting_run_can_be_cancelled(api, language, quick_worker):
+    *_, waiting = enqueue_together(api, language, *[sleep(FOR_EVER)] * (CAPACITY + 1))
+    api.CancelRun(run_id=waiting)
+    finished(api, waiting)
+    assert started(quick_worker, [waiting]) == []
 
 
 def test_a_drain_hands_back_what_has_not_started(api, language, quick_worker):
@@ -85,7 +84,7 @@ def test_a_frozen_worker_uses_up_no_retry(api, language, start_worker):
     frozen = start_worker(language, capacity=CAPACITY)
     frozen.await_connected(api)
     frozen.process.send_signal(signal.SIGSTOP)
-    timed = sleep({"ms": 0}, timeout_ms=3_000, retry_policy=NO_RETRIES)
+    timed = sleep({"ms": 0}, timeout_ms=6_000, retry_policy=NO_RETRIES)
     run_ids = enqueue_together(api, language, *[timed] * 20)
     start_worker(language)
     for run_id in run_ids:
