@@ -153,7 +153,7 @@ def test_a_unique_key_that_another_server_is_storing_is_waited_for(
     with Link(postgres_db) as link:
         slow = start_server(link.url, clock=clock)
         # The data is sent only with the insert, by which time the key's lock is held.
-        link.stall_requests_with(b"on its way".hex())
+        link.stall_requests_with("on its way")
         first = start_enqueue(slow.api, unique_key="new", binary_data=b"on its way")
         eventually(lambda: link.stalled_requests)
         second = start_enqueue(api, unique_key="new")
