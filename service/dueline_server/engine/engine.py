@@ -176,7 +176,7 @@ class Engine:
             if self.registry.has_peers:
                 self._peers.send(Hint.RECALL)
         if committed.now is not None:
-            self._set_alarms(committed, committed.now)
+            self._set_alarms(committed, committed.now + committed.took_us)
         self.watchers.tell(committed.changes.finished_run_ids)
         for message, run_id, job_name, lane_id in committed.changes.of(RunWarning):
             lane = committed.lanes[lane_id]

@@ -49,6 +49,10 @@ class ClockWatch:
             self._step_us = (self._step_us or 0) + most - earlier[0]
             raise ClockStepped
 
+    def elapsed_us(self) -> int:
+        """How far the clock has moved since `begin`."""
+        return self._monotonic_us() - self._began_us
+
     def forget_step(self) -> None:
         self._step_us = None
 

@@ -50,6 +50,8 @@ class Committed:
     lanes: dict[int, Lane]
     # It is the first after a start, an outage or a standstill.
     has_recovered: bool
+    # From `now`, which is when it began, until it had committed.
+    took_us: int
 
 
 class Committer:
@@ -119,7 +121,8 @@ class Committer:
         if now is not None:
             self._availability.note_commit(recovered_at)
         lane_of |= dispatched.lanes
-        return Committed(now, changes, answers, refused, dispatched, lane_of, recovering)
+        took_us = self._clock.elapsed_us()
+        return Committed(now, changes, answers, refused, dispatched, lane_of, recovering, took_us)
 
     def _prove_writable(self, tx: Transaction) -> int:
         """Returns the time at which storage proved usable."""
