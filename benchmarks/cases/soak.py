@@ -75,8 +75,8 @@ def _add_a_round(client: dueline.Client, number: int) -> None:
     for n in range(_KEYED_RUNS_PER_ROUND):
         key = f"customer-{number}-{n // 2}"
         rate = dueline.RateLimit(f"rate-{number % _RATE_KEYS}", 5, per_ms=1_000)
-        keys = {"concurrency_key": key, "ordered": True, "rate_limits": [rate]}
-        runs.append(work.plain.bind().with_options(tags={"customer": key}, **keys))
+        tagged = work.plain.bind().with_options(tags={"customer": key})
+        runs.append(tagged.with_options(concurrency_key=key, ordered=True, rate_limits=[rate]))
     client.pause(key=f"customer-{number}-0", for_ms=200)
     client.enqueue_many(runs)
     for unpaid in client.list_runs(tags={"key": f"unpaid-{number - 1}"}):
@@ -114,7 +114,8 @@ def _show(contender: str, second: int, sample: Figures) -> None:
 
 
 def _growth(samples: list[Figures]) -> Figures:
-    third, figures = len(samples) // 3, {}
+    third = len(samples) // 3
+    figures: Figures = {}
     for name in samples[0]:
         values = [sample[name] for sample in samples]
         early, late = statistics.mean(values[third : 2 * third]), statistics.mean(values[-third:])
