@@ -4,6 +4,7 @@ import statistics
 import sys
 import time
 from contextlib import ExitStack
+from typing import Any
 
 import dueline
 from benchmarks.clients import mixed_worker as work
@@ -69,7 +70,7 @@ def _add_a_round(client: dueline.Client, number: int) -> None:
     An event starts each order. One is paid by another event, and one is cancelled a round later,
     and so undone. Each tag and ordered key is new, so one that is never pruned shows as growth.
     """
-    runs = [work.plain.bind() for _ in range(_PLAIN_RUNS_PER_ROUND)]
+    runs: list[dueline.NewRun[Any]] = [work.plain.bind() for _ in range(_PLAIN_RUNS_PER_ROUND)]
     runs.append(work.plain.bind(fails=number % _ROUNDS_PER_FAILURE == 0))
     runs += [work.batched.bind(n) for n in range(work.BATCH_SIZE)]
     for n in range(_KEYED_RUNS_PER_ROUND):
