@@ -76,7 +76,7 @@ def test_a_check_of_tasks_passes_over_commands(cli, tmp_path, monkeypatch):
     write(tmp_path / "jobs.toml", cli, shell="command = 'true'\ncron = '@daily'")
     cli("run", "shell")
     (tmp_path / "lone_task.py").write_text("from dueline import task\n@task()\ndef t(ctx): ...")
-    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.chdir(tmp_path)
     assert "all fit" in cli("check", "lone_task")
 
 
