@@ -1,12 +1,12 @@
 """The processes of a trial, and what they cost."""
 
 import contextlib
+import importlib
 import json
 import os
 import select
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -35,9 +35,8 @@ def output_of(program: str, *arguments: str, cwd: Path = ROOT) -> str:
 
 
 def free_addresses(count: int) -> list[str]:
-    with contextlib.ExitStack() as stack:
-        held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [f"127.0.0.1:{each.getsockname()[1]}" for each in held]
+    tools = importlib.import_module("tests.support.tools")
+    return [f"127.0.0.1:{tools.free_port()}" for _ in range(count)]
 
 
 class Process:

@@ -48,7 +48,8 @@ class Server:
     """A server on a background event loop, where its clock can be injected."""
 
     def __init__(self, db, **settings):
-        self.settings = Settings(db=db, **{"listen": "127.0.0.1:0", "http": None, **settings})
+        defaults = {"listen": f"127.0.0.1:{free_port()}", "http": None}
+        self.settings = Settings(db=db, **defaults | settings)
         self.clock = self.settings.clock
         self._stack = None
         self.start()

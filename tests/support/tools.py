@@ -4,12 +4,17 @@ import os
 import shutil
 import socket
 import time
+import zlib
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[2]
 SKIP_MARK = "NOT TESTED:"
+# From 32768 up, the system may give a port to any connection before the program has bound it.
+_PORTS = range(10_000, 32_768)
+_PORTS_GIVEN = ROOT / ".tools/ports-given"
 
 
 def missing(what):
@@ -25,8 +30,16 @@ def require_program(name):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """A port that no other test has been given, for a program that will bind it later."""
+    _PORTS_GIVEN.parent.mkdir(exist_ok=True)
+    with _PORTS_GIVEN.open("ab", buffering=0) as tally:
+        for _ in _PORTS:
+            # An append is atomic, so each process that makes one gets a number of its own.
+            tally.write(b".")
+            port = _PORTS[(zlib.crc32(bytes(ROOT)) + tally.tell()) % len(_PORTS)]
+            with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+                return port
+    raise AssertionError("no port is free")
 
 
 def eventually(check, timeout_s=20, message=""):
