@@ -58,6 +58,13 @@ class Connections:
                 return dict(consumer.run_ids)
         return {}
 
+    def unread(self, stream_key: str, runs_read: int) -> dict[int, str]:
+        """The runs, by token, that this stream was sent after its first `runs_read`."""
+        for consumer, watch in self._watches.items():
+            if consumer.stream_key == stream_key:
+                return watch.sent_after(runs_read)
+        return {}
+
     def _stall(self, consumer: Consumer) -> None:
         consumer.stalled = True
         self.review(consumer)

@@ -3,6 +3,7 @@
 import asyncio
 import heapq
 import math
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from operator import attrgetter
@@ -41,6 +42,8 @@ class SilenceWatch:
         self._give_up = give_up
         self._loop = asyncio.get_running_loop()
         self._runs_sent = self._runs_started = 0
+        # The lease tokens of the latest runs that it was sent, no more of them than it holds.
+        self._latest_tokens: deque[int] = deque()
         # When it last spoke or, if it was sent runs after that, when the first of them went.
         self._silent_since = 0.0
         self._owes_reply = False
@@ -75,6 +78,15 @@ class SilenceWatch:
         if any(map(attrgetter("timeout_ms"), delivery.runs)):
             self._note_timeouts(delivery, now)
         self._runs_sent += len(delivery.runs)
+        self._latest_tokens.extend(map(attrgetter("lease_token"), delivery.runs))
+        for _ in range(len(self._latest_tokens) - len(self._consumer.run_ids)):
+            self._latest_tokens.popleft()
+
+    def sent_after(self, count: int) -> dict[int, str]:
+        """The runs, by token, that it still holds of those that it was sent after so many."""
+        held, tokens = self._consumer.run_ids, self._latest_tokens
+        counted = enumerate(tokens, self._runs_sent - len(tokens))
+        return {token: held[token] for n, token in counted if n >= count and token in held}
 
     def _ask(self) -> None:
         self._reply_timer = None

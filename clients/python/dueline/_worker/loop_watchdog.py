@@ -14,6 +14,7 @@ import grpc
 
 from dueline._client.endpoint import Endpoint
 from dueline._fields import MAX_BATCH_ITEMS
+from dueline._worker.prefetch import MAX_WAIT_S
 from dueline.v1 import service_pb2
 
 log = logging.getLogger("dueline.worker")
@@ -36,14 +37,16 @@ class LoopWatchdog:
         heartbeat_interval_s: float,
         send_heartbeat: Callable[[], None],
         hand_back_overdue: Callable[[], None],
+        hand_back_unread: Callable[[], None],
     ) -> None:
-        """Call it on the loop. The two functions are called on the thread, and never raise."""
+        """Call it on the loop. The functions are called on the thread, and never raise."""
         self._heartbeat_interval_s = heartbeat_interval_s
         self._check_interval_s = min(
             heartbeat_interval_s / _CHECKS_PER_HEARTBEAT, _LONGEST_CHECK_INTERVAL_S
         )
         self._send_heartbeat = send_heartbeat
         self._hand_back_overdue = hand_back_overdue
+        self._hand_back_unread = hand_back_unread
         self._loop = asyncio.get_running_loop()
         self._loop_thread_id = threading.get_ident()
         self._loop_has_run = threading.Event()
@@ -82,6 +85,8 @@ class LoopWatchdog:
             self._next_heartbeat_at = now + self._heartbeat_interval_s
             self._send_heartbeat()
         self._hand_back_overdue()
+        if blocked_s - self._check_interval_s < MAX_WAIT_S <= blocked_s:
+            self._hand_back_unread()
         frame = sys._current_frames().get(self._loop_thread_id)
         is_due = blocked_s >= _LOG_AFTER_S and now >= self._next_log_at
         if is_due and frame and not self._loop_has_run.is_set():

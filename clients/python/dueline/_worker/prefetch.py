@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import repeat
 from time import monotonic
 
@@ -22,6 +22,11 @@ _THREAD_MARGIN_S = 0.1
 _NOT_STARTED = TryResult(OUTCOME_RELEASED, message_info("it was sent ahead, and not started"))
 
 
+def not_started(run_id: str, lease_token: str) -> worker_pb2.RunResult:
+    outcome, info = _NOT_STARTED.outcome, _NOT_STARTED.info
+    return worker_pb2.RunResult(run_id=run_id, lease_token=lease_token, outcome=outcome, info=info)
+
+
 class Prefetcher:
     """Stands between the stream and the dispatcher, unless prefetch is off."""
 
@@ -35,10 +40,16 @@ class Prefetcher:
         self._start_due = False
         self._overdue_timer: asyncio.TimerHandle | None = None
         self._reported_until = 0.0
+        # The tokens of runs that were handed back before they had been read from the stream.
+        self.unwanted: set[str] = set()
         dispatcher.on_room = self._try_ended
 
-    def add(self, runs: Iterable[payload_pb2.JobPayload]) -> None:
-        self.waiting.extend(zip(runs, repeat(monotonic() + MAX_WAIT_S)))
+    def add(self, runs: Sequence[payload_pb2.JobPayload]) -> None:
+        overdue_at = monotonic() + MAX_WAIT_S
+        if self.unwanted and (tokens := self.unwanted & {run.lease_token for run in runs}):
+            self.unwanted -= tokens
+            overdue_at = 0.0
+        self.waiting.extend(zip(runs, repeat(overdue_at)))
         self.start_waiting()
 
     def start_waiting(self) -> None:
@@ -93,12 +104,7 @@ class Prefetcher:
         """
         since, self._reported_until = self._reported_until, monotonic() - _THREAD_MARGIN_S
         return [
-            worker_pb2.RunResult(
-                run_id=run.id,
-                lease_token=run.lease_token,
-                outcome=_NOT_STARTED.outcome,
-                info=_NOT_STARTED.info,
-            )
+            not_started(run.id, run.lease_token)
             for run, overdue_at in self.waiting.copy()
             if since < overdue_at <= self._reported_until
         ]

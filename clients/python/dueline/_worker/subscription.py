@@ -25,7 +25,7 @@ from dueline._errors import (
 from dueline._worker.dispatcher import Dispatcher
 from dueline._worker.health import Health
 from dueline._worker.loop_watchdog import LoopWatchdog, call_any_server, renew_leases
-from dueline._worker.prefetch import Prefetcher
+from dueline._worker.prefetch import Prefetcher, not_started
 from dueline._worker.send_queue import SendQueue
 from dueline._worker.stream_budget import StreamBudget
 from dueline.v1 import service_pb2, worker_pb2
@@ -93,7 +93,10 @@ class Subscription:
     async def keep_open(self) -> NoReturn:
         """Runs until it is cancelled, or raises the error with which a server refused it."""
         watchdog = LoopWatchdog(
-            self._heartbeat_interval_s, self._heartbeat_from_thread, self._hand_back_from_thread
+            self._heartbeat_interval_s,
+            self._heartbeat_from_thread,
+            self._hand_back_from_thread,
+            self._hand_back_unread_from_thread,
         )
         with watchdog.watching():
             await self._open_streams()
@@ -337,7 +340,10 @@ class Subscription:
         leases += [each[:2] for each in list(self._send_queue.unacknowledged.values())]
         addresses = dict.fromkeys([self._address, *self._endpoint.addresses])
         renew_leases(self._endpoint, addresses, leases, self._stream_key, self._reply_timeout_s)
-        # The server sends no more runs until it hears from the stream itself.
+        self._probe_from_thread()
+
+    def _probe_from_thread(self) -> None:
+        """After a heartbeat that names the stream, it gets no runs until it next speaks."""
         with contextlib.suppress(RuntimeError):  # The loop has just closed.
             self._loop.call_soon_threadsafe(self._probe)
 
@@ -350,6 +356,25 @@ class Subscription:
                 [self._address],
                 lambda stub: stub.ReportResult(request, timeout=self._reply_timeout_s),
             )
+
+    def _hand_back_unread_from_thread(self) -> None:
+        """Does the same for the runs that are still on the stream, which only the server knows."""
+        if not (prefetcher := self._prefetcher):
+            return
+        key, runs_read, timeout_s = self._stream_key, self._runs_received, self._reply_timeout_s
+
+        def hand_back(stub: Any) -> None:
+            asking = service_pb2.HeartbeatRequest(stream_key=key, runs_read=runs_read)
+            unread = stub.Heartbeat(asking, timeout=timeout_s).unread
+            prefetcher.unwanted.update([lease.lease_token for lease in unread])
+            # If the loop has read more meanwhile, it may have started some of them.
+            if unread and (self._stream_key, self._runs_received) == (key, runs_read):
+                results = [not_started(lease.run_id, lease.lease_token) for lease in unread]
+                request = service_pb2.ReportResultRequest(results=results)
+                stub.ReportResult(request, timeout=timeout_s)
+
+        call_any_server(self._endpoint, [self._address], hand_back)
+        self._probe_from_thread()
 
     async def _keep_alive(self, address: str) -> DuelineError:
         """Probes a quiet stream, which keeps proxies from cutting it and shows up a dead one."""

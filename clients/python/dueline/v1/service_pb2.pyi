@@ -2374,10 +2374,15 @@ class HeartbeatRequest(_message.Message):
 
     LEASES_FIELD_NUMBER: _builtins.int
     STREAM_KEY_FIELD_NUMBER: _builtins.int
+    RUNS_READ_FIELD_NUMBER: _builtins.int
     stream_key: _builtins.str
     """Says that the worker cannot read the stream with this key just now. If that
     stream is on this server, every try sent down it is renewed too, and it gets
     no more runs until its next message.
+    """
+    runs_read: _builtins.int
+    """How many runs the worker has read from that stream. Set it to learn of the
+    rest. The stream must set `runs_started`.
     """
     @_builtins.property
     def leases(self) -> _containers.RepeatedCompositeFieldContainer[_worker_pb2.Lease]:
@@ -2388,12 +2393,15 @@ class HeartbeatRequest(_message.Message):
         *,
         leases: _abc.Iterable[_worker_pb2.Lease] | None = ...,
         stream_key: _builtins.str = ...,
+        runs_read: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_runs_read", b"_runs_read", "runs_read", b"runs_read"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["leases", b"leases", "stream_key", b"stream_key"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_runs_read", b"_runs_read", "leases", b"leases", "runs_read", b"runs_read", "stream_key", b"stream_key"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__runs_read: _TypeAlias = _typing.Literal["runs_read"]  # noqa: Y015
+    _WhichOneofArgType__runs_read: _TypeAlias = _typing.Literal["_runs_read", b"_runs_read"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__runs_read) -> _WhichOneofReturnType__runs_read | None: ...
 
 Global___HeartbeatRequest: _TypeAlias = HeartbeatRequest  # noqa: Y015
 
@@ -2404,18 +2412,26 @@ class HeartbeatResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     LEASES_FIELD_NUMBER: _builtins.int
+    UNREAD_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def leases(self) -> _containers.RepeatedCompositeFieldContainer[_worker_pb2.LeaseStatus]:
         """One for each lease, in order."""
+
+    @_builtins.property
+    def unread(self) -> _containers.RepeatedCompositeFieldContainer[_worker_pb2.Lease]:
+        """The tries that were sent down the stream after its first `runs_read`, at most
+        10,000. The worker may hand them back, and must then not start them.
+        """
 
     def __init__(
         self,
         *,
         leases: _abc.Iterable[_worker_pb2.LeaseStatus] | None = ...,
+        unread: _abc.Iterable[_worker_pb2.Lease] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["leases", b"leases"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["leases", b"leases", "unread", b"unread"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -64,20 +64,27 @@ async def heartbeat(
 ) -> pb.HeartbeatResponse:
     batch = HeartbeatBatch(engine.writer, principal, request.leases)
     await batch.committed
+    response = pb.HeartbeatResponse()
     if request.stream_key:
         await _renew_for_stream(engine, principal, request.stream_key)
-    response = pb.HeartbeatResponse()
+        if request.HasField("runs_read"):
+            runs_read = limits.check_range("runs_read", request.runs_read, 0)
+            unread = engine.connections.unread(request.stream_key, runs_read)
+            response.unread.extend(_leases_of(unread)[: limits.MAX_BATCH_ITEMS])
     batch.answer(response)
     return response
 
 
 async def _renew_for_stream(engine: Engine, principal: Principal, stream_key: str) -> None:
     """Renews what was sent down a stream that its worker cannot read just now."""
-    held = engine.connections.stall(stream_key)
-    leases = [Lease(run_id=run_id, lease_token=str(token)) for token, run_id in held.items()]
+    leases = _leases_of(engine.connections.stall(stream_key))
     for start in range(0, len(leases), limits.MAX_BATCH_ITEMS):
         some = leases[start : start + limits.MAX_BATCH_ITEMS]
         await HeartbeatBatch(engine.writer, principal, some).committed
+
+
+def _leases_of(run_ids: dict[int, str]) -> list[Lease]:
+    return [Lease(run_id=run_id, lease_token=str(token)) for token, run_id in run_ids.items()]
 
 
 async def list_workers(

@@ -4410,7 +4410,10 @@ type HeartbeatRequest struct {
 	// Says that the worker cannot read the stream with this key just now. If that
 	// stream is on this server, every try sent down it is renewed too, and it gets
 	// no more runs until its next message.
-	StreamKey     string `protobuf:"bytes,2,opt,name=stream_key,json=streamKey,proto3" json:"stream_key,omitempty"`
+	StreamKey string `protobuf:"bytes,2,opt,name=stream_key,json=streamKey,proto3" json:"stream_key,omitempty"`
+	// How many runs the worker has read from that stream. Set it to learn of the
+	// rest. The stream must set `runs_started`.
+	RunsRead      *int64 `protobuf:"varint,3,opt,name=runs_read,json=runsRead,proto3,oneof" json:"runs_read,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -4459,11 +4462,21 @@ func (x *HeartbeatRequest) GetStreamKey() string {
 	return ""
 }
 
+func (x *HeartbeatRequest) GetRunsRead() int64 {
+	if x != nil && x.RunsRead != nil {
+		return *x.RunsRead
+	}
+	return 0
+}
+
 // The output of Heartbeat.
 type HeartbeatResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// One for each lease, in order.
-	Leases        []*LeaseStatus `protobuf:"bytes,1,rep,name=leases,proto3" json:"leases,omitempty"`
+	Leases []*LeaseStatus `protobuf:"bytes,1,rep,name=leases,proto3" json:"leases,omitempty"`
+	// The tries that were sent down the stream after its first `runs_read`, at most
+	// 10,000. The worker may hand them back, and must then not start them.
+	Unread        []*Lease `protobuf:"bytes,2,rep,name=unread,proto3" json:"unread,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -4501,6 +4514,13 @@ func (*HeartbeatResponse) Descriptor() ([]byte, []int) {
 func (x *HeartbeatResponse) GetLeases() []*LeaseStatus {
 	if x != nil {
 		return x.Leases
+	}
+	return nil
+}
+
+func (x *HeartbeatResponse) GetUnread() []*Lease {
+	if x != nil {
+		return x.Unread
 	}
 	return nil
 }
@@ -8100,13 +8120,17 @@ const file_dueline_v1_service_proto_rawDesc = "" +
 	"\x13ReportResultRequest\x12/\n" +
 	"\aresults\x18\x01 \x03(\v2\x15.dueline.v1.RunResultR\aresults\"A\n" +
 	"\x14ReportResultResponse\x12)\n" +
-	"\x04acks\x18\x01 \x03(\v2\x15.dueline.v1.ResultAckR\x04acks\"\\\n" +
+	"\x04acks\x18\x01 \x03(\v2\x15.dueline.v1.ResultAckR\x04acks\"\x8c\x01\n" +
 	"\x10HeartbeatRequest\x12)\n" +
 	"\x06leases\x18\x01 \x03(\v2\x11.dueline.v1.LeaseR\x06leases\x12\x1d\n" +
 	"\n" +
-	"stream_key\x18\x02 \x01(\tR\tstreamKey\"D\n" +
+	"stream_key\x18\x02 \x01(\tR\tstreamKey\x12 \n" +
+	"\truns_read\x18\x03 \x01(\x03H\x00R\brunsRead\x88\x01\x01B\f\n" +
+	"\n" +
+	"_runs_read\"o\n" +
 	"\x11HeartbeatResponse\x12/\n" +
-	"\x06leases\x18\x01 \x03(\v2\x17.dueline.v1.LeaseStatusR\x06leases\"\xe2\x02\n" +
+	"\x06leases\x18\x01 \x03(\v2\x17.dueline.v1.LeaseStatusR\x06leases\x12)\n" +
+	"\x06unread\x18\x02 \x03(\v2\x11.dueline.v1.LeaseR\x06unread\"\xe2\x02\n" +
 	"\x10SubscribeRequest\x12*\n" +
 	"\x06worker\x18\x01 \x01(\v2\x12.dueline.v1.WorkerR\x06worker\x12/\n" +
 	"\aresults\x18\x02 \x03(\v2\x15.dueline.v1.RunResultR\aresults\x12)\n" +
@@ -8653,145 +8677,146 @@ var file_dueline_v1_service_proto_depIdxs = []int32{
 	127, // 64: dueline.v1.ReportResultResponse.acks:type_name -> dueline.v1.ResultAck
 	128, // 65: dueline.v1.HeartbeatRequest.leases:type_name -> dueline.v1.Lease
 	129, // 66: dueline.v1.HeartbeatResponse.leases:type_name -> dueline.v1.LeaseStatus
-	124, // 67: dueline.v1.SubscribeRequest.worker:type_name -> dueline.v1.Worker
-	126, // 68: dueline.v1.SubscribeRequest.results:type_name -> dueline.v1.RunResult
-	128, // 69: dueline.v1.SubscribeRequest.leases:type_name -> dueline.v1.Lease
-	62,  // 70: dueline.v1.SubscribeRequest.steps:type_name -> dueline.v1.StepCall
-	77,  // 71: dueline.v1.StepCall.step:type_name -> dueline.v1.StoreStepRequest
-	79,  // 72: dueline.v1.StepCall.wait:type_name -> dueline.v1.StartWaitRequest
-	130, // 73: dueline.v1.StepAck.wait:type_name -> dueline.v1.Step
-	125, // 74: dueline.v1.SubscribeResponse.runs:type_name -> dueline.v1.JobPayload
-	127, // 75: dueline.v1.SubscribeResponse.acks:type_name -> dueline.v1.ResultAck
-	129, // 76: dueline.v1.SubscribeResponse.leases:type_name -> dueline.v1.LeaseStatus
-	63,  // 77: dueline.v1.SubscribeResponse.step_acks:type_name -> dueline.v1.StepAck
-	131, // 78: dueline.v1.ListWorkersResponse.workers:type_name -> dueline.v1.WorkerStatus
-	132, // 79: dueline.v1.ListEventsResponse.events:type_name -> dueline.v1.Event
-	130, // 80: dueline.v1.ListStepsResponse.steps:type_name -> dueline.v1.Step
-	133, // 81: dueline.v1.ListDependenciesResponse.dependencies:type_name -> dueline.v1.Dependency
-	134, // 82: dueline.v1.StoreStepRequest.outcome:type_name -> dueline.v1.Outcome
-	135, // 83: dueline.v1.StoreStepRequest.retry_policy:type_name -> dueline.v1.RetryPolicy
-	130, // 84: dueline.v1.StoreStepResponse.step:type_name -> dueline.v1.Step
-	136, // 85: dueline.v1.StartWaitRequest.kind:type_name -> dueline.v1.StepKind
-	114, // 86: dueline.v1.StartWaitRequest.deadline_at:type_name -> google.protobuf.Timestamp
-	115, // 87: dueline.v1.StartWaitRequest.children:type_name -> dueline.v1.NewRun
-	137, // 88: dueline.v1.StartWaitRequest.events:type_name -> dueline.v1.AwaitedEvent
-	130, // 89: dueline.v1.StartWaitResponse.step:type_name -> dueline.v1.Step
-	115, // 90: dueline.v1.AddChildRequest.child:type_name -> dueline.v1.NewRun
-	138, // 91: dueline.v1.ApplyManifestRequest.manifest:type_name -> dueline.v1.AppManifest
-	139, // 92: dueline.v1.ListAppsResponse.apps:type_name -> dueline.v1.App
-	113, // 93: dueline.v1.InvokeCapabilityResponse.status:type_name -> dueline.v1.JobStatus
-	114, // 94: dueline.v1.AdvanceClockResponse.now:type_name -> google.protobuf.Timestamp
-	114, // 95: dueline.v1.PauseRequest.until_at:type_name -> google.protobuf.Timestamp
-	140, // 96: dueline.v1.PauseResponse.pause:type_name -> dueline.v1.Pause
-	140, // 97: dueline.v1.ListPausesResponse.pauses:type_name -> dueline.v1.Pause
-	114, // 98: dueline.v1.ListAuditEntriesRequest.start:type_name -> google.protobuf.Timestamp
-	114, // 99: dueline.v1.ListAuditEntriesRequest.end:type_name -> google.protobuf.Timestamp
-	141, // 100: dueline.v1.ListAuditEntriesResponse.entries:type_name -> dueline.v1.AuditEntry
-	0,   // 101: dueline.v1.SchedulerService.UpsertJob:input_type -> dueline.v1.UpsertJobRequest
-	2,   // 102: dueline.v1.SchedulerService.SyncJobs:input_type -> dueline.v1.SyncJobsRequest
-	5,   // 103: dueline.v1.SchedulerService.GetJob:input_type -> dueline.v1.GetJobRequest
-	7,   // 104: dueline.v1.SchedulerService.ListJobs:input_type -> dueline.v1.ListJobsRequest
-	9,   // 105: dueline.v1.SchedulerService.DeleteJob:input_type -> dueline.v1.DeleteJobRequest
-	11,  // 106: dueline.v1.SchedulerService.PauseJob:input_type -> dueline.v1.PauseJobRequest
-	13,  // 107: dueline.v1.SchedulerService.ResumeJob:input_type -> dueline.v1.ResumeJobRequest
-	15,  // 108: dueline.v1.SchedulerService.ListRevisions:input_type -> dueline.v1.ListRevisionsRequest
-	17,  // 109: dueline.v1.SchedulerService.ClaimDue:input_type -> dueline.v1.ClaimDueRequest
-	19,  // 110: dueline.v1.SchedulerService.RunNow:input_type -> dueline.v1.RunNowRequest
-	21,  // 111: dueline.v1.SchedulerService.Backfill:input_type -> dueline.v1.BackfillRequest
-	23,  // 112: dueline.v1.SchedulerService.ListSkips:input_type -> dueline.v1.ListSkipsRequest
-	25,  // 113: dueline.v1.SchedulerService.PreviewSchedule:input_type -> dueline.v1.PreviewScheduleRequest
-	27,  // 114: dueline.v1.SchedulerService.Enqueue:input_type -> dueline.v1.EnqueueRequest
-	29,  // 115: dueline.v1.SchedulerService.GetRun:input_type -> dueline.v1.GetRunRequest
-	31,  // 116: dueline.v1.SchedulerService.GetRunLog:input_type -> dueline.v1.GetRunLogRequest
-	33,  // 117: dueline.v1.SchedulerService.ListRuns:input_type -> dueline.v1.ListRunsRequest
-	35,  // 118: dueline.v1.SchedulerService.ListFailures:input_type -> dueline.v1.ListFailuresRequest
-	37,  // 119: dueline.v1.SchedulerService.UpdateRun:input_type -> dueline.v1.UpdateRunRequest
-	39,  // 120: dueline.v1.SchedulerService.CancelRun:input_type -> dueline.v1.CancelRunRequest
-	41,  // 121: dueline.v1.SchedulerService.RetryRun:input_type -> dueline.v1.RetryRunRequest
-	43,  // 122: dueline.v1.SchedulerService.RepeatRun:input_type -> dueline.v1.RepeatRunRequest
-	45,  // 123: dueline.v1.SchedulerService.CancelRuns:input_type -> dueline.v1.CancelRunsRequest
-	47,  // 124: dueline.v1.SchedulerService.RetryRuns:input_type -> dueline.v1.RetryRunsRequest
-	49,  // 125: dueline.v1.SchedulerService.UpdateQueue:input_type -> dueline.v1.UpdateQueueRequest
-	95,  // 126: dueline.v1.SchedulerService.Pause:input_type -> dueline.v1.PauseRequest
-	97,  // 127: dueline.v1.SchedulerService.Resume:input_type -> dueline.v1.ResumeRequest
-	99,  // 128: dueline.v1.SchedulerService.ListPauses:input_type -> dueline.v1.ListPausesRequest
-	51,  // 129: dueline.v1.SchedulerService.ListQueues:input_type -> dueline.v1.ListQueuesRequest
-	53,  // 130: dueline.v1.SchedulerService.Explain:input_type -> dueline.v1.ExplainRequest
-	55,  // 131: dueline.v1.SchedulerService.ReserveRun:input_type -> dueline.v1.ReserveRunRequest
-	57,  // 132: dueline.v1.SchedulerService.ReportResult:input_type -> dueline.v1.ReportResultRequest
-	59,  // 133: dueline.v1.SchedulerService.Heartbeat:input_type -> dueline.v1.HeartbeatRequest
-	61,  // 134: dueline.v1.SchedulerService.Subscribe:input_type -> dueline.v1.SubscribeRequest
-	65,  // 135: dueline.v1.SchedulerService.ListWorkers:input_type -> dueline.v1.ListWorkersRequest
-	67,  // 136: dueline.v1.SchedulerService.SignalRun:input_type -> dueline.v1.SignalRunRequest
-	73,  // 137: dueline.v1.SchedulerService.ListSteps:input_type -> dueline.v1.ListStepsRequest
-	75,  // 138: dueline.v1.SchedulerService.ListDependencies:input_type -> dueline.v1.ListDependenciesRequest
-	77,  // 139: dueline.v1.SchedulerService.StoreStep:input_type -> dueline.v1.StoreStepRequest
-	79,  // 140: dueline.v1.SchedulerService.StartWait:input_type -> dueline.v1.StartWaitRequest
-	81,  // 141: dueline.v1.SchedulerService.AddChild:input_type -> dueline.v1.AddChildRequest
-	69,  // 142: dueline.v1.SchedulerService.PublishEvent:input_type -> dueline.v1.PublishEventRequest
-	71,  // 143: dueline.v1.SchedulerService.ListEvents:input_type -> dueline.v1.ListEventsRequest
-	83,  // 144: dueline.v1.SchedulerService.ApplyManifest:input_type -> dueline.v1.ApplyManifestRequest
-	85,  // 145: dueline.v1.SchedulerService.ListApps:input_type -> dueline.v1.ListAppsRequest
-	87,  // 146: dueline.v1.SchedulerService.DeleteApp:input_type -> dueline.v1.DeleteAppRequest
-	89,  // 147: dueline.v1.SchedulerService.InvokeCapability:input_type -> dueline.v1.InvokeCapabilityRequest
-	91,  // 148: dueline.v1.SchedulerService.AdvanceClock:input_type -> dueline.v1.AdvanceClockRequest
-	93,  // 149: dueline.v1.SchedulerService.GetServerInfo:input_type -> dueline.v1.GetServerInfoRequest
-	101, // 150: dueline.v1.SchedulerService.ListAuditEntries:input_type -> dueline.v1.ListAuditEntriesRequest
-	1,   // 151: dueline.v1.SchedulerService.UpsertJob:output_type -> dueline.v1.UpsertJobResponse
-	3,   // 152: dueline.v1.SchedulerService.SyncJobs:output_type -> dueline.v1.SyncJobsResponse
-	6,   // 153: dueline.v1.SchedulerService.GetJob:output_type -> dueline.v1.GetJobResponse
-	8,   // 154: dueline.v1.SchedulerService.ListJobs:output_type -> dueline.v1.ListJobsResponse
-	10,  // 155: dueline.v1.SchedulerService.DeleteJob:output_type -> dueline.v1.DeleteJobResponse
-	12,  // 156: dueline.v1.SchedulerService.PauseJob:output_type -> dueline.v1.PauseJobResponse
-	14,  // 157: dueline.v1.SchedulerService.ResumeJob:output_type -> dueline.v1.ResumeJobResponse
-	16,  // 158: dueline.v1.SchedulerService.ListRevisions:output_type -> dueline.v1.ListRevisionsResponse
-	18,  // 159: dueline.v1.SchedulerService.ClaimDue:output_type -> dueline.v1.ClaimDueResponse
-	20,  // 160: dueline.v1.SchedulerService.RunNow:output_type -> dueline.v1.RunNowResponse
-	22,  // 161: dueline.v1.SchedulerService.Backfill:output_type -> dueline.v1.BackfillResponse
-	24,  // 162: dueline.v1.SchedulerService.ListSkips:output_type -> dueline.v1.ListSkipsResponse
-	26,  // 163: dueline.v1.SchedulerService.PreviewSchedule:output_type -> dueline.v1.PreviewScheduleResponse
-	28,  // 164: dueline.v1.SchedulerService.Enqueue:output_type -> dueline.v1.EnqueueResponse
-	30,  // 165: dueline.v1.SchedulerService.GetRun:output_type -> dueline.v1.GetRunResponse
-	32,  // 166: dueline.v1.SchedulerService.GetRunLog:output_type -> dueline.v1.GetRunLogResponse
-	34,  // 167: dueline.v1.SchedulerService.ListRuns:output_type -> dueline.v1.ListRunsResponse
-	36,  // 168: dueline.v1.SchedulerService.ListFailures:output_type -> dueline.v1.ListFailuresResponse
-	38,  // 169: dueline.v1.SchedulerService.UpdateRun:output_type -> dueline.v1.UpdateRunResponse
-	40,  // 170: dueline.v1.SchedulerService.CancelRun:output_type -> dueline.v1.CancelRunResponse
-	42,  // 171: dueline.v1.SchedulerService.RetryRun:output_type -> dueline.v1.RetryRunResponse
-	44,  // 172: dueline.v1.SchedulerService.RepeatRun:output_type -> dueline.v1.RepeatRunResponse
-	46,  // 173: dueline.v1.SchedulerService.CancelRuns:output_type -> dueline.v1.CancelRunsResponse
-	48,  // 174: dueline.v1.SchedulerService.RetryRuns:output_type -> dueline.v1.RetryRunsResponse
-	50,  // 175: dueline.v1.SchedulerService.UpdateQueue:output_type -> dueline.v1.UpdateQueueResponse
-	96,  // 176: dueline.v1.SchedulerService.Pause:output_type -> dueline.v1.PauseResponse
-	98,  // 177: dueline.v1.SchedulerService.Resume:output_type -> dueline.v1.ResumeResponse
-	100, // 178: dueline.v1.SchedulerService.ListPauses:output_type -> dueline.v1.ListPausesResponse
-	52,  // 179: dueline.v1.SchedulerService.ListQueues:output_type -> dueline.v1.ListQueuesResponse
-	54,  // 180: dueline.v1.SchedulerService.Explain:output_type -> dueline.v1.ExplainResponse
-	56,  // 181: dueline.v1.SchedulerService.ReserveRun:output_type -> dueline.v1.ReserveRunResponse
-	58,  // 182: dueline.v1.SchedulerService.ReportResult:output_type -> dueline.v1.ReportResultResponse
-	60,  // 183: dueline.v1.SchedulerService.Heartbeat:output_type -> dueline.v1.HeartbeatResponse
-	64,  // 184: dueline.v1.SchedulerService.Subscribe:output_type -> dueline.v1.SubscribeResponse
-	66,  // 185: dueline.v1.SchedulerService.ListWorkers:output_type -> dueline.v1.ListWorkersResponse
-	68,  // 186: dueline.v1.SchedulerService.SignalRun:output_type -> dueline.v1.SignalRunResponse
-	74,  // 187: dueline.v1.SchedulerService.ListSteps:output_type -> dueline.v1.ListStepsResponse
-	76,  // 188: dueline.v1.SchedulerService.ListDependencies:output_type -> dueline.v1.ListDependenciesResponse
-	78,  // 189: dueline.v1.SchedulerService.StoreStep:output_type -> dueline.v1.StoreStepResponse
-	80,  // 190: dueline.v1.SchedulerService.StartWait:output_type -> dueline.v1.StartWaitResponse
-	82,  // 191: dueline.v1.SchedulerService.AddChild:output_type -> dueline.v1.AddChildResponse
-	70,  // 192: dueline.v1.SchedulerService.PublishEvent:output_type -> dueline.v1.PublishEventResponse
-	72,  // 193: dueline.v1.SchedulerService.ListEvents:output_type -> dueline.v1.ListEventsResponse
-	84,  // 194: dueline.v1.SchedulerService.ApplyManifest:output_type -> dueline.v1.ApplyManifestResponse
-	86,  // 195: dueline.v1.SchedulerService.ListApps:output_type -> dueline.v1.ListAppsResponse
-	88,  // 196: dueline.v1.SchedulerService.DeleteApp:output_type -> dueline.v1.DeleteAppResponse
-	90,  // 197: dueline.v1.SchedulerService.InvokeCapability:output_type -> dueline.v1.InvokeCapabilityResponse
-	92,  // 198: dueline.v1.SchedulerService.AdvanceClock:output_type -> dueline.v1.AdvanceClockResponse
-	94,  // 199: dueline.v1.SchedulerService.GetServerInfo:output_type -> dueline.v1.GetServerInfoResponse
-	102, // 200: dueline.v1.SchedulerService.ListAuditEntries:output_type -> dueline.v1.ListAuditEntriesResponse
-	151, // [151:201] is the sub-list for method output_type
-	101, // [101:151] is the sub-list for method input_type
-	101, // [101:101] is the sub-list for extension type_name
-	101, // [101:101] is the sub-list for extension extendee
-	0,   // [0:101] is the sub-list for field type_name
+	128, // 67: dueline.v1.HeartbeatResponse.unread:type_name -> dueline.v1.Lease
+	124, // 68: dueline.v1.SubscribeRequest.worker:type_name -> dueline.v1.Worker
+	126, // 69: dueline.v1.SubscribeRequest.results:type_name -> dueline.v1.RunResult
+	128, // 70: dueline.v1.SubscribeRequest.leases:type_name -> dueline.v1.Lease
+	62,  // 71: dueline.v1.SubscribeRequest.steps:type_name -> dueline.v1.StepCall
+	77,  // 72: dueline.v1.StepCall.step:type_name -> dueline.v1.StoreStepRequest
+	79,  // 73: dueline.v1.StepCall.wait:type_name -> dueline.v1.StartWaitRequest
+	130, // 74: dueline.v1.StepAck.wait:type_name -> dueline.v1.Step
+	125, // 75: dueline.v1.SubscribeResponse.runs:type_name -> dueline.v1.JobPayload
+	127, // 76: dueline.v1.SubscribeResponse.acks:type_name -> dueline.v1.ResultAck
+	129, // 77: dueline.v1.SubscribeResponse.leases:type_name -> dueline.v1.LeaseStatus
+	63,  // 78: dueline.v1.SubscribeResponse.step_acks:type_name -> dueline.v1.StepAck
+	131, // 79: dueline.v1.ListWorkersResponse.workers:type_name -> dueline.v1.WorkerStatus
+	132, // 80: dueline.v1.ListEventsResponse.events:type_name -> dueline.v1.Event
+	130, // 81: dueline.v1.ListStepsResponse.steps:type_name -> dueline.v1.Step
+	133, // 82: dueline.v1.ListDependenciesResponse.dependencies:type_name -> dueline.v1.Dependency
+	134, // 83: dueline.v1.StoreStepRequest.outcome:type_name -> dueline.v1.Outcome
+	135, // 84: dueline.v1.StoreStepRequest.retry_policy:type_name -> dueline.v1.RetryPolicy
+	130, // 85: dueline.v1.StoreStepResponse.step:type_name -> dueline.v1.Step
+	136, // 86: dueline.v1.StartWaitRequest.kind:type_name -> dueline.v1.StepKind
+	114, // 87: dueline.v1.StartWaitRequest.deadline_at:type_name -> google.protobuf.Timestamp
+	115, // 88: dueline.v1.StartWaitRequest.children:type_name -> dueline.v1.NewRun
+	137, // 89: dueline.v1.StartWaitRequest.events:type_name -> dueline.v1.AwaitedEvent
+	130, // 90: dueline.v1.StartWaitResponse.step:type_name -> dueline.v1.Step
+	115, // 91: dueline.v1.AddChildRequest.child:type_name -> dueline.v1.NewRun
+	138, // 92: dueline.v1.ApplyManifestRequest.manifest:type_name -> dueline.v1.AppManifest
+	139, // 93: dueline.v1.ListAppsResponse.apps:type_name -> dueline.v1.App
+	113, // 94: dueline.v1.InvokeCapabilityResponse.status:type_name -> dueline.v1.JobStatus
+	114, // 95: dueline.v1.AdvanceClockResponse.now:type_name -> google.protobuf.Timestamp
+	114, // 96: dueline.v1.PauseRequest.until_at:type_name -> google.protobuf.Timestamp
+	140, // 97: dueline.v1.PauseResponse.pause:type_name -> dueline.v1.Pause
+	140, // 98: dueline.v1.ListPausesResponse.pauses:type_name -> dueline.v1.Pause
+	114, // 99: dueline.v1.ListAuditEntriesRequest.start:type_name -> google.protobuf.Timestamp
+	114, // 100: dueline.v1.ListAuditEntriesRequest.end:type_name -> google.protobuf.Timestamp
+	141, // 101: dueline.v1.ListAuditEntriesResponse.entries:type_name -> dueline.v1.AuditEntry
+	0,   // 102: dueline.v1.SchedulerService.UpsertJob:input_type -> dueline.v1.UpsertJobRequest
+	2,   // 103: dueline.v1.SchedulerService.SyncJobs:input_type -> dueline.v1.SyncJobsRequest
+	5,   // 104: dueline.v1.SchedulerService.GetJob:input_type -> dueline.v1.GetJobRequest
+	7,   // 105: dueline.v1.SchedulerService.ListJobs:input_type -> dueline.v1.ListJobsRequest
+	9,   // 106: dueline.v1.SchedulerService.DeleteJob:input_type -> dueline.v1.DeleteJobRequest
+	11,  // 107: dueline.v1.SchedulerService.PauseJob:input_type -> dueline.v1.PauseJobRequest
+	13,  // 108: dueline.v1.SchedulerService.ResumeJob:input_type -> dueline.v1.ResumeJobRequest
+	15,  // 109: dueline.v1.SchedulerService.ListRevisions:input_type -> dueline.v1.ListRevisionsRequest
+	17,  // 110: dueline.v1.SchedulerService.ClaimDue:input_type -> dueline.v1.ClaimDueRequest
+	19,  // 111: dueline.v1.SchedulerService.RunNow:input_type -> dueline.v1.RunNowRequest
+	21,  // 112: dueline.v1.SchedulerService.Backfill:input_type -> dueline.v1.BackfillRequest
+	23,  // 113: dueline.v1.SchedulerService.ListSkips:input_type -> dueline.v1.ListSkipsRequest
+	25,  // 114: dueline.v1.SchedulerService.PreviewSchedule:input_type -> dueline.v1.PreviewScheduleRequest
+	27,  // 115: dueline.v1.SchedulerService.Enqueue:input_type -> dueline.v1.EnqueueRequest
+	29,  // 116: dueline.v1.SchedulerService.GetRun:input_type -> dueline.v1.GetRunRequest
+	31,  // 117: dueline.v1.SchedulerService.GetRunLog:input_type -> dueline.v1.GetRunLogRequest
+	33,  // 118: dueline.v1.SchedulerService.ListRuns:input_type -> dueline.v1.ListRunsRequest
+	35,  // 119: dueline.v1.SchedulerService.ListFailures:input_type -> dueline.v1.ListFailuresRequest
+	37,  // 120: dueline.v1.SchedulerService.UpdateRun:input_type -> dueline.v1.UpdateRunRequest
+	39,  // 121: dueline.v1.SchedulerService.CancelRun:input_type -> dueline.v1.CancelRunRequest
+	41,  // 122: dueline.v1.SchedulerService.RetryRun:input_type -> dueline.v1.RetryRunRequest
+	43,  // 123: dueline.v1.SchedulerService.RepeatRun:input_type -> dueline.v1.RepeatRunRequest
+	45,  // 124: dueline.v1.SchedulerService.CancelRuns:input_type -> dueline.v1.CancelRunsRequest
+	47,  // 125: dueline.v1.SchedulerService.RetryRuns:input_type -> dueline.v1.RetryRunsRequest
+	49,  // 126: dueline.v1.SchedulerService.UpdateQueue:input_type -> dueline.v1.UpdateQueueRequest
+	95,  // 127: dueline.v1.SchedulerService.Pause:input_type -> dueline.v1.PauseRequest
+	97,  // 128: dueline.v1.SchedulerService.Resume:input_type -> dueline.v1.ResumeRequest
+	99,  // 129: dueline.v1.SchedulerService.ListPauses:input_type -> dueline.v1.ListPausesRequest
+	51,  // 130: dueline.v1.SchedulerService.ListQueues:input_type -> dueline.v1.ListQueuesRequest
+	53,  // 131: dueline.v1.SchedulerService.Explain:input_type -> dueline.v1.ExplainRequest
+	55,  // 132: dueline.v1.SchedulerService.ReserveRun:input_type -> dueline.v1.ReserveRunRequest
+	57,  // 133: dueline.v1.SchedulerService.ReportResult:input_type -> dueline.v1.ReportResultRequest
+	59,  // 134: dueline.v1.SchedulerService.Heartbeat:input_type -> dueline.v1.HeartbeatRequest
+	61,  // 135: dueline.v1.SchedulerService.Subscribe:input_type -> dueline.v1.SubscribeRequest
+	65,  // 136: dueline.v1.SchedulerService.ListWorkers:input_type -> dueline.v1.ListWorkersRequest
+	67,  // 137: dueline.v1.SchedulerService.SignalRun:input_type -> dueline.v1.SignalRunRequest
+	73,  // 138: dueline.v1.SchedulerService.ListSteps:input_type -> dueline.v1.ListStepsRequest
+	75,  // 139: dueline.v1.SchedulerService.ListDependencies:input_type -> dueline.v1.ListDependenciesRequest
+	77,  // 140: dueline.v1.SchedulerService.StoreStep:input_type -> dueline.v1.StoreStepRequest
+	79,  // 141: dueline.v1.SchedulerService.StartWait:input_type -> dueline.v1.StartWaitRequest
+	81,  // 142: dueline.v1.SchedulerService.AddChild:input_type -> dueline.v1.AddChildRequest
+	69,  // 143: dueline.v1.SchedulerService.PublishEvent:input_type -> dueline.v1.PublishEventRequest
+	71,  // 144: dueline.v1.SchedulerService.ListEvents:input_type -> dueline.v1.ListEventsRequest
+	83,  // 145: dueline.v1.SchedulerService.ApplyManifest:input_type -> dueline.v1.ApplyManifestRequest
+	85,  // 146: dueline.v1.SchedulerService.ListApps:input_type -> dueline.v1.ListAppsRequest
+	87,  // 147: dueline.v1.SchedulerService.DeleteApp:input_type -> dueline.v1.DeleteAppRequest
+	89,  // 148: dueline.v1.SchedulerService.InvokeCapability:input_type -> dueline.v1.InvokeCapabilityRequest
+	91,  // 149: dueline.v1.SchedulerService.AdvanceClock:input_type -> dueline.v1.AdvanceClockRequest
+	93,  // 150: dueline.v1.SchedulerService.GetServerInfo:input_type -> dueline.v1.GetServerInfoRequest
+	101, // 151: dueline.v1.SchedulerService.ListAuditEntries:input_type -> dueline.v1.ListAuditEntriesRequest
+	1,   // 152: dueline.v1.SchedulerService.UpsertJob:output_type -> dueline.v1.UpsertJobResponse
+	3,   // 153: dueline.v1.SchedulerService.SyncJobs:output_type -> dueline.v1.SyncJobsResponse
+	6,   // 154: dueline.v1.SchedulerService.GetJob:output_type -> dueline.v1.GetJobResponse
+	8,   // 155: dueline.v1.SchedulerService.ListJobs:output_type -> dueline.v1.ListJobsResponse
+	10,  // 156: dueline.v1.SchedulerService.DeleteJob:output_type -> dueline.v1.DeleteJobResponse
+	12,  // 157: dueline.v1.SchedulerService.PauseJob:output_type -> dueline.v1.PauseJobResponse
+	14,  // 158: dueline.v1.SchedulerService.ResumeJob:output_type -> dueline.v1.ResumeJobResponse
+	16,  // 159: dueline.v1.SchedulerService.ListRevisions:output_type -> dueline.v1.ListRevisionsResponse
+	18,  // 160: dueline.v1.SchedulerService.ClaimDue:output_type -> dueline.v1.ClaimDueResponse
+	20,  // 161: dueline.v1.SchedulerService.RunNow:output_type -> dueline.v1.RunNowResponse
+	22,  // 162: dueline.v1.SchedulerService.Backfill:output_type -> dueline.v1.BackfillResponse
+	24,  // 163: dueline.v1.SchedulerService.ListSkips:output_type -> dueline.v1.ListSkipsResponse
+	26,  // 164: dueline.v1.SchedulerService.PreviewSchedule:output_type -> dueline.v1.PreviewScheduleResponse
+	28,  // 165: dueline.v1.SchedulerService.Enqueue:output_type -> dueline.v1.EnqueueResponse
+	30,  // 166: dueline.v1.SchedulerService.GetRun:output_type -> dueline.v1.GetRunResponse
+	32,  // 167: dueline.v1.SchedulerService.GetRunLog:output_type -> dueline.v1.GetRunLogResponse
+	34,  // 168: dueline.v1.SchedulerService.ListRuns:output_type -> dueline.v1.ListRunsResponse
+	36,  // 169: dueline.v1.SchedulerService.ListFailures:output_type -> dueline.v1.ListFailuresResponse
+	38,  // 170: dueline.v1.SchedulerService.UpdateRun:output_type -> dueline.v1.UpdateRunResponse
+	40,  // 171: dueline.v1.SchedulerService.CancelRun:output_type -> dueline.v1.CancelRunResponse
+	42,  // 172: dueline.v1.SchedulerService.RetryRun:output_type -> dueline.v1.RetryRunResponse
+	44,  // 173: dueline.v1.SchedulerService.RepeatRun:output_type -> dueline.v1.RepeatRunResponse
+	46,  // 174: dueline.v1.SchedulerService.CancelRuns:output_type -> dueline.v1.CancelRunsResponse
+	48,  // 175: dueline.v1.SchedulerService.RetryRuns:output_type -> dueline.v1.RetryRunsResponse
+	50,  // 176: dueline.v1.SchedulerService.UpdateQueue:output_type -> dueline.v1.UpdateQueueResponse
+	96,  // 177: dueline.v1.SchedulerService.Pause:output_type -> dueline.v1.PauseResponse
+	98,  // 178: dueline.v1.SchedulerService.Resume:output_type -> dueline.v1.ResumeResponse
+	100, // 179: dueline.v1.SchedulerService.ListPauses:output_type -> dueline.v1.ListPausesResponse
+	52,  // 180: dueline.v1.SchedulerService.ListQueues:output_type -> dueline.v1.ListQueuesResponse
+	54,  // 181: dueline.v1.SchedulerService.Explain:output_type -> dueline.v1.ExplainResponse
+	56,  // 182: dueline.v1.SchedulerService.ReserveRun:output_type -> dueline.v1.ReserveRunResponse
+	58,  // 183: dueline.v1.SchedulerService.ReportResult:output_type -> dueline.v1.ReportResultResponse
+	60,  // 184: dueline.v1.SchedulerService.Heartbeat:output_type -> dueline.v1.HeartbeatResponse
+	64,  // 185: dueline.v1.SchedulerService.Subscribe:output_type -> dueline.v1.SubscribeResponse
+	66,  // 186: dueline.v1.SchedulerService.ListWorkers:output_type -> dueline.v1.ListWorkersResponse
+	68,  // 187: dueline.v1.SchedulerService.SignalRun:output_type -> dueline.v1.SignalRunResponse
+	74,  // 188: dueline.v1.SchedulerService.ListSteps:output_type -> dueline.v1.ListStepsResponse
+	76,  // 189: dueline.v1.SchedulerService.ListDependencies:output_type -> dueline.v1.ListDependenciesResponse
+	78,  // 190: dueline.v1.SchedulerService.StoreStep:output_type -> dueline.v1.StoreStepResponse
+	80,  // 191: dueline.v1.SchedulerService.StartWait:output_type -> dueline.v1.StartWaitResponse
+	82,  // 192: dueline.v1.SchedulerService.AddChild:output_type -> dueline.v1.AddChildResponse
+	70,  // 193: dueline.v1.SchedulerService.PublishEvent:output_type -> dueline.v1.PublishEventResponse
+	72,  // 194: dueline.v1.SchedulerService.ListEvents:output_type -> dueline.v1.ListEventsResponse
+	84,  // 195: dueline.v1.SchedulerService.ApplyManifest:output_type -> dueline.v1.ApplyManifestResponse
+	86,  // 196: dueline.v1.SchedulerService.ListApps:output_type -> dueline.v1.ListAppsResponse
+	88,  // 197: dueline.v1.SchedulerService.DeleteApp:output_type -> dueline.v1.DeleteAppResponse
+	90,  // 198: dueline.v1.SchedulerService.InvokeCapability:output_type -> dueline.v1.InvokeCapabilityResponse
+	92,  // 199: dueline.v1.SchedulerService.AdvanceClock:output_type -> dueline.v1.AdvanceClockResponse
+	94,  // 200: dueline.v1.SchedulerService.GetServerInfo:output_type -> dueline.v1.GetServerInfoResponse
+	102, // 201: dueline.v1.SchedulerService.ListAuditEntries:output_type -> dueline.v1.ListAuditEntriesResponse
+	152, // [152:202] is the sub-list for method output_type
+	102, // [102:152] is the sub-list for method input_type
+	102, // [102:102] is the sub-list for extension type_name
+	102, // [102:102] is the sub-list for extension extendee
+	0,   // [0:102] is the sub-list for field type_name
 }
 
 func init() { file_dueline_v1_service_proto_init() }
@@ -8823,6 +8848,7 @@ func file_dueline_v1_service_proto_init() {
 	file_dueline_v1_service_proto_msgTypes[45].OneofWrappers = []any{}
 	file_dueline_v1_service_proto_msgTypes[47].OneofWrappers = []any{}
 	file_dueline_v1_service_proto_msgTypes[49].OneofWrappers = []any{}
+	file_dueline_v1_service_proto_msgTypes[59].OneofWrappers = []any{}
 	file_dueline_v1_service_proto_msgTypes[61].OneofWrappers = []any{}
 	file_dueline_v1_service_proto_msgTypes[62].OneofWrappers = []any{
 		(*StepCall_Step)(nil),
