@@ -21,6 +21,18 @@ def test_a_reserve_takes_four(distant, round_trips):
     assert round_trips.cost_of(reserving(api, 1), prepare=api.enqueue) <= 4
 
 
+def test_a_result_and_the_next_run_of_its_key_take_five(distant, round_trips):
+    distant.api.Enqueue(runs=[{"job_type": "work", "concurrency_key": "key"}] * 10)
+    stream = distant.api.subscribe()
+    held = stream.take()
+
+    def finish_and_take():
+        stream.send(results=[result(held.pop())])
+        held.extend(stream.take())
+
+    assert round_trips.cost_of(finish_and_take) <= 5
+
+
 def test_a_reserve_from_a_hundred_queues_takes_eight(distant, round_trips):
     api = distant.api
     api.Enqueue(runs=[{"job_type": "work", "queue": queue} for queue in QUEUES] * 7)

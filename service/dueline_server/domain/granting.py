@@ -79,9 +79,9 @@ class Supply:
 
     __slots__ = ("first_waiter", "is_stuck", "room", "standing")
 
-    def __init__(self, standing: Standing, returned: int) -> None:
+    def __init__(self, standing: Standing) -> None:
         self.standing = standing
-        self.room = (0 if standing.is_held_back else standing.capacity) - standing.taken + returned
+        self.room = (0 if standing.is_held_back else standing.capacity) - standing.taken
         # The first run that is still waiting for it, as far as is known.
         self.first_waiter: Place | None = None
         if (run_at := standing.next_run_at) is not None:

@@ -121,6 +121,10 @@ def rate_names(scoped: str) -> list[str]:
     return [_suffixed(scoped, "rate"), _suffixed(scoped, "shared rate")]
 
 
+def is_rate(name: str) -> bool:
+    return name.endswith(_RATE_SUFFIXES)
+
+
 def is_shared(rate_name: str) -> bool:
     return rate_name.endswith(_suffixed("", "shared rate"))
 
@@ -131,6 +135,9 @@ def pause_name(scoped: str) -> str:
 
 def _suffixed(scoped: str, suffix: str) -> str:
     return f"{scoped}{KEY_SEPARATOR}{suffix}"
+
+
+_RATE_SUFFIXES = tuple(rate_names(""))
 
 
 def slowness(rate: Limit) -> tuple[float, str]:

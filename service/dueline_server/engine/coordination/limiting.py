@@ -7,6 +7,7 @@ cascade, and so is whatever does not fit in one batch.
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import filterfalse
 from operator import attrgetter
 
 from dueline_server.domain import keys
@@ -33,7 +34,10 @@ def release(tx: Transaction, finished: Sequence[FinishedRun]) -> None:
     """These runs give back what they hold, and leave the lines in which they were waiting."""
     limited = [run for run in finished if run.slot_key]
     tx.changes.released_runs.update(run.seq for run in limited)
-    # A run that has succeeded held all its limits, so they are settled as they come back.
+    # Their first limits would be found as they come back. Naming them now saves a round trip.
+    first_limits = {run.slot_key for run in limited if run.slot_key}
+    tx.changes.unsettled_limits.update(filterfalse(keys.is_rate, first_limits))
+    # A run that has succeeded held all its limits, and so was in no line.
     succeeded = Phase.SUCCEEDED.value
     waiting = [run.seq for run in limited if run.phase != succeeded]
     tx.changes.unsettled_limits |= waiters.limits_of(tx, waiting)
@@ -114,20 +118,22 @@ class _Settlement:
         tx, changes = self._tx, self._tx.changes
         names, changes.unsettled_limits = changes.unsettled_limits, set()
         self._returned, changes.returned_units = changes.returned_units, defaultdict(int)
-        if seqs := changes.released_runs:
-            changes.released_runs = set()
-            for name, units in holds.send_release(tx, seqs).rows:
-                self._returned[name] += units
-        names.update(self._returned)
+        seqs, changes.released_runs = changes.released_runs, set()
+        released = holds.send_release(tx, seqs)
         standings.store(tx, list(changes.defined_limits.values()))
         self._supplies, self._busy = {}, set()
         self._lock(names)
-        return names
+        for name, units in released.rows:
+            self._returned[name] += units
+        self._lock(self._returned.keys() - names)
+        for name in self._returned.keys() & self._supplies.keys():
+            self._supplies[name].room += self._returned[name]
+        return names.union(self._returned)
 
     def _lock(self, names: Collection[str]) -> None:
         locked, busy = standings.lock_and_read(self._tx, names)
         for each in locked:
-            self._supplies[each.name] = Supply(each, self._returned.get(each.name, 0))
+            self._supplies[each.name] = Supply(each)
         self._busy |= busy
         self._later |= busy
         self._ever_busy |= busy

@@ -185,7 +185,7 @@ def move(tx: Transaction, moves: Sequence[tuple[int, str, str]]) -> set[int]:
 
 def send_release(tx: Transaction, seqs: Collection[int]) -> Reply[tuple[str, int]]:
     """Replies with (limit, units) of each hold that it has deleted."""
-    return tx.send(_RELEASE, seqs=seqs)
+    return tx.send(_RELEASE, seqs=seqs) if seqs else Reply([])
 
 
 def send_lock_last_unstarted(tx: Transaction, name: str, most: int) -> Reply[BlockedRun]:
