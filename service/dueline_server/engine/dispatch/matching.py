@@ -235,6 +235,9 @@ class Matching:
             for demand, given in assigned.items():
                 seqs.setdefault(demand.consumer, []).extend(map(attrgetter("seq"), given))
                 taken.update(map(attrgetter("seq"), given))
+                if given[-1].has_limits:
+                    # The next run most likely has some too, so looking ahead would be in vain.
+                    demand.prefetch = 0
             if kind.profile.policies:
                 self.apply_task_policies(kind.profile, chain.from_iterable(assigned.values()))
             heads.take(taken)

@@ -55,10 +55,14 @@ class Head(NamedTuple):
     start_deadline_at: int | None
     # If it may not start: the name of its pause, or else `START_OVER`.
     held_back_by: str | None
-    # If it holds rates, the shortest of their windows.
+    # The shortest window of its rates. It is 0 if it has only other limits, and None with none.
     window_ms: int | None
     # None unless `WithSpec` asked for it.
     spec: bytes | None
+
+    @property
+    def has_limits(self) -> bool:
+        return self.window_ms is not None
 
     @property
     def front(self) -> Front:
@@ -103,7 +107,8 @@ def _head_columns(run: sa.FromClause, *, with_spec: WithSpec) -> list[Any]:
         (run.c.blocked_by.is_not(None) | is_held_back(run.c.seq), START_OVER),
     )
     held_back_by = sa.func.coalesce(pauses.pause_over(run), must_start_over)
-    window_ms = sa.case((run.c.slot_key.is_not(None), shortest_window_ms(run.c.seq)))
+    shortest_ms = sa.func.coalesce(shortest_window_ms(run.c.seq), 0)
+    window_ms = sa.case((run.c.slot_key.is_not(None), shortest_ms))
     return [
         *front_columns(run),
         run.c.tenant_id,
