@@ -21,7 +21,8 @@ _SAMPLES = 120
 _SAMPLES_PER_LINE = 4
 _ROUND_S = 2
 _PLAIN_RUNS_PER_ROUND = 30
-_KEYED_RUNS_PER_ROUND = 10
+# Enough new keys and tags to fill the server's caches within the first third.
+_KEYED_RUNS_PER_ROUND = 120
 _ROUNDS_PER_FAILURE = 20
 # An idle rate key is kept for a day, whatever the retention, so these are used again.
 _RATE_KEYS = 100
@@ -75,7 +76,7 @@ def _add_a_round(client: dueline.Client, number: int) -> None:
     runs += [work.batched.bind(n) for n in range(work.BATCH_SIZE)]
     for n in range(_KEYED_RUNS_PER_ROUND):
         key = f"customer-{number}-{n // 2}"
-        rate = dueline.RateLimit(f"rate-{number % _RATE_KEYS}", 5, per_ms=1_000)
+        rate = dueline.RateLimit(f"rate-{number % _RATE_KEYS}", 80, per_ms=1_000)
         tagged = work.plain.bind().with_options(tags={"customer": key})
         runs.append(tagged.with_options(concurrency_key=key, ordered=True, rate_limits=[rate]))
     client.pause(key=f"customer-{number}-0", for_ms=200)

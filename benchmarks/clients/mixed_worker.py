@@ -32,4 +32,4 @@ async def order(ctx: AsyncContext, key: str) -> None:
 
 
 if __name__ == "__main__":
-    Worker(sys.argv[1], tasks=[plain, batched, order]).run()
+    Worker(sys.argv[1], tasks=[plain, batched, order], capacity=16).run()
