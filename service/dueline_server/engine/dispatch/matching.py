@@ -202,6 +202,8 @@ class Matching:
         """Twice an even share from each lane, and more from those that lead."""
         chosen = [(o.queue, s) for o in kind.orders if isinstance(o, ByPriority) for s in o.sources]
         leading = {source.lane_id for _, source in chosen[:1]} | kind.leading
+        # One run more shows whether there is any use in looking for runs to send ahead.
+        wanted += any(demand.prefetch for demand in kind.waiting)
         for queue, source in chosen:
             among = len(leading) if source.lane_id in leading else len(chosen)
             heads.ask([source], self._limits.allowance(queue, min(wanted, 2 * wanted // among + 1)))
@@ -235,12 +237,11 @@ class Matching:
             for demand, given in assigned.items():
                 seqs.setdefault(demand.consumer, []).extend(map(attrgetter("seq"), given))
                 taken.update(map(attrgetter("seq"), given))
-                if given[-1].has_limits:
-                    # The next run most likely has some too, so looking ahead would be in vain.
-                    demand.prefetch = 0
             if kind.profile.policies:
                 self.apply_task_policies(kind.profile, chain.from_iterable(assigned.values()))
             heads.take(taken)
+            if isinstance(order, ByPriority):
+                self._spare_looking_ahead(order, heads, assigned)
             limits.spend(queue, taken, started_at)
             if is_fair and taken:
                 last = next(head for head in reversed(next_runs.heads) if head.seq in taken)
@@ -258,6 +259,14 @@ class Matching:
                 return False
             kind.emptied_queues.add(queue)
         return kind.has_all_queues
+
+    @staticmethod
+    def _spare_looking_ahead(order: ByPriority, heads: Heads, served: Iterable[Demand]) -> None:
+        """Saves a round trip if the next run has limits, since no run is sent ahead past it."""
+        prefetching = [demand for demand in served if demand.prefetch]
+        if prefetching and any(head.has_limits for head in order.next_runs(heads, 1).heads):
+            for demand in prefetching:
+                demand.prefetch = 0
 
     def _sendable(self, kind: _Kind, queue: str, heads: list[Head]) -> list[Head]:
         if not self._is_ahead:
